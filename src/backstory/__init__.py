@@ -1,0 +1,40 @@
+"""Long-term memory for coding agents. `docs/python.md` describes this API."""
+
+import os
+from contextlib import AbstractContextManager
+
+from backstory.api import Memories
+from backstory.errors import BackstoryError, NotFound
+from backstory.records import BankStats, Hit, Memory, Page, Recall, Retained, Turn
+
+__version__ = "0.1.0"
+__all__ = [
+    "BackstoryError",
+    "BankStats",
+    "Hit",
+    "Memories",
+    "Memory",
+    "NotFound",
+    "Page",
+    "Recall",
+    "Retained",
+    "Turn",
+    "connect",
+    "embedded",
+]
+
+
+def connect(folder: str | os.PathLike[str] | None = None) -> Memories:
+    """The memory that your agents use, through the daemon, which is started when needed."""
+    from backstory.daemon.client import Client
+    from backstory.home import Home
+
+    return Client(Home.find(folder)).memories
+
+
+def embedded(folder: str | os.PathLike[str]) -> AbstractContextManager[Memories]:
+    """An engine in this process, which owns `folder` until the block ends."""
+    from backstory.engine.engine import owning
+    from backstory.home import Home
+
+    return owning(Home.find(folder))

@@ -1,0 +1,3 @@
+from backstory.cli.app import main
+
+main()

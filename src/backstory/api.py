@@ -1,0 +1,66 @@
+"""The interface to memory, the same in this process and through the daemon."""
+
+from collections.abc import Collection, Sequence
+from datetime import datetime
+from typing import Protocol
+
+from backstory.records import BankStats, Budget, Memory, MemoryType, Page, Recall, Retained, Turn
+
+
+class Memories(Protocol):
+    """`banks` is one name or several; a bank that does not exist yet is empty."""
+
+    def retain(
+        self,
+        bank: str,
+        content: str | Sequence[Turn],
+        *,
+        document: str | None = None,
+        at: datetime | None = None,
+        context: str | None = None,
+        tags: Sequence[str] = (),
+    ) -> Retained:
+        """Store a note or a conversation, appending to `document` if it exists. Recallable on return."""
+
+    def recall(
+        self,
+        banks: str | Sequence[str],
+        query: str,
+        *,
+        max_tokens: int = 4096,
+        budget: Budget = "mid",
+        types: Sequence[MemoryType] = (),
+        gated: bool = False,
+        held: Collection[int] = (),
+    ) -> Recall:
+        """The best memories that fit in `max_tokens`, best first.
+
+        With `gated`, only those worth an agent's attention, often none. `held` has the fingerprints of
+        memories that the caller already knows.
+        """
+
+    def list_memories(
+        self, banks: str | Sequence[str], *, document: str | None = None, limit: int = 100, offset: int = 0
+    ) -> Page:
+        """Memories, the latest first."""
+
+    def get(self, banks: str | Sequence[str], memory_id: str) -> Memory:
+        """One memory, by its id or an unambiguous start of it."""
+
+    def edit(self, banks: str | Sequence[str], memory_id: str, text: str) -> Memory:
+        """Replace the text of a memory and of its exact repeats. The old text is erased."""
+
+    def forget(self, banks: str | Sequence[str], memory_id: str) -> int:
+        """Erase a memory and its exact repeats for good. Returns how many went."""
+
+    def forget_document(self, banks: str | Sequence[str], document: str) -> int:
+        """Erase a conversation or a note for good. Returns how many memories went."""
+
+    def delete_bank(self, bank: str) -> int:
+        """Erase a bank for good. Returns how many memories went."""
+
+    def rename_bank(self, old: str, new: str) -> None:
+        """Projects that used the old name follow it to the new one."""
+
+    def banks(self) -> Sequence[BankStats]:
+        """Every bank, by name."""

@@ -1,0 +1,49 @@
+"""Puts the commands together."""
+
+import io
+import os
+import sys
+from typing import Annotated
+
+import typer
+
+from backstory import __version__
+from backstory.cli import banks, config, demo, doctor, memories, recording, setup
+from backstory.errors import BackstoryError
+
+app = typer.Typer(
+    help="Long-term memory for coding agents.",
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for commands in (setup, demo, memories, recording, doctor):
+    app.add_typer(commands.app)
+app.add_typer(banks.app, name="bank")
+app.add_typer(config.app, name="config")
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"backstory {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    pass
+
+
+def main() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding="utf-8", errors="replace")
+    os.environ.setdefault("HF_HUB_VERBOSITY", "error")
+    try:
+        app(prog_name="backstory")
+    except (BackstoryError, OSError) as error:
+        sys.exit(f"backstory: {error}")

@@ -1,0 +1,57 @@
+"""`backstory bank`."""
+
+from typing import Annotated
+
+import typer
+
+from backstory import wire
+from backstory.cli import common
+from backstory.cli.common import AsJson, Yes, client
+from backstory.cli.memories import forget
+from backstory.errors import NotFound
+
+app = typer.Typer(help="List, measure, rename and delete banks.", no_args_is_help=True)
+
+
+@app.command("list")
+def list_banks(as_json: AsJson = False) -> None:
+    """List the banks."""
+    banks = client().memories.banks()
+    if as_json or not banks:
+        listed = {"banks": [wire.bank(bank) for bank in banks], "total": len(banks)}
+        common.show(as_json, listed, "No banks yet. The first memory makes one.")
+        return
+    rows = [
+        [bank.name, f"{bank.memories:,}", f"{(bank.last_write_at or bank.created_at).astimezone():%Y-%m-%d}"]
+        for bank in banks
+    ]
+    common.print_table(["Bank", "Memories", "Last write"], rows)
+
+
+@app.command()
+def stats(
+    bank: Annotated[str | None, typer.Argument(help="By default, the current folder's.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Count what a bank holds."""
+    names = common.scope(bank).own
+    found = next((known for known in client().memories.banks() if known.name in names), None)
+    if found is None:
+        raise NotFound("This folder has no memories yet. `backstory bank list` shows the banks.")
+    about: dict[str, object] = {"bank": found.name, "documents": found.documents, "memories": found.memories}
+    about |= {f"  {name}": number for name, number in found.by_type.items()}
+    about["without a vector"] = found.without_vector
+    common.show(as_json, wire.bank_stats(found), common.fields(about))
+
+
+@app.command()
+def rename(old: str, new: str, as_json: AsJson = False) -> None:
+    """Rename a bank. Its projects follow."""
+    client().memories.rename_bank(old, new)
+    common.show(as_json, {"bank_id": new, "name": new}, f"{old} is now {new}.")
+
+
+@app.command()
+def delete(bank: str, yes: Yes = False, as_json: AsJson = False) -> None:
+    """Erase a bank for good."""
+    forget(everything=True, bank=bank, yes=yes, as_json=as_json)

@@ -1,0 +1,147 @@
+"""`backstory doctor`."""
+
+import secrets
+import tempfile
+from collections.abc import Callable
+from dataclasses import asdict, dataclass
+from datetime import UTC, datetime
+from functools import partial
+from pathlib import Path
+
+import typer
+
+from backstory import hook, settings
+from backstory.cli import common
+from backstory.cli.common import AsJson
+from backstory.cli.rehearsal import Rehearsal
+from backstory.daemon.client import Client
+from backstory.errors import BackstoryError
+from backstory.home import Home
+from backstory.hosts import HOSTS, json_text, settings_file, wiring
+from backstory.hosts.base import Host
+from backstory.models import files
+
+app = typer.Typer()
+MODEL = "model"
+# The check must work whatever the user has switched off, and falls in no pause.
+_ALL_ON = {
+    "BACKSTORY_AUTO_RECALL": "true",
+    "BACKSTORY_AUTO_RETAIN": "true",
+    "BACKSTORY_RECALL_TYPES": "world",
+    "BACKSTORY_RECALL_MAX_TOKENS": "1024",
+}
+_LONG_AGO = datetime(2020, 1, 1, tzinfo=UTC)
+
+
+@dataclass(frozen=True, slots=True)
+class Finding:
+    check: str
+    ok: bool
+    detail: str
+
+    def __str__(self) -> str:
+        return f"{'ok  ' if self.ok else 'FAIL'}  {self.check}: {self.detail}"
+
+
+@app.command()
+def doctor(as_json: AsJson = False) -> None:
+    """Check everything, with a real write and read through the wired hook."""
+    hosts = [host for host in HOSTS.values() if host.is_installed()]
+    findings = examine(Home.find(), hosts)
+    healthy = all(finding.ok for finding in findings)
+    report = {"ok": healthy, "checks": [asdict(finding) for finding in findings]}
+    common.show(as_json, report, "\n".join(map(str, findings)))
+    if not healthy:
+        raise typer.Exit(1)
+
+
+def examine(home: Home, hosts: list[Host], *, fetch: bool = True) -> list[Finding]:
+    daemon = Client(home)
+    findings = []
+    # Without these two, every later check would only repeat their error.
+    for name, check in (("settings", _settings), ("database", _database)):
+        findings.append(_run(name, partial(check, daemon)))
+        if not findings[-1].ok:
+            return findings
+    findings.append(_run(MODEL, partial(_model, daemon, fetch)))
+    findings.append(_run("capture", partial(_capture, daemon)))
+    findings += [_run(host.title, partial(_hook, daemon, host)) for host in hosts]
+    if not hosts:
+        findings.append(Finding("agents", False, "None was found. Install one, then run `backstory setup`."))
+    return findings
+
+
+def fetch_model(home: Home) -> None:
+    """With a progress bar. A failure is told and is not fatal."""
+    name = settings.load(home.settings).embedder
+    if not files.installed(home, name):
+        common.note(f"Fetching the embedding model {name}.")
+        try:
+            files.fetch(home, name)
+        except BackstoryError as error:
+            common.note(str(error))
+
+
+def _run(name: str, check: Callable[[], str]) -> Finding:
+    try:
+        return Finding(name, True, check())
+    except BackstoryError as error:
+        return Finding(name, False, str(error))
+
+
+def _settings(daemon: Client) -> str:
+    current = settings.load(daemon.home.settings, hook.forwarded())
+    off = [key for key in ("auto_recall", "auto_retain") if not settings.value_of(current, key)]
+    return f"{daemon.home.settings}{''.join(f'; `{key}` is off' for key in off)}"
+
+
+def _database(daemon: Client) -> str:
+    daemon.service.verify_database()
+    return f"{common.count(daemon.service.status().memories, 'memory', 'memories')} in {daemon.home.database}"
+
+
+def _model(daemon: Client, fetch: bool) -> str:
+    name = daemon.service.status().model
+    if fetch:
+        files.fetch(daemon.home, name)
+    elif not files.installed(daemon.home, name):
+        raise BackstoryError("Not here yet, so recall uses keywords only. `backstory doctor` tries again.")
+    daemon.service.retry_model()
+    status = daemon.service.status()
+    if not status.model_ready:
+        raise BackstoryError(" ".join(status.problems) or "It is still loading. Try again in a minute.")
+    return name
+
+
+def _capture(daemon: Client) -> str:
+    daemon.service.read_transcripts()
+    status = daemon.service.status()
+    state = "paused; `backstory resume` records again" if status.paused else "on"
+    read = common.count(status.transcripts, "transcript")
+    return f"{state}; {common.count(status.bad_lines, 'bad line')} in {read}"
+
+
+def _hook(daemon: Client, host: Host) -> str:
+    again = f"Run `backstory setup --agent {host.name}`."
+    command = settings_file.wired_command(host)
+    if command is None:
+        raise BackstoryError(f"Backstory's hooks are missing from {host.settings_file()}. {again}")
+    if json_text.parse(host.settings_file().read_text(encoding="utf-8")).get("disableAllHooks"):
+        raise BackstoryError(f"`disableAllHooks` is set in {host.settings_file()}. Remove it.")
+    if not wiring.is_this_installation(command, host.name, daemon.home):
+        raise BackstoryError(f"The hooks name another installation or data folder. {again}")
+    daemon.home.checks.mkdir(mode=0o700, exist_ok=True)
+    word = secrets.token_hex(4)
+    with tempfile.TemporaryDirectory(dir=daemon.home.checks, prefix="check-") as folder:
+        try:
+            writer, reader = (Rehearsal(command, Path(folder), _ALL_ON) for _ in range(2))
+            writer.say("user", f"The lighthouse keeper's cat is called {word}.", _LONG_AGO)
+            writer.stop()
+            daemon.service.read_transcripts()
+            answer = reader.prompt("What is the lighthouse keeper's cat called?")
+        finally:
+            daemon.companion.end_check(folder)
+    if word not in answer:
+        cause = reader.complaints or f"see {daemon.home.log}"
+        raise BackstoryError(f"What went in through the hook did not come back ({cause}). {again}")
+    return "a turn written through the hook came back through it"

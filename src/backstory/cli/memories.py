@@ -1,0 +1,209 @@
+"""Commands on memories."""
+
+import sys
+from pathlib import Path
+from typing import Annotated, cast
+
+import typer
+
+from backstory import hook, settings, wire
+from backstory.cli import common
+from backstory.cli.common import AsJson, BankOption, Yes, client, count
+from backstory.errors import BackstoryError, NotFound
+from backstory.hosts.claude_code.transcript import spoken
+from backstory.records import Budget, MemoryType
+
+app = typer.Typer()
+MemoryId = Annotated[str, typer.Argument(metavar="ID", help="A memory's id, or the start of it.")]
+# Four bytes for each of the most characters that the engine takes.
+_MOST_BYTES = 8_000_000
+
+
+def _text(text: str | None, file: Path | None = None) -> str:
+    """As given, or from the file, or from stdin."""
+    if text not in (None, "-"):
+        if file is not None:
+            raise BackstoryError("Give either text or --file, not both.")
+        return str(text)
+    if file is None and text is None and sys.stdin.isatty():
+        raise BackstoryError("Give the text as an argument, or pipe it in.")
+    source = file or "The input"
+    try:
+        with file.open("rb") if file else sys.stdin.buffer as stream:
+            data = stream.read(_MOST_BYTES + 1)
+        if len(data) > _MOST_BYTES:
+            raise BackstoryError(f"{source} is over {_MOST_BYTES:,} bytes. Send it in parts.")
+        if b"\0" not in data:
+            return data.decode("utf-8-sig")
+    except OSError as error:
+        raise BackstoryError(f"Cannot read {source}: {error.strerror}. Check the path.") from error
+    except UnicodeDecodeError:
+        pass
+    raise BackstoryError(f"{source} is not UTF-8 text. Save it as UTF-8.")
+
+
+@app.command()
+def retain(
+    text: Annotated[str | None, typer.Argument(help="What to remember. Without it, stdin is read.")] = None,
+    file: Annotated[Path | None, typer.Option("--file", "-f", help="Read this UTF-8 file.")] = None,
+    personal: Annotated[bool, typer.Option("--personal", help="Recall it in every project.")] = False,
+    at: Annotated[str | None, typer.Option(help="When it was said, if not now.")] = None,
+    tag: Annotated[list[str] | None, typer.Option(help="A tag. Can be repeated.")] = None,
+    bank: BankOption = None,
+    as_json: AsJson = False,
+) -> None:
+    """Remember a text, a file or stdin."""
+    if personal and bank is not None:
+        raise BackstoryError("Give either --personal or --bank, not both.")
+    content = _text(text, file)
+    if bank is None:
+        scope = common.scope(None)
+        bank = scope.shared[0] if personal else common.own_bank(scope)
+    done = client().memories.retain(
+        bank, content, at=common.moment(at), tags=tag or (), context=file.name if file else None
+    )
+    stored = (
+        done.memory_ids[0][:8]
+        if len(done.memory_ids) == 1
+        else count(len(done.memory_ids), "memory", "memories")
+    )
+    common.show(as_json, wire.retained(done), f"Retained {stored} in {done.bank}.")
+
+
+@app.command()
+def recall(
+    query: Annotated[str, typer.Argument(help="What to look for.")],
+    max_tokens: Annotated[int, typer.Option(min=0, help="The most text to return.")] = 4096,
+    budget: Annotated[Budget | None, typer.Option(help="How deep to search.")] = None,
+    types: Annotated[
+        list[str] | None, typer.Option("--type", help="world, experience or observation.")
+    ] = None,
+    bank: BankOption = None,
+    as_json: AsJson = False,
+) -> None:
+    """Search memory, best first."""
+    found = client().memories.recall(
+        common.scope(bank).banks,
+        _text(query),
+        max_tokens=max_tokens,
+        budget=budget or settings.load(client().home.settings, hook.forwarded()).recall.budget,
+        types=cast("list[MemoryType]", types or []),
+    )
+    lines = "\n".join(common.line(hit.memory) for hit in found.hits)
+    common.show(as_json, wire.recall(found), lines or "Nothing found.")
+
+
+@app.command()
+def context(
+    prompt: Annotated[str, typer.Argument(help="The prompt, or - for stdin.")],
+    at: Annotated[str | None, typer.Option(help="The time of the prompt, if not now.")] = None,
+    bank: BankOption = None,
+    as_json: AsJson = False,
+) -> None:
+    """Show what a prompt would have injected in a new conversation, and why."""
+    if bank is not None:
+        common.scope(bank)
+    result = client().companion.context(
+        common.folder(), spoken(_text(prompt)), hook.forwarded(), common.moment(at), bank
+    )
+    scores = [
+        f"  {hit.memory.short_id}  score {hit.score:.2f}  from {hit.memory.bank}" for hit in result.hits
+    ]
+    explained = "\n".join([result.text or "Nothing would be injected.", "", result.why, *scores])
+    common.show(as_json, {"context": result.text}, explained)
+
+
+@app.command("list")
+def list_memories(
+    conversation: Annotated[str | None, typer.Option(help="Only this conversation's.")] = None,
+    limit: Annotated[int, typer.Option(min=0, max=10**9, help="How many.")] = 100,
+    offset: Annotated[int, typer.Option(min=0, max=10**9, help="How many to skip.")] = 0,
+    bank: BankOption = None,
+    as_json: AsJson = False,
+) -> None:
+    """List memories, the latest first."""
+    page = client().memories.list_memories(
+        common.scope(bank).own, document=conversation, limit=limit, offset=offset
+    )
+    lines = [common.line(memory) for memory in page.items]
+    if len(lines) < page.total:
+        lines.append(f"{len(lines):,} of {page.total:,}. --limit and --offset show more.")
+    empty = "No memories here yet. `backstory import claude-code` reads your history."
+    common.show(as_json, wire.page(page), "\n".join(lines) or empty)
+
+
+@app.command()
+def show(memory_id: MemoryId, bank: BankOption = None, as_json: AsJson = False) -> None:
+    """Show one memory and where it came from."""
+    memory = client().memories.get(common.scope(bank).banks, memory_id)
+    about = {
+        "id": memory.id,
+        "bank": memory.bank,
+        "speaker": memory.speaker,
+        "time": f"{memory.said_at.astimezone():%Y-%m-%d %H:%M %Z}",
+        "edited": memory.edited_at and f"{memory.edited_at.astimezone():%Y-%m-%d %H:%M %Z}",
+        "type": f"{memory.type} ({memory.kind})",
+        "agent": memory.agent,
+        "conversation" if memory.agent else "document": memory.document,
+        "context": memory.context,
+        "branch": memory.branch,
+        "files": ", ".join(memory.files),
+        "tags": ", ".join(memory.tags),
+    }
+    common.show(as_json, wire.memory(memory), f"{common.fields(about)}\n\n{memory.text}")
+
+
+@app.command()
+def edit(
+    memory_id: MemoryId,
+    text: Annotated[str | None, typer.Argument(help="The new text. Without it, stdin is read.")] = None,
+    bank: BankOption = None,
+    as_json: AsJson = False,
+) -> None:
+    """Correct a memory. The old text is erased, and no import brings it back."""
+    memory = client().memories.edit(common.scope(bank).banks, memory_id, _text(text))
+    common.show(as_json, wire.memory(memory), common.line(memory))
+
+
+@app.command()
+def forget(
+    target: Annotated[
+        str | None, typer.Argument(metavar="ID", help="A memory's or a conversation's id.")
+    ] = None,
+    everything: Annotated[bool, typer.Option("--all", help="Forget the whole bank.")] = False,
+    bank: BankOption = None,
+    yes: Yes = False,
+    as_json: AsJson = False,
+) -> None:
+    """Erase a memory, a conversation or a bank for good."""
+    if (target is None) != everything:
+        raise BackstoryError("Give the id of a memory or a conversation, or --all for the whole bank.")
+    scope, memories = common.scope(bank), client().memories
+    # A turn still unread would otherwise arrive after its conversation was forgotten.
+    client().service.read_transcripts()
+    if target is None:
+        doomed = [stats for stats in memories.banks() if stats.name in scope.own]
+        total = count(sum(stats.memories for stats in doomed), "memory", "memories")
+        common.confirm(f"Forget {total} in {', '.join(scope.own)} for good?", yes)
+        gone = sum(memories.delete_bank(stats.name) for stats in doomed)
+    else:
+        gone = _forget_one(scope.banks, target, yes)
+    common.show(as_json, wire.deleted(gone), f"Forgot {count(gone, 'memory', 'memories')}.")
+
+
+def _forget_one(banks: tuple[str, ...], target: str, yes: bool) -> int:
+    memories = client().memories
+    try:
+        memory = memories.get(banks, target)
+    except NotFound:
+        try:
+            total = memories.list_memories(banks, document=target, limit=0).total
+        except NotFound:
+            raise NotFound(
+                f"No memory or conversation in {', '.join(banks)} has the id {target!r}. "
+                "`backstory list` shows ids."
+            ) from None
+        common.confirm(f"Forget that conversation's {count(total, 'memory', 'memories')} for good?", yes)
+        return memories.forget_document(banks, target)
+    common.confirm(f"{common.line(memory)}\nForget this for good?", yes)
+    return memories.forget(banks, memory.id)

@@ -1,0 +1,117 @@
+"""Commands on capture and the daemon."""
+
+import os
+from collections.abc import Iterator
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from backstory import __version__, hook
+from backstory.cli import common
+from backstory.cli.common import AsJson, client, count
+from backstory.hosts import HOSTS, host_named
+
+app = typer.Typer()
+# One call to the daemon: large enough to share an index commit, small enough to move the bar.
+BYTES_PER_CALL = 2_000_000
+FILES_PER_CALL = 50
+
+
+@app.command("import")
+def import_history(
+    agent: Annotated[str, typer.Argument(help=", ".join(HOSTS), autocompletion=lambda: list(HOSTS))],
+    as_json: AsJson = False,
+) -> None:
+    """Read an agent's past conversations, each into its own project's bank."""
+    # Oldest first, so that a turn belongs to its own conversation and not to a fork of it.
+    found = {path: path.stat() for path in host_named(agent).history() if path.exists()}
+    sizes = {path: found[path].st_size for path in sorted(found, key=lambda path: found[path].st_mtime)}
+    memories, bad_lines, skipped = 0, 0, list[str]()
+    with common.progress() as bar:
+        task = bar.add_task(f"Reading {count(len(sizes), 'conversation')}", total=sum(sizes.values()))
+        for paths in _calls(sizes):
+            done = client().companion.import_transcripts(agent, list(map(os.fspath, paths)), hook.forwarded())
+            memories, bad_lines = memories + done.memories, bad_lines + done.bad_lines
+            skipped += done.skipped
+            bar.advance(task, sum(sizes[path] for path in paths))
+    lines = [f"Read {count(len(sizes), 'conversation')}: {count(memories, 'new memory', 'new memories')}."]
+    lines += [f"Skipped {count(bad_lines, 'line')} that could not be read."] if bad_lines else []
+    lines += [f"Skipped {reason}" for reason in skipped]
+    if memories:
+        lines.append(
+            "Keywords find them now. Search by meaning fills in behind; `backstory wait` shows how far."
+        )
+    summary = {"transcripts": len(sizes), "memories": memories, "bad_lines": bad_lines, "skipped": skipped}
+    common.show(as_json, summary, "\n".join(lines))
+
+
+def _calls(sizes: dict[Path, int]) -> Iterator[list[Path]]:
+    paths: list[Path] = []
+    for path in sizes:
+        paths.append(path)
+        if len(paths) == FILES_PER_CALL or sum(sizes[one] for one in paths) >= BYTES_PER_CALL:
+            yield paths
+            paths = []
+    if paths:
+        yield paths
+
+
+@app.command()
+def pause() -> None:
+    """Stop recording. Turns made until `resume` are never stored, not by an import either."""
+    client().companion.set_paused(True)
+    print("Paused. Nothing said from now on is stored, until `backstory resume`.")
+
+
+@app.command()
+def resume() -> None:
+    """Record again."""
+    client().companion.set_paused(False)
+    print("Recording.")
+
+
+@app.command()
+def status(as_json: AsJson = False) -> None:
+    """Show what is stored, what is waiting and what is wrong."""
+    daemon = client()
+    now, scope = daemon.service.status(), daemon.companion.scope(common.folder())
+    about = {
+        "version": __version__,
+        "data": str(daemon.home.root),
+        "log": str(daemon.home.log),
+        "bank": scope.bank,
+    }
+    lines = about | {
+        "bank": scope.bank or "none: this folder is never recorded",
+        "daemon": f"process {now.pid}",
+        "recording": "paused" if now.paused else "on",
+        "model": f"{now.model} ({'ready' if now.model_ready else 'not loaded'})",
+        "memories": f"{now.memories:,} in {count(now.banks, 'bank')}",
+        "waiting": f"{now.without_vector:,} without a vector" if now.without_vector else None,
+        "transcripts": f"{now.transcripts:,} read, {count(now.bad_lines, 'bad line')}",
+        "problems": " ".join(now.problems),
+    }
+    common.show(as_json, about | asdict(now), common.fields(lines))
+
+
+@app.command()
+def wait() -> None:
+    """Return when everything captured is recallable."""
+    service = client().service
+    service.catch_up()
+    if not service.wait_for_vectors(1):
+        with common.progress() as bar:
+            total = service.status().without_vector
+            task = bar.add_task("Indexing by meaning", total=total)
+            while not service.wait_for_vectors(2):
+                bar.update(task, completed=total - service.status().without_vector)
+    for problem in service.status().problems:
+        common.note(problem)
+
+
+@app.command()
+def stop() -> None:
+    """End the daemon. The next hook or command starts it again."""
+    print("Stopped." if client().stop() else "The daemon was not running.")

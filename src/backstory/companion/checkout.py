@@ -1,0 +1,86 @@
+"""What identifies the repository that a folder belongs to."""
+
+import os
+import re
+import subprocess
+from dataclasses import dataclass
+from pathlib import Path
+
+GIT_SECONDS = 2
+_LOCAL = "file:"
+_URL = re.compile(
+    r"(?:[a-z+]+://(?:[^/]*@)?([^/:]+)(?::\d*)?|(?:[^/]*@)?([^/:]{2,}):)/*([^?#]*)", re.IGNORECASE
+)
+_LONGEST_CHAIN = 3
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Checkout:
+    path: Path  # The main working tree, which its worktrees and subfolders share; without git, the folder.
+    remote: str | None = None  # The same for every spelling of a URL, and free of credentials.
+    stamp: str | None = None  # Survives a rename, but not deleting and making anew. None: not a repository.
+    root_commit: str | None = None  # Only without a remote, as it takes a walk through the whole history.
+
+    @property
+    def name(self) -> str:
+        named = self.remote.rpartition("/")[2] if self.remote and not is_local(self.remote) else ""
+        return named or self.path.name.removesuffix(".git") or "root"
+
+
+def address_of(path: Path | str) -> str:
+    """The remote that clones of this folder have."""
+    return f"{_LOCAL}{path}"
+
+
+def is_local(remote: str) -> bool:
+    return remote.startswith(_LOCAL)
+
+
+def inspect(folder: Path, _depth: int = 0) -> Checkout:
+    folder = Path(os.path.realpath(folder))
+    # A deleted worktree or subfolder still belongs to the repository around it.
+    nearest = next(path for path in (folder, *folder.parents) if os.path.isdir(path))
+    found = _git(nearest, "rev-parse", "--git-common-dir")
+    git_folder = (nearest / found).resolve()
+    path = git_folder.parent if git_folder.name in (".git", ".bare") else git_folder
+    # A home folder under git holds dotfiles, and does not make one project of all below it.
+    if not found or (path == Path.home().resolve() and folder != path):
+        return Checkout(path=folder)
+    remote = _remote(nearest, path, _depth)
+    roots = "" if remote else _git(nearest, "rev-list", "--max-parents=0", "--first-parent", "HEAD", "--")
+    # Inode numbers are reused at once; the age of a file that git writes only at `init` is not.
+    made = git_folder / "description"
+    stamp = f"{git_folder.stat().st_ino}:{made.stat().st_mtime_ns if made.exists() else git_folder}"
+    return Checkout(path=path, remote=remote, stamp=stamp, root_commit=roots or None)
+
+
+def _remote(folder: Path, path: Path, depth: int) -> str | None:
+    urls = dict(re.findall(r"^(\S+)\t(.+) \(fetch\)", _git(folder, "remote", "-v"), re.MULTILINE))
+    url: str | None = urls.get("origin") or next(iter(urls.values()), None)
+    if url is None:
+        return None
+    if not url.startswith("file://") and (parts := _URL.match(url)):
+        host = (parts[1] or parts[2]).lower().removeprefix("ssh.")
+        return f"{host}/{parts[3].lower().rstrip('/').removesuffix('.git')}"
+    source = path / url.removeprefix("file://")
+    if depth == _LONGEST_CHAIN or not os.path.isdir(source):
+        return address_of(os.path.realpath(source))
+    origin = inspect(source, depth + 1)
+    return origin.remote or address_of(origin.path)
+
+
+def _git(folder: Path, *arguments: str) -> str:
+    """Empty if git is missing, too slow or refuses. None of these commands runs a repository's programs."""
+    environment = {name: value for name, value in os.environ.items() if not name.startswith("GIT_")}
+    try:
+        done = subprocess.run(
+            ["git", "-c", "safe.directory=*", "-C", folder, *arguments],
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            timeout=GIT_SECONDS,
+            env=environment,
+            check=True,
+        )
+    except (OSError, subprocess.SubprocessError):
+        return ""
+    return os.fsdecode(done.stdout).strip()

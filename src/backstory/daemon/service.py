@@ -1,0 +1,200 @@
+"""What the daemon does with a request."""
+
+import json
+import logging
+import os
+import threading
+import zlib
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from typing import Any
+
+from backstory import hook, settings
+from backstory.api import Memories
+from backstory.companion.capture import MALFORMED
+from backstory.companion.companion import Companion
+from backstory.companion.follower import EVERY_TRANSCRIPT
+from backstory.engine.engine import Engine
+from backstory.errors import BackstoryError
+from backstory.home import Home, write_atomically
+from backstory.hosts import HOSTS
+from backstory.hosts.base import Event, Host
+from backstory.records import Status
+from backstory.store import conversations
+
+log = logging.getLogger(__name__)
+# At a cold start, the first prompt waits this long for the turns that piled up.
+BACKLOG_SECONDS = 0.8
+CALLABLE = {
+    "memories": [name for name in vars(Memories) if not name.startswith("_")],
+    "companion": ["scope", "context", "import_transcripts", "set_paused", "end_check"],
+    "service": [
+        "status",
+        "verify_database",
+        "retry_model",
+        "catch_up",
+        "read_transcripts",
+        "wait_for_vectors",
+    ],
+}
+
+
+class Service:
+    """With bad settings or a bad database it stays up, says so, and tries again at each request."""
+
+    def __init__(self, home: Home) -> None:
+        self._home = home
+        self._opening, self._replaying = threading.Lock(), threading.Lock()
+        self._parts: tuple[Engine, Companion] | None = None
+        self.idle_seconds = settings.Settings().idle_seconds
+
+    def start(self) -> None:
+        with suppress(BackstoryError):
+            self._replay_notes()
+            self._open()[1].follower.expect(EVERY_TRANSCRIPT, awaited_for=BACKLOG_SECONDS)
+
+    def tick(self) -> bool:
+        """Whether there is work in hand."""
+        with suppress(BackstoryError):
+            if self._parts:
+                self._replay_notes()
+                return not self._open()[0].embedding.wait(0)
+        return False
+
+    def call(self, target: str, method: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+        if method not in CALLABLE[target]:
+            raise BackstoryError(f"The daemon offers no `{method}`.")
+        engine, companion = self._open()
+        memories: Memories = engine
+        receiver = {"memories": memories, "companion": companion, "service": self}[target]
+        return getattr(receiver, method)(*args, **kwargs)
+
+    def on_hook(
+        self, name: str, payload: bytes, variables: Mapping[str, str], send: Callable[[bytes], bool]
+    ) -> None:
+        try:
+            host = HOSTS[name]
+            event = host.event(json.loads(payload), variables)
+        except (*MALFORMED, RecursionError) as error:
+            log.warning("A hook's input was not understood (%s)", type(error).__name__)
+            send(hook.DONE)
+            return
+
+        def reply(verdict: bytes, context: str, problems: Sequence[str]) -> bool:
+            tell = event.kind == "prompt" and not self._home.is_check(event.folder)
+            output = host.reply(event, context, self._news(problems) if tell else "")
+            return send(verdict + (json.dumps(output).encode() if output else b""))
+
+        try:
+            self._on_event(
+                host, event, variables, lambda context, problems: reply(hook.DONE, context, problems)
+            )
+        except BackstoryError as error:
+            log.warning("%s", error)
+            reply(hook.LATER, "", [str(error)])
+
+    def status(self) -> Status:
+        engine, _ = self._open()
+        banks = engine.banks()
+        with engine.database.reading() as db:
+            paused, (transcripts, bad_lines) = conversations.is_paused(db), conversations.totals(db)
+        return Status(
+            pid=os.getpid(),
+            paused=paused,
+            model=engine.embedding.name,
+            model_ready=engine.embedding.embedder is not None,
+            banks=len(banks),
+            memories=sum(bank.memories for bank in banks),
+            without_vector=sum(bank.without_vector for bank in banks),
+            transcripts=transcripts,
+            bad_lines=bad_lines,
+            problems=tuple(self._problems()),
+        )
+
+    def verify_database(self) -> None:
+        self._open()[0].database.verify()
+
+    def retry_model(self) -> None:
+        embedding = self._open()[0].embedding
+        embedding.retry()
+        embedding.wait_for_model(60)
+
+    def catch_up(self) -> None:
+        """Store every turn that is waiting, and try again whatever failed."""
+        self._open()[0].embedding.retry()
+        self.read_transcripts()
+
+    def read_transcripts(self) -> None:
+        _, companion = self._open()
+        self._replay_notes()
+        companion.catch_up()
+        companion.follower.problems = {}
+
+    def wait_for_vectors(self, seconds: float) -> bool:
+        return self._open()[0].embedding.wait(seconds)
+
+    def _open(self) -> tuple[Engine, Companion]:
+        current = settings.load(self._home.settings)
+        self.idle_seconds = current.idle_seconds
+        with self._opening:
+            if self._parts is None:
+                engine = Engine(self._home, current.embedder)
+                self._parts = engine, Companion(self._home, engine)
+            self._parts[0].use_embedder(current.embedder)
+            return self._parts
+
+    def _on_event(
+        self,
+        host: Host,
+        event: Event,
+        variables: Mapping[str, str],
+        deliver: Callable[[str, Sequence[str]], bool],
+    ) -> None:
+        _, companion = self._open()
+        try:
+            current = settings.load(self._home.settings, variables)
+        except BackstoryError as error:
+            deliver("", [str(error)])  # No later try would read this variable any better.
+            return
+        if current.debug:
+            log.info("%s in %s, conversation %s", event.name, event.folder, event.conversation)
+        companion.on_event(
+            host, event, current, variables.get("TZ"), lambda text: deliver(text, self._problems())
+        )
+
+    def _replay_notes(self) -> None:
+        """Act on the events that hooks could not hand over."""
+        with self._replaying:
+            for path in sorted(self._home.notes.glob("*.json"), key=os.path.getmtime):
+                try:
+                    note = json.loads(path.read_bytes())
+                    host = HOSTS[note["host"]]
+                    event = host.event(note["event"], note["variables"])
+                    self._on_event(host, event, note["variables"], lambda *_: False)
+                except MALFORMED as error:
+                    log.warning("A note of an event was not understood (%s)", type(error).__name__)
+                path.unlink(missing_ok=True)
+
+    def _problems(self) -> list[str]:
+        if self._parts is None:
+            return []
+        engine, companion = self._parts
+        found = [engine.embedding.problem, *companion.follower.problems.values()]
+        return [problem for problem in dict.fromkeys(found) if problem]
+
+    def _news(self, problems: Sequence[str]) -> str:
+        """The problems that the user has not been told of. One that went away is news if it returns."""
+        if not problems and self._parts and self._parts[0].embedding.embedder:
+            for marker in self._home.notices.glob("*"):
+                marker.unlink(missing_ok=True)
+        news = []
+        for problem in problems:
+            # Details in brackets, such as the network's error, change while the problem stays the same.
+            marker = (
+                self._home.notices / f"{zlib.crc32(problem.partition('(')[0].encode(errors='replace')):08x}"
+            )
+            if not marker.exists():
+                news.append(f"Backstory: {problem}")
+                with suppress(OSError):
+                    write_atomically(marker, b"")
+        return "\n".join(news)

@@ -1,0 +1,165 @@
+"""Gives every memory its vector: at once for a few, in the background for many or without a model."""
+
+import logging
+import os
+import threading
+import time
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+
+from backstory import system
+from backstory.engine.indexes import Indexes
+from backstory.errors import BackstoryError
+from backstory.home import Home
+from backstory.index.matrix import STORED_AS
+from backstory.models import files
+from backstory.models.embedder import Embedder
+from backstory.store import vectors
+from backstory.store.database import Database
+
+log = logging.getLogger(__name__)
+BATCH = 32
+WORKERS = min(os.cpu_count() or 1, 2)
+RETRY_SECONDS = 300
+# Time enough to take the model from the hub's cache, so that the first answer has it.
+_FIRST_FETCH_SECONDS = 1.5
+_MADE_WITH = "vectors_made_with"
+
+
+class Embedding:
+    def __init__(
+        self, home: Home, name: str, database: Database, indexes: Indexes, give_way: Callable[[], None]
+    ) -> None:
+        self._home, self._database, self._indexes, self._give_way = home, database, indexes, give_way
+        self.name = name
+        self.embedder: Embedder | None = None
+        self.problem: str | None = None
+        self._changed = threading.Condition()
+        self._backlog: list[int] = []  # Taken from the end: the latest memories matter most.
+        self._listed_to = 0
+        self._unlisted = True
+        self._working = 0
+        self._loading = self._closed = False
+        self._retry_at = 0.0
+        self._workers = [threading.Thread(target=self._work, daemon=True) for _ in range(WORKERS)]
+        for worker in self._workers:
+            worker.start()
+        self.retry()
+        self.wait_for_model(None if files.installed(home, name) else _FIRST_FETCH_SECONDS)
+
+    def wait_for_model(self, seconds: float | None) -> None:
+        with self._changed:
+            self._changed.wait_for(lambda: not self._loading, seconds)
+
+    def close(self) -> None:
+        with self._changed:
+            self._closed, self.embedder = True, None
+            self._changed.notify_all()
+        for worker in self._workers:
+            worker.join()
+
+    def retry(self) -> None:
+        """Try again now what failed: loading the model, or storing vectors."""
+        with self._changed:
+            if self.embedder is None and not self._loading:
+                self._loading = True
+                threading.Thread(target=self._load, daemon=True).start()
+            elif self.embedder is not None and self.problem:
+                self.problem, self._listed_to, self._unlisted = None, 0, True
+                self._changed.notify_all()
+
+    def cover(self, numbers: Sequence[int]) -> None:
+        """Embed the last few of these new memories before returning, and the rest soon."""
+        try:
+            if numbers:
+                self._embed(numbers[-BATCH:])
+        finally:
+            with self._changed:
+                self._listed_to = min([self._listed_to, *(number - 1 for number in numbers[:1])])
+                self._unlisted = True
+                self._changed.notify_all()
+
+    def wait(self, seconds: float | None) -> bool:
+        """Whether all is done that can be done for now."""
+        with self._changed:
+            return self._changed.wait_for(
+                lambda: not (self._loading or self._working or self._has_work()), seconds
+            )
+
+    def _has_work(self) -> bool:
+        able = self.embedder is not None and not self.problem and not self._closed
+        return able and (self._unlisted or bool(self._backlog))
+
+    def _load(self) -> None:
+        try:
+            found = files.fetch(self._home, self.name)
+            identity, embedder = files.identity(self.name, found), Embedder(found)
+            with self._changed:
+                if not self._closed:
+                    self._adopt(embedder, identity)
+        except (BackstoryError, OSError) as error:
+            self._fail(error)
+        finally:
+            with self._changed:
+                self._loading = False
+                self._changed.notify_all()
+
+    def _adopt(self, embedder: Embedder, identity: str) -> None:
+        if self._database.state(_MADE_WITH) != identity:
+            # Vectors from different models cannot be compared.
+            with self._database.writing() as db:
+                vectors.clear(db)
+                self._database.set_state(_MADE_WITH, identity)
+            self._indexes.close_all()
+        self.embedder, self.problem = embedder, None
+
+    def _fail(self, error: Exception) -> None:
+        log.warning("No vectors for now: %s", error)
+        self.problem, self._retry_at = str(error), time.monotonic() + RETRY_SECONDS
+
+    def _work(self) -> None:
+        system.run_this_thread_in_background()
+        while True:
+            with self._changed:
+                while not self._closed and not self._has_work():
+                    self._changed.wait(RETRY_SECONDS)
+                    if self.problem and time.monotonic() >= self._retry_at:
+                        self.retry()
+                if self._closed:
+                    return
+                self._working += 1
+            try:
+                self._embed(self._next_batch())
+            except Exception as error:  # noqa: BLE001 - the thread must outlive a full disk.
+                self._fail(error)
+            finally:
+                with self._changed:
+                    self._working -= 1
+                    self._changed.notify_all()
+
+    def _next_batch(self) -> list[int]:
+        with self._changed:
+            if self._unlisted:
+                with self._database.reading() as db:
+                    found = vectors.lacking_after(db, self._listed_to)
+                self._backlog += found
+                self._listed_to, self._unlisted = max([self._listed_to, *found]), False
+            batch, self._backlog[-BATCH:] = self._backlog[-BATCH:], []
+            return batch
+
+    def _embed(self, numbers: Sequence[int]) -> None:
+        if (embedder := self.embedder) is None or not numbers:
+            return
+        with self._database.reading() as db:
+            pending = vectors.pending(db, numbers)
+        made = {}
+        for item in pending:
+            self._give_way()
+            made[item] = embedder.embed(item.text).astype(STORED_AS).tobytes()
+        with self._database.writing() as db:
+            stored = [] if self._closed else vectors.add(db, made)
+        by_bank = defaultdict(list)
+        for item in stored:
+            by_bank[item.bank_id].append((item.number, made[item]))
+        for bank_id, added in by_bank.items():
+            self._indexes.add_vectors(bank_id, added)

@@ -1,0 +1,293 @@
+"""The engine's facade. `backstory.api.Memories` documents the methods that it has in common with it."""
+
+import re
+import uuid
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Any, get_args
+
+from sqlalchemy import Connection
+
+from backstory import settings
+from backstory.engine.embedding import Embedding
+from backstory.engine.indexes import Indexes
+from backstory.engine.priority import RightOfWay
+from backstory.engine.recall import recall
+from backstory.engine.retain import Draft, checked_name, drafted, text_columns, turns_of
+from backstory.errors import BackstoryError, NotFound
+from backstory.home import Home
+from backstory.records import SHORT_ID, BankStats, Budget, Memory, MemoryType, Page, Recall, Retained, Turn
+from backstory.store import banks as bank_store
+from backstory.store import memories
+from backstory.store.banks import Bank
+from backstory.store.database import Database
+from backstory.text.clean import clean
+from backstory.text.passages import PASSAGE_CHARACTERS
+
+LONGEST_EDIT = 4 * PASSAGE_CHARACTERS
+_ID = re.compile(r"[0-9a-f-]{4,36}")
+
+
+def utc_now() -> datetime:
+    return datetime.now(UTC)
+
+
+@dataclass(frozen=True, slots=True)
+class Appended:
+    bank_id: int
+    numbers: list[int]
+    ids: list[str]
+
+
+@contextmanager
+def owning(home: Home) -> Iterator["Engine"]:
+    with home.owned(), closing(Engine(home, settings.load(home.settings).embedder)) as engine:
+        engine.embedding.wait(None)
+        yield engine
+
+
+class Engine:
+    """The caller must own `home`."""
+
+    def __init__(self, home: Home, embedder: str, clock: Callable[[], datetime] = utc_now) -> None:
+        self.clock = clock
+        self.right_of_way = RightOfWay()
+        self.database = Database(home.database)
+        self._indexes = Indexes(self.database, home.indexes, self.right_of_way.give_way)
+        with suppress(BackstoryError):  # It stays due, and a full disk must not end recall.
+            self.database.scrub()
+        self._home = home
+        self.embedding = self._embedding(embedder)
+
+    def use_embedder(self, name: str) -> None:
+        if name != self.embedding.name:
+            self.embedding.close()
+            self.embedding = self._embedding(name)
+
+    def _embedding(self, name: str) -> Embedding:
+        return Embedding(self._home, name, self.database, self._indexes, self.right_of_way.give_way)
+
+    def close(self) -> None:
+        self.embedding.close()
+        self._indexes.close_all()
+        self.database.close()
+
+    def retain(
+        self,
+        bank: str,
+        content: str | Sequence[Turn],
+        *,
+        document: str | None = None,
+        at: datetime | None = None,
+        context: str | None = None,
+        tags: Sequence[str] = (),
+    ) -> Retained:
+        document = checked_name(document or str(uuid.uuid4()), "document")
+        said_at = at or self.clock()
+        drafts = [drafted(turn, said_at, context, tags) for turn in turns_of(content)]
+        if not any(draft.rows for draft in drafts):
+            raise BackstoryError(
+                "There is no text to retain. Give some that is not blank or injected memory."
+            )
+        appended = self.append(checked_name(bank, "bank"), document, drafts)
+        if appended:
+            self.publish(appended.bank_id, appended.numbers)
+        return Retained(bank=bank, document=document, memory_ids=tuple(appended.ids if appended else ()))
+
+    def append(
+        self, bank: str, document: str, drafts: Sequence[Draft], agent: str | None = None
+    ) -> Appended | None:
+        """Store the turns that are new, in the caller's transaction if it has one. `publish` follows."""
+        with self.database.writing() as db:
+            spent = memories.spent_keys(db, bank, {draft.key for draft in drafts if draft.key})
+            rows: list[dict[str, Any]] = []
+            for draft in drafts:
+                if draft.key not in spent:
+                    rows += draft.rows
+                if draft.key:
+                    spent.add(draft.key)
+            if not rows:
+                return None
+            bank_id = bank_store.ensure(db, bank, self.clock()).id
+            owner = {
+                "bank_id": bank_id,
+                "document_id": memories.touch_document(db, bank_id, document, agent, self.clock()),
+            }
+            numbers = memories.add(db, [row | owner for row in rows])
+        return Appended(bank_id, sorted(numbers), [row["id"] for row in rows])
+
+    def publish(self, bank_id: int, urgent: Sequence[int] = ()) -> None:
+        """Make what was appended recallable: all of it by keyword, and the `urgent` by meaning too."""
+        try:
+            self._indexes.catch_up(bank_id)
+        finally:
+            self.embedding.cover(urgent)
+
+    def warm(self, banks: Sequence[str]) -> None:
+        for bank in self._existing(banks):
+            self._indexes.search(bank, lambda _: None)
+
+    def recall(
+        self,
+        banks: str | Sequence[str],
+        query: str,
+        *,
+        max_tokens: int = 4096,
+        budget: Budget = "mid",
+        types: Sequence[MemoryType] = (),
+        gated: bool = False,
+        held: Collection[int] = (),
+    ) -> Recall:
+        _check_choice("budget", [budget], get_args(Budget))
+        _check_choice("type", types, get_args(MemoryType))
+        with self.right_of_way.taken():
+            return recall(
+                self.database,
+                self._indexes,
+                self.embedding.embedder,
+                self._existing(banks),
+                query,
+                max_tokens=max_tokens,
+                budget=budget,
+                types=types,
+                gated=gated,
+                held=held,
+            )
+
+    def list_memories(
+        self, banks: str | Sequence[str], *, document: str | None = None, limit: int = 100, offset: int = 0
+    ) -> Page:
+        bank_ids = [bank.id for bank in self._existing(banks)]
+        with self.database.reading() as db:
+            name = None if document is None else _document(db, bank_ids, document)
+            return memories.page(db, memories.in_banks(bank_ids, name), limit, offset)
+
+    def get(self, banks: str | Sequence[str], memory_id: str) -> Memory:
+        start = memory_id.strip("[] ").lower()
+        with self.database.reading() as db:
+            found = memories.with_id_starting(db, _names(banks), start) if _ID.fullmatch(start) else []
+        if len(found) > 1:
+            raise BackstoryError(
+                f"{len(found)} memories have an id that starts with {start}. Give more of it."
+            )
+        if not found:
+            raise NotFound(
+                f"There is no memory {memory_id!r} in {', '.join(_names(banks))}. `backstory list` shows ids."
+            )
+        return found[0]
+
+    def edit(self, banks: str | Sequence[str], memory_id: str, text: str) -> Memory:
+        text = clean(text)
+        if not 0 < len(text) <= LONGEST_EDIT:
+            raise BackstoryError(
+                f"A memory holds 1 to {LONGEST_EDIT:,} characters. Use `forget` to remove it, and `retain` "
+                "for longer text."
+            )
+        with self._erasing() as (db, touched):
+            memory = self.get(banks, memory_id)
+            touched += self._existing(memory.bank)
+            repeats = memories.repeats_of(touched[0].id, memory.fingerprint)
+            numbers = memories.rewrite(db, repeats, edited_at=self.clock(), **text_columns(text))
+        self.embedding.cover(sorted(numbers))
+        return self.get(memory.bank, memory.id)
+
+    def forget(self, banks: str | Sequence[str], memory_id: str) -> int:
+        with self._erasing() as (db, touched):
+            memory = self.get(banks, memory_id)
+            touched += self._existing(memory.bank)
+            return memories.erase(db, memories.repeats_of(touched[0].id, memory.fingerprint))
+
+    def forget_document(self, banks: str | Sequence[str], document: str) -> int:
+        with self._erasing() as (db, touched):
+            candidates = self._existing(banks)
+            name = _document(db, [bank.id for bank in candidates], document)
+            erased = {bank: memories.erase(db, memories.in_banks([bank.id], name)) for bank in candidates}
+            touched += [bank for bank in candidates if erased[bank]]
+            return sum(erased.values())
+
+    def delete_bank(self, bank: str) -> int:
+        with self._erasing() as (db, touched):
+            touched.append(self._required(bank))
+            erased = memories.erase(db, memories.in_banks([touched[0].id]))
+            bank_store.delete(db, touched[0].id)
+            return erased
+
+    def discard(self, banks: Sequence[str]) -> None:
+        """Drop banks that hold nothing of the user's, without the cost of erasing."""
+        with self.database.writing() as db:
+            touched = self._existing(banks)
+            for bank in touched:
+                bank_store.delete(db, bank.id)
+        self._reindex(touched)
+
+    def rename_bank(self, old: str, new: str) -> None:
+        with self.database.writing() as db:
+            self._required(old)
+            if self._existing(checked_name(new, "bank")):
+                raise BackstoryError(f"There is a bank named {new!r} already. Choose another name.")
+            bank_store.move(db, old, new)
+
+    def merge_banks(self, source: str, target: str) -> None:
+        with self.database.writing() as db:
+            touched = self._existing([source, target])
+            bank_store.move(db, source, target)
+        self._reindex(touched)
+
+    def banks(self) -> Sequence[BankStats]:
+        with self.database.reading() as db:
+            return bank_store.stats(db)
+
+    @contextmanager
+    def _erasing(self) -> Iterator[tuple[Connection, list[Bank]]]:
+        """A transaction after which no file holds what it removed. The caller lists the banks it touches."""
+        touched: list[Bank] = []
+        with self.database.writing() as db:
+            yield db, touched
+            for bank in touched:
+                bank_store.outdate_index(db, bank.id)
+            self.database.request_scrub()
+        try:
+            self._reindex(touched)
+        finally:
+            self.database.scrub()
+
+    def _reindex(self, touched: Sequence[Bank]) -> None:
+        try:
+            for bank in touched:
+                self._indexes.catch_up(bank.id)
+        finally:
+            self._indexes.remove_outdated()
+
+    def _existing(self, banks: str | Sequence[str]) -> list[Bank]:
+        with self.database.reading() as db:
+            return bank_store.named(db, _names(banks))
+
+    def _required(self, name: str) -> Bank:
+        for bank in self._existing(name):
+            return bank
+        raise NotFound(f"There is no bank {name!r}. `backstory bank list` shows the banks.")
+
+
+def _names(banks: str | Sequence[str]) -> Sequence[str]:
+    return [banks] if isinstance(banks, str) else banks
+
+
+def _document(db: Connection, bank_ids: Sequence[int], start: str) -> str:
+    found = memories.documents_starting(db, bank_ids, start)
+    if start in found:
+        return start
+    if len(start) < SHORT_ID or not found:
+        raise NotFound(f"There is no conversation {start!r} here. `backstory show ID` names a memory's own.")
+    if len(found) > 1:
+        raise BackstoryError(
+            f"{len(found)} conversations have an id that starts with {start}. Give more of it."
+        )
+    return found.pop()
+
+
+def _check_choice(what: str, given: Sequence[str], choices: Sequence[str]) -> None:
+    for value in given:
+        if value not in choices:
+            raise BackstoryError(f"{value!r} is not a {what}. Choose from {', '.join(choices)}.")

@@ -1,0 +1,135 @@
+"""Keeps each bank's index in step with the database."""
+
+import logging
+import shutil
+import threading
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeVar
+
+from backstory.errors import BackstoryError
+from backstory.index.keywords import KeywordIndex
+from backstory.index.matrix import Matrix
+from backstory.store import banks, memories, vectors
+from backstory.store.banks import Bank
+from backstory.store.database import Database
+
+log = logging.getLogger(__name__)
+_Result = TypeVar("_Result")
+# An import opens every bank in turn; only the latest stay in memory.
+MOST_OPEN = 12
+_ROWS_AT_ONCE = 1000
+
+
+@dataclass(frozen=True, slots=True)
+class BankIndex:
+    name: str
+    keywords: KeywordIndex
+    matrix: Matrix
+
+
+def _is_damage(error: BaseException) -> bool:
+    """Tantivy reports a bad file as a ValueError or as a panic, which is no `Exception`."""
+    return isinstance(error, ValueError | OSError) or type(error).__name__ == "PanicException"
+
+
+class Indexes:
+    def __init__(self, database: Database, folder: Path, give_way: Callable[[], None]) -> None:
+        self._database, self._folder, self._give_way = database, folder, give_way
+        self._open: dict[int, BankIndex] = {}
+        self._locks: defaultdict[int, threading.Lock] = defaultdict(threading.Lock)
+        folder.mkdir(mode=0o700, exist_ok=True)
+        self.remove_outdated()
+
+    def search(self, bank: Bank, search: Callable[[BankIndex], _Result]) -> _Result | None:
+        """An open index is used as it is, so a search never waits for a write. None: the bank is gone."""
+        index = self._open.get(bank.id) or self.catch_up(bank.id)
+        try:
+            return None if index is None else search(index)
+        except BaseException as error:
+            if not _is_damage(error):
+                raise
+        index = self.catch_up(bank.id, afresh=True)
+        return None if index is None else search(index)
+
+    def catch_up(self, bank_id: int, *, afresh: bool = False) -> BankIndex | None:
+        """Bring a bank's index up to date, rebuilding it if it is missing, outdated or damaged."""
+        with self._locks[bank_id]:
+            with self._database.reading() as db:
+                bank = banks.by_id(db, bank_id)
+            index = None if bank is None else self._updated(bank, afresh)
+            if index is None:
+                self._open.pop(bank_id, None)
+            else:
+                self._open[bank_id] = index
+            for oldest in list(self._open)[:-MOST_OPEN]:
+                self._open.pop(oldest, None)
+            return index
+
+    def add_vectors(self, bank_id: int, stored: Sequence[tuple[int, bytes]]) -> None:
+        with self._locks[bank_id]:
+            if index := self._open.get(bank_id):
+                index.matrix.add(stored)
+
+    def close_all(self) -> None:
+        for bank_id in list(self._locks):
+            with self._locks[bank_id]:
+                self._open.pop(bank_id, None)
+
+    def remove_outdated(self) -> None:
+        # Listed first: a folder made after this line belongs to a bank that the query may miss.
+        folders = list(self._folder.glob("*"))
+        with self._database.reading() as db:
+            current = {bank.index_name for bank in banks.every(db)}
+        for folder in folders:
+            if folder.name not in current:
+                shutil.rmtree(folder, ignore_errors=True)
+
+    def _updated(self, bank: Bank, afresh: bool) -> BankIndex:
+        if not afresh:
+            try:
+                index = self._open.get(bank.id)
+                if index is None or index.name != bank.index_name:
+                    return self._load(bank)
+                self._extend(bank, index.keywords)
+                return index
+            except BaseException as error:
+                if not _is_damage(error):
+                    raise
+                log.warning("Rebuilding an index: %s", error)
+        shutil.rmtree(self._folder / bank.index_name, ignore_errors=True)
+        try:
+            return self._load(bank)
+        except (ValueError, OSError) as error:
+            raise BackstoryError(
+                f"Cannot write the search index in {self._folder}: {error}. Check that its disk has room."
+            ) from error
+
+    def _load(self, bank: Bank) -> BankIndex:
+        index = BankIndex(bank.index_name, KeywordIndex(self._folder / bank.index_name), Matrix())
+        with self._database.reading() as db:
+            if memories.count(db, memories.up_to(bank.id, index.keywords.last_number())) != len(
+                index.keywords
+            ):
+                raise ValueError("it does not match the database")
+            for stored in vectors.of_bank(db, bank.id):
+                index.matrix.add(stored)
+        self._extend(bank, index.keywords)
+        return index
+
+    def _extend(self, bank: Bank, keywords: KeywordIndex) -> None:
+        def after(number: int) -> list[tuple[int, str]]:
+            with self._database.reading() as db:
+                return memories.texts_after(db, bank.id, number, _ROWS_AT_ONCE)
+
+        def starting_with(rows: list[tuple[int, str]]) -> Iterator[tuple[int, str]]:
+            while rows:
+                for row in rows:
+                    self._give_way()
+                    yield row
+                rows = after(rows[-1][0])
+
+        if first := after(keywords.last_number()):
+            keywords.add(starting_with(first))

@@ -1,0 +1,90 @@
+"""Turns what was said into passages that are fit to store."""
+
+import json
+import uuid
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+from backstory.errors import BackstoryError
+from backstory.records import ASSISTANT, SUBAGENT, USER, Turn
+from backstory.text.clean import clean, clip
+from backstory.text.passages import files_named, fingerprint, passages
+
+MOST_CHARACTERS = 2_000_000
+MOST_FILES = 20
+LONGEST_NAME = 200
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Draft:
+    """One turn, redacted and cut: a row for each passage."""
+
+    key: str | None
+    rows: tuple[dict[str, Any], ...]
+
+
+def drafted(turn: Turn, now: datetime, context: str | None = None, tags: Iterable[str] = ()) -> Draft:
+    shared = {
+        "turn_key": turn.key,
+        "type": "experience" if turn.speaker in (ASSISTANT, SUBAGENT) else "world",
+        "kind": turn.kind,
+        "speaker": label(turn.speaker) or USER,
+        "said_at": (turn.at or now).astimezone(),
+        "branch": label(turn.branch or "") or None,
+        "context": label(context or "") or None,
+        "tags": [label(tag) for tag in tags],
+    }
+    touched = [label(file) for file in turn.files]
+    rows = (
+        {"id": str(uuid.uuid4()), "part": part, **shared, **text_columns(text, touched)}
+        for part, text in enumerate(passages(clip(clean(turn.text), MOST_CHARACTERS)))
+    )
+    return Draft(key=turn.key, rows=tuple(rows))
+
+
+def text_columns(text: str, touched: Sequence[str] = ()) -> dict[str, Any]:
+    files = list(dict.fromkeys([*files_named(text), *touched]))[:MOST_FILES]
+    return {"text": text, "fingerprint": fingerprint(text), "files": files}
+
+
+def label(text: str) -> str:
+    """A speaker, tag or the like: redacted, on one line."""
+    return " ".join(clean(text).split())[:LONGEST_NAME]
+
+
+def checked_name(name: str, what: str) -> str:
+    """Names are looked up again, so one that would be stored differently is refused."""
+    if not name or name != label(name):
+        raise BackstoryError(
+            f"A {what} name needs 1 to {LONGEST_NAME} characters on one line, with no stray spaces and "
+            "nothing that looks like a secret. Choose another."
+        )
+    return name
+
+
+def turns_of(content: str | Sequence[Turn]) -> Sequence[Turn]:
+    size = len(content) if isinstance(content, str) else sum(len(turn.text) for turn in content)
+    if size > MOST_CHARACTERS:
+        raise BackstoryError(
+            f"That is {size:,} characters; the limit is {MOST_CHARACTERS:,}. Send it in parts."
+        )
+    if not isinstance(content, str):
+        return content
+    return _conversation(content) or [Turn(speaker=USER, text=content, kind="note")]
+
+
+def _conversation(content: str) -> list[Turn]:
+    """A JSON list of `{"role", "content"}`, where the content is text or blocks of text."""
+    try:
+        messages = json.loads(content.removeprefix("\ufeff"))
+        return [Turn(speaker=message["role"].strip(), text=_text(message["content"])) for message in messages]
+    except (ValueError, TypeError, KeyError, AttributeError, RecursionError):
+        return []
+
+
+def _text(content: Any) -> str:
+    if isinstance(content, str):
+        return content
+    return "\n\n".join(block["text"] for block in content or () if block["type"] == "text")

@@ -1,0 +1,13 @@
+"""Errors meant for the user. Each message names the cause and the remedy."""
+
+
+class BackstoryError(Exception):
+    """Something the user can put right."""
+
+
+class NotFound(BackstoryError):
+    """No bank, document or memory has that name."""
+
+
+class Occupied(BackstoryError):
+    """Another process owns the data folder."""

@@ -1,0 +1,126 @@
+"""The one folder for data and settings."""
+
+import os
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+from backstory import hook
+from backstory.errors import BackstoryError, Occupied
+
+
+@dataclass(frozen=True, slots=True)
+class Home:
+    root: Path
+
+    @classmethod
+    def find(cls, folder: str | os.PathLike[str] | None = None) -> Self:
+        import platformdirs
+
+        chosen = folder or os.environ.get("BACKSTORY_HOME") or platformdirs.user_data_dir("backstory", False)
+        return cls(Path(chosen).expanduser().absolute())
+
+    @property
+    def settings(self) -> Path:
+        return self.root / "config.toml"
+
+    @property
+    def database(self) -> Path:
+        return self.root / "memory.db"
+
+    @property
+    def indexes(self) -> Path:
+        return self.root / "index"
+
+    @property
+    def models(self) -> Path:
+        return self.root / "models"
+
+    @property
+    def log(self) -> Path:
+        return self.root / "daemon.log"
+
+    @property
+    def run(self) -> Path:
+        return self.root / hook.RUN
+
+    @property
+    def lock(self) -> Path:
+        return self.run / "owner.lock"
+
+    @property
+    def endpoint(self) -> Path:
+        return self.run / hook.ENDPOINT
+
+    @property
+    def environment(self) -> Path:
+        return self.run / hook.ENVIRONMENT
+
+    @property
+    def notes(self) -> Path:
+        """Events that found no daemon."""
+        return self.run / hook.NOTES
+
+    @property
+    def notices(self) -> Path:
+        """The problems that the user has been told of."""
+        return self.run / "notices"
+
+    @property
+    def checks(self) -> Path:
+        """Conversations made up by `doctor`."""
+        return self.run / "checks"
+
+    def is_check(self, folder: Path) -> bool:
+        return folder.parent == self.checks
+
+    def prepare(self) -> None:
+        try:
+            self.root.mkdir(parents=True, exist_ok=True)
+            self.root.chmod(0o700)
+            self.run.mkdir(mode=0o700, exist_ok=True)
+        except OSError as error:
+            raise BackstoryError(
+                f"Cannot use {self.root} for data: {error.strerror}. Set BACKSTORY_HOME to a folder you own."
+            ) from error
+
+    @contextmanager
+    def owned(self, patience: float = 0) -> Iterator[None]:
+        """One process owns the folder at a time. The system takes the lock back if it dies."""
+        import filelock
+
+        self.prepare()
+        lock = filelock.FileLock(self.lock, mode=0o600, thread_local=False, poll_interval=0.01)
+        try:
+            lock.acquire(patience)
+        except filelock.Timeout:
+            raise Occupied(
+                f"Another process is using {self.root}. If it is the daemon, use `backstory.connect()` "
+                "or run `backstory stop`."
+            ) from None
+        try:
+            self.endpoint.unlink(missing_ok=True)
+            yield
+        finally:
+            lock.release()
+
+
+def write_atomically(path: Path, content: bytes) -> None:
+    """A new file is private; an existing one keeps its mode, and a link stays a link."""
+    target = path.resolve()
+    target.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    handle, temporary = tempfile.mkstemp(dir=target.parent, prefix=f".{target.name}.")
+    try:
+        with open(handle, "wb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(handle)
+        if target.exists():
+            shutil.copymode(target, temporary)
+        os.replace(temporary, target)
+    finally:
+        Path(temporary).unlink(missing_ok=True)

@@ -1,0 +1,212 @@
+"""The hook client: `python -I -S hook.py HOST DATA_FOLDER`.
+
+It passes stdin to the daemon and prints the reply. It runs on every prompt, so it imports nothing of
+ours, and little else until it finds no daemon. Whatever goes wrong, it exits with 0.
+
+The data folder is an argument because a repository can set a hook's environment.
+"""
+
+import _socket
+import _thread
+import os
+import sys
+import time
+
+RUN, ENDPOINT, ENVIRONMENT, NOTES = "run", "endpoint", "environment.json", "notes"
+# The first byte of a reply. LATER: keep a note of the event. RETIRING: start another daemon.
+DONE, LATER, RETIRING = b"+", b"~", b"-"
+# Set in the daemon, and so in whatever it starts, where hooks must do nothing.
+INTERNAL = "BACKSTORY_INTERNAL"
+# The promise is 1 s and 4 s, the interpreter's start included.
+WARM_SECONDS, COLD_SECONDS = 0.85, 3.7
+AWAITED_EVENTS = ("UserPromptSubmit",)
+# Never the prompt or an answer, which are not redacted yet.
+NOTED_FIELDS = ("hook_event_name", "session_id", "transcript_path", "cwd", "source")
+FORWARDED = (
+    "CLAUDE_PROJECT_DIR",
+    "TZ",
+    "BACKSTORY_AUTO_RECALL",
+    "BACKSTORY_AUTO_RETAIN",
+    "BACKSTORY_DEBUG",
+    "BACKSTORY_RECALL_BUDGET",
+    "BACKSTORY_RECALL_MAX_TOKENS",
+    "BACKSTORY_RECALL_TYPES",
+    "BACKSTORY_RETAIN_TOOL_CALLS",
+)
+
+
+def build() -> bytes:
+    """Names this installation. It changes with an upgrade, which retires the daemon."""
+    package = os.path.join(os.path.dirname(os.path.realpath(__file__)), "__init__.py")
+    found = os.stat(package)
+    return b"%d:%d:%d" % (found.st_ino, found.st_size, found.st_mtime_ns)
+
+
+def forwarded() -> dict[str, str]:
+    return {name: os.environ[name] for name in FORWARDED if os.environ.get(name)}
+
+
+def exchange(home: str, header: list[str], body: bytes, deadline: float | None) -> bytes | None:
+    """The daemon's reply; None if there is no daemon to take the request; empty if it died or hangs."""
+    try:
+        with open(os.path.join(home, RUN, ENDPOINT), "rb") as file:
+            _pid, greeting, token, address = file.read().split(b"\n", 3)
+        link = _socket.socket(_socket.AF_INET if address.isdigit() else _socket.AF_UNIX)
+    except (OSError, ValueError):
+        return None
+
+    def timed() -> _socket.socket:
+        link.settimeout(None if deadline is None else max(deadline - time.monotonic(), 0.001))
+        return link
+
+    sent = False
+    try:
+        timed().connect(("127.0.0.1", int(address)) if address.isdigit() else address)
+        # The daemon speaks first: a dead one's port may belong to a stranger by now.
+        link.settimeout(link.gettimeout() or 10)
+        if link.recv(len(greeting)) != greeting:
+            return None
+        head = b"\0".join([token, build(), *map(os.fsencode, header)])
+        timed().sendall(b"%08x%08x" % (len(head), len(body)) + head + body)
+        sent = True
+        reply = b"".join(iter(lambda: timed().recv(1 << 16), b""))
+        return None if reply == RETIRING else reply
+    except OSError as error:
+        return b"" if sent or isinstance(error, TimeoutError) else None
+    finally:
+        link.close()
+
+
+def claim_start(home: str) -> int | None:
+    """A descriptor that holds the right to start the daemon. None: another process has it."""
+    os.makedirs(os.path.join(home, RUN), mode=0o700, exist_ok=True)
+    claim = os.open(os.path.join(home, RUN, "start.lock"), os.O_CREAT | os.O_RDWR, 0o600)
+    if sys.platform != "win32":
+        import fcntl
+
+        try:
+            fcntl.flock(claim, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            os.close(claim)
+            return None
+    return claim
+
+
+def start_daemon(home: str, environment: dict[str, str]) -> int | None:
+    """Start one, and return a pipe that closes once it is ready or dead. None: there is one already."""
+    if (claim := claim_start(home)) is None:
+        return None
+    try:
+        # One may have become ready since we last asked.
+        if exchange(home, ["ping"], b"", time.monotonic() + WARM_SECONDS):
+            return None
+        import subprocess
+
+        ready, announce = os.pipe()
+        # As its stdin the claim passes to the daemon, which drops it, and stdout, when it is ready.
+        daemon = subprocess.Popen(
+            [sys.executable, "-P", "-X", "utf8", "-m", "backstory.daemon", home],
+            stdin=claim,
+            stdout=announce,
+            stderr=subprocess.DEVNULL,
+            cwd=home,
+            env={**environment, INTERNAL: "1"},
+            start_new_session=True,
+        )
+        os.close(announce)
+        _thread.start_new_thread(daemon.wait, ())
+        return ready
+    finally:
+        os.close(claim)
+
+
+def await_daemon(home: str, environment: dict[str, str], deadline: float) -> bool:
+    """Whether a daemon answers by the deadline. Starts at most one."""
+    started = False
+    settled: list[bool] = []
+
+    def watch(pipe: int) -> None:
+        os.read(pipe, 1)
+        os.close(pipe)
+        settled.append(True)
+
+    while True:
+        last_try = bool(settled)
+        if exchange(home, ["ping"], b"", deadline):
+            return True
+        if not started and (pipe := start_daemon(home, environment)) is not None:
+            started = True
+            _thread.start_new_thread(watch, (pipe,))
+        if last_try or time.monotonic() >= deadline:
+            return False
+        time.sleep(0.01)
+
+
+def keep_note(home: str, host: str, event: dict[str, object]) -> None:
+    import json
+    import zlib
+
+    fields = {name: event[name] for name in NOTED_FIELDS if isinstance(event.get(name), str)}
+    note = json.dumps({"host": host, "event": fields, "variables": forwarded()}).encode()
+    folder = os.path.join(home, RUN, NOTES)
+    os.makedirs(folder, exist_ok=True)
+    # Named for its content, so that weeks without a daemon leave a few files per conversation.
+    path = os.path.join(folder, f"{zlib.crc32(note):08x}{zlib.adler32(note):08x}")
+    with open(f"{path}.{os.getpid()}", "wb") as file:
+        file.write(note)
+    os.replace(file.name, path + ".json")
+
+
+def recover(home: str, host: str, payload: bytes, start_by: float | None) -> bool:
+    """The slow path. Returns whether the event should be sent again, to a daemon that is now up."""
+    import json
+
+    os.umask(0o077)
+    event = json.loads(payload)
+    try:
+        keep_note(home, host, event)
+    except OSError:
+        pass  # A full disk need not cost the recall too.
+    if start_by is None:
+        return False
+    try:
+        with open(os.path.join(home, RUN, ENVIRONMENT), "rb") as file:
+            environment = json.load(file)
+    except (OSError, ValueError):
+        environment = {"PATH": os.defpath}
+    if event.get("hook_event_name") in AWAITED_EVENTS:
+        return await_daemon(home, environment, start_by)
+    start_daemon(home, environment)
+    return False
+
+
+def read_payload() -> bytes:
+    finished = _thread.allocate_lock()
+    finished.acquire()
+    # A host that never closes stdin must not keep us waiting.
+    _thread.start_new_thread(lambda: finished.acquire(timeout=WARM_SECONDS) or os._exit(0), ())
+    payload = sys.stdin.buffer.read()
+    finished.release()
+    return payload
+
+
+def main(host: str, home: str) -> None:
+    began = time.monotonic()
+    payload = read_payload()
+    if os.environ.get(INTERNAL):
+        return
+    header = ["hook", host, *(f"{name}={value}" for name, value in forwarded().items())]
+    reply = exchange(home, header, payload, began + WARM_SECONDS)
+    if not reply or reply[:1] != DONE:
+        hung = reply == b"" and time.monotonic() >= began + WARM_SECONDS
+        if recover(home, host, payload, None if reply or hung else began + COLD_SECONDS):
+            reply = exchange(home, header, payload, began + COLD_SECONDS)
+    sys.stdout.buffer.write((reply or b"")[1:])
+    sys.stdout.buffer.flush()
+
+
+if __name__ == "__main__":
+    try:
+        main(*sys.argv[1:])
+    finally:
+        os._exit(0)

@@ -1,0 +1,15 @@
+"""What is particular to each coding agent."""
+
+from backstory.errors import BackstoryError
+from backstory.hosts.base import Host
+from backstory.hosts.claude_code import ClaudeCode
+
+HOSTS: dict[str, Host] = {host.name: host for host in (ClaudeCode(),)}
+
+
+def host_named(name: str) -> Host:
+    if name not in HOSTS:
+        raise BackstoryError(
+            f"{name!r} is not an agent that Backstory knows. Choose from {', '.join(HOSTS)}."
+        )
+    return HOSTS[name]

@@ -1,0 +1,95 @@
+"""Changes a host's settings file, with a backup, and changes it back."""
+
+import difflib
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from backstory.errors import BackstoryError
+from backstory.home import write_atomically
+from backstory.hosts.base import Host
+from backstory.text.redact import redact
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Change:
+    path: Path
+    before: str | None  # None: there is no file.
+    after: str | None
+    first: bool = False  # None of our entries are in `before`, so it is what the backup should hold.
+    last: bool = False  # The file is back to what the backup holds.
+
+    @property
+    def backup(self) -> Path:
+        return _backup_of(self.path)
+
+    @property
+    def needed(self) -> bool:
+        return self.before != self.after
+
+    def diff(self) -> str:
+        before, after = ((text or "").splitlines() for text in (self.before, self.after))
+        # Settings may hold keys, and terminals are recorded.
+        return redact("\n".join(list(difflib.unified_diff(before, after, lineterm="", n=1))[2:]))
+
+    def apply(self) -> None:
+        try:
+            if self.first and self.before is not None:
+                write_atomically(self.backup, self.before.encode())
+            if self.after is None:
+                self.path.unlink(missing_ok=True)
+            else:
+                write_atomically(self.path, self.after.encode())
+            if self.last:
+                self.backup.unlink(missing_ok=True)
+        except OSError as error:
+            raise BackstoryError(
+                f"Cannot change {self.path}: {error.strerror}. Make it writable, or edit it by hand as shown."
+            ) from error
+
+
+def plan(host: Host, command: str | None) -> Change:
+    """The change that wires `command`, or with None takes our entries out."""
+    path = host.settings_file()
+    before = _read(path)
+    try:
+        after = host.wired(before or "", command)
+        unwired = host.wired(before or "", None)
+    except ValueError as error:
+        raise _unusable(path, error) from error
+    if command is not None:
+        return Change(path=path, before=before, after=after, first=unwired == (before or ""))
+    if before is None or after == before:
+        return Change(path=path, before=before, after=before)
+    # Untouched since setup, it goes back byte for byte, or away if setup made it.
+    original = _read(_backup_of(path))
+    with suppress(ValueError):
+        if after == original or host.wired(original or "", host.wired_command(before)) == before:
+            return Change(path=path, before=before, after=original, last=True)
+    return Change(path=path, before=before, after=after)
+
+
+def wired_command(host: Host) -> str | None:
+    try:
+        return host.wired_command(_read(host.settings_file()) or "")
+    except ValueError as error:
+        raise _unusable(host.settings_file(), error) from error
+
+
+def _backup_of(path: Path) -> Path:
+    return path.with_name(f"{path.name}.before-backstory")
+
+
+def _read(path: Path) -> str | None:
+    try:
+        return path.read_bytes().decode()
+    except FileNotFoundError:
+        return None
+    except UnicodeDecodeError as error:
+        raise _unusable(path, "it must be saved as UTF-8") from error
+    except OSError as error:
+        raise _unusable(path, error.strerror) from error
+
+
+def _unusable(path: Path, cause: object) -> BackstoryError:
+    return BackstoryError(f"{path} was left alone: {cause}. Correct that, then run this again.")

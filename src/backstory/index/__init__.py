@@ -1,0 +1,1 @@
+"""Search structures, all rebuilt from the database."""

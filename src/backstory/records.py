@@ -1,0 +1,132 @@
+"""The values that pass between layers, and over the daemon's socket."""
+
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Literal
+
+Budget = Literal["low", "mid", "high"]
+Kind = Literal["message", "note", "command", "edit", "failure"]
+MemoryType = Literal["world", "experience", "observation"]
+
+USER = "user"
+ASSISTANT = "assistant"
+SUBAGENT = "subagent"
+PERSONAL = "personal"
+SHORT_ID = 8
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Turn:
+    """One thing said or done. The engine redacts it and cuts it into passages."""
+
+    speaker: str
+    text: str
+    kind: Kind = "message"
+    at: datetime | None = None  # None: now.
+    key: str | None = None  # A turn with a key is stored once, and not again after it is forgotten.
+    branch: str | None = None
+    files: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Memory:
+    id: str
+    bank: str
+    document: str  # For a captured conversation, the host's session id.
+    text: str
+    type: MemoryType
+    kind: Kind
+    speaker: str
+    said_at: datetime
+    agent: str | None  # The host that it was captured from.
+    branch: str | None
+    files: tuple[str, ...]
+    context: str | None
+    tags: tuple[str, ...]
+    edited_at: datetime | None
+    fingerprint: int  # Equal for texts that differ only in case and spacing.
+
+    @property
+    def short_id(self) -> str:
+        return self.id[:SHORT_ID]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Hit:
+    memory: Memory
+    score: float
+    semantic: float | None  # None: the model or this memory's vector is not there yet.
+    keyword: float
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Recall:
+    hits: tuple[Hit, ...]
+    why: str = ""  # For a gated recall, what the gate decided.
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Retained:
+    bank: str
+    document: str
+    memory_ids: tuple[str, ...]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Page:
+    items: tuple[Memory, ...]
+    total: int
+    limit: int
+    offset: int
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class BankStats:
+    name: str
+    created_at: datetime
+    last_write_at: datetime | None
+    documents: int
+    memories: int
+    without_vector: int
+    by_type: dict[str, int] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Scope:
+    """The banks that serve one folder."""
+
+    bank: str | None  # Written to. None: the folder is never recorded.
+    own: tuple[str, ...]  # The project's banks, more than one when they are split.
+    shared: tuple[str, ...]  # The personal bank and the extra ones.
+
+    @property
+    def banks(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(self.own + self.shared))
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Injection:
+    text: str  # Empty: stay silent.
+    why: str
+    hits: tuple[Hit, ...] = ()
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Imported:
+    memories: int = 0
+    bad_lines: int = 0
+    skipped: tuple[str, ...] = ()  # Files that could not be read, each with the reason.
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Status:
+    pid: int
+    paused: bool
+    model: str
+    model_ready: bool
+    banks: int
+    memories: int
+    without_vector: int
+    transcripts: int
+    bad_lines: int
+    problems: tuple[str, ...]

@@ -1,0 +1,109 @@
+"""Queries on banks."""
+
+import uuid
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+
+from sqlalchemy import Connection, bindparam, func, select
+
+from backstory.records import BankStats
+from backstory.store.tables import banks, documents, memories, renames, vectors
+
+
+@dataclass(frozen=True, slots=True)
+class Bank:
+    id: int
+    name: str
+    index_name: str
+
+
+_BANK = select(banks.c.id, banks.c.name, banks.c.index_name)
+_NAMED = _BANK.where(banks.c.name.in_(bindparam("names", expanding=True))).order_by(banks.c.id)
+_RENAMES = select(renames.c.old, renames.c.new)
+
+
+def named(db: Connection, names: Sequence[str]) -> list[Bank]:
+    return [Bank(*row) for row in db.execute(_NAMED, {"names": list(names)})]
+
+
+def by_id(db: Connection, bank_id: int) -> Bank | None:
+    row = db.execute(_BANK.where(banks.c.id == bank_id)).first()
+    return None if row is None else Bank(*row)
+
+
+def every(db: Connection) -> list[Bank]:
+    return [Bank(*row) for row in db.execute(_BANK)]
+
+
+def ensure(db: Connection, name: str, now: datetime) -> Bank:
+    if not named(db, [name]):
+        db.execute(banks.insert().values(name=name, index_name=uuid.uuid4().hex, created_at=now))
+    return named(db, [name])[0]
+
+
+def outdate_index(db: Connection, bank_id: int) -> None:
+    db.execute(banks.update().where(banks.c.id == bank_id).values(index_name=uuid.uuid4().hex))
+
+
+def delete(db: Connection, bank_id: int) -> None:
+    db.execute(banks.delete().where(banks.c.id == bank_id))
+
+
+def renamed(db: Connection) -> dict[str, str]:
+    return {row.old: row.new for row in db.execute(_RENAMES)}
+
+
+def move(db: Connection, old: str, new: str) -> None:
+    """Give a bank another name. If a bank has that name, it takes in the old one's memories."""
+    db.execute(renames.update().where(renames.c.new == old).values(new=new))
+    if old not in renamed(db):
+        db.execute(renames.insert().values(old=old, new=new))
+    source, target = named(db, [old]), named(db, [new])
+    if source and target:
+        _merge(db, source[0].id, target[0].id)
+    else:
+        db.execute(banks.update().where(banks.c.name == old).values(name=new))
+
+
+def _merge(db: Connection, source: int, target: int) -> None:
+    theirs = db.execute(select(documents.c.name, documents.c.id).where(documents.c.bank_id == target))
+    twins = {row.name: row.id for row in theirs}
+    for document in db.execute(select(documents).where(documents.c.bank_id == source)).all():
+        moved = memories.update().where(memories.c.document_id == document.id)
+        db.execute(moved.values(bank_id=target, document_id=twins.get(document.name, document.id)))
+        if document.name not in twins:
+            db.execute(documents.update().where(documents.c.id == document.id).values(bank_id=target))
+    delete(db, source)
+    outdate_index(db, target)
+
+
+def stats(db: Connection) -> list[BankStats]:
+    counted = db.execute(
+        select(memories.c.bank_id, memories.c.type, func.count(), func.count(vectors.c.number))
+        .outerjoin(vectors)
+        .group_by(memories.c.bank_id, memories.c.type)
+    ).all()
+    written = db.execute(
+        select(banks.c.id, banks.c.name, banks.c.created_at)
+        .add_columns(func.count(documents.c.id), func.max(documents.c.updated_at))
+        .outerjoin(documents)
+        .group_by(banks.c.id)
+        .order_by(banks.c.name)
+    )
+    found = []
+    for bank_id, name, created_at, document_count, last_write_at in written:
+        by_type = {type_: count for owner, type_, count, _ in counted if owner == bank_id}
+        embedded = sum(count for owner, _, _, count in counted if owner == bank_id)
+        found.append(
+            BankStats(
+                name=name,
+                created_at=created_at,
+                last_write_at=last_write_at,
+                documents=document_count,
+                memories=sum(by_type.values()),
+                without_vector=sum(by_type.values()) - embedded,
+                by_type=by_type,
+            )
+        )
+    return found

@@ -1,0 +1,116 @@
+"""Queries on what is known of conversations: where they are, how far they are read, what they hold."""
+
+from collections.abc import Collection
+from dataclasses import asdict, dataclass
+from datetime import datetime
+
+from sqlalchemy import Connection, Table, bindparam, func, select
+
+from backstory.store.memories import chunks
+from backstory.store.tables import cursors, held, pauses, places, transcripts
+
+Period = tuple[datetime, datetime | None]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Transcript:
+    path: str
+    host: str
+    conversation: str
+    folder: str  # Where the conversation began. It keeps that folder's bank.
+    bank: str
+    followed: bool  # Whether it is read without being asked for.
+    tool_calls: bool
+    known_since: datetime
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Cursor:
+    path: str
+    read_to: int = 0
+    resume_at: int = 0  # The start of unfinished business, such as a tool call that awaits its result.
+    checksum: int = 0  # Of bytes before `read_to`, to notice a rewritten file.
+    modified: int = 0
+    bad_lines: int = 0
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Place:
+    path: str
+    bank: str
+    remote: str | None
+    stamp: str | None
+    root_commit: str | None
+
+
+_TRANSCRIPT = select(transcripts).where(transcripts.c.path == bindparam("path"))
+_CURSOR = select(cursors).where(cursors.c.path == bindparam("path"))
+_HELD = select(held.c.fingerprint).where(held.c.conversation == bindparam("conversation"))
+_TABLES: dict[type, Table] = {Transcript: transcripts, Cursor: cursors, Place: places}
+
+
+def save(db: Connection, record: Transcript | Cursor | Place) -> None:
+    table = _TABLES[type(record)]
+    db.execute(table.delete().where(table.c.path == record.path))
+    db.execute(table.insert(), asdict(record))
+
+
+def transcript(db: Connection, path: str) -> Transcript | None:
+    row = db.execute(_TRANSCRIPT, {"path": path}).mappings().first()
+    return None if row is None else Transcript(**row)
+
+
+def followed(db: Connection) -> list[Transcript]:
+    rows = db.execute(select(transcripts).where(transcripts.c.followed)).mappings()
+    return [Transcript(**row) for row in rows]
+
+
+def drop_transcript(db: Connection, path: str) -> None:
+    for table in (transcripts, cursors):
+        db.execute(table.delete().where(table.c.path == path))
+
+
+def cursor(db: Connection, path: str) -> Cursor:
+    row = db.execute(_CURSOR, {"path": path}).mappings().first()
+    return Cursor(path=path) if row is None else Cursor(**row)
+
+
+def totals(db: Connection) -> tuple[int, int]:
+    """Files read, and bad lines in them."""
+    files, bad_lines = db.execute(select(func.count(), func.sum(cursors.c.bad_lines))).one()
+    return files, bad_lines or 0
+
+
+def known_places(db: Connection) -> list[Place]:
+    return [Place(**row) for row in db.execute(select(places).order_by(places.c.path)).mappings()]
+
+
+def holdings(db: Connection, conversation: str) -> set[int]:
+    return set(db.scalars(_HELD, {"conversation": conversation}))
+
+
+def hold(db: Connection, conversation: str, fingerprints: Collection[int], *, injected: bool) -> None:
+    for some in chunks(set(fingerprints)):
+        known = set(db.scalars(_HELD.where(held.c.fingerprint.in_(some)), {"conversation": conversation}))
+        if new := [{"fingerprint": one} for one in some if one not in known]:
+            db.execute(held.insert().values(conversation=conversation, injected=injected), new)
+
+
+def release(db: Connection, conversation: str, *, injected_too: bool) -> None:
+    released = held.delete().where(held.c.conversation == conversation)
+    db.execute(released if injected_too else released.where(~held.c.injected))
+
+
+def paused_periods(db: Connection) -> list[Period]:
+    return [(row.began_at, row.ended_at) for row in db.execute(select(pauses))]
+
+
+def is_paused(db: Connection) -> bool:
+    return any(end is None for _, end in paused_periods(db))
+
+
+def set_paused(db: Connection, paused: bool, now: datetime) -> None:
+    if not paused:
+        db.execute(pauses.update().where(pauses.c.ended_at.is_(None)).values(ended_at=now))
+    elif not is_paused(db):
+        db.execute(pauses.insert().values(began_at=now))

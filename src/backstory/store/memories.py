@@ -1,0 +1,154 @@
+"""Queries on documents and memories."""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from datetime import datetime
+from typing import Any, TypeVar
+
+from sqlalchemy import ColumnElement, Connection, Row, bindparam, exists, func, select
+
+from backstory.records import Memory, Page
+from backstory.store.tables import banks, documents, held, memories, tombstones, vectors
+
+_Item = TypeVar("_Item")
+# Below every database's limit on the parameters of one statement.
+_MOST_PARAMETERS = 5000
+
+_MEMORY = (
+    select(memories, banks.c.name.label("bank"), documents.c.name.label("document"), documents.c.agent)
+    .join(banks, banks.c.id == memories.c.bank_id)
+    .join(documents, documents.c.id == memories.c.document_id)
+)
+_NUMBERED = _MEMORY.where(memories.c.number.in_(bindparam("numbers", expanding=True)))
+
+
+def chunks(items: Collection[_Item]) -> Iterator[list[_Item]]:
+    listed = list(items)
+    return (listed[at : at + _MOST_PARAMETERS] for at in range(0, len(listed), _MOST_PARAMETERS))
+
+
+def _memory(row: Row[Any]) -> Memory:
+    return Memory(
+        id=row.id,
+        bank=row.bank,
+        document=row.document,
+        text=row.text,
+        type=row.type,
+        kind=row.kind,
+        speaker=row.speaker,
+        said_at=row.said_at,
+        agent=row.agent,
+        branch=row.branch,
+        files=tuple(row.files),
+        context=row.context,
+        tags=tuple(row.tags),
+        edited_at=row.edited_at,
+        fingerprint=row.fingerprint,
+    )
+
+
+def touch_document(db: Connection, bank_id: int, name: str, agent: str | None, now: datetime) -> int:
+    """Its id. It is made if it is new."""
+    this = (documents.c.bank_id == bank_id) & (documents.c.name == name)
+    if not db.execute(documents.update().where(this).values(updated_at=now)).rowcount:
+        db.execute(documents.insert().values(bank_id=bank_id, name=name, agent=agent, updated_at=now))
+    return int(db.execute(select(documents.c.id).where(this)).scalar_one())
+
+
+def spent_keys(db: Connection, bank: str, keys: Collection[str]) -> set[str]:
+    """The turns among these that the bank has, or that must not come back."""
+    spent: set[str] = set()
+    for some in chunks(keys):
+        stored = select(memories.c.turn_key, banks.c.name).join(banks).where(memories.c.turn_key.in_(some))
+        spent.update(key for key, owner in db.execute(stored) if owner == bank)
+        spent.update(db.scalars(select(tombstones.c.turn_key).where(tombstones.c.turn_key.in_(some))))
+    return spent
+
+
+def bury(db: Connection, keys: Collection[str]) -> None:
+    for some in chunks(set(keys)):
+        db.execute(tombstones.delete().where(tombstones.c.turn_key.in_(some)))
+        db.execute(tombstones.insert(), [{"turn_key": key} for key in some])
+
+
+def add(db: Connection, rows: Sequence[Mapping[str, Any]]) -> list[int]:
+    """Their numbers."""
+    return list(db.scalars(memories.insert().returning(memories.c.number), rows))
+
+
+def numbered(db: Connection, numbers: Sequence[int]) -> dict[int, Memory]:
+    return {row.number: _memory(row) for row in db.execute(_NUMBERED, {"numbers": list(numbers)})}
+
+
+def with_id_starting(db: Connection, bank_names: Sequence[str], start: str) -> list[Memory]:
+    rows = db.execute(_MEMORY.where(memories.c.id.between(start, start + "z")))
+    return [_memory(row) for row in rows if row.bank in bank_names]
+
+
+def fingerprints(db: Connection, turn_keys: Collection[str], id_starts: Collection[str]) -> set[int]:
+    conditions = [memories.c.id.between(start, start + "z") for start in set(id_starts)]
+    conditions += [memories.c.turn_key.in_(some) for some in chunks(turn_keys)]
+    return {
+        found for which in conditions for found in db.scalars(select(memories.c.fingerprint).where(which))
+    }
+
+
+def documents_starting(db: Connection, bank_ids: Sequence[int], start: str) -> set[str]:
+    query = select(documents.c.name).where(
+        documents.c.bank_id.in_(bank_ids), documents.c.name.startswith(start, autoescape=True)
+    )
+    return set(db.scalars(query))
+
+
+def in_banks(bank_ids: Sequence[int], document: str | None = None) -> ColumnElement[bool]:
+    if document is None:
+        return memories.c.bank_id.in_(bank_ids)
+    named = select(documents.c.id).where(documents.c.bank_id.in_(bank_ids), documents.c.name == document)
+    return memories.c.document_id.in_(named)
+
+
+def up_to(bank_id: int, number: int) -> ColumnElement[bool]:
+    return (memories.c.bank_id == bank_id) & (memories.c.number <= number)
+
+
+def repeats_of(bank_id: int, fingerprint: int) -> ColumnElement[bool]:
+    return (memories.c.bank_id == bank_id) & (memories.c.fingerprint == fingerprint)
+
+
+def count(db: Connection, which: ColumnElement[bool]) -> int:
+    return db.execute(select(func.count()).select_from(memories).where(which)).scalar_one()
+
+
+def page(db: Connection, which: ColumnElement[bool], limit: int, offset: int) -> Page:
+    latest_first = _MEMORY.where(which).order_by(memories.c.said_at.desc(), memories.c.number.desc())
+    items = tuple(map(_memory, db.execute(latest_first.limit(limit).offset(offset))))
+    return Page(items=items, total=count(db, which), limit=limit, offset=offset)
+
+
+def texts_after(db: Connection, bank_id: int, number: int, limit: int) -> list[tuple[int, str]]:
+    query = select(memories.c.number, memories.c.text).where(
+        memories.c.bank_id == bank_id, memories.c.number > number
+    )
+    return [(row.number, row.text) for row in db.execute(query.order_by(memories.c.number).limit(limit))]
+
+
+def erase(db: Connection, which: ColumnElement[bool]) -> int:
+    _retire(db, which)
+    owners = set(db.scalars(select(memories.c.document_id).where(which)))
+    erased = db.execute(memories.delete().where(which)).rowcount
+    empty = ~exists().where(memories.c.document_id == documents.c.id)
+    for some in chunks(owners):
+        db.execute(documents.delete().where(documents.c.id.in_(some), empty))
+    return erased
+
+
+def rewrite(db: Connection, which: ColumnElement[bool], **values: Any) -> list[int]:
+    """The numbers of the memories changed, whose vectors are dropped."""
+    _retire(db, which)
+    db.execute(vectors.delete().where(vectors.c.number.in_(select(memories.c.number).where(which))))
+    return list(db.scalars(memories.update().where(which).values(**values).returning(memories.c.number)))
+
+
+def _retire(db: Connection, which: ColumnElement[bool]) -> None:
+    """Keep the old text from coming back, and leave no hash of it."""
+    bury(db, db.scalars(select(memories.c.turn_key).where(which, memories.c.turn_key.is_not(None))).all())
+    db.execute(held.delete().where(held.c.fingerprint.in_(select(memories.c.fingerprint).where(which))))

@@ -1,0 +1,162 @@
+"""The schema. A change here needs a migration; a test compares the two."""
+
+from datetime import UTC, datetime, timedelta
+
+from sqlalchemy import (
+    JSON,
+    BigInteger,
+    Boolean,
+    Column,
+    Dialect,
+    ForeignKey,
+    Index,
+    Integer,
+    LargeBinary,
+    MetaData,
+    Table,
+    Text,
+    TypeDecorator,
+    UniqueConstraint,
+)
+
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_MICROSECOND = timedelta(microseconds=1)
+
+
+class Moment(TypeDecorator[datetime]):
+    """Microseconds since 1970, which every database compares alike."""
+
+    impl = BigInteger
+    cache_ok = True
+
+    def process_bind_param(self, value: datetime | None, dialect: Dialect) -> int | None:
+        return None if value is None else (value - _EPOCH) // _MICROSECOND
+
+    def process_result_value(self, value: int | None, dialect: Dialect) -> datetime | None:
+        return None if value is None else _EPOCH + value * _MICROSECOND
+
+
+metadata = MetaData()
+
+banks = Table(
+    "banks",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("name", Text, nullable=False, unique=True),
+    # Names the index folder. Erasing text changes it, so an index that holds the text is never opened again.
+    Column("index_name", Text, nullable=False),
+    Column("created_at", Moment, nullable=False),
+    sqlite_autoincrement=True,
+)
+
+renames = Table(
+    "renames",
+    metadata,
+    Column("old", Text, primary_key=True),
+    Column("new", Text, nullable=False),
+)
+
+documents = Table(
+    "documents",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("bank_id", ForeignKey("banks.id", ondelete="CASCADE"), nullable=False),
+    Column("name", Text, nullable=False),
+    Column("agent", Text),
+    Column("updated_at", Moment, nullable=False),
+    UniqueConstraint("bank_id", "name"),
+)
+
+memories = Table(
+    "memories",
+    metadata,
+    # Only ever grows, so an index catches up from the last number that it has.
+    Column("number", Integer, primary_key=True),
+    Column("id", Text, nullable=False, unique=True),
+    Column("bank_id", ForeignKey("banks.id", ondelete="CASCADE"), nullable=False, index=True),
+    Column("document_id", ForeignKey("documents.id", ondelete="CASCADE"), nullable=False, index=True),
+    Column("turn_key", Text, index=True),
+    Column("part", Integer, nullable=False),  # Its place among the passages of one turn.
+    Column("type", Text, nullable=False),
+    Column("kind", Text, nullable=False),
+    Column("speaker", Text, nullable=False),
+    Column("said_at", Moment, nullable=False),
+    Column("edited_at", Moment),
+    Column("fingerprint", BigInteger, nullable=False),
+    Column("branch", Text),
+    Column("files", JSON, nullable=False),
+    Column("tags", JSON, nullable=False),
+    Column("context", Text),
+    Column("text", Text, nullable=False),
+    Index("ix_memories_bank_id_said_at", "bank_id", "said_at"),
+    sqlite_autoincrement=True,
+)
+
+vectors = Table(
+    "vectors",
+    metadata,
+    Column("number", ForeignKey("memories.number", ondelete="CASCADE"), primary_key=True),
+    Column("vector", LargeBinary, nullable=False),
+)
+
+# Turns that were forgotten, edited or made while paused, by key: no import brings them back.
+tombstones = Table("tombstones", metadata, Column("turn_key", Text, primary_key=True))
+
+state = Table(
+    "state",
+    metadata,
+    Column("key", Text, primary_key=True),
+    Column("value", Text, nullable=False),
+)
+
+places = Table(
+    "places",
+    metadata,
+    Column("path", Text, primary_key=True),
+    Column("bank", Text, nullable=False),
+    Column("remote", Text),
+    Column("stamp", Text),
+    Column("root_commit", Text),
+)
+
+transcripts = Table(
+    "transcripts",
+    metadata,
+    Column("path", Text, primary_key=True),
+    Column("host", Text, nullable=False),
+    Column("conversation", Text, nullable=False),
+    Column("folder", Text, nullable=False),
+    Column("bank", Text, nullable=False),
+    Column("followed", Boolean, nullable=False),
+    Column("tool_calls", Boolean, nullable=False),
+    Column("known_since", Moment, nullable=False),
+)
+
+# One for a transcript and one for each of its subagents' files.
+cursors = Table(
+    "cursors",
+    metadata,
+    Column("path", Text, primary_key=True),
+    Column("read_to", BigInteger, nullable=False),
+    Column("resume_at", BigInteger, nullable=False),
+    Column("checksum", BigInteger, nullable=False),
+    Column("modified", BigInteger, nullable=False),
+    Column("bad_lines", Integer, nullable=False),
+)
+
+held = Table(
+    "held",
+    metadata,
+    Column("conversation", Text, primary_key=True),
+    Column("fingerprint", BigInteger, primary_key=True),
+    Column("injected", Boolean, nullable=False),
+    sqlite_with_rowid=False,
+)
+
+pauses = Table(
+    "pauses",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("began_at", Moment, nullable=False),
+    Column("ended_at", Moment),
+)

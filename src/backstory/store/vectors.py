@@ -1,0 +1,47 @@
+"""Queries on stored vectors, which all come from one model."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+from sqlalchemy import Connection, bindparam, exists, select
+
+from backstory.store.tables import memories, vectors
+
+_LACKING = ~exists().where(vectors.c.number == memories.c.number)
+_PENDING = select(memories.c.number, memories.c.bank_id, memories.c.text).where(
+    memories.c.number.in_(bindparam("numbers", expanding=True)), _LACKING
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Pending:
+    number: int
+    bank_id: int
+    text: str
+
+
+def lacking_after(db: Connection, number: int) -> list[int]:
+    query = select(memories.c.number).where(memories.c.number > number, _LACKING)
+    return list(db.scalars(query.order_by(memories.c.number)))
+
+
+def pending(db: Connection, numbers: Sequence[int]) -> list[Pending]:
+    return [Pending(*row) for row in db.execute(_PENDING, {"numbers": list(numbers)})]
+
+
+def add(db: Connection, made: Mapping[Pending, bytes]) -> list[Pending]:
+    """Skips a memory that was erased, edited or given a vector in the meantime. Returns the others."""
+    current = [item for item in pending(db, [item.number for item in made]) if item in made]
+    if current:
+        db.execute(vectors.insert(), [{"number": item.number, "vector": made[item]} for item in current])
+    return current
+
+
+def of_bank(db: Connection, bank_id: int) -> Iterator[Sequence[tuple[int, bytes]]]:
+    query = select(vectors.c.number, vectors.c.vector).join(memories).where(memories.c.bank_id == bank_id)
+    for rows in db.execute(query).partitions(2000):
+        yield [(number, vector) for number, vector in rows]
+
+
+def clear(db: Connection) -> None:
+    db.execute(vectors.delete())

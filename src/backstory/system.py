@@ -1,0 +1,36 @@
+"""Calls that differ between operating systems. The hook, which can import nothing, has its own few."""
+
+import os
+import signal
+import socket
+import sys
+import threading
+from contextlib import suppress
+from pathlib import Path
+
+BACKGROUND_NICENESS = 10
+
+
+def keep_new_files_private() -> None:
+    os.umask(0o077)
+
+
+def run_this_thread_in_background() -> None:
+    """Only Linux gives each thread a priority of its own."""
+    if sys.platform == "linux":
+        with suppress(PermissionError):  # The process is nicer than that already.
+            os.setpriority(os.PRIO_PROCESS, threading.get_native_id(), BACKGROUND_NICENESS)
+
+
+def listen_privately(path: Path) -> socket.socket:
+    """A Unix socket, or a loopback port where there are none or the path is too long for one."""
+    if sys.platform != "win32":
+        path.unlink(missing_ok=True)
+        with suppress(OSError):
+            return socket.create_server(str(path), family=socket.AF_UNIX, backlog=128)
+    return socket.create_server(("127.0.0.1", 0), backlog=128)
+
+
+def kill(pid: int) -> None:
+    with suppress(ProcessLookupError):
+        os.kill(pid, signal.SIGTERM if sys.platform == "win32" else signal.SIGKILL)

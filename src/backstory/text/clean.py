@@ -1,0 +1,40 @@
+"""Makes outside text fit to store: valid, plain, free of injected memory and of secrets."""
+
+import re
+from collections.abc import Iterable
+
+from backstory.text.redact import redact
+
+# Stored again, these would feed on themselves.
+MEMORY_TAGS = ("backstory_memories", "backstory_briefing", "hindsight_memories", "hindsight-memories")
+
+_TERMINAL_CODES = re.compile(r"\x1b\[[0-9;?]{0,30}[A-Za-z]|[\x00-\x08\x0b-\x1f\x7f\ufeff]")
+_HALF_CHARACTER = re.compile(r"[\ud800-\udfff]")
+
+
+def plain(text: str) -> str:
+    text = text.replace("\r\n", "\n").replace("\r", "\n")
+    return _HALF_CHARACTER.sub("\ufffd", _TERMINAL_CODES.sub("", text))
+
+
+def clean(text: str) -> str:
+    return redact(without_blocks(plain(text), MEMORY_TAGS)).strip()
+
+
+def without_blocks(text: str, tags: Iterable[str]) -> str:
+    """A tag that is never closed is only being talked about, and stays."""
+    for tag in tags:
+        *closed, rest = text.split(f"</{tag}>")
+        kept = []
+        for piece in closed:
+            openings = [found.start() for found in re.finditer(rf"<{tag}[\s>]", piece)]
+            kept.append(piece[: openings[-1]] if openings else f"{piece}</{tag}>")
+        text = "".join(kept) + rest
+    return text
+
+
+def clip(text: str, limit: int) -> str:
+    """The start and the end, which say the most. Redact first: half a secret matches no pattern."""
+    if len(text) <= limit:
+        return text
+    return f"{text[: limit // 2 - 3].rstrip()}\n[…]\n{text[-(limit // 2 - 3) :].lstrip()}"

@@ -1,0 +1,55 @@
+"""Cuts long text into passages, and measures them."""
+
+import hashlib
+import re
+from collections.abc import Iterator
+
+# About 150 tokens: enough for one thought, and six of them fit in an injection.
+PASSAGE_CHARACTERS = 600
+
+# Where to cut, best first: between paragraphs, lines, sentences, words.
+_BOUNDARIES = [
+    re.compile(pattern)
+    for pattern in (r"\n[ \t]*\n(?!```)", r"\n", r"(?<=[.!?;])\s|(?<=[。！？；])", r"\s|(?<=[，、])")
+]
+# Roughly what a model's tokenizer counts as one.
+_PIECE = re.compile(r"[A-Za-z]{1,10}|\d{1,3}|[\u00c0-\u058f]{1,2}|[!-/:-@\[-`{-~]{1,2}|\S")
+_PATH = re.compile(
+    r"(?<![\w/.:@-])(?:[\w.@-]{1,80}+/){0,12}+[\w-]{1,80}+(?:\.[\w-]{1,30})*?\.(?:py|pyi|[cm]?[jt]sx?|go|rs|rb"
+    r"|java|kt|swift|[ch]|[ch]pp|cc|cs|php|sh|sql|md|json|ya?ml|toml|ini|cfg|lock|html|s?css|vue|tf|proto)\b"
+)
+
+
+def passages(text: str, limit: int = PASSAGE_CHARACTERS) -> list[str]:
+    """Verbatim pieces that together hold all of the text but the space between them."""
+    spans: list[tuple[int, int]] = []
+    for start, end in _pieces(text, 0, len(text), limit, 0):
+        if spans and end - spans[-1][0] <= limit:
+            start = spans.pop()[0]
+        spans.append((start, end))
+    return [piece for start, end in spans if (piece := text[start:end].strip())]
+
+
+def _pieces(text: str, start: int, end: int, limit: int, level: int) -> Iterator[tuple[int, int]]:
+    if end - start <= limit:
+        yield start, end
+    elif level == len(_BOUNDARIES):
+        yield from ((at, min(at + limit, end)) for at in range(start, end, limit))
+    else:
+        for cut in [*(found.end() for found in _BOUNDARIES[level].finditer(text, start, end)), end]:
+            yield from _pieces(text, start, cut, limit, level + 1)
+            start = cut
+
+
+def count_tokens(text: str) -> int:
+    """An estimate, as hosts do not share their tokenizers. Code and Chinese cost more than prose."""
+    return max(-(-len(text) // 4), len(_PIECE.findall(text)))
+
+
+def fingerprint(text: str) -> int:
+    digest = hashlib.blake2b(" ".join(text.casefold().split()).encode(), digest_size=8).digest()
+    return int.from_bytes(digest, signed=True)
+
+
+def files_named(text: str) -> list[str]:
+    return _PATH.findall(text)

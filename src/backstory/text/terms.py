@@ -1,0 +1,69 @@
+"""Turns text into search terms, with an eye for code."""
+
+import re
+import unicodedata
+from functools import cache, lru_cache
+
+import tantivy
+
+_UNSPACED = r"\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"
+# Python's \w leaves out the vowel signs of Indic, Hebrew and Arabic script.
+_LETTER = rf"(?:[^\W{_UNSPACED}]|[\u0300-\u036f\u0591-\u05c7\u064b-\u065f\u0900-\u0963\u0981-\u0dff])"
+_WORD = re.compile(rf"([{_UNSPACED}]++)|({_LETTER}++(?:[./:'-]{_LETTER}++)*+(?:\+\+|#(?!\w))?)")
+_PART = re.compile(r"[./:_-]+")
+_HUMP = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})")
+_CONTRACTION = re.compile(r"'(?:s|re|ve|ll|d|m)$", re.IGNORECASE)
+_LONGEST_TERM = 80
+
+_FILLER = """
+a about after again all also am an and any are as at be because been before being both but by can could did
+do does doing done each else for from get got had has have having he her here hers him his how i if in into
+is it its just let lets like me might more most much must my now of off on once only or other our ours out
+over own please same shall she should so some such than that the their them then there these they this those
+through to too u until up us very was we were what whats when where which while who whom why will with would
+you your yours im ive id ok okay yes yeah yep sure thanks thank hi hey hello
+look good great fine nice cool perfect continue go ahead
+no not never dont doesnt didnt cant cannot wont isnt arent wasnt
+"""
+
+
+def terms(text: str) -> list[str]:
+    """Words by their stem, compounds both whole and in parts, unspaced scripts by ones and twos."""
+    found: list[str] = []
+    for unspaced, word in _WORD.findall(unicodedata.normalize("NFKC", text).replace("’", "'")):
+        if word:
+            found += _word_terms(word)
+        else:
+            found += [*unspaced, *(unspaced[at : at + 2] for at in range(len(unspaced) - 1))]
+    return found
+
+
+def telling_terms(text: str) -> list[str]:
+    """The distinct terms that are not filler, in order."""
+    return [term for term in dict.fromkeys(terms(text)) if term not in _filler()]
+
+
+@lru_cache(maxsize=20_000)
+def _word_terms(word: str) -> tuple[str, ...]:
+    word = _CONTRACTION.sub("", word).replace("'", "")
+    parts = [part for part in _PART.split(word) if part]
+    humps = [_HUMP.split(part) for part in parts]
+    wholes = [part for part, pieces in zip(parts, humps, strict=True) if len(pieces) > 1]
+    if len(parts) > 1:
+        # Spelled without its joints, so that `user_id` meets `userId`.
+        wholes.append("".join(parts))
+        if "/" in word:
+            wholes.append(_PART.sub("", word.rpartition("/")[2]))
+    words = [*dict.fromkeys(wholes), *(piece for pieces in humps for piece in pieces)]
+    return tuple(term[:_LONGEST_TERM] for term in _stemmer().analyze(" ".join(words).casefold()))
+
+
+@cache
+def _filler() -> frozenset[str]:
+    return frozenset(terms(_FILLER))
+
+
+@cache
+def _stemmer() -> tantivy.TextAnalyzer:
+    builder = tantivy.TextAnalyzerBuilder(tantivy.Tokenizer.whitespace())
+    return builder.filter(tantivy.Filter.ascii_fold()).filter(tantivy.Filter.stemmer("english")).build()

@@ -1,0 +1,107 @@
+"""Records in the shapes of the REST API, which `--json` prints."""
+
+from datetime import UTC, datetime
+from typing import Any
+
+from backstory.records import BankStats, Memory, Page, Recall, Retained
+
+Json = dict[str, Any]
+
+
+def memory(found: Memory) -> Json:
+    return {
+        **_shared(found),
+        "type": found.type,
+        "entities": [],
+        "date": _time(found.said_at),
+        "state": "valid",
+        "edited_at": _time(found.edited_at),
+    }
+
+
+def page(found: Page) -> Json:
+    items = [memory(item) | {"fact_type": item.type, "entities": ""} for item in found.items]
+    return {"items": items, "total": found.total, "limit": found.limit, "offset": found.offset}
+
+
+def recall(found: Recall) -> Json:
+    results = [
+        {
+            **_shared(hit.memory),
+            "type": hit.memory.type,
+            "entities": [],
+            "source_fact_ids": None,
+            "scores": {
+                "final": hit.score,
+                "reranker": None,
+                "semantic": hit.semantic,
+                "keyword": hit.keyword,
+            },
+        }
+        for hit in found.hits
+    ]
+    return {"results": results, "trace": None, "entities": None, "chunks": None, "source_facts": None}
+
+
+def retained(done: Retained) -> Json:
+    return {
+        "success": True,
+        "bank_id": done.bank,
+        "items_count": 1,
+        "async": False,
+        "operation_id": None,
+        "document_id": done.document,
+        "memory_ids": done.memory_ids,
+    }
+
+
+def bank(stats: BankStats) -> Json:
+    return {
+        "bank_id": stats.name,
+        "name": stats.name,
+        "created_at": _time(stats.created_at),
+        "last_write_at": _time(stats.last_write_at),
+        "fact_count": stats.memories,
+    }
+
+
+def bank_stats(stats: BankStats) -> Json:
+    return {
+        "bank_id": stats.name,
+        "total_nodes": stats.memories,
+        "total_documents": stats.documents,
+        "nodes_by_fact_type": stats.by_type,
+        "pending_operations": stats.without_vector,
+        "last_memory_write_at": _time(stats.last_write_at),
+    }
+
+
+def deleted(count: int) -> Json:
+    return {"success": True, "deleted_count": count}
+
+
+def _shared(found: Memory) -> Json:
+    metadata = {
+        "bank": found.bank,
+        "speaker": found.speaker,
+        "kind": found.kind,
+        "agent": found.agent,
+        "branch": found.branch,
+        "files": "\n".join(found.files),
+    }
+    return {
+        "id": found.id,
+        "text": found.text,
+        "context": found.context,
+        "mentioned_at": _time(found.said_at),
+        "occurred_start": None,
+        "occurred_end": None,
+        "document_id": found.document,
+        "chunk_id": None,
+        "tags": found.tags,
+        "metadata": {key: value for key, value in metadata.items() if value},
+    }
+
+
+def _time(moment: datetime | None) -> str | None:
+    return None if moment is None else moment.astimezone(UTC).isoformat()

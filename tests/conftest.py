@@ -1,0 +1,59 @@
+import os
+import shutil
+import tempfile
+from contextlib import closing
+from pathlib import Path
+
+import filelock
+import pytest
+
+from tests import isolation
+
+isolation.enter()
+
+from backstory.engine.engine import Engine  # noqa: E402
+from backstory.home import Home  # noqa: E402
+from backstory.models import files  # noqa: E402
+from backstory.settings import DEFAULT_MODEL  # noqa: E402
+from tests.world import World  # noqa: E402
+
+
+@pytest.fixture(scope="session", autouse=True)
+def cached_model(tmp_path_factory):
+    """The only download. Everything after it finds the model in the shared cache."""
+    Path(os.environ["HF_HOME"]).mkdir(parents=True, exist_ok=True)
+    home = Home(tmp_path_factory.mktemp("model"))
+    with filelock.FileLock(Path(os.environ["HF_HOME"], "tests.lock")):
+        return files.fetch(home, DEFAULT_MODEL).tokenizer.parent
+
+
+@pytest.fixture
+def home(tmp_path):
+    return Home(tmp_path / "data")
+
+
+@pytest.fixture
+def engine(home):
+    with home.owned(), closing(Engine(home, DEFAULT_MODEL)) as opened:
+        opened.embedding.wait(None)
+        yield opened
+
+
+@pytest.fixture
+def new_world():
+    """Short paths, unlike pytest's own, so that the daemon gets a Unix socket."""
+    root, worlds = Path(tempfile.mkdtemp(prefix="bs")).resolve(), []
+
+    def make(name="home", **variables):
+        worlds.append(World(root / name, variables))
+        return worlds[-1]
+
+    yield make
+    for made in worlds:
+        made.end()
+    shutil.rmtree(root)
+
+
+@pytest.fixture
+def world(new_world):
+    return new_world().wired()

@@ -1,0 +1,152 @@
+"""Which folders share a bank."""
+
+import shutil
+
+import pytest
+
+from backstory.companion.projects import Projects
+from backstory.settings import Settings
+from tests.world import files_holding, git, repository
+
+REMOTE = "git@github.com:acme/shop.git"
+
+
+@pytest.fixture
+def scope(home, engine):
+    projects = Projects(home, engine)
+
+    def find(folder, agent=None, **values):
+        settings = Settings.model_validate(values)
+        return projects.scope(projects.project(folder, settings), settings, agent)
+
+    return find
+
+
+@pytest.fixture
+def bank(scope):
+    return lambda folder, **values: scope(folder, **values).bank
+
+
+@pytest.mark.parametrize("remote", [REMOTE, None])
+def test_worktrees_subfolders_links_and_clones_share_the_repositorys_bank(tmp_path, bank, remote):
+    main = repository(tmp_path / "shop", remote)
+    (main / "src/deep").mkdir(parents=True)
+    (tmp_path / "link").symlink_to(main)
+    git(main, "worktree", "add", tmp_path / "feature")
+    git(tmp_path, "clone", main, tmp_path / "copy")
+    folders = [main, main / "src/deep", tmp_path / "link", tmp_path / "feature", tmp_path / "copy"]
+
+    assert {bank(folder) for folder in folders} == {"shop"}
+
+
+def test_a_bare_layout_is_one_bank_named_for_its_folder(tmp_path, bank):
+    git(tmp_path, "clone", "--bare", repository(tmp_path / "seed"), tmp_path / "shop/.bare")
+    (tmp_path / "shop/.git").write_bytes(b"gitdir: ./.bare\n")
+    for name in ("one", "two"):
+        git(tmp_path / "shop", "worktree", "add", name)
+
+    assert {bank(tmp_path / "shop" / name) for name in ("one", "two", ".")} == {"shop"}
+
+
+def test_every_spelling_of_a_remote_is_one_bank_and_its_token_is_not_stored(tmp_path, home, bank):
+    spellings = [
+        "https://oauth2:tok3nvalue@github.com/acme/shop.git",
+        REMOTE,
+        "https://GitHub.com/Acme/Shop/",
+        "ssh://git@github.com:22/acme/shop",
+        "https://tok3nvalue@github.com/acme/shop?access=tok3nvalue",
+    ]
+
+    assert {bank(repository(tmp_path / f"c{n}", url)) for n, url in enumerate(spellings)} == {"shop"}
+    assert not files_holding(home.root, "tok3nvalue")
+
+
+@pytest.mark.parametrize("commits", [True, False])
+def test_a_repository_keeps_its_bank_through_a_rename_and_a_new_remote(tmp_path, bank, commits):
+    first = tmp_path / "draft"
+    repository(first) if commits else git(first, "init")
+    assert bank(first) == "draft"
+    renamed = first.rename(tmp_path / "final")
+    assert bank(renamed) == "draft"
+    git(renamed, "remote", "add", "origin", REMOTE)
+
+    assert bank(repository(tmp_path / "clone", REMOTE)) == "draft"
+    assert bank(renamed) == "draft"
+
+
+def test_a_repository_moved_to_another_disk_keeps_its_bank(tmp_path, bank):
+    assert bank(repository(tmp_path / "old")) == "old"
+    shutil.copytree(tmp_path / "old", tmp_path / "new", copy_function=shutil.copy)
+    shutil.rmtree(tmp_path / "old")
+
+    assert bank(tmp_path / "new") == "old"
+
+
+def test_a_repository_that_gains_a_known_remote_brings_its_memories_along(tmp_path, engine, bank):
+    engine.retain(bank(repository(tmp_path / "clone", REMOTE)), "From the clone")
+    engine.retain(bank(repository(tmp_path / "local")), "From before the remote")
+    git(tmp_path / "local", "remote", "add", "origin", REMOTE)
+
+    assert bank(tmp_path / "local") == "shop"
+    assert len(engine.recall("shop", "clone remote").hits) == 2
+
+
+def test_a_folder_keeps_its_bank_when_it_becomes_a_repository(tmp_path, bank):
+    (tmp_path / "notes").mkdir()
+
+    assert bank(tmp_path / "notes") == bank(repository(tmp_path / "notes")) == "notes"
+
+
+@pytest.mark.parametrize("make", [repository, lambda path: path.mkdir(parents=True)])
+def test_unrelated_folders_with_like_names_do_not_share(tmp_path, bank, make):
+    folders = [tmp_path / name for name in ("x/app", "y/app", "z/y/app", "a-b/c", "a/b-c", "x/personal")]
+    for folder in folders:
+        make(folder)
+
+    assert [bank(folder) for folder in folders] == ["app", "y-app", "y-app-2", "c", "b-c", "x-personal"]
+
+
+def test_projects_from_one_template_do_not_share(tmp_path, bank):
+    repository(tmp_path / "one")
+    shutil.copytree(tmp_path / "one", tmp_path / "two")
+
+    assert bank(tmp_path / "one") != bank(tmp_path / "two")
+
+
+def test_another_repository_at_a_freed_path_does_not_inherit(tmp_path, bank):
+    old = bank(repository(tmp_path / "app", REMOTE))
+    shutil.rmtree(tmp_path / "app")
+
+    assert bank(repository(tmp_path / "app", "https://example.com/else/app")) != old
+
+
+def test_dotfiles_under_git_do_not_make_one_project_of_the_home_folder(tmp_path, bank, monkeypatch):
+    monkeypatch.setenv("HOME", str(repository(tmp_path / "me")))
+    for name in ("taxes", "novel"):
+        (tmp_path / "me" / name).mkdir()
+
+    assert [bank(tmp_path / "me" / name) for name in ("taxes", "novel")] == ["taxes", "novel"]
+
+
+def test_settings_fix_map_and_split_banks(tmp_path, scope):
+    shop = repository(tmp_path / "work/shop")
+    git(shop, "worktree", "add", tmp_path / "elsewhere")
+    mapped = {"fixed": "all", "folders": {str(tmp_path / "work"): "work", str(shop): "store"}}
+
+    assert scope(tmp_path, bank=mapped).bank == "all"
+    assert scope(tmp_path / "work", bank=mapped).bank == "work"
+    assert scope(tmp_path / "elsewhere", bank=mapped).bank == "store"
+    assert scope(tmp_path / "elsewhere", retain={"exclude": [str(shop)]}).bank is None
+    assert scope(shop, "claude-code", bank={"split": ["agent"]}).bank == "shop::claude-code"
+    assert scope(shop, bank={"split": ["agent"]}).own == ("shop", "shop::claude-code")
+    assert scope(shop, bank={"split": ["user"]}).bank.startswith("shop::")
+
+
+def test_a_project_follows_its_bank_through_renames(tmp_path, engine, bank):
+    shop = repository(tmp_path / "shop")
+    engine.retain(bank(shop), "A note")
+    engine.rename_bank("shop", "store")
+    engine.rename_bank("store", "market")
+
+    assert bank(shop) == "market"
+    assert bank(repository(tmp_path / "other/market")) == "other-market"

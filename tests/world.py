@@ -1,0 +1,160 @@
+"""A user's machine in a temporary folder, used through the real command and the real hook."""
+
+import json
+import os
+import subprocess
+import sys
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+
+from backstory.daemon.client import Client, daemon_environment
+from backstory.home import Home
+from backstory.hosts import wiring
+from tests.transcripts import Transcript
+
+
+def eventually(condition, seconds=30):
+    """Generous: it bounds a hang, and measures nothing."""
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "It never came about."
+        time.sleep(0.05)
+    return result
+
+
+def git(folder, *arguments):
+    Path(folder).mkdir(parents=True, exist_ok=True)
+    identity = ["-c", "user.name=Test", "-c", "user.email=test@example.com"]
+    command = ["git", *identity, "-C", str(folder), *map(str, arguments)]
+    return subprocess.run(command, check=True, capture_output=True, text=True).stdout
+
+
+def repository(folder, remote=None):
+    git(folder, "init", "-b", "main")
+    git(folder, "commit", "--allow-empty", "-m", f"Start {folder}")
+    if remote:
+        git(folder, "remote", "add", "origin", remote)
+    return folder
+
+
+def files_holding(root, text):
+    needle = text.lower().encode()
+    return [path for path in root.rglob("*") if path.is_file() and needle in path.read_bytes().lower()]
+
+
+class World:
+    def __init__(self, root, variables):
+        self.root = root
+        self.home = Home(root / "data")
+        self.project = repository(root / "shop")
+        self.claude_settings = root / ".claude" / "settings.json"
+        self.environment = {
+            **os.environ,
+            "HOME": str(root),
+            "BACKSTORY_HOME": str(self.home.root),
+            **variables,
+        }
+        self.command = wiring.command_for("claude-code", self.home)
+        self.daemon = Client(self.home)
+
+    def wired(self):
+        """The part of `setup` that hooks depend on, without its self-check."""
+        self.home.prepare()
+        recorded = daemon_environment() | {
+            name: value
+            for name, value in self.environment.items()
+            if name == "HOME" or name.startswith("HF_")
+        }
+        self.home.environment.touch(0o600)
+        self.home.environment.write_text(json.dumps(recorded), encoding="utf-8")
+        return self
+
+    def run(self, *arguments, cwd=None, stdin=b"", code=0, **variables):
+        done = subprocess.run(
+            [sys.executable, "-m", "backstory", *map(str, arguments)],
+            cwd=cwd or self.project,
+            env=self.environment | variables,
+            input=stdin,
+            capture_output=True,
+            timeout=120,
+        )
+        output = (done.stdout if code == 0 else done.stdout + done.stderr).decode()
+        assert done.returncode == code, done.stdout.decode() + done.stderr.decode()
+        assert b"Traceback" not in done.stderr
+        return output
+
+    def json(self, *arguments, **options):
+        return json.loads(self.run(*arguments, "--json", **options))
+
+    def items(self, *arguments, cwd=None):
+        """Everything in a folder's bank, oldest first, once the daemon has caught up."""
+        self.run("wait")
+        return self.json("list", "--limit", "100000", *arguments, cwd=cwd)["items"][::-1]
+
+    def texts(self, *arguments, cwd=None):
+        return [item["text"] for item in self.items(*arguments, cwd=cwd)]
+
+    def conversation(self, folder=None):
+        return Transcript(self.root, folder or self.project)
+
+    def payload(self, event, transcript, **fields):
+        where = {
+            "session_id": transcript.id,
+            "transcript_path": str(transcript.path),
+            "cwd": str(transcript.folder),
+        }
+        return json.dumps({"hook_event_name": event, **where, **fields}).encode()
+
+    def start_hook(self, **variables):
+        pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+        return subprocess.Popen(["sh", "-c", self.command], env=self.environment | variables, **pipes)
+
+    def raw_hook(self, payload, **variables):
+        process = self.start_hook(**variables)
+        output, _ = process.communicate(payload, timeout=30)
+        assert process.returncode == 0
+        return json.loads(output or "{}")
+
+    def hook(self, event, transcript, variables=None, **fields):
+        return self.raw_hook(self.payload(event, transcript, **fields), **variables or {})
+
+    def prompt(self, text, transcript=None, **variables):
+        """What is injected."""
+        reply = self.hook("UserPromptSubmit", transcript or self.conversation(), variables, prompt=text)
+        return reply.get("hookSpecificOutput", {}).get("additionalContext", "")
+
+    def told(self, *turns, folder=None):
+        """A finished conversation, stored."""
+        transcript = self.conversation(folder)
+        for place, text in enumerate(turns):
+            (transcript.assistant if place % 2 else transcript.user)(text)
+        self.hook("Stop", transcript)
+        self.run("wait")
+        return transcript
+
+    def daemons(self):
+        """Only those of this world's own data folder."""
+        wanted = ["backstory.daemon", str(self.home.root)]
+        found = [
+            one for one in psutil.process_iter(["cmdline"]) if (one.info["cmdline"] or [])[-2:] == wanted
+        ]
+        # A daemon that runs git looks doubled for an instant.
+        return [one for one in found if _parent(one) not in (None, *(other.pid for other in found))]
+
+    def kill_daemon(self):
+        for daemon in self.daemons():
+            with suppress(psutil.NoSuchProcess):
+                daemon.kill()
+        eventually(lambda: not self.daemons())
+
+    def end(self):
+        self.kill_daemon()
+
+
+def _parent(process):
+    with suppress(psutil.NoSuchProcess):
+        return process.ppid()
+    return None
