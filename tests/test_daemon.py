@@ -148,8 +148,8 @@ def test_a_full_disk_blocks_no_prompt_and_loses_no_turn(world):
     world.hook("Stop", talk.assistant("Said while full"))
 
     assert "disk has room" in world.run("retain", "More", code=1)
-    assert FACT in world.prompt(QUESTION)
     assert "nothing is lost" in eventually(lambda: notice(world))
+    assert FACT in world.prompt(QUESTION)
     daemon.rlimit(psutil.RLIMIT_FSIZE, (psutil.RLIM_INFINITY, psutil.RLIM_INFINITY))
     assert world.texts() == [FACT, "Said while full"]
 

@@ -43,7 +43,7 @@ def hook_command(settings: str, events: Sequence[str]) -> str | None:
 
 def with_hooks(settings: str, events: Sequence[str], command: str | None) -> str:
     if command is not None and (old := hook_command(settings, events)):
-        moved = settings.replace(*(json.dumps(one, ensure_ascii=False) for one in (old, command)))
+        moved = settings.replace(json.dumps(old, ensure_ascii=False), json.dumps(command, ensure_ascii=False))
         if hook_command(moved, events) == command:
             return moved
     while entry := next(_ours(_hooks(settings)), None):
