@@ -5,12 +5,14 @@ from contextlib import AbstractContextManager
 
 from backstory.api import Memories
 from backstory.errors import BackstoryError, NotFound
-from backstory.records import BankStats, Hit, Memory, Page, Recall, Retained, Turn
+from backstory.records import Filter, Situation, BankStats, Hit, Memory, Page, Recall, Retained, Turn
 
 __version__ = "0.1.0"
 __all__ = [
     "BackstoryError",
     "BankStats",
+    "Filter",
+    "Situation",
     "Hit",
     "Memories",
     "Memory",

@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 from datetime import datetime
 from typing import Protocol
 
-from backstory.records import BankStats, Budget, Memory, MemoryType, Page, Recall, Retained, Turn
+from backstory.records import Filter, Reranker, Situation, BankStats, Budget, Memory, MemoryType, Page, Recall, Retained, Turn
 
 
 class Memories(Protocol):
@@ -29,14 +29,14 @@ class Memories(Protocol):
         *,
         max_tokens: int = 4096,
         budget: Budget = "mid",
-        types: Sequence[MemoryType] = (),
+        reranker: Reranker = "late",
+        where: Filter | None = None,
+        situation: Situation | None = None,
         gated: bool = False,
-        held: Collection[int] = (),
     ) -> Recall:
         """The best memories that fit in `max_tokens`, best first.
 
-        With `gated`, only those worth an agent's attention, often none. `held` has the fingerprints of
-        memories that the caller already knows.
+        With `gated`, only those worth an agent's attention, often none.
         """
 
     def list_memories(

@@ -1,11 +1,13 @@
 """The values that pass between layers, and over the daemon's socket."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Literal
 
 Budget = Literal["low", "mid", "high"]
 Kind = Literal["message", "note", "command", "edit", "failure"]
+Reranker = Literal["late", "rrf", "cross-encoder"]
 MemoryType = Literal["world", "experience", "observation"]
 
 USER = "user"
@@ -38,6 +40,8 @@ class Memory:
     kind: Kind
     speaker: str
     said_at: datetime
+    occurred_start: datetime | None  # When the text says that it happened.
+    occurred_end: datetime | None
     agent: str | None  # The host that it was captured from.
     branch: str | None
     files: tuple[str, ...]
@@ -56,13 +60,43 @@ class Hit:
     memory: Memory
     score: float
     semantic: float | None  # None: the model or this memory's vector is not there yet.
-    keyword: float
+    keyword: float  # The share of the query's terms that it has, rare ones counting more.
+    found_by: dict[str, int] = field(default_factory=dict)  # Its rank in each search that found it.
+    signals: dict[str, float] = field(default_factory=dict)  # What each adds to the score.
+    revised_by: str | None = None  # The id of a later memory that seems to change it, which comes first.
+    answers: str | None = None  # The id of the question or failure that brought it along.
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Filter:
+    """Each part that is given must hold."""
+
+    types: tuple[MemoryType, ...] = ()  # Any of these.
+    tags: tuple[str, ...] = ()  # All of these.
+    since: datetime | None = None  # Said at or after.
+    until: datetime | None = None  # Said before.
+
+    def admits(self, type_: str, tags: Collection[str]) -> bool:
+        return (not self.types or type_ in self.types) and all(tag in tags for tag in self.tags)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Situation:
+    """What is known of the one who asks."""
+
+    now: datetime | None = None
+    zone: str | None = None  # A name such as Europe/Oslo. None: this machine's.
+    previous: str = ""  # What they said last, which a follow-up leans on.
+    held: tuple[int, ...] = ()  # The fingerprints of memories that they know already.
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Recall:
     hits: tuple[Hit, ...]
     why: str = ""  # For a gated recall, what the gate decided.
+    reading: dict[str, str] = field(default_factory=dict)  # How the query was understood.
+    candidates: dict[str, int] = field(default_factory=dict)  # By search.
+    milliseconds: dict[str, float] = field(default_factory=dict)  # By stage.
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

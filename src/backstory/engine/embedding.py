@@ -7,11 +7,14 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 
+import numpy as np
+
 from backstory import system
 from backstory.engine.indexes import Indexes
 from backstory.errors import BackstoryError
 from backstory.home import Home
-from backstory.index.matrix import STORED_AS
+from backstory.index.matrix import stored_form
+from backstory.engine.encoding import RECIPE, encoded
 from backstory.models import files
 from backstory.models.embedder import Embedder
 from backstory.store import vectors
@@ -93,7 +96,7 @@ class Embedding:
     def _load(self) -> None:
         try:
             found = files.fetch(self._home, self.name)
-            identity, embedder = files.identity(self.name, found), Embedder(found)
+            identity, embedder = f"{files.identity(self.name, found)} {RECIPE}", Embedder(found)
             with self._changed:
                 if not self._closed:
                     self._adopt(embedder, identity)
@@ -155,11 +158,11 @@ class Embedding:
         made = {}
         for item in pending:
             self._give_way()
-            made[item] = embedder.embed(item.text).astype(STORED_AS).tobytes()
+            made[item] = encoded(embedder, item.text)
         with self._database.writing() as db:
             stored = [] if self._closed else vectors.add(db, made)
         by_bank = defaultdict(list)
         for item in stored:
-            by_bank[item.bank_id].append((item.number, made[item]))
+            by_bank[item.bank_id].append((item.number, made[item].vector))
         for bank_id, added in by_bank.items():
             self._indexes.add_vectors(bank_id, added)

@@ -14,7 +14,11 @@ from backstory import settings
 from backstory.engine.embedding import Embedding
 from backstory.engine.indexes import Indexes
 from backstory.engine.priority import RightOfWay
-from backstory.engine.recall import recall
+from backstory.engine.recall.pipeline import Request, recall
+from backstory.models.cross_encoder import CrossEncoder
+from functools import partial
+from dataclasses import replace
+from backstory.records import Filter, Situation, Reranker
 from backstory.engine.retain import Draft, checked_name, drafted, text_columns, turns_of
 from backstory.errors import BackstoryError, NotFound
 from backstory.home import Home
@@ -59,6 +63,7 @@ class Engine:
         with suppress(BackstoryError):  # It stays due, and a full disk must not end recall.
             self.database.scrub()
         self._home = home
+        self._cross_encoder = CrossEncoder()
         self.embedding = self._embedding(embedder)
 
     def use_embedder(self, name: str) -> None:
@@ -126,8 +131,7 @@ class Engine:
             self.embedding.cover(urgent)
 
     def warm(self, banks: Sequence[str]) -> None:
-        for bank in self._existing(banks):
-            self._indexes.search(bank, lambda _: None)
+        self._indexes.search(self._existing(banks), len)
 
     def recall(
         self,
@@ -136,25 +140,20 @@ class Engine:
         *,
         max_tokens: int = 4096,
         budget: Budget = "mid",
-        types: Sequence[MemoryType] = (),
+        reranker: Reranker = "late",
+        where: Filter | None = None,
+        situation: Situation | None = None,
         gated: bool = False,
-        held: Collection[int] = (),
     ) -> Recall:
+        where, situation = where or Filter(), situation or Situation()
         _check_choice("budget", [budget], get_args(Budget))
-        _check_choice("type", types, get_args(MemoryType))
+        _check_choice("reranker", [reranker], get_args(Reranker))
+        _check_choice("type", where.types, get_args(MemoryType))
+        situation = replace(situation, now=situation.now or self.clock())
+        request = Request(query, max_tokens, budget, reranker, where, situation, gated)
         with self.right_of_way.taken():
-            return recall(
-                self.database,
-                self._indexes,
-                self.embedding.embedder,
-                self._existing(banks),
-                query,
-                max_tokens=max_tokens,
-                budget=budget,
-                types=types,
-                gated=gated,
-                held=held,
-            )
+            run = partial(recall, request, self.database, self.embedding.embedder, self._cross_encoder)
+            return self._indexes.search(self._existing(banks), run)
 
     def list_memories(
         self, banks: str | Sequence[str], *, document: str | None = None, limit: int = 100, offset: int = 0
@@ -189,7 +188,7 @@ class Engine:
             memory = self.get(banks, memory_id)
             touched += self._existing(memory.bank)
             repeats = memories.repeats_of(touched[0].id, memory.fingerprint)
-            numbers = memories.rewrite(db, repeats, edited_at=self.clock(), **text_columns(text))
+            numbers = memories.rewrite(db, repeats, edited_at=self.clock(), **text_columns(text, memory.said_at))
         self.embedding.cover(sorted(numbers))
         return self.get(memory.bank, memory.id)
 

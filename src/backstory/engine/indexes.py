@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from backstory.errors import BackstoryError
+from backstory.index.catalog import Catalog
 from backstory.index.keywords import KeywordIndex
 from backstory.index.matrix import Matrix
 from backstory.store import banks, memories, vectors
@@ -28,6 +29,7 @@ class BankIndex:
     name: str
     keywords: KeywordIndex
     matrix: Matrix
+    catalog: Catalog
 
 
 def _is_damage(error: BaseException) -> bool:
@@ -43,16 +45,16 @@ class Indexes:
         folder.mkdir(mode=0o700, exist_ok=True)
         self.remove_outdated()
 
-    def search(self, bank: Bank, search: Callable[[BankIndex], _Result]) -> _Result | None:
-        """An open index is used as it is, so a search never waits for a write. None: the bank is gone."""
-        index = self._open.get(bank.id) or self.catch_up(bank.id)
+    def search(self, chosen: Sequence[Bank], search: Callable[[list[BankIndex]], _Result]) -> _Result:
+        """An open index is used as it is, so a search never waits for a write."""
+        opened = [self._open.get(bank.id) or self.catch_up(bank.id) for bank in chosen]
         try:
-            return None if index is None else search(index)
+            return search([index for index in opened if index])
         except BaseException as error:
             if not _is_damage(error):
                 raise
-        index = self.catch_up(bank.id, afresh=True)
-        return None if index is None else search(index)
+            log.warning("Rebuilding an index after a failed search", exc_info=error)
+        return search([index for bank in chosen if (index := self.catch_up(bank.id, afresh=True))])
 
     def catch_up(self, bank_id: int, *, afresh: bool = False) -> BankIndex | None:
         """Bring a bank's index up to date, rebuilding it if it is missing, outdated or damaged."""
@@ -93,7 +95,7 @@ class Indexes:
                 index = self._open.get(bank.id)
                 if index is None or index.name != bank.index_name:
                     return self._load(bank)
-                self._extend(bank, index.keywords)
+                self._extend(bank, index)
                 return index
             except BaseException as error:
                 if not _is_damage(error):
@@ -108,7 +110,7 @@ class Indexes:
             ) from error
 
     def _load(self, bank: Bank) -> BankIndex:
-        index = BankIndex(bank.index_name, KeywordIndex(self._folder / bank.index_name), Matrix())
+        index = BankIndex(bank.index_name, KeywordIndex(self._folder / bank.index_name), Matrix(), Catalog())
         with self._database.reading() as db:
             if memories.count(db, memories.up_to(bank.id, index.keywords.last_number())) != len(
                 index.keywords
@@ -116,20 +118,24 @@ class Indexes:
                 raise ValueError("it does not match the database")
             for stored in vectors.of_bank(db, bank.id):
                 index.matrix.add(stored)
-        self._extend(bank, index.keywords)
+        self._extend(bank, index)
         return index
 
-    def _extend(self, bank: Bank, keywords: KeywordIndex) -> None:
-        def after(number: int) -> list[tuple[int, str]]:
+    def _extend(self, bank: Bank, index: BankIndex) -> None:
+        def after(number: int) -> list[tuple[int, str, int]]:
             with self._database.reading() as db:
                 return memories.texts_after(db, bank.id, number, _ROWS_AT_ONCE)
 
-        def starting_with(rows: list[tuple[int, str]]) -> Iterator[tuple[int, str]]:
+        def starting_with(rows: list[tuple[int, str, int]]) -> Iterator[tuple[int, str, int]]:
             while rows:
                 for row in rows:
                     self._give_way()
                     yield row
                 rows = after(rows[-1][0])
 
-        if first := after(keywords.last_number()):
-            keywords.add(starting_with(first))
+        if first := after(index.keywords.last_number()):
+            index.keywords.add(starting_with(first))
+        with self._database.reading() as db:
+            for listed in memories.listed_after(db, bank.id, index.catalog.last_number()):
+                self._give_way()
+                index.catalog.add(listed)

@@ -10,6 +10,7 @@ from typing import Any
 from backstory.errors import BackstoryError
 from backstory.records import ASSISTANT, SUBAGENT, USER, Turn
 from backstory.text.clean import clean, clip
+from backstory.text.dates import mentions
 from backstory.text.passages import files_named, fingerprint, passages
 
 MOST_CHARACTERS = 2_000_000
@@ -26,7 +27,7 @@ class Draft:
 
 
 def drafted(turn: Turn, now: datetime, context: str | None = None, tags: Iterable[str] = ()) -> Draft:
-    shared = {
+    shared: dict[str, Any] = {
         "turn_key": turn.key,
         "type": "experience" if turn.speaker in (ASSISTANT, SUBAGENT) else "world",
         "kind": turn.kind,
@@ -38,15 +39,17 @@ def drafted(turn: Turn, now: datetime, context: str | None = None, tags: Iterabl
     }
     touched = [label(file) for file in turn.files]
     rows = (
-        {"id": str(uuid.uuid4()), "part": part, **shared, **text_columns(text, touched)}
+        {"id": str(uuid.uuid4()), "part": part, **shared, **text_columns(text, shared["said_at"], touched)}
         for part, text in enumerate(passages(clip(clean(turn.text), MOST_CHARACTERS)))
     )
     return Draft(key=turn.key, rows=tuple(rows))
 
 
-def text_columns(text: str, touched: Sequence[str] = ()) -> dict[str, Any]:
+def text_columns(text: str, said_at: datetime, touched: Sequence[str] = ()) -> dict[str, Any]:
     files = list(dict.fromkeys([*files_named(text), *touched]))[:MOST_FILES]
-    return {"text": text, "fingerprint": fingerprint(text), "files": files}
+    dated = next((found for found in mentions(text, said_at) if not found.open_ended), None)
+    occurred = {"occurred_start": dated and dated.start, "occurred_end": dated and dated.end}
+    return {"text": text, "fingerprint": fingerprint(text), "files": files, **occurred}
 
 
 def label(text: str) -> str:

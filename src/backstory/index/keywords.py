@@ -1,12 +1,17 @@
-"""BM25 over one bank, in tantivy."""
+"""BM25 over one bank, in tantivy: of terms, and of entities."""
 
 from collections.abc import Iterable, Sequence
 from pathlib import Path
+from typing import Literal
 
 import tantivy
+from tantivy import Occur, Query
 
+from backstory.text.cues import announces_change
+from backstory.text.entities import entities
 from backstory.text.terms import terms
 
+Field = Literal["terms", "entities"]
 _SMALLEST_HEAP = 15_000_000
 
 
@@ -14,7 +19,10 @@ class KeywordIndex:
     def __init__(self, folder: Path) -> None:
         builder = tantivy.SchemaBuilder()
         builder.add_unsigned_field("number", fast=True)
-        builder.add_text_field("terms", tokenizer_name="whitespace", index_option="freq")
+        builder.add_boolean_field("change", indexed=True)
+        builder.add_integer_field("said_at", fast=True)
+        for field in ("terms", "entities"):
+            builder.add_text_field(field, tokenizer_name="whitespace", index_option="freq")
         self._schema = builder.build()
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         self._index = tantivy.Index(self._schema, str(folder))
@@ -25,31 +33,38 @@ class KeywordIndex:
         return self._searcher.num_docs
 
     def last_number(self) -> int:
-        hits = self._searcher.search(tantivy.Query.all_query(), 1, False, order_by_field="number").hits
+        hits = self._searcher.search(Query.all_query(), 1, False, order_by_field="number").hits
         return int(hits[0][0]) if hits else 0
 
-    def add(self, texts: Iterable[tuple[int, str]]) -> None:
+    def add(self, texts: Iterable[tuple[int, str, int]]) -> None:
         writer = self._index.writer(_SMALLEST_HEAP, 1)
-        for number, text in texts:
+        for number, text, said_at in texts:
             document = tantivy.Document()
             document.add_unsigned("number", number)
+            document.add_integer("said_at", said_at)
+            document.add_boolean("change", announces_change(text))
             document.add_text("terms", " ".join(terms(text)))
+            document.add_text("entities", " ".join(entities(text)))
             writer.add_document(document)
         writer.commit()
         writer.wait_merging_threads()
         self._index.reload()
         self._searcher = self._index.searcher()
 
-    def frequency(self, term: str) -> int:
-        return self._searcher.doc_freq("terms", term)
+    def frequencies(self, field: Field, wanted: Sequence[str]) -> list[int]:
+        return [self._searcher.doc_freq(field, term) for term in wanted]
 
-    def search(self, wanted: Sequence[str], limit: int) -> dict[int, float]:
-        """Terms go in as they are, never through a query parser, so no text is syntax."""
+    def matching(
+        self, field: Field, wanted: Sequence[str], limit: int, *, changes_since: int | None = None
+    ) -> list[int]:
+        """Best first. Terms go in as they are, never through a query parser, so no text is syntax."""
         searcher = self._searcher
-        any_of = [
-            (tantivy.Occur.Should, tantivy.Query.term_query(self._schema, "terms", term, "freq"))
-            for term in wanted
-        ]
-        hits = searcher.search(tantivy.Query.boolean_query(any_of), limit, False).hits
-        numbers = searcher.fast_field_values("number", [address for _, address in hits])
-        return {int(number or 0): score for number, (score, _) in zip(numbers, hits, strict=True)}
+        query = Query.boolean_query(
+            [(Occur.Should, Query.term_query(self._schema, field, term, "freq")) for term in wanted]
+        )
+        if changes_since is not None:
+            change = Query.term_query(self._schema, "change", True, "basic")
+            later = Query.range_query(self._schema, "said_at", tantivy.FieldType.Integer, changes_since)
+            query = query.and_must_match(change, later)
+        addresses = [address for _, address in searcher.search(query, limit, False).hits]
+        return [int(number or 0) for number in searcher.fast_field_values("number", addresses)]

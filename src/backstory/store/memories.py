@@ -4,12 +4,13 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from datetime import datetime
 from typing import Any, TypeVar
 
-from sqlalchemy import ColumnElement, Connection, Row, bindparam, exists, func, select
+from sqlalchemy import BigInteger, ColumnElement, Connection, Row, Text, bindparam, cast, exists, func, select, type_coerce
 
 from backstory.records import Memory, Page
 from backstory.store.tables import banks, documents, held, memories, tombstones, vectors
 
 _Item = TypeVar("_Item")
+Listed = Sequence[Any]
 # Below every database's limit on the parameters of one statement.
 _MOST_PARAMETERS = 5000
 
@@ -36,6 +37,8 @@ def _memory(row: Row[Any]) -> Memory:
         kind=row.kind,
         speaker=row.speaker,
         said_at=row.said_at,
+        occurred_start=row.occurred_start,
+        occurred_end=row.occurred_end,
         agent=row.agent,
         branch=row.branch,
         files=tuple(row.files),
@@ -76,7 +79,8 @@ def add(db: Connection, rows: Sequence[Mapping[str, Any]]) -> list[int]:
 
 
 def numbered(db: Connection, numbers: Sequence[int]) -> dict[int, Memory]:
-    return {row.number: _memory(row) for row in db.execute(_NUMBERED, {"numbers": list(numbers)})}
+    rows = (row for some in chunks(numbers) for row in db.execute(_NUMBERED, {"numbers": some}))
+    return {row.number: _memory(row) for row in rows}
 
 
 def with_id_starting(db: Connection, bank_names: Sequence[str], start: str) -> list[Memory]:
@@ -124,11 +128,20 @@ def page(db: Connection, which: ColumnElement[bool], limit: int, offset: int) ->
     return Page(items=items, total=count(db, which), limit=limit, offset=offset)
 
 
-def texts_after(db: Connection, bank_id: int, number: int, limit: int) -> list[tuple[int, str]]:
-    query = select(memories.c.number, memories.c.text).where(
+def texts_after(db: Connection, bank_id: int, number: int, limit: int) -> list[tuple[int, str, int]]:
+    query = select(memories.c.number, memories.c.text, type_coerce(memories.c.said_at, BigInteger)).where(
         memories.c.bank_id == bank_id, memories.c.number > number
     )
-    return [(row.number, row.text) for row in db.execute(query.order_by(memories.c.number).limit(limit))]
+    return [(row[0], row[1], row[2]) for row in db.execute(query.order_by(memories.c.number).limit(limit))]
+
+
+def listed_after(db: Connection, bank_id: int, number: int) -> Iterator[Sequence[Listed]]:
+    """Times stay numbers and tags stay JSON, as decoding them would take most of the time."""
+    row = memories.c
+    query = select(row.number, row.document_id, row.fingerprint, row.part, row.kind, row.speaker, row.type)
+    times = (type_coerce(time, BigInteger) for time in (row.said_at, row.occurred_start, row.occurred_end))
+    query = query.add_columns(cast(row.tags, Text), *times).where(row.bank_id == bank_id, row.number > number)
+    return db.execute(query.order_by(row.number)).partitions(2000)
 
 
 def erase(db: Connection, which: ColumnElement[bool]) -> int:

@@ -23,6 +23,10 @@ _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MICROSECOND = timedelta(microseconds=1)
 
 
+def microseconds(moment: datetime) -> int:
+    return (moment - _EPOCH) // _MICROSECOND
+
+
 class Moment(TypeDecorator[datetime]):
     """Microseconds since 1970, which every database compares alike."""
 
@@ -30,7 +34,7 @@ class Moment(TypeDecorator[datetime]):
     cache_ok = True
 
     def process_bind_param(self, value: datetime | None, dialect: Dialect) -> int | None:
-        return None if value is None else (value - _EPOCH) // _MICROSECOND
+        return None if value is None else microseconds(value)
 
     def process_result_value(self, value: int | None, dialect: Dialect) -> datetime | None:
         return None if value is None else _EPOCH + value * _MICROSECOND
@@ -81,6 +85,8 @@ memories = Table(
     Column("kind", Text, nullable=False),
     Column("speaker", Text, nullable=False),
     Column("said_at", Moment, nullable=False),
+    Column("occurred_start", Moment),  # When the text says that it happened.
+    Column("occurred_end", Moment),
     Column("edited_at", Moment),
     Column("fingerprint", BigInteger, nullable=False),
     Column("branch", Text),
@@ -97,6 +103,16 @@ vectors = Table(
     metadata,
     Column("number", ForeignKey("memories.number", ondelete="CASCADE"), primary_key=True),
     Column("vector", LargeBinary, nullable=False),
+)
+
+# Apart from the vectors, which are all read when a bank is opened.
+words = Table(
+    "words",
+    metadata,
+    Column("number", ForeignKey("vectors.number", ondelete="CASCADE"), primary_key=True),
+    Column("terms", LargeBinary, nullable=False),
+    Column("entities", LargeBinary, nullable=False),
+    Column("signs", LargeBinary, nullable=False),
 )
 
 # Turns that were forgotten, edited or made while paused, by key: no import brings them back.

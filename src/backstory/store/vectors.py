@@ -2,15 +2,28 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 from sqlalchemy import Connection, bindparam, exists, select
 
-from backstory.store.tables import memories, vectors
+from backstory.store.tables import memories, vectors, words
 
 _LACKING = ~exists().where(vectors.c.number == memories.c.number)
 _PENDING = select(memories.c.number, memories.c.bank_id, memories.c.text).where(
     memories.c.number.in_(bindparam("numbers", expanding=True)), _LACKING
 )
+_COMPARABLE = (
+    select(memories.c.number, memories.c.text, vectors.c.vector, words.c.terms, words.c.entities, words.c.signs)
+    .select_from(memories.outerjoin(vectors).outerjoin(words))
+    .where(memories.c.number.in_(bindparam("numbers", expanding=True)))
+)
+
+
+class Encoded(NamedTuple):
+    vector: bytes
+    terms: bytes
+    entities: bytes
+    signs: bytes
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,12 +42,19 @@ def pending(db: Connection, numbers: Sequence[int]) -> list[Pending]:
     return [Pending(*row) for row in db.execute(_PENDING, {"numbers": list(numbers)})]
 
 
-def add(db: Connection, made: Mapping[Pending, bytes]) -> list[Pending]:
+def add(db: Connection, made: Mapping[Pending, Encoded]) -> list[Pending]:
     """Skips a memory that was erased, edited or given a vector in the meantime. Returns the others."""
     current = [item for item in pending(db, [item.number for item in made]) if item in made]
     if current:
-        db.execute(vectors.insert(), [{"number": item.number, "vector": made[item]} for item in current])
+        rows = [{"number": item.number, **made[item]._asdict()} for item in current]
+        db.execute(vectors.insert(), rows)
+        db.execute(words.insert(), rows)
     return current
+
+
+def comparable(db: Connection, numbers: Sequence[int]) -> list[Sequence[Any]]:
+    """Each memory's number and text, and the fields of `Encoded`, which are None until it is embedded."""
+    return list(db.execute(_COMPARABLE, {"numbers": list(numbers)}).all())
 
 
 def of_bank(db: Connection, bank_id: int) -> Iterator[Sequence[tuple[int, bytes]]]:

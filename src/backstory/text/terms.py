@@ -2,6 +2,8 @@
 
 import re
 import unicodedata
+import zlib
+from collections.abc import Iterable
 from functools import cache, lru_cache
 
 import tantivy
@@ -15,6 +17,7 @@ _HUMP = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})")
 _CONTRACTION = re.compile(r"'(?:s|re|ve|ll|d|m)$", re.IGNORECASE)
 _LONGEST_TERM = 80
 
+_LEFT_OF_CONTRACTIONS = ("s", "t", "m", "d", "re", "ve", "ll", "don", "didn", "doesn", "isn", "wasn")
 _FILLER = """
 a about after again all also am an and any are as at be because been before being both but by can could did
 do does doing done each else for from get got had has have having he her here hers him his how i if in into
@@ -22,7 +25,6 @@ is it its just let lets like me might more most much must my now of off on once 
 over own please same shall she should so some such than that the their them then there these they this those
 through to too u until up us very was we were what whats when where which while who whom why will with would
 you your yours im ive id ok okay yes yeah yep sure thanks thank hi hey hello
-look good great fine nice cool perfect continue go ahead
 no not never dont doesnt didnt cant cannot wont isnt arent wasnt
 """
 
@@ -41,6 +43,11 @@ def terms(text: str) -> list[str]:
 def telling_terms(text: str) -> list[str]:
     """The distinct terms that are not filler, in order."""
     return [term for term in dict.fromkeys(terms(text)) if term not in _filler()]
+
+
+@lru_cache(maxsize=20_000)
+def is_telling(word: str) -> bool:
+    return word.lower() not in _LEFT_OF_CONTRACTIONS and bool(telling_terms(word))
 
 
 @lru_cache(maxsize=20_000)

@@ -102,6 +102,8 @@ def upgrade() -> None:
         sa.Column("kind", sa.Text(), nullable=False),
         sa.Column("speaker", sa.Text(), nullable=False),
         sa.Column("said_at", sa.BigInteger(), nullable=False),
+        sa.Column("occurred_start", sa.BigInteger(), nullable=True),
+        sa.Column("occurred_end", sa.BigInteger(), nullable=True),
         sa.Column("edited_at", sa.BigInteger(), nullable=True),
         sa.Column("fingerprint", sa.BigInteger(), nullable=False),
         sa.Column("branch", sa.Text(), nullable=True),
@@ -124,5 +126,14 @@ def upgrade() -> None:
         sa.Column("number", sa.Integer(), nullable=False),
         sa.Column("vector", sa.LargeBinary(), nullable=False),
         sa.ForeignKeyConstraint(["number"], ["memories.number"], ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("number"),
+    )
+    op.create_table(
+        "words",
+        sa.Column("number", sa.Integer(), nullable=False),
+        sa.Column("terms", sa.LargeBinary(), nullable=False),
+        sa.Column("entities", sa.LargeBinary(), nullable=False),
+        sa.Column("signs", sa.LargeBinary(), nullable=False),
+        sa.ForeignKeyConstraint(["number"], ["vectors.number"], ondelete="CASCADE"),
         sa.PrimaryKeyConstraint("number"),
     )

@@ -1,0 +1,30 @@
+"""What is worked out once for each memory, so that ranking need not read its text."""
+
+import zlib
+from collections.abc import Iterable
+
+import numpy as np
+
+from backstory.index.matrix import stored_form
+from backstory.models.embedder import Embedder
+from backstory.store.vectors import Encoded
+from backstory.text.entities import entities
+from backstory.text.terms import is_telling, terms
+
+# Raise it when `encoded` would give other bytes, and every memory is encoded again.
+RECIPE = 1
+HASH = np.dtype("<u4")
+
+
+def encoded(embedder: Embedder, text: str) -> Encoded:
+    encoding = embedder.encode(text)
+    telling = [place for place, word in enumerate(encoding.words) if is_telling(word)]
+    return unembedded(text, 0)._replace(vector=stored_form(encoding.vector), signs=encoding.signs[telling].tobytes())
+
+
+def unembedded(text: str, dimensions: int) -> Encoded:
+    return Encoded(bytes(dimensions), hashed(dict.fromkeys(terms(text))), hashed(entities(text)), b"")
+
+
+def hashed(names: Iterable[str]) -> bytes:
+    return np.array([zlib.crc32(name.encode()) for name in names], HASH).tobytes()

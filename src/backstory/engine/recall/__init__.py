@@ -1,0 +1,1 @@
+"""Finds, orders and packs memories. `pipeline.py` shows the stages."""

@@ -1,0 +1,112 @@
+"""Candidates and the turns around them, compared with the query word by word."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+from sqlalchemy import Connection
+
+from backstory.engine.recall.query import Query
+from backstory.engine.recall.shelf import Shelf
+from backstory.index.catalog import Entries
+from backstory.index.matrix import differing_bits, unit_vectors
+from backstory.models.embedder import Signs, Vector
+from backstory.store import vectors
+from backstory.store.vectors import Encoded
+from backstory.engine.encoding import HASH, hashed, unembedded
+
+Places = NDArray[np.intp]
+SPREAD = {"number": 1, "next": 0.4, "previous": 0.3, "answer": 0.25, "prompt": 0.1}
+NAMED_SPEAKER = 3
+# A discussion is followed this many turns on from its best candidates, to where it ended.
+FOLLOWED, FOLLOWED_TURNS = 4, 4
+
+
+def pooled(query: Query, shelf: Shelf, candidates: Mapping[int, float], size: int) -> set[int]:
+    """Each candidate passes part of its score to the turns beside it, and the best of all are kept."""
+    found = shelf.entries(candidates)
+    scores = np.array([candidates[number] for number in found["number"].tolist()])
+    reached, places = np.unique(np.concatenate([found[link] for link in SPREAD]), return_inverse=True)
+    totals = np.bincount(places, np.concatenate([scores * share for share in SPREAD.values()]))
+    entries = shelf.entries(reached.tolist())
+    totals = totals[np.searchsorted(reached, entries["number"])]
+    totals *= np.where(np.isin(entries["speaker"], query.speakers), NAMED_SPEAKER, 1)
+    best = entries[np.argsort(-totals, kind="stable")[:size]]
+    numbers = {*best["number"].tolist(), *best["prompt"][: size // 4].tolist()}
+    return (numbers | _followed(shelf, list(candidates)[:FOLLOWED])) - {0}
+
+
+def _followed(shelf: Shelf, reached: list[int]) -> set[int]:
+    numbers = set(reached)
+    for _ in range(FOLLOWED_TURNS):
+        found = shelf.entries(reached)
+        reached = found["next"].tolist()
+        numbers.update(reached, found["answer"].tolist())
+    return numbers
+
+
+@dataclass(frozen=True, slots=True)
+class Pool:
+    """A row for each memory, in the order of their numbers."""
+
+    entries: Entries
+    texts: list[str]
+    stored: list[Encoded]
+    vectors: Vector  # Zero for a memory that is not embedded yet.
+
+    @classmethod
+    def load(cls, db: Connection, shelf: Shelf, numbers: Iterable[int], dimensions: int) -> Self:
+        entries = shelf.entries(numbers)
+        rows = sorted(vectors.comparable(db, entries["number"].tolist()), key=lambda row: row[0])
+        if len(rows) < len(entries):  # Forgotten a moment ago.
+            entries = shelf.entries(row[0] for row in rows)
+        # For a moment after the model is changed, the vectors are another model's.
+        stored = [Encoded(*row[2:]) if row[2] and len(row[2]) == dimensions else unembedded(row[1], dimensions) for row in rows]
+        matrix = np.frombuffer(b"".join(one.vector for one in stored), np.int8).reshape(len(rows), dimensions)
+        return cls(entries, [row[1] for row in rows], stored, unit_vectors(matrix))
+
+    def __len__(self) -> int:
+        return len(self.texts)
+
+    def places(self, numbers: NDArray[np.int64]) -> Places:
+        """-1 for a memory that is not here."""
+        known = self.entries["number"]
+        places = np.searchsorted(known, numbers).clip(max=len(known) - 1)
+        return np.where(known[places] == numbers, places, -1)
+
+    def cosines(self, query: Query) -> Vector:
+        return np.zeros(len(self), np.float32) if query.vector is None else self.vectors @ query.vector
+
+    def having(self, wanted: Sequence[str]) -> Vector:
+        """For each memory and term, 1 if it is there."""
+        owners, hashes = _owned([one.terms for one in self.stored])
+        columns, found = np.nonzero(np.frombuffer(hashed(wanted), HASH)[:, None] == hashes)
+        table = np.zeros((len(self), len(wanted)), np.float32)
+        table[owners[found], columns] = 1
+        return table
+
+    def spread(self, activation: Vector) -> Vector:
+        """What each memory receives from the others over shared entities, less from those that many share."""
+        owners, hashes = _owned([one.entities for one in self.stored])
+        _, entity, mentions = np.unique(hashes, return_inverse=True, return_counts=True)
+        from_others = np.bincount(entity, activation[owners])[entity] - activation[owners]
+        return np.bincount(owners, from_others / mentions[entity], len(self)).astype(np.float32)
+
+    def resembling(self, wanted: Signs, dimensions: int) -> Vector:
+        """For each memory and word, how like it the memory's nearest word is: 0 by chance, 1 for the same."""
+        table = np.zeros((len(self), len(wanted)), np.float32)
+        if len(wanted) and (joined := b"".join(one.signs for one in self.stored)):
+            counts = np.array([len(one.signs) for one in self.stored]) // wanted[0].nbytes
+            columns = np.frombuffer(joined, np.uint64).reshape(-1, wanted.shape[1]).T.copy()
+            starts = (np.cumsum(counts) - counts)[counts > 0]
+            nearest = np.minimum.reduceat(differing_bits(wanted, columns), starts, axis=1)
+            table[counts > 0] = 1 - nearest.T * np.float32(2 / dimensions)
+        return table
+
+
+def _owned(lists: Sequence[bytes]) -> tuple[Places, NDArray[np.uint32]]:
+    """All of the hashes, and whose each is."""
+    owners = np.repeat(np.arange(len(lists)), [len(some) // HASH.itemsize for some in lists])
+    return owners, np.frombuffer(b"".join(lists), HASH)

@@ -1,0 +1,172 @@
+"""Works out what a prompt is asking for."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import tzinfo
+from zoneinfo import ZoneInfo
+
+import numpy as np
+
+from backstory.engine.recall.shelf import Shelf
+from backstory.models.embedder import Embedder, Signs, Vector
+from backstory.records import ASSISTANT, SUBAGENT, USER, Situation
+from backstory.index.catalog import speaker_code
+from backstory.store.tables import microseconds
+from backstory.text import cues
+from backstory.text.clean import clean, clip
+from backstory.text.dates import mentions
+from backstory.text.terms import is_telling, telling_terms, terms
+
+MOST_CHARACTERS = 60_000
+# The model takes about a millisecond for every 25 characters.
+SEARCHED_CHARACTERS = 320
+MOST_PARTS = 300
+# A follow-up has few words of its own, and the turn that it leans on counts for this much.
+FOLLOW_UP_TERMS, PREVIOUS_WEIGHT = 4, 0.7
+# A bank's own counts are blended with this many passages' worth of English, or five memories would tell nothing.
+PRIOR_SIZE = 300
+HOUR = 3_600_000_000
+
+_PART_END = re.compile(r"\n+|(?<=[.!?])\s+|(?<=[。！？])")
+_NAME = re.compile(r"(?<![\w./-])(\w+)(['’]s)?(?![\w/-])")
+_ROLES = (USER, ASSISTANT, SUBAGENT, "system", "tool", "human", "agent", "model", "developer", "git")
+_DIGITS = re.compile(r"\d+")
+_TROUBLE = re.compile(r"error|exception|fatal|panic|fail|denied|refused|cannot|not found|undefined", re.IGNORECASE)
+_ROUTINE = re.compile(r"\b(?:INFO|DEBUG|TRACE|PASS(?:ED)?)\b|^(?:at |File \")")
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Query:
+    text: str  # The part that is searched by.
+    speakers: list[int]  # Those whom it names.
+    terms: list[str]
+    term_weights: Vector
+    vector: Vector | None  # None: there is no model.
+    words: list[str]
+    signs: Signs
+    word_weights: Vector
+    legible: Vector  # For each word, whether the model can read it.
+    period: tuple[int, int] | None  # In microseconds.
+    looks_back: bool  # Asks what was done in the period.
+    own_terms: int  # Without those of the previous turn.
+    rarest: float  # The weight of a term that no memory has.
+
+
+def understand(prompt: str, situation: Situation, shelf: Shelf, embedder: Embedder | None) -> Query:
+    text = _telling_parts(clean(clip(prompt, MOST_CHARACTERS)), shelf)
+    text, period, looks_back = _dated(text, situation, shelf)
+    naming = text
+    text, speakers = _in_first_person(text, shelf)
+    own = telling_terms(text)
+    if situation.previous and not looks_back and 0 < len(own) <= FOLLOW_UP_TERMS and cues.refers_back(text):
+        text = f"{_telling_parts(clean(clip(situation.previous, MOST_CHARACTERS)), shelf)}\n{text}"
+    wanted = telling_terms(text) or list(dict.fromkeys(terms(text)))
+    if looks_back:
+        wanted = [term for term in wanted if term not in cues.RECAP_TERMS]
+    encoding = embedder.encode(text) if embedder and text else None
+    places = [
+        place
+        for place, word in enumerate(encoding.words if encoding else [])
+        if is_telling(word) and not (looks_back and terms(word)[0] in cues.RECAP_TERMS)
+    ]
+    words = [encoding.words[place] for place in places] if encoding else []
+    stems = [terms(word)[0] for word in words]
+    ranks = {stem: embedder.rank(word) for stem, word in zip(stems, words, strict=True)} if embedder else {}
+
+    def weights(stems: Sequence[str]) -> Vector:
+        shares = [(1 if stem in own else PREVIOUS_WEIGHT) / stems.count(stem) for stem in stems]
+        usual = [_usual_share(stem, ranks.get(stem)) for stem in stems]
+        return _rarity(shelf, stems, usual) * np.array(shares, np.float32)
+
+    return Query(
+        text=naming,
+        speakers=speakers,
+        terms=wanted,
+        term_weights=weights(wanted),
+        vector=encoding.vector if encoding else None,
+        words=words,
+        signs=encoding.signs[places] if encoding else np.empty((0, 0), np.uint64),
+        word_weights=weights(stems),
+        legible=np.array([embedder.reads(word) for word in words] if embedder else [], np.float32),
+        period=period,
+        looks_back=looks_back,
+        own_terms=len(own),
+        rarest=float(np.log((shelf.size + PRIOR_SIZE) / 0.5)),
+    )
+
+
+def zone_named(name: str | None) -> tzinfo | None:
+    """None is this machine's own."""
+    try:
+        return ZoneInfo(name.lstrip(":")) if name else None
+    except (KeyError, ValueError, OSError):
+        return None
+
+
+def _usual_share(term: str, rank: int | None) -> float:
+    """The share of passages that have this term, by Zipf's law; failing a rank, short words are common."""
+    return min(0.3, 3 / (rank or 4 ** min(len(term.encode()), 9)))
+
+
+def _rarity(shelf: Shelf, wanted: Sequence[str], usual: Sequence[float]) -> Vector:
+    counts = shelf.frequencies("terms", wanted) + 0.5 + PRIOR_SIZE * np.array(usual)
+    rarity: Vector = np.log((shelf.size + PRIOR_SIZE) / counts).clip(min=0.01).astype(np.float32)
+    return rarity
+
+
+def _dated(text: str, situation: Situation, shelf: Shelf) -> tuple[str, tuple[int, int] | None, bool]:
+    assert situation.now is not None
+    if found := mentions(text, situation.now, zone_named(situation.zone))[:1]:
+        (left, right), start, end = found[0].span, microseconds(found[0].start), microseconds(found[0].end)
+        looks_back = found[0].start < situation.now and cues.asks_about_the_past(text)
+        return f"{text[:left]}{text[right:]}".strip(), (start, end), looks_back
+    if cues.asks_about_last_time(text) and len(last := shelf.latest()):
+        ended = int(last["said_at"][0])
+        return text, (ended - 2 * HOUR, ended + 1), True
+    return text, None, False
+
+
+def _in_first_person(text: str, shelf: Shelf) -> tuple[str, list[int]]:
+    """People say "I" of themselves; their names are mostly in what others say to them."""
+    speakers = []
+
+    def replaced(found: re.Match[str]) -> str:
+        if found[1].lower() in _ROLES or not (shelf.has_speaker(found[1]) and is_telling(found[1])):
+            return found[0]
+        speakers.append(speaker_code(found[1]))
+        return "my" if found[2] else "I"
+
+    reworded = _NAME.sub(replaced, text)
+    return reworded if telling_terms(reworded) else text, speakers
+
+
+def _telling_parts(text: str, shelf: Shelf) -> str:
+    """Of a long prompt or a log: the sentences and lines that report trouble or have the bank's rare terms."""
+    if len(text) <= SEARCHED_CHARACTERS:
+        return text
+    # Lines that differ only in their numbers say one thing.
+    by_shape = {_DIGITS.sub("", part): part.strip() for part in _PART_END.split(text)}
+    half = SEARCHED_CHARACTERS * 2 // 3
+    parts = [line[at : at + half] for line in by_shape.values() for at in range(0, len(line), half)]
+    urgency = [_urgency(part) + (place in (0, len(parts) - 1)) / 2 for place, part in enumerate(parts)]
+    places = sorted(range(len(parts)), key=lambda place: -urgency[place])[:MOST_PARTS]
+    by_part = {place: telling_terms(_DIGITS.sub("", parts[place])) for place in places}
+    distinct = list({term for found in by_part.values() for term in found})
+    rarity = _rarity(shelf, distinct, [_usual_share(term, None) for term in distinct])
+    known = dict(zip(distinct, (rarity * (shelf.frequencies("terms", distinct) > 0)).tolist(), strict=True))
+
+    def worth(place: int) -> float:
+        return (1 + sum(sorted(known[term] for term in by_part[place])[-4:])) * (1 + urgency[place])
+
+    chosen, room = [], SEARCHED_CHARACTERS
+    ranked = sorted(places, key=worth, reverse=True)
+    for place in ranked:
+        if len(parts[place]) <= room and worth(place) >= worth(ranked[0]) / 4:
+            chosen.append(place)
+            room -= len(parts[place]) + 1
+    return "\n".join(parts[place] for place in sorted(chosen))
+
+
+def _urgency(part: str) -> float:
+    return -0.5 if _ROUTINE.search(part) else 1 if _TROUBLE.search(part) else 0

@@ -1,0 +1,74 @@
+"""The four searches, and their fusion into one list of candidates."""
+
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from itertools import pairwise
+
+import numpy as np
+
+from backstory.engine.recall.query import Query
+from backstory.engine.recall.shelf import Shelf
+from backstory.index.catalog import KINDS, Entries
+from backstory.text.entities import entities, entity_key
+
+RRF_K = 30
+GRAPH_SEEDS, MOST_CONVERSATIONS = 3, 12
+# An entity in more memories than this links nothing in particular.
+MOST_MENTIONS = 50
+
+
+def semantic(query: Query, shelf: Shelf, limit: int) -> list[int]:
+    return [] if query.vector is None else shelf.nearest(query.vector, limit)
+
+
+def keyword(query: Query, shelf: Shelf, limit: int) -> list[int]:
+    return shelf.matching("terms", query.terms, limit)
+
+
+def graph(
+    query: Query, shelf: Shelf, limit: int, seeds: Sequence[int], texts: Callable[[Sequence[int]], list[str]]
+) -> list[int]:
+    """Memories that name what the query names, however it is spelled, or what its best hits name."""
+    words = query.text.split()
+    spelled_apart = [entity_key(word) for word in (*words, *map("".join, pairwise(words)))]
+    named = _specific(shelf, [*entities(query.text), *spelled_apart])
+    linked = _specific(shelf, [key for text in texts(seeds[:GRAPH_SEEDS]) for key in entities(text)])
+    spread = shelf.matching("entities", [key for key in linked if key not in named], limit + GRAPH_SEEDS)
+    reached = {
+        "named": shelf.matching("entities", named, limit),
+        "spread": [number for number in spread if number not in seeds[:GRAPH_SEEDS]],
+    }
+    return list(fused(reached))[:limit]
+
+
+def time(query: Query, shelf: Shelf, limit: int) -> list[int]:
+    if query.period is None or not len(within := shelf.during(*query.period)):
+        return []
+    reached = {"nearest": [] if query.vector is None else shelf.nearest(query.vector, limit, within)}
+    if query.looks_back or not reached["nearest"]:
+        reached["outcomes"] = _outcomes(within)[:limit]
+    return list(fused(reached))
+
+
+def fused(rankings: Mapping[str, Sequence[int]], weights: Mapping[str, float] = {}) -> dict[int, float]:
+    """Reciprocal rank fusion, best first."""
+    scores: defaultdict[int, float] = defaultdict(float)
+    for name, numbers in rankings.items():
+        for rank, number in enumerate(numbers, 1):
+            scores[number] += weights.get(name, 1) / (RRF_K + rank)
+    return dict(sorted(scores.items(), key=lambda pair: -pair[1]))
+
+
+def _specific(shelf: Shelf, keys: Sequence[str]) -> list[str]:
+    distinct = list(dict.fromkeys(filter(None, keys)))
+    counts = shelf.frequencies("entities", distinct)
+    return [key for key, count in zip(distinct, counts, strict=True) if 0 < count <= MOST_MENTIONS]
+
+
+def _outcomes(within: Entries) -> list[int]:
+    """The replies that closed each exchange: from the longest conversations by turns, the last first."""
+    closing = np.isin(within["number"], within["answer"]) | (within["kind"] == KINDS.index("note"))
+    closed = (within[closing] if closing.any() else within)[::-1]
+    documents, counts = np.unique(closed["document"], return_counts=True)
+    longest = documents[np.argsort(counts, kind="stable")[::-1][:MOST_CONVERSATIONS]]
+    return list(fused({str(one): closed["number"][closed["document"] == one][:50].tolist() for one in longest}))

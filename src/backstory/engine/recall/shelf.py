@@ -1,0 +1,122 @@
+"""The banks of one recall, searched as if they were one."""
+
+from collections.abc import Callable, Iterable, Sequence
+from itertools import zip_longest
+
+import numpy as np
+from numpy.typing import NDArray
+
+from backstory.engine.indexes import BankIndex
+from backstory.index.catalog import ENTRY, Entries
+from backstory.index.keywords import Field
+from backstory.models.embedder import Vector
+from backstory.records import Filter, Situation
+from backstory.store.tables import microseconds
+
+Mask = NDArray[np.bool_]
+# The same failure or command can be there thousands of times.
+MOST_REPEATS = 3
+# Memories that the asker holds are never returned, but a few show what else would only repeat them.
+MOST_HELD = 5
+
+
+class Shelf:
+    def __init__(self, indexes: Sequence[BankIndex], where: Filter, situation: Situation) -> None:
+        self._indexes = [index for index in indexes if len(index.catalog.entries)]
+        self._where = where
+        self.held = frozenset(situation.held)
+        self.size = sum(len(index.catalog.entries) for index in self._indexes)
+
+    def frequencies(self, field: Field, wanted: Sequence[str]) -> NDArray[np.int64]:
+        counts = [index.keywords.frequencies(field, wanted) for index in self._indexes]
+        total: NDArray[np.int64] = np.sum([[0] * len(wanted), *counts], axis=0, dtype=np.int64)
+        return total
+
+    def has_speaker(self, name: str) -> bool:
+        return any(name.casefold() in index.catalog.speakers for index in self._indexes)
+
+    def entries(self, numbers: Iterable[int]) -> Entries:
+        """In the order of their numbers."""
+        wanted = np.unique(np.fromiter(numbers, np.int64))
+        found = _joined(index.catalog.of(wanted) for index in self._indexes)
+        return found[np.argsort(found["number"])]
+
+    def passing(self, entries: Entries) -> Mask:
+        passed = [found[self._passes(index, found)] for index, found in self._by_bank(entries["number"])]
+        return np.isin(entries["number"], _joined(passed)["number"])
+
+    def during(self, start: int, end: int) -> Entries:
+        """What was said in that time, or is said to have happened in it."""
+        found = []
+        for index in self._indexes:
+            within = index.catalog.during(start, end)
+            found.append(within[self._passes(index, within)])
+        return _joined(found)
+
+    def latest(self) -> Entries:
+        """The conversation that ended last, of those that the asker does not hold."""
+        recent = _joined(index.catalog.latest_of_each_document() for index in self._indexes)
+        unheld = recent[[found not in self.held for found in recent["fingerprint"].tolist()]]
+        return unheld[np.argsort(unheld["said_at"])[-1:]]
+
+    def nearest(self, vector: Vector, limit: int, among: Entries | None = None) -> list[int]:
+        numbers = None if among is None else among["number"]
+        return self._best(limit, lambda index, depth: index.matrix.nearest(vector, depth, numbers))
+
+    def matching(self, field: Field, wanted: Sequence[str], limit: int) -> list[int]:
+        return self._best(limit, lambda index, depth: index.keywords.matching(field, wanted, depth))
+
+    def changes_to(self, wanted: Sequence[str], limit: int, after: int) -> list[int]:
+        """Memories with these terms that announce a change, and were said at that time or later."""
+        return [
+            number
+            for index in self._indexes
+            for number in index.keywords.matching("terms", wanted, limit, changes_since=after)
+        ]
+
+    def _by_bank(self, numbers: NDArray[np.int64]) -> list[tuple[BankIndex, Entries]]:
+        return [(index, index.catalog.of(numbers)) for index in self._indexes]
+
+    def _passes(self, index: BankIndex, entries: Entries) -> Mask:
+        where, passes = self._where, np.ones(len(entries), np.bool_)
+        if where.types or where.tags:
+            passes &= np.isin(entries["labels"], index.catalog.labelled(where.admits))
+        if where.since:
+            passes &= entries["said_at"] >= microseconds(where.since.astimezone())
+        if where.until:
+            passes &= entries["said_at"] < microseconds(where.until.astimezone())
+        return passes
+
+    def _best(self, limit: int, search: Callable[[BankIndex, int], list[int]]) -> list[int]:
+        """Each bank's best by turns, since scores from different banks do not compare."""
+        ranked = [self._enough(index, limit, search) for index in self._indexes]
+        return [number for rank in zip_longest(*ranked) for number in rank if number]
+
+    def _enough(self, index: BankIndex, limit: int, search: Callable[[BankIndex, int], list[int]]) -> list[int]:
+        """Searches deeper while filters, repeats and held memories leave too few."""
+        depth = limit * 3 // 2
+        while True:
+            numbers = search(index, depth)
+            found = index.catalog.of(np.array(numbers, np.int64))
+            kept = self._distinct(found[self._passes(index, found)])
+            if len(kept) >= limit or len(numbers) < depth:
+                return kept[:limit]
+            depth *= 8
+
+    def _distinct(self, entries: Entries) -> list[int]:
+        groups: dict[int, list[int]] = {}
+        for number, fingerprint in zip(entries["number"].tolist(), entries["fingerprint"].tolist(), strict=True):
+            groups.setdefault(fingerprint, []).append(number)
+        for fingerprint in [known for known in groups if known in self.held][MOST_HELD:]:
+            del groups[fingerprint]
+        # The first time is where a fix is likeliest to follow; the last is the one to show.
+        return [number for group in groups.values() for number in _ends(sorted(group))]
+
+
+def _ends(numbers: list[int]) -> list[int]:
+    return numbers[::-1] if len(numbers) <= MOST_REPEATS else [*numbers[:-MOST_REPEATS:-1], numbers[0]]
+
+
+def _joined(parts: Iterable[Entries]) -> Entries:
+    filled = [part for part in parts if len(part)]
+    return filled[0] if len(filled) == 1 else np.concatenate([np.empty(0, ENTRY), *filled])

@@ -1,0 +1,116 @@
+"""One bank's memories without their text: when each was said, and what stands around it."""
+
+import json
+import zlib
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from backstory.index.matrix import Numbers
+from backstory.index.rows import Rows
+from backstory.store.memories import Listed
+
+Entries = NDArray[Any]
+KINDS = ("message", "note", "command", "edit", "failure")
+# Links are numbers of other memories, or 0. They join what was said, stepping over what was done in between.
+ENTRY = np.dtype(
+    [
+        *((name, np.int64) for name in ("number", "document", "fingerprint")),
+        *((name, np.int64) for name in ("said_at", "occurred_start", "occurred_end")),  # Microseconds.
+        ("previous", np.int64),
+        ("next", np.int64),
+        ("prompt", np.int64),  # What another speaker said last.
+        ("answer", np.int64),  # The start of the last turn in reply to this.
+        ("position", np.int32),  # How many passages were said before it.
+        ("speaker", np.uint32),
+        ("labels", np.int32),
+        ("kind", np.int8),
+    ],
+    align=True,
+)
+
+
+def speaker_code(name: str) -> int:
+    return zlib.crc32(name.casefold().encode())
+
+
+def happened_during(entries: Entries, start: int, end: int) -> NDArray[np.bool_]:
+    """What happened "last year" overlaps every day of it, and is an answer for none of them."""
+    first, last = entries["occurred_start"], entries["occurred_end"]
+    overlapping: NDArray[np.bool_] = (first < end) & (last > start) & (last - first <= 8 * (end - start))
+    return overlapping
+
+
+@dataclass(slots=True)
+class _Thread:
+    """Where a document has got to."""
+
+    last: int = 0
+    speaker: str = ""
+    prompt: int = 0
+    position: int = 0
+
+
+class Catalog:
+    """One thread adds at a time; any number may read meanwhile."""
+
+    def __init__(self) -> None:
+        self._entries = Rows(ENTRY)
+        # Searched on every recall, so kept apart where they are contiguous.
+        self._numbers = Rows(np.dtype(np.int64))
+        self.speakers: dict[str, int] = {}  # The code of each name, in lower case.
+        self._threads: dict[int, _Thread] = {}
+        self._labels: dict[tuple[str, str], int] = {}
+
+    @property
+    def entries(self) -> Entries:
+        return self._entries.filled
+
+    def last_number(self) -> int:
+        return int(self._numbers.filled[-1]) if len(self._numbers.filled) else 0
+
+    def add(self, listed: Sequence[Listed]) -> None:
+        """In the order of their numbers."""
+        rows = []
+        links: dict[str, dict[int, int]] = {"next": {}, "answer": {}}
+        for number, document, fingerprint, part, kind, speaker, type_, tags, said_at, start, end in listed:
+            thread = self._threads.get(document) or self._threads.setdefault(document, _Thread())
+            previous, prompt = thread.last, thread.prompt if speaker == thread.speaker else thread.last
+            if kind in ("message", "note"):
+                links["next"][previous] = number
+                if part == 0:
+                    links["answer"][prompt] = number
+                thread.last, thread.speaker, thread.prompt = number, speaker, prompt
+                thread.position += 1
+            labels = self._labels.setdefault((type_, tags), len(self._labels))
+            times = (said_at, start or 0, end or 0)
+            code = self.speakers.setdefault(speaker.casefold(), speaker_code(speaker))
+            about = (thread.position, code, labels, KINDS.index(kind))
+            rows.append((number, document, fingerprint, *times, previous, 0, prompt, 0, *about))
+        added = np.array(rows, ENTRY)
+        self._entries.add(added)
+        self._numbers.add(added["number"])
+        for name, targets in links.items():
+            targets.pop(0, None)
+            self.entries[name][np.searchsorted(self._numbers.filled, list(targets))] = list(targets.values())
+
+    def of(self, numbers: Numbers) -> Entries:
+        """The entries of those among `numbers` that are in this bank, in the same order."""
+        known = self._numbers.filled
+        places = np.searchsorted(known, numbers).clip(max=len(known) - 1)
+        return self.entries[places[known[places] == numbers] if len(known) else []]
+
+    def during(self, start: int, end: int) -> Entries:
+        entries = self.entries
+        said = (entries["said_at"] >= start) & (entries["said_at"] < end)
+        return entries[said | happened_during(entries, start, end)]
+
+    def latest_of_each_document(self) -> Entries:
+        return self.of(np.array([thread.last for thread in list(self._threads.values())], np.int64))
+
+    def labelled(self, admits: Callable[[str, list[str]], bool]) -> list[int]:
+        """The `labels` of the types and tags that pass."""
+        return [code for (type_, tags), code in list(self._labels.items()) if admits(type_, json.loads(tags))]

@@ -1,0 +1,80 @@
+"""What the wording of an English text says about its role in a conversation."""
+
+import re
+
+from backstory.text.terms import terms
+
+# In a question about the past, these name no topic.
+RECAP_TERMS = frozenset(
+    terms(
+        "work change happen remind recap summary summarise summarize standup leave left last time session "
+        "catch list give tell need thing stuff anything finish ship main end sort roughly around"
+    )
+)
+
+
+def _any_of(phrases: str) -> re.Pattern[str]:
+    return re.compile(rf"\b(?:{phrases})\b", re.VERBOSE)
+
+
+_CHANGE = _any_of(
+    r"""no\ longer | any\ ?more | instead | rather\ than | from\ now\ on | in\ favou?r\ of | never\ mind
+    | switch(?:ed|ing)? | replac(?:e[ds]?|ing) | revers(?:e[ds]?|ing) | revert(?:ed|ing)? | supersed\w+
+    | (?:mov|migrat)(?:e|ed|ing)\ (?:\S+\ ){0,4}?(?:to|off|away|from) | chang(?:ed|ing) | change\ (?:\S+\ ){0,4}?to
+    | dropp(?:ed|ing) | drop | remov(?:ed|ing) | deleted | gone | retired | abandon\w* | scrap\w* | ditch\w*
+    | deprecated | obsolete | rip(?:ped)?\ (?:\w+\ )?out | roll(?:ed|ing)?\ back | back(?:ed)?\ (?:to|out) | undo\w*
+    | g[ai]ve\ up | stop(?:ped)?\ using | used\ to | previous(?:ly)? | the\ old | correction | actually | now"""
+)
+_OUTCOME = _any_of(
+    r"""fix(?:ed)? | added | implemented | changed | switched | removed | replaced | moved | upgraded | updated
+    | reversing | reverted | decided | pinned | merged | shipped | released | done | now | cause | because
+    | must | has\ to | never | always | instead | still | remains? | left | next | blocked"""
+)
+_STANDING = _any_of(r"never | always | ever | don'?t | do\ not | must | only | from\ now\ on | stop | prefer | no")
+_LOOKS_BACK = _any_of(
+    r"""(?:did|have|had|were|was)(?:n'?t)?\ (?:we|i|you|u) | (?:we|i|you)(?:'ve|\ have|\ were|\ was)?\ (?:\w+ed|did|do|done|made|left|
+        found|hit|had|got|built|wrote|ran|broke|set|\w+ing)
+    | happened | changed | (?:got|was|were)\ \w+ed | got\ done | went\ (?:on|wrong|in) | broke
+    | recap | summar\w+ | catch\ me\ up | remind\ me | stand-?up"""
+)
+_ASKS = _any_of(r"what | whats | which | where | why | how | anything | recap | summar\w+ | catch | remind | list")
+_QUESTION = _any_of(
+    r"""(?:\w+\ ){0,1}(?:what'?s? | which | where | when | why | who(?:se|m)? | how)
+    | did | does | do\ (?:we|i|you|both) | is | are | was | were | has | have | would"""
+)
+_LAST_TIME = _any_of(r"(?:leave|left)\ off | last\ (?:time|session) | where\ (?:were\ we|was\ i)")
+_REFERS_BACK = _any_of(
+    r"same | likewise | similarly | too | also | as\ well | it | that | those | these | them | (?:what|how)\ about"
+)
+
+
+def announces_change(text: str) -> bool:
+    return _CHANGE.search(text.lower()) is not None
+
+
+def outcome_words(text: str) -> int:
+    return len(set(_OUTCOME.findall(text.lower())))
+
+
+def sounds_like_a_rule(text: str) -> bool:
+    return _STANDING.search(text.lower()) is not None
+
+
+def is_question(prompt: str) -> bool:
+    return _QUESTION.match(prompt.lower()) is not None
+
+
+def asks_about_the_past(prompt: str) -> bool:
+    return bool(_ASKS.search(prompt.lower()) and _LOOKS_BACK.search(prompt.lower()))
+
+
+def asks_about_last_time(prompt: str) -> bool:
+    return _LAST_TIME.search(prompt.lower()) is not None
+
+
+def refers_back(prompt: str) -> bool:
+    return _REFERS_BACK.search(prompt.lower()) is not None or prompt.lower().startswith(("and ", "now "))
+
+
+def asks_when(prompt: str) -> bool:
+    return prompt.lower().startswith(("when", "how long"))

@@ -1,0 +1,39 @@
+"""Finds the things that a text names, by their form alone."""
+
+import re
+
+from backstory.text.passages import files_named
+
+MOST_ENTITIES = 30
+_JOINTS = re.compile(r"[\W_]+")
+_FORMS = re.compile(
+    r"""`([^`\n]{3,60})`
+    | (?:^(?:Ran|Failed):[ ]|^\$[ ])([a-z][\w.-]{1,30}(?:[ ][a-z][a-z:-]{1,30}(?![\w./]))?)  # A command.
+    | \b(?:npm|pnpm|yarn|pip3?|uv|cargo|go|apt|brew|gem)[ ](?:install|add|get)[ ](?:-\S{1,20}[ ])?
+      (@?[a-z][\w./-]{1,60})                                            # A package.
+    | (?<![\w@#-])(
+        @[a-z][\w-]{1,40}+/[\w.-]{1,60}+
+      | [A-Z]{2,10}+-\d{1,7}\b | \#\d{2,7}\b | [A-Z]{1,5}+\d{3,5}\b     # A ticket or an error code.
+      | [A-Za-z][A-Za-z0-9]{0,40}+(?:_++[A-Za-z0-9]{1,40}+){1,8}+       # snake_case
+      | [A-Za-z][a-z0-9]{1,30}+(?:[A-Z]{1,8}+[a-z0-9]{0,30}+){1,8}+     # camelCase
+      | [A-Z]{3,30}+\b
+      | (?<=[a-z,][ ])[A-Z][a-z]{2,30}+(?:[ ][A-Z][a-z]{2,30}+){0,2}+   # A name, not a sentence's first word.
+    )""",
+    re.VERBOSE | re.MULTILINE,
+)
+
+
+def entity_key(name: str) -> str:
+    """The same for `user_id`, `userId` and `user-ids`, and for a file with or without its folder."""
+    last = name if name.startswith("@") or " " in name else name.rstrip("/").rpartition("/")[2]
+    key = _JOINTS.sub("", last.partition("(")[0]).casefold()
+    return key[:-1] if len(key) > 4 and key.endswith("s") else key
+
+
+def entities(text: str) -> dict[str, str]:
+    """Each one's name as first written, by its key."""
+    found: dict[str, str] = {}
+    for name in (*files_named(text), *("".join(groups) for groups in _FORMS.findall(text))):
+        if len(key := entity_key(name)) > 1 and len(found) < MOST_ENTITIES:
+            found.setdefault(key, name)
+    return found
