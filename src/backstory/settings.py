@@ -13,7 +13,7 @@ from pydantic.fields import FieldInfo
 from backstory import hook
 from backstory.errors import BackstoryError
 from backstory.home import write_atomically
-from backstory.records import Budget, MemoryType
+from backstory.records import Budget, MemoryType, Reranker
 
 DEFAULT_MODEL = "Xenova/all-MiniLM-L6-v2"
 
@@ -34,6 +34,7 @@ class _Section(BaseModel):
 
 class RecallSettings(_Section):
     budget: Budget = Field(default="mid", description="How deep a search goes: low, mid or high.")
+    reranker: Reranker = Field(default="late", description="What orders results: late, rrf or cross-encoder.")
     max_tokens: int = Field(
         default=1024, ge=100, le=100_000, description="The most that is injected at a prompt."
     )

@@ -22,7 +22,10 @@ from backstory.errors import BackstoryError
 from backstory.home import Home
 from backstory.hosts import host_named
 from backstory.hosts.base import Event, Host
-from backstory.records import Imported, Injection, Scope
+from backstory.records import Filter, Situation, Imported, Injection, Scope
+from backstory.text.cues import refers_back
+from backstory.text.dates import zone_named
+from backstory.store import memories
 from backstory.settings import Settings
 from backstory.store import conversations
 from backstory.store.conversations import Transcript
@@ -80,9 +83,8 @@ class Companion:
         """What the hook would inject in a new conversation."""
         settings = self._settings(variables)
         scope = self._projects.scope(bank or self._projects.project(Path(folder), settings), settings)
-        return self._inject(
-            replace(scope, own=(bank,)) if bank else scope, prompt, settings, variables.get("TZ")
-        )
+        situation = Situation(now=at, zone=variables.get("TZ"))
+        return self._inject(replace(scope, own=(bank,)) if bank else scope, prompt, settings, situation)
 
     def import_transcripts(self, host: str, paths: Sequence[str], variables: Mapping[str, str]) -> Imported:
         settings, haul = self._settings(variables), Haul()
@@ -181,7 +183,9 @@ class Companion:
         with self._engine.right_of_way.taken():
             with self._database.reading() as db:
                 held = conversations.holdings(db, conversation)
-            result = self._inject(scope, event.prompt, settings, zone, held)
+                previous = memories.last_request(db, scope.own, conversation) if refers_back(event.prompt[:500]) else ""
+            situation = Situation(zone=zone, previous=previous, held=tuple(held))
+            result = self._inject(scope, event.prompt, settings, situation)
             arrived = deliver(result.text)
         if settings.debug:
             log.info("%s Injected: %s", result.why, [hit.memory.short_id for hit in result.hits])
@@ -190,21 +194,20 @@ class Companion:
                 shown = [hit.memory.fingerprint for hit in result.hits]
                 conversations.hold(db, conversation, shown, injected=True)
 
-    def _inject(
-        self, scope: Scope, prompt: str, settings: Settings, zone: str | None, held: Collection[int] = ()
-    ) -> Injection:
+    def _inject(self, scope: Scope, prompt: str, settings: Settings, situation: Situation) -> Injection:
         if not settings.auto_recall:
             return Injection(text="", why="The setting `auto_recall` is off.")
         found = self._engine.recall(
             scope.banks,
             prompt,
-            max_tokens=settings.recall.max_tokens,
+            max_tokens=injection.room(settings.recall.max_tokens),
             budget=settings.recall.budget,
-            types=settings.recall.types,
+            reranker=settings.recall.reranker,
+            where=Filter(types=settings.recall.types),
+            situation=situation,
             gated=True,
-            held=held,
         )
-        text, shown = injection.block(found.hits, settings.recall.max_tokens, _zone(zone))
+        text, shown = injection.block(found.hits, settings.recall.max_tokens, zone_named(situation.zone))
         return Injection(text=text, why=found.why, hits=tuple(shown))
 
     def _look(self, path: str) -> None:
@@ -243,11 +246,3 @@ def _origin(host: Host, path: Path) -> tuple[str, Path | None]:
                 if row and (origin := host.origin(row)):
                     return str(origin[0] or path.stem), Path(origin[1])
     return path.stem, None
-
-
-def _zone(name: str | None) -> tzinfo | None:
-    """None is this machine's own."""
-    try:
-        return ZoneInfo(name.lstrip(":")) if name else None
-    except (KeyError, ValueError, OSError):
-        return None

@@ -20,13 +20,20 @@ _TAG_START = re.compile(r"<(?=\s*/?\s*(?:backstory[_-]|system-reminder|hook_cont
 _ENTRY = re.compile(rf"^- \[([0-9a-f]{{{SHORT_ID}}})\] ", re.MULTILINE)
 
 
+def room(max_tokens: int) -> int:
+    """What the frame leaves for memories."""
+    return min(max_tokens, HOST_CAP // 4) - count_tokens(_framed([]))
+
+
 def block(hits: Sequence[Hit], max_tokens: int, zone: tzinfo | None) -> tuple[str, list[Hit]]:
     """The text, and the hits in it: the best that fit, each one whole."""
     frame = _framed([])
     tokens, units = count_tokens(frame), len(frame)
     chosen: list[tuple[Hit, str]] = []
     for hit in hits:
-        entry = _entry(hit.memory, zone)
+        entry = _entry(hit, zone)
+        if hit.revised_by and all(shown.memory.id != hit.revised_by for shown, _ in chosen):
+            continue
         more_tokens, more_units = count_tokens(entry + "\n"), len(entry.encode("utf-16")) // 2
         if tokens + more_tokens <= max_tokens and units + more_units <= HOST_CAP:
             chosen.append((hit, entry))
@@ -43,8 +50,11 @@ def _framed(entries: Sequence[str]) -> str:
     return "\n".join([f"<{TAG}>", PREAMBLE, *entries, f"</{TAG}>"])
 
 
-def _entry(memory: Memory, zone: tzinfo | None) -> str:
+def _entry(hit: Hit, zone: tzinfo | None) -> str:
+    memory = hit.memory
     # Later lines are indented, so that stored text cannot pose as another memory.
     text = "\n  ".join(line for line in memory.text.splitlines() if line.strip())
     entry = f"- [{memory.short_id}] {memory.said_at.astimezone(zone):%Y-%m-%d} {memory.speaker}: {text}"
+    if hit.revised_by:
+        entry += f"\n  (The later [{hit.revised_by[:SHORT_ID]}] may change this.)"
     return _TAG_START.sub("&lt;", entry)

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 from sqlalchemy import BigInteger, ColumnElement, Connection, Row, Text, bindparam, cast, exists, func, select, type_coerce
 
-from backstory.records import Memory, Page
+from backstory.records import USER, Memory, Page
 from backstory.store.tables import banks, documents, held, memories, tombstones, vectors
 
 _Item = TypeVar("_Item")
@@ -20,6 +20,22 @@ _MEMORY = (
     .join(documents, documents.c.id == memories.c.document_id)
 )
 _NUMBERED = _MEMORY.where(memories.c.number.in_(bindparam("numbers", expanding=True)))
+_TEXTS = select(memories.c.text).where(memories.c.number.in_(bindparam("numbers", expanding=True)))
+_SUBSTANCE = 20  # Characters. "ok, go on" has fewer.
+_LAST_SAID = (
+    select(memories.c.text)
+    .where(
+        memories.c.document_id.in_(
+            select(documents.c.id)
+            .join(banks)
+            .where(banks.c.name.in_(bindparam("banks", expanding=True)), documents.c.name == bindparam("document"))
+        ),
+        memories.c.speaker == USER,
+        memories.c.part == 0,
+    )
+    .order_by(memories.c.number.desc())
+    .limit(4)
+)
 
 
 def chunks(items: Collection[_Item]) -> Iterator[list[_Item]]:
@@ -81,6 +97,16 @@ def add(db: Connection, rows: Sequence[Mapping[str, Any]]) -> list[int]:
 def numbered(db: Connection, numbers: Sequence[int]) -> dict[int, Memory]:
     rows = (row for some in chunks(numbers) for row in db.execute(_NUMBERED, {"numbers": some}))
     return {row.number: _memory(row) for row in rows}
+
+
+def texts(db: Connection, numbers: Sequence[int]) -> list[str]:
+    return list(db.scalars(_TEXTS, {"numbers": list(numbers)}))
+
+
+def last_request(db: Connection, bank_names: Sequence[str], document: str) -> str:
+    """The last words of substance that the user said in a conversation."""
+    said = db.scalars(_LAST_SAID, {"banks": list(bank_names), "document": document}).all()
+    return next((text for text in said if len(text) >= _SUBSTANCE), "")
 
 
 def with_id_starting(db: Connection, bank_names: Sequence[str], start: str) -> list[Memory]:

@@ -2,13 +2,24 @@
 
 import re
 
-from backstory.text.terms import terms
+from backstory.text.terms import telling_terms, terms
 
 # In a question about the past, these name no topic.
 RECAP_TERMS = frozenset(
     terms(
         "work change happen remind recap summary summarise summarize standup leave left last time session "
         "catch list give tell need thing stuff anything finish ship main end sort roughly around"
+    )
+)
+
+
+_SMALL_TALK = frozenset(
+    terms(
+        """continue proceed go going ahead carry keep next try resume stop wait hold look looks sound seems good great
+        fine nice cool perfect awesome excellent lovely brilliant right correct exactly true agreed lgtm ship work works
+        worked make sense fair enough lot bit cheers thx ty ta pls plz nope nah yup alright k kk hm hmm ah oh wow oops
+        haha lol sorry morning afternoon evening night bye goodbye later see brb back sec second minute well job
+        appreciate really totally way thing everything still already one way welcome problem worry worries y n"""
     )
 )
 
@@ -42,6 +53,11 @@ _QUESTION = _any_of(
     r"""(?:\w+\ ){0,1}(?:what'?s? | which | where | when | why | who(?:se|m)? | how)
     | did | does | do\ (?:we|i|you|both) | is | are | was | were | has | have | would"""
 )
+_TEXTBOOK = _any_of(
+    r"""^explain | difference\ between | vs | versus | what(?:'?s|\ is|\ are)\ an? | in\ general | example
+    | how\ (?:do\ (?:i|you)|to)"""
+)
+_OURS = _any_of(r"we | our | us | my | myself | here | this | again")
 _LAST_TIME = _any_of(r"(?:leave|left)\ off | last\ (?:time|session) | where\ (?:were\ we|was\ i)")
 _REFERS_BACK = _any_of(
     r"same | likewise | similarly | too | also | as\ well | it | that | those | these | them | (?:what|how)\ about"
@@ -78,3 +94,12 @@ def refers_back(prompt: str) -> bool:
 
 def asks_when(prompt: str) -> bool:
     return prompt.lower().startswith(("when", "how long"))
+
+
+def is_small_talk(text: str) -> bool:
+    return len(text) < 100 and _SMALL_TALK.issuperset(telling_terms(text))
+
+
+def asks_in_general(prompt: str) -> bool:
+    """As one would ask a textbook, with no word of the asker's own things."""
+    return bool(_TEXTBOOK.search(prompt.lower())) and not _OURS.search(prompt.lower())

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date, datetime, time, timedelta, tzinfo
+from zoneinfo import ZoneInfo
 
 Days = tuple[date, date]  # The first, and the one after the last.
 _DAY, _WEEK = timedelta(days=1), timedelta(days=7)
@@ -73,6 +74,14 @@ def mentions(text: str, now: datetime, zone: tzinfo | None = None) -> list[Menti
         if start < end:
             found.append(Mention((left, right), start, end, word in ("since", "after", "before", "until")))
     return found
+
+
+def zone_named(name: str | None) -> tzinfo | None:
+    """None is this machine's own."""
+    try:
+        return ZoneInfo(name.lstrip(":")) if name else None
+    except (KeyError, ValueError, OSError):
+        return None
 
 
 def _midnight(day: date, zone: tzinfo | None) -> datetime:

@@ -63,7 +63,7 @@ class Pool:
         if len(rows) < len(entries):  # Forgotten a moment ago.
             entries = shelf.entries(row[0] for row in rows)
         # For a moment after the model is changed, the vectors are another model's.
-        stored = [Encoded(*row[2:]) if row[2] and len(row[2]) == dimensions else unembedded(row[1], dimensions) for row in rows]
+        stored = [Encoded(*row[2:]) if dimensions and row[2] and len(row[2]) == dimensions else unembedded(row[1], dimensions) for row in rows]
         matrix = np.frombuffer(b"".join(one.vector for one in stored), np.int8).reshape(len(rows), dimensions)
         return cls(entries, [row[1] for row in rows], stored, unit_vectors(matrix))
 

@@ -15,7 +15,7 @@ from backstory.index.catalog import speaker_code
 from backstory.store.tables import microseconds
 from backstory.text import cues
 from backstory.text.clean import clean, clip
-from backstory.text.dates import mentions
+from backstory.text.dates import mentions, zone_named
 from backstory.text.terms import is_telling, telling_terms, terms
 
 MOST_CHARACTERS = 60_000
@@ -94,14 +94,6 @@ def understand(prompt: str, situation: Situation, shelf: Shelf, embedder: Embedd
         own_terms=len(own),
         rarest=float(np.log((shelf.size + PRIOR_SIZE) / 0.5)),
     )
-
-
-def zone_named(name: str | None) -> tzinfo | None:
-    """None is this machine's own."""
-    try:
-        return ZoneInfo(name.lstrip(":")) if name else None
-    except (KeyError, ValueError, OSError):
-        return None
 
 
 def _usual_share(term: str, rank: int | None) -> float:

@@ -5,6 +5,8 @@ from collections.abc import Callable, Mapping, Sequence
 from itertools import pairwise
 
 import numpy as np
+from sqlalchemy import Connection
+from backstory.store import memories
 
 from backstory.engine.recall.query import Query
 from backstory.engine.recall.shelf import Shelf
@@ -25,14 +27,12 @@ def keyword(query: Query, shelf: Shelf, limit: int) -> list[int]:
     return shelf.matching("terms", query.terms, limit)
 
 
-def graph(
-    query: Query, shelf: Shelf, limit: int, seeds: Sequence[int], texts: Callable[[Sequence[int]], list[str]]
-) -> list[int]:
+def graph(db: Connection, query: Query, shelf: Shelf, limit: int, seeds: Sequence[int]) -> list[int]:
     """Memories that name what the query names, however it is spelled, or what its best hits name."""
     words = query.text.split()
     spelled_apart = [entity_key(word) for word in (*words, *map("".join, pairwise(words)))]
     named = _specific(shelf, [*entities(query.text), *spelled_apart])
-    linked = _specific(shelf, [key for text in texts(seeds[:GRAPH_SEEDS]) for key in entities(text)])
+    linked = _specific(shelf, [key for text in memories.texts(db, seeds[:GRAPH_SEEDS]) for key in entities(text)])
     spread = shelf.matching("entities", [key for key in linked if key not in named], limit + GRAPH_SEEDS)
     reached = {
         "named": shelf.matching("entities", named, limit),
