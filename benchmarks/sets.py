@@ -10,10 +10,16 @@ from tests.transcripts import Transcript
 
 OWN_PROJECTS = sorted((Path(__file__).parent / "data").glob("*.json"))
 LOCOMO_TOKENS = 1024
+CHECK_PROJECT = "pipeline.json"
 
 
 def read(path):
     return json.loads(Path(path).read_bytes())
+
+
+def fitting_projects(data):
+    shared = sorted(path for path in data.glob("coding/*.json") if path.name != CHECK_PROJECT)
+    return [read(path) for path in (*shared, *OWN_PROJECTS)]
 
 
 def retain_locomo(memory, bank):
@@ -32,7 +38,9 @@ def evidence_recall(evidence, results):
     shown = _sequences("\n".join(results)[: 4 * LOCOMO_TOKENS])
     words = " ".join(_words("\n".join(results)[: 4 * LOCOMO_TOKENS]))
     found = [
-        2 * len(wanted & shown) >= len(wanted) if (wanted := _sequences(turn)) else " ".join(_words(turn)) in words
+        2 * len(wanted & shown) >= len(wanted)
+        if (wanted := _sequences(turn))
+        else " ".join(_words(turn)) in words
         for turn in evidence
     ]
     return sum(found) / len(found)
@@ -56,23 +64,25 @@ def write_transcripts(project, home, folder):
         for turn in session["turns"]:
             transcript.at += timedelta(minutes=1)
             for tool in turn.get("tools", ()):
-                transcript.call(tool["name"], **tool["input"]).result(tool["output"], tool.get("error", False))
+                transcript.call(tool["name"], **tool["input"]).result(
+                    tool["output"], tool.get("error", False)
+                )
             (transcript.user if turn["role"] == "user" else transcript.assistant)(turn["text"])
         paths.append(str(transcript.path))
     return paths
 
 
 def is_hit(probe, text):
-    return all(_has_any(text, group) for group in probe["expect"])
+    return all(has_any(text, group) for group in probe["expect"])
 
 
 def coding_figures(probes, injections):
     pairs = list(zip(probes, injections, strict=True))
     hits = [is_hit(probe, text) for probe, text in pairs if probe["expect"]]
     silences = [not text for probe, text in pairs if probe["kind"] == "silent"]
-    stale = [_has_any(text, probe.get("stale", ())) and not is_hit(probe, text) for probe, text in pairs]
+    stale = [has_any(text, probe.get("stale", ())) and not is_hit(probe, text) for probe, text in pairs]
     return {"hit": sum(hits) / len(hits), "silent": sum(silences) / len(silences), "stale alone": sum(stale)}
 
 
-def _has_any(text, strings):
+def has_any(text, strings):
     return any(string.lower() in text.lower() for string in strings)

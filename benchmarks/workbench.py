@@ -50,9 +50,14 @@ class Workbench:
         for bank in locomo["banks"]:
             turns = sets.locomo_turns(bank)
             for question in bank["questions"]:
-                found = self.engine.recall(bank["id"], question["query"], max_tokens=sets.LOCOMO_TOKENS, **options)
+                found = self.engine.recall(
+                    bank["id"], question["query"], max_tokens=sets.LOCOMO_TOKENS, **options
+                )
                 evidence = [turns[turn] for turn in question["evidence"]]
-                yield question["kind"], sets.evidence_recall(evidence, [hit.memory.text for hit in found.hits])
+                yield (
+                    question["kind"],
+                    sets.evidence_recall(evidence, [hit.memory.text for hit in found.hits]),
+                )
 
 
 def situation(project):

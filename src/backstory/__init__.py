@@ -5,14 +5,13 @@ from contextlib import AbstractContextManager
 
 from backstory.api import Memories
 from backstory.errors import BackstoryError, NotFound
-from backstory.records import Filter, Situation, BankStats, Hit, Memory, Page, Recall, Retained, Turn
+from backstory.records import BankStats, Filter, Hit, Memory, Page, Recall, Retained, Situation, Turn
 
 __version__ = "0.1.0"
 __all__ = [
     "BackstoryError",
     "BankStats",
     "Filter",
-    "Situation",
     "Hit",
     "Memories",
     "Memory",
@@ -20,6 +19,7 @@ __all__ = [
     "Page",
     "Recall",
     "Retained",
+    "Situation",
     "Turn",
     "connect",
     "embedded",

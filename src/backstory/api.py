@@ -1,10 +1,21 @@
 """The interface to memory, the same in this process and through the daemon."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from datetime import datetime
 from typing import Protocol
 
-from backstory.records import Filter, Reranker, Situation, BankStats, Budget, Memory, MemoryType, Page, Recall, Retained, Turn
+from backstory.records import (
+    BankStats,
+    Budget,
+    Filter,
+    Memory,
+    Page,
+    Recall,
+    Reranker,
+    Retained,
+    Situation,
+    Turn,
+)
 
 
 class Memories(Protocol):
@@ -33,10 +44,12 @@ class Memories(Protocol):
         where: Filter | None = None,
         situation: Situation | None = None,
         gated: bool = False,
+        explain: bool = False,
     ) -> Recall:
         """The best memories that fit in `max_tokens`, best first.
 
-        With `gated`, only those worth an agent's attention, often none.
+        With `gated`, only those worth an agent's attention, often none. With `explain`, each hit says
+        which searches found it and what each signal added.
         """
 
     def list_memories(

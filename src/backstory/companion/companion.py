@@ -4,12 +4,11 @@ import logging
 import os
 import threading
 from collections import defaultdict
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from datetime import datetime, timedelta, tzinfo
+from datetime import datetime, timedelta
 from pathlib import Path
-from zoneinfo import ZoneInfo
 
 from backstory import settings as settings_file
 from backstory.companion import injection, lines
@@ -22,13 +21,12 @@ from backstory.errors import BackstoryError
 from backstory.home import Home
 from backstory.hosts import host_named
 from backstory.hosts.base import Event, Host
-from backstory.records import Filter, Situation, Imported, Injection, Scope
+from backstory.records import Filter, Imported, Injection, Scope, Situation
+from backstory.settings import Settings
+from backstory.store import conversations, memories
+from backstory.store.conversations import Transcript
 from backstory.text.cues import refers_back
 from backstory.text.dates import zone_named
-from backstory.store import memories
-from backstory.settings import Settings
-from backstory.store import conversations
-from backstory.store.conversations import Transcript
 
 log = logging.getLogger(__name__)
 # How long after a turn ends a prompt elsewhere will wait for it to be stored.
@@ -183,7 +181,11 @@ class Companion:
         with self._engine.right_of_way.taken():
             with self._database.reading() as db:
                 held = conversations.holdings(db, conversation)
-                previous = memories.last_request(db, scope.own, conversation) if refers_back(event.prompt[:500]) else ""
+                previous = (
+                    memories.last_request(db, scope.own, conversation)
+                    if refers_back(event.prompt[:500])
+                    else ""
+                )
             situation = Situation(zone=zone, previous=previous, held=tuple(held))
             result = self._inject(scope, event.prompt, settings, situation)
             arrived = deliver(result.text)

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from datetime import tzinfo
 
-from backstory.records import SHORT_ID, Hit, Memory
+from backstory.records import SHORT_ID, Hit
 from backstory.text.passages import count_tokens
 
 TAG = "backstory_memories"
@@ -56,5 +56,5 @@ def _entry(hit: Hit, zone: tzinfo | None) -> str:
     text = "\n  ".join(line for line in memory.text.splitlines() if line.strip())
     entry = f"- [{memory.short_id}] {memory.said_at.astimezone(zone):%Y-%m-%d} {memory.speaker}: {text}"
     if hit.revised_by:
-        entry += f"\n  (The later [{hit.revised_by[:SHORT_ID]}] may change this.)"
+        entry += f"\n  (See the later [{hit.revised_by[:SHORT_ID]}].)"
     return _TAG_START.sub("&lt;", entry)

@@ -7,14 +7,11 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 
-import numpy as np
-
 from backstory import system
+from backstory.engine.encoding import RECIPE, encoded
 from backstory.engine.indexes import Indexes
 from backstory.errors import BackstoryError
 from backstory.home import Home
-from backstory.index.matrix import stored_form
-from backstory.engine.encoding import RECIPE, encoded
 from backstory.models import files
 from backstory.models.embedder import Embedder
 from backstory.store import vectors

@@ -2,27 +2,38 @@
 
 import re
 import uuid
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
-from typing import Any, get_args
+from functools import partial
+from typing import Any, TypeVar, get_args
 
 from sqlalchemy import Connection
 
 from backstory import settings
 from backstory.engine.embedding import Embedding
-from backstory.engine.indexes import Indexes
+from backstory.engine.indexes import BankIndex, Indexes
 from backstory.engine.priority import RightOfWay
 from backstory.engine.recall.pipeline import Request, recall
-from backstory.models.cross_encoder import CrossEncoder
-from functools import partial
-from dataclasses import replace
-from backstory.records import Filter, Situation, Reranker
 from backstory.engine.retain import Draft, checked_name, drafted, text_columns, turns_of
 from backstory.errors import BackstoryError, NotFound
 from backstory.home import Home
-from backstory.records import SHORT_ID, BankStats, Budget, Memory, MemoryType, Page, Recall, Retained, Turn
+from backstory.models.cross_encoder import CrossEncoder
+from backstory.records import (
+    SHORT_ID,
+    BankStats,
+    Budget,
+    Filter,
+    Memory,
+    MemoryType,
+    Page,
+    Recall,
+    Reranker,
+    Retained,
+    Situation,
+    Turn,
+)
 from backstory.store import banks as bank_store
 from backstory.store import memories
 from backstory.store.banks import Bank
@@ -30,6 +41,7 @@ from backstory.store.database import Database
 from backstory.text.clean import clean
 from backstory.text.passages import PASSAGE_CHARACTERS
 
+_Result = TypeVar("_Result")
 LONGEST_EDIT = 4 * PASSAGE_CHARACTERS
 _ID = re.compile(r"[0-9a-f-]{4,36}")
 
@@ -131,7 +143,10 @@ class Engine:
             self.embedding.cover(urgent)
 
     def warm(self, banks: Sequence[str]) -> None:
-        self._indexes.search(self._existing(banks), len)
+        self.search(banks, len)
+
+    def search(self, banks: str | Sequence[str], search: Callable[[list[BankIndex]], _Result]) -> _Result:
+        return self._indexes.search(self._existing(banks), search)
 
     def recall(
         self,
@@ -144,16 +159,17 @@ class Engine:
         where: Filter | None = None,
         situation: Situation | None = None,
         gated: bool = False,
+        explain: bool = False,
     ) -> Recall:
         where, situation = where or Filter(), situation or Situation()
         _check_choice("budget", [budget], get_args(Budget))
         _check_choice("reranker", [reranker], get_args(Reranker))
         _check_choice("type", where.types, get_args(MemoryType))
         situation = replace(situation, now=situation.now or self.clock())
-        request = Request(query, max_tokens, budget, reranker, where, situation, gated)
+        request = Request(query, max_tokens, budget, reranker, where, situation, gated, explain)
         with self.right_of_way.taken():
             run = partial(recall, request, self.database, self.embedding.embedder, self._cross_encoder)
-            return self._indexes.search(self._existing(banks), run)
+            return self.search(banks, run)
 
     def list_memories(
         self, banks: str | Sequence[str], *, document: str | None = None, limit: int = 100, offset: int = 0
@@ -188,7 +204,9 @@ class Engine:
             memory = self.get(banks, memory_id)
             touched += self._existing(memory.bank)
             repeats = memories.repeats_of(touched[0].id, memory.fingerprint)
-            numbers = memories.rewrite(db, repeats, edited_at=self.clock(), **text_columns(text, memory.said_at))
+            numbers = memories.rewrite(
+                db, repeats, edited_at=self.clock(), **text_columns(text, memory.said_at)
+            )
         self.embedding.cover(sorted(numbers))
         return self.get(memory.bank, memory.id)
 

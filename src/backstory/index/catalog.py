@@ -3,7 +3,7 @@
 import json
 import zlib
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -52,6 +52,7 @@ class _Thread:
     speaker: str = ""
     prompt: int = 0
     position: int = 0
+    done: list[int] = field(default_factory=list)  # Actions since the last thing said.
 
 
 class Catalog:
@@ -80,11 +81,14 @@ class Catalog:
             thread = self._threads.get(document) or self._threads.setdefault(document, _Thread())
             previous, prompt = thread.last, thread.prompt if speaker == thread.speaker else thread.last
             if kind in ("message", "note"):
-                links["next"][previous] = number
+                links["next"].update(dict.fromkeys((previous, *thread.done), number))
+                thread.done.clear()
                 if part == 0:
                     links["answer"][prompt] = number
                 thread.last, thread.speaker, thread.prompt = number, speaker, prompt
                 thread.position += 1
+            else:
+                thread.done.append(number)
             labels = self._labels.setdefault((type_, tags), len(self._labels))
             times = (said_at, start or 0, end or 0)
             code = self.speakers.setdefault(speaker.casefold(), speaker_code(speaker))

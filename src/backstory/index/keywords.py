@@ -7,7 +7,7 @@ from typing import Literal
 import tantivy
 from tantivy import Occur, Query
 
-from backstory.text.cues import announces_change
+from backstory.text.cues import announces_change, hints_at_change
 from backstory.text.entities import entities
 from backstory.text.terms import terms
 
@@ -42,7 +42,7 @@ class KeywordIndex:
             document = tantivy.Document()
             document.add_unsigned("number", number)
             document.add_integer("said_at", said_at)
-            document.add_boolean("change", announces_change(text))
+            document.add_boolean("change", announces_change(text) or hints_at_change(text))
             document.add_text("terms", " ".join(terms(text)))
             document.add_text("entities", " ".join(entities(text)))
             writer.add_document(document)

@@ -82,7 +82,10 @@ class Embedder:
     def reads(self, word: str) -> bool:
         """False for a word that the model can only spell out, as in a language that it was not taught."""
         pieces = self._pieces(" " + word)
-        return self._unknown not in pieces and (len(pieces) == 1 or len(word) / len(pieces) > 2.4)
+        bytes_each = len(word.encode()) / max(len(pieces), 1)
+        return self._unknown not in pieces and (
+            len(pieces) == 1 or bytes_each > (2.4 if word.isascii() else 3.2)
+        )
 
     def _tokenized(self, word: str) -> list[int]:
         return list(self._tokenizer.encode(word, padding=None, add_special_tokens=False).ids)

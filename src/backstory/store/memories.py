@@ -4,7 +4,19 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from datetime import datetime
 from typing import Any, TypeVar
 
-from sqlalchemy import BigInteger, ColumnElement, Connection, Row, Text, bindparam, cast, exists, func, select, type_coerce
+from sqlalchemy import (
+    BigInteger,
+    ColumnElement,
+    Connection,
+    Row,
+    Text,
+    bindparam,
+    cast,
+    exists,
+    func,
+    select,
+    type_coerce,
+)
 
 from backstory.records import USER, Memory, Page
 from backstory.store.tables import banks, documents, held, memories, tombstones, vectors
@@ -28,7 +40,10 @@ _LAST_SAID = (
         memories.c.document_id.in_(
             select(documents.c.id)
             .join(banks)
-            .where(banks.c.name.in_(bindparam("banks", expanding=True)), documents.c.name == bindparam("document"))
+            .where(
+                banks.c.name.in_(bindparam("banks", expanding=True)),
+                documents.c.name == bindparam("document"),
+            )
         ),
         memories.c.speaker == USER,
         memories.c.part == 0,

@@ -29,35 +29,44 @@ def _any_of(phrases: str) -> re.Pattern[str]:
 
 
 _CHANGE = _any_of(
-    r"""no\ longer | any\ ?more | instead | rather\ than | from\ now\ on | in\ favou?r\ of | never\ mind
-    | switch(?:ed|ing)? | replac(?:e[ds]?|ing) | revers(?:e[ds]?|ing) | revert(?:ed|ing)? | supersed\w+
-    | (?:mov|migrat)(?:e|ed|ing)\ (?:\S+\ ){0,4}?(?:to|off|away|from) | chang(?:ed|ing) | change\ (?:\S+\ ){0,4}?to
-    | dropp(?:ed|ing) | drop | remov(?:ed|ing) | deleted | gone | retired | abandon\w* | scrap\w* | ditch\w*
+    r"""no\ longer | any\ ?more | from\ now\ on | in\ favou?r\ of | never\ mind
+    | switch(?:ed|ing)? | replac(?:e[ds]?|ing) | revers(?:e[ds]|ing) | revert(?:ed|ing)? | supersed\w+
+    | (?:mov|migrat)(?:e|ed|ing)\ (?:\S+\ ){0,4}?(?:to|off|away|from) | changed?\ (?:\S+\ ){0,4}?to
+    | dropp(?:ed|ing) | remov(?:ed|ing) | deleted | (?:is|are)\ gone | retired | abandon\w* | scrap(?:ped)? | ditch\w*
     | deprecated | obsolete | rip(?:ped)?\ (?:\w+\ )?out | roll(?:ed|ing)?\ back | back(?:ed)?\ (?:to|out) | undo\w*
-    | g[ai]ve\ up | stop(?:ped)?\ using | used\ to | previous(?:ly)? | the\ old | correction | actually | now"""
+    | g[ai]ve\ up | stop(?:ped)?\ using | used\ to | correction"""
+)
+_HINT_OF_CHANGE = _any_of(
+    r"now | actually | instead | rather\ than | chang(?:ed|ing) | previous(?:ly)? | the\ old | drop"
 )
 _OUTCOME = _any_of(
     r"""fix(?:ed)? | added | implemented | changed | switched | removed | replaced | moved | upgraded | updated
     | reversing | reverted | decided | pinned | merged | shipped | released | done | now | cause | because
     | must | has\ to | never | always | instead | still | remains? | left | next | blocked"""
 )
-_STANDING = _any_of(r"never | always | ever | don'?t | do\ not | must | only | from\ now\ on | stop | prefer | no")
+_STANDING = _any_of(
+    r"never | always | ever | don'?t | do\ not | must | only | from\ now\ on | stop | prefer | no"
+)
 _LOOKS_BACK = _any_of(
     r"""(?:did|have|had|were|was)(?:n'?t)?\ (?:we|i|you|u) | (?:we|i|you)(?:'ve|\ have|\ were|\ was)?\ (?:\w+ed|did|do|done|made|left|
         found|hit|had|got|built|wrote|ran|broke|set|\w+ing)
-    | happened | changed | (?:got|was|were)\ \w+ed | got\ done | went\ (?:on|wrong|in) | broke
+    | happened | changed | (?:got|was|were)\ (?:\w+ed|left|done) | got\ done | went\ (?:on|wrong|in) | broke
     | recap | summar\w+ | catch\ me\ up | remind\ me | stand-?up"""
 )
-_ASKS = _any_of(r"what | whats | which | where | why | how | anything | recap | summar\w+ | catch | remind | list")
+_ASKS = _any_of(
+    r"what | whats | which | where | why | how | anything | recap | summar\w+ | catch | remind | list"
+)
 _QUESTION = _any_of(
     r"""(?:\w+\ ){0,1}(?:what'?s? | which | where | when | why | who(?:se|m)? | how)
     | did | does | do\ (?:we|i|you|both) | is | are | was | were | has | have | would"""
 )
 _TEXTBOOK = _any_of(
-    r"""^explain | difference\ between | vs | versus | what(?:'?s|\ is|\ are)\ an? | in\ general | example
-    | how\ (?:do\ (?:i|you)|to)"""
+    r"""explain(?!\ (?:the|why|what)\b) | difference\ between | what(?:'?s|\ is)\ an? | in\ general"""
 )
 _OURS = _any_of(r"we | our | us | my | myself | here | this | again")
+TROUBLE = re.compile(
+    r"error|exception|fatal|panic|fail|denied|refused|cannot|not found|undefined", re.IGNORECASE
+)
 _LAST_TIME = _any_of(r"(?:leave|left)\ off | last\ (?:time|session) | where\ (?:were\ we|was\ i)")
 _REFERS_BACK = _any_of(
     r"same | likewise | similarly | too | also | as\ well | it | that | those | these | them | (?:what|how)\ about"
@@ -66,6 +75,10 @@ _REFERS_BACK = _any_of(
 
 def announces_change(text: str) -> bool:
     return _CHANGE.search(text.lower()) is not None
+
+
+def hints_at_change(text: str) -> bool:
+    return _HINT_OF_CHANGE.search(text.lower()) is not None
 
 
 def outcome_words(text: str) -> int:
@@ -102,4 +115,13 @@ def is_small_talk(text: str) -> bool:
 
 def asks_in_general(prompt: str) -> bool:
     """As one would ask a textbook, with no word of the asker's own things."""
-    return bool(_TEXTBOOK.search(prompt.lower())) and not _OURS.search(prompt.lower())
+    return bool(_TEXTBOOK.search(prompt.lower())) and not speaks_of_us(prompt)
+
+
+def speaks_of_us(prompt: str) -> bool:
+    return _OURS.search(prompt.lower()) is not None
+
+
+def wants_an_answer(text: str) -> bool:
+    """A question or a report of trouble, which alone is of no use to anyone."""
+    return "?" in text or is_question(text) or TROUBLE.search(text) is not None

@@ -2,8 +2,6 @@
 
 import re
 import unicodedata
-import zlib
-from collections.abc import Iterable
 from functools import cache, lru_cache
 
 import tantivy

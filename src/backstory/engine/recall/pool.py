@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from sqlalchemy import Connection
 
+from backstory.engine.encoding import HASH, hashed, unembedded
 from backstory.engine.recall.query import Query
 from backstory.engine.recall.shelf import Shelf
 from backstory.index.catalog import Entries
@@ -15,7 +16,6 @@ from backstory.index.matrix import differing_bits, unit_vectors
 from backstory.models.embedder import Signs, Vector
 from backstory.store import vectors
 from backstory.store.vectors import Encoded
-from backstory.engine.encoding import HASH, hashed, unembedded
 
 Places = NDArray[np.intp]
 SPREAD = {"number": 1, "next": 0.4, "previous": 0.3, "answer": 0.25, "prompt": 0.1}
@@ -63,12 +63,41 @@ class Pool:
         if len(rows) < len(entries):  # Forgotten a moment ago.
             entries = shelf.entries(row[0] for row in rows)
         # For a moment after the model is changed, the vectors are another model's.
-        stored = [Encoded(*row[2:]) if dimensions and row[2] and len(row[2]) == dimensions else unembedded(row[1], dimensions) for row in rows]
+        stored = [
+            Encoded(*row[2:])
+            if dimensions and row[2] and len(row[2]) == dimensions
+            else unembedded(row[1], dimensions)
+            for row in rows
+        ]
         matrix = np.frombuffer(b"".join(one.vector for one in stored), np.int8).reshape(len(rows), dimensions)
         return cls(entries, [row[1] for row in rows], stored, unit_vectors(matrix))
 
+    def extended(self, db: Connection, shelf: Shelf, numbers: Iterable[int]) -> "Pool":
+        lacking = set(numbers).difference([0], self.entries["number"].tolist())
+        if not lacking:
+            return self
+        more = self.load(db, shelf, lacking, self.vectors.shape[1])
+        entries, texts, stored = (
+            np.concatenate([self.entries, more.entries]),
+            self.texts + more.texts,
+            self.stored + more.stored,
+        )
+        order = np.argsort(entries["number"]).tolist()
+        vectors = np.concatenate([self.vectors, more.vectors])[order]
+        return Pool(entries[order], [texts[at] for at in order], [stored[at] for at in order], vectors)
+
     def __len__(self) -> int:
         return len(self.texts)
+
+    @property
+    def embedded(self) -> NDArray[np.bool_]:
+        return np.asarray(self.vectors.any(axis=1))
+
+    def __contains__(self, number: int) -> bool:
+        return number in self.entries["number"]
+
+    def place(self, number: int) -> int:
+        return int(self.entries["number"].searchsorted(number))
 
     def places(self, numbers: NDArray[np.int64]) -> Places:
         """-1 for a memory that is not here."""

@@ -3,15 +3,13 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import tzinfo
-from zoneinfo import ZoneInfo
 
 import numpy as np
 
 from backstory.engine.recall.shelf import Shelf
+from backstory.index.catalog import speaker_code
 from backstory.models.embedder import Embedder, Signs, Vector
 from backstory.records import ASSISTANT, SUBAGENT, USER, Situation
-from backstory.index.catalog import speaker_code
 from backstory.store.tables import microseconds
 from backstory.text import cues
 from backstory.text.clean import clean, clip
@@ -26,13 +24,13 @@ MOST_PARTS = 300
 FOLLOW_UP_TERMS, PREVIOUS_WEIGHT = 4, 0.7
 # A bank's own counts are blended with this many passages' worth of English, or five memories would tell nothing.
 PRIOR_SIZE = 300
+LEGIBLE = 0.6
 HOUR = 3_600_000_000
 
 _PART_END = re.compile(r"\n+|(?<=[.!?])\s+|(?<=[。！？])")
 _NAME = re.compile(r"(?<![\w./-])(\w+)(['’]s)?(?![\w/-])")
 _ROLES = (USER, ASSISTANT, SUBAGENT, "system", "tool", "human", "agent", "model", "developer", "git")
 _DIGITS = re.compile(r"\d+")
-_TROUBLE = re.compile(r"error|exception|fatal|panic|fail|denied|refused|cannot|not found|undefined", re.IGNORECASE)
 _ROUTINE = re.compile(r"\b(?:INFO|DEBUG|TRACE|PASS(?:ED)?)\b|^(?:at |File \")")
 
 
@@ -43,13 +41,12 @@ class Query:
     terms: list[str]
     term_weights: Vector
     vector: Vector | None  # None: there is no model.
-    words: list[str]
+    legible: bool  # Whether the model can read most of it. If not, its idea of likeness is noise.
+    words: list[str]  # By their stems. Unless it is legible, the terms stand in.
     signs: Signs
     word_weights: Vector
-    legible: Vector  # For each word, whether the model can read it.
     period: tuple[int, int] | None  # In microseconds.
     looks_back: bool  # Asks what was done in the period.
-    own_terms: int  # Without those of the previous turn.
     rarest: float  # The weight of a term that no memory has.
 
 
@@ -73,6 +70,7 @@ def understand(prompt: str, situation: Situation, shelf: Shelf, embedder: Embedd
     words = [encoding.words[place] for place in places] if encoding else []
     stems = [terms(word)[0] for word in words]
     ranks = {stem: embedder.rank(word) for stem, word in zip(stems, words, strict=True)} if embedder else {}
+    legible = embedder is not None and sum(map(embedder.reads, words)) >= LEGIBLE * len(words)
 
     def weights(stems: Sequence[str]) -> Vector:
         shares = [(1 if stem in own else PREVIOUS_WEIGHT) / stems.count(stem) for stem in stems]
@@ -85,13 +83,12 @@ def understand(prompt: str, situation: Situation, shelf: Shelf, embedder: Embedd
         terms=wanted,
         term_weights=weights(wanted),
         vector=encoding.vector if encoding else None,
-        words=words,
+        legible=legible,
+        words=stems if legible else wanted,
         signs=encoding.signs[places] if encoding else np.empty((0, 0), np.uint64),
-        word_weights=weights(stems),
-        legible=np.array([embedder.reads(word) for word in words] if embedder else [], np.float32),
+        word_weights=weights(stems if legible else wanted),
         period=period,
         looks_back=looks_back,
-        own_terms=len(own),
         rarest=float(np.log((shelf.size + PRIOR_SIZE) / 0.5)),
     )
 
@@ -161,4 +158,4 @@ def _telling_parts(text: str, shelf: Shelf) -> str:
 
 
 def _urgency(part: str) -> float:
-    return -0.5 if _ROUTINE.search(part) else 1 if _TROUBLE.search(part) else 0
+    return -0.5 if _ROUTINE.search(part) else 1 if cues.TROUBLE.search(part) else 0

@@ -55,7 +55,9 @@ def rank(
 ) -> Ranked | None:
     depth, size = DEPTHS[budget]
     found = _searched(db, shelf, query, depth, watch)
-    fused = searches.fused(found, {"graph": GRAPH_SHARE, "time": LOOKING_BACK_SHARE if query.looks_back else 1})
+    fused = searches.fused(
+        found, {"graph": GRAPH_SHARE, "time": LOOKING_BACK_SHARE if query.looks_back else 1}
+    )
     numbers = list(fused)[:size] if by_fusion or not fused else pooled(query, shelf, fused, size)
     pool = Pool.load(db, shelf, numbers, 0 if query.vector is None else len(query.vector))
     watch.lap("fusion")
@@ -64,7 +66,9 @@ def rank(
     match = compare(query, pool)
     known = signals(query, pool, match)
     if by_fusion:
-        parts = {"fusion": FUSION_WEIGHT * np.log([fused[number] for number in pool.entries["number"].tolist()])}
+        parts = {
+            "fusion": FUSION_WEIGHT * np.log([fused[number] for number in pool.entries["number"].tolist()])
+        }
     else:
         parts = _weighed(query, known)
         leaders = of_the_leaders(pool, chances(np.sum(list(parts.values()), axis=0)))
@@ -90,7 +94,9 @@ def chances(scores: Vector) -> Vector:
     return odds / odds.sum(dtype=np.float32)
 
 
-def _searched(db: Connection, shelf: Shelf, query: Query, depth: int, watch: Stopwatch) -> dict[str, list[int]]:
+def _searched(
+    db: Connection, shelf: Shelf, query: Query, depth: int, watch: Stopwatch
+) -> dict[str, list[int]]:
     found = {"semantic": searches.semantic(query, shelf, depth)}
     watch.lap("semantic")
     found["keyword"] = searches.keyword(query, shelf, depth)

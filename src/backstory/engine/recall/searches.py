@@ -1,16 +1,16 @@
 """The four searches, and their fusion into one list of candidates."""
 
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from itertools import pairwise
 
 import numpy as np
 from sqlalchemy import Connection
-from backstory.store import memories
 
 from backstory.engine.recall.query import Query
 from backstory.engine.recall.shelf import Shelf
 from backstory.index.catalog import KINDS, Entries
+from backstory.store import memories
 from backstory.text.entities import entities, entity_key
 
 RRF_K = 30
@@ -32,7 +32,9 @@ def graph(db: Connection, query: Query, shelf: Shelf, limit: int, seeds: Sequenc
     words = query.text.split()
     spelled_apart = [entity_key(word) for word in (*words, *map("".join, pairwise(words)))]
     named = _specific(shelf, [*entities(query.text), *spelled_apart])
-    linked = _specific(shelf, [key for text in memories.texts(db, seeds[:GRAPH_SEEDS]) for key in entities(text)])
+    linked = _specific(
+        shelf, [key for text in memories.texts(db, seeds[:GRAPH_SEEDS]) for key in entities(text)]
+    )
     spread = shelf.matching("entities", [key for key in linked if key not in named], limit + GRAPH_SEEDS)
     reached = {
         "named": shelf.matching("entities", named, limit),
@@ -71,4 +73,6 @@ def _outcomes(within: Entries) -> list[int]:
     closed = (within[closing] if closing.any() else within)[::-1]
     documents, counts = np.unique(closed["document"], return_counts=True)
     longest = documents[np.argsort(counts, kind="stable")[::-1][:MOST_CONVERSATIONS]]
-    return list(fused({str(one): closed["number"][closed["document"] == one][:50].tolist() for one in longest}))
+    return list(
+        fused({str(one): closed["number"][closed["document"] == one][:50].tolist() for one in longest})
+    )

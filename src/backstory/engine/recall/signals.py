@@ -30,10 +30,27 @@ class Match:
     words: Vector  # A column for each word: how well it is matched, from 0 to 1.
 
 
+def with_what_led_to_it(pool: Pool, table: Vector) -> Vector:
+    """Each row raised to the best of its prompt's, the previous turn's and those of the actions just before."""
+    padded, entries = _padded(table), pool.entries
+    best = np.maximum.reduce(
+        [padded[np.append(pool.places(entries[link]), -1)] for link in ("number", "previous", "prompt")]
+    )
+    actions = entries["kind"] >= KINDS.index("command")
+    np.maximum.at(best, pool.places(entries["next"][actions]), table[actions])
+    return best[:-1]
+
+
 def compare(query: Query, pool: Pool) -> Match:
-    likeness = pool.resembling(query.signs, pool.vectors.shape[1])
-    words = ((likeness - UNLIKE) / (ALIKE - UNLIKE)).clip(0, 1)
-    return Match(pool.cosines(query), pool.having(query.terms), words)
+    """Keywords stand in where the model cannot tell, so that one set of weights serves."""
+    terms, cosines = pool.having(query.terms), pool.cosines(query)
+    stand_in = ALIKE * terms @ shares(query.term_weights) + cosines / 4
+    if not query.legible:
+        return Match(stand_in, terms, terms)
+    words = ((pool.resembling(query.signs, pool.vectors.shape[1]) - UNLIKE) / (ALIKE - UNLIKE)).clip(0, 1)
+    if (unembedded := ~pool.embedded).any():
+        cosines[unembedded], words[unembedded] = stand_in[unembedded], pool.having(query.words)[unembedded]
+    return Match(cosines, terms, words)
 
 
 def signals(query: Query, pool: Pool, match: Match) -> Signals:
@@ -46,7 +63,10 @@ def of_the_leaders(pool: Pool, chances: Vector) -> Signals:
     leaders = np.argsort(-chances)[:10]
     centred = pool.vectors - pool.vectors.mean(axis=0)
     elsewhere = pool.entries["document"][:, None] != pool.entries["document"][leaders]
-    return {"kindred": (centred @ centred[leaders].T * elsewhere) @ chances[leaders], "graph": pool.spread(chances)}
+    return {
+        "kindred": (centred @ centred[leaders].T * elsewhere) @ chances[leaders],
+        "graph": pool.spread(chances),
+    }
 
 
 def shares(weights: Vector) -> Vector:
@@ -66,8 +86,7 @@ def _of_the_match(query: Query, match: Match) -> Signals:
 
 def _of_context(query: Query, pool: Pool, match: Match, own: Signals) -> Signals:
     entries, word_shares = pool.entries, shares(query.word_weights)
-    previous, following, prompt = (pool.places(entries[link]) for link in ("previous", "next", "prompt"))
-    words, terms = _padded(match.words), _padded(match.terms)
+    prompt = pool.places(entries["prompt"])
     fit = (own["late"] + own["keyword"] + 2 * match.cosines) / 3
     together = entries["document"][:, None] == entries["document"]
     turns = np.abs(entries["position"][:, None] - entries["position"]).astype(np.float32)
@@ -75,10 +94,12 @@ def _of_context(query: Query, pool: Pool, match: Match, own: Signals) -> Signals
     _, document = np.unique(entries["document"], return_inverse=True)
     best_of_each = np.zeros((len(pool), len(query.words) + 1), np.float32)
     np.maximum.at(best_of_each, document, np.column_stack([match.words, match.cosines]))
+    # The cosine to the sum of a reply's vector and its prompt's.
+    agreement = np.einsum("ij,ij->i", pool.vectors, pool.vectors[prompt])
+    exchange = (match.cosines + match.cosines[prompt]) / np.sqrt(2 + 2 * agreement.clip(min=0))
     return {
-        "preceding words": np.maximum.reduce([match.words, words[previous], words[prompt]]) @ word_shares,
-        "adjacent terms": np.maximum.reduce([match.terms, terms[previous], terms[following], terms[prompt]])
-        @ shares(query.term_weights),
+        "exchange meaning": np.where(prompt < 0, match.cosines, exchange),
+        "preceding words": with_what_led_to_it(pool, match.words) @ word_shares,
         "was asked": _padded(fit * ["?" in text for text in pool.texts])[prompt],
         "earlier turns": np.tril(nearby, -1).max(axis=1),
         "later turns": np.triu(nearby, 1).max(axis=1),
@@ -89,15 +110,18 @@ def _of_context(query: Query, pool: Pool, match: Match, own: Signals) -> Signals
 
 def _of_form(query: Query, pool: Pool) -> Signals:
     entries, texts = pool.entries, pool.texts
-    by_user = entries["speaker"] == speaker_code(USER)
+    by_user, note = entries["speaker"] == speaker_code(USER), entries["kind"] == KINDS.index("note")
     return {
         "speaker": np.isin(entries["speaker"], query.speakers),
         "substance": np.log(np.minimum([len(text) + 20 for text in texts], 170) / 170),
         "question": np.array([text.endswith("?") for text in texts]),
-        "rule": np.array([theirs and cues.sounds_like_a_rule(text) for theirs, text in zip(by_user, texts, strict=True)]),
+        "rule": np.array(
+            [theirs and cues.sounds_like_a_rule(text) for theirs, text in zip(by_user, texts, strict=True)]
+        ),
         "names code": np.array(["`" in text for text in texts]),
         "action": entries["kind"] >= KINDS.index("command"),
-        "opening": 3 / (3 + entries["position"]),
+        "note": note,
+        "opening": ~note * 3 / (3 + entries["position"]),
     }
 
 

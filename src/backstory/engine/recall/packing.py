@@ -1,0 +1,115 @@
+"""Chooses what fits in the token budget: each memory with its escorts, and nothing twice."""
+
+import math
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from backstory.engine.encoding import HASH
+from backstory.engine.recall.escorts import Escorts
+from backstory.engine.recall.pool import Pool
+from backstory.engine.recall.ranking import Ranked
+from backstory.engine.recall.shelf import Mask
+from backstory.text.passages import count_tokens
+
+# A memory twice as long must be this much better, as it takes the room of two.
+LENGTH_COST = 0.5
+# A summary of a time should not come from one conversation.
+SAME_CONVERSATION_COST = 1.0
+# A repeat has no term of its own, and at least this share of the other's.
+REPEAT = 0.8
+# The rest of a long list come as they are.
+ESCORTED = 8
+# Once this many in a row have not fitted, the room is as good as full.
+MOST_MISSES = 8
+
+
+@dataclass(frozen=True, slots=True)
+class Pick:
+    number: int
+    score: float  # An escort has that of the memory which brought it.
+    revised_by: int | None = None
+    answers: int | None = None
+
+
+def by_worth(ranked: Ranked, places: Sequence[int]) -> list[Pick]:
+    """Of places that are best first."""
+    entries, scores, taken = ranked.pool.entries, ranked.scores.tolist(), Counter[int]()
+    numbers, documents = entries["number"].tolist(), entries["document"].tolist()
+    worth = {}
+    for place in places:
+        score = scores[place] - SAME_CONVERSATION_COST * taken[documents[place]] * ranked.query.looks_back
+        taken[documents[place]] += 1
+        worth[Pick(numbers[place], score)] = score - LENGTH_COST * math.log(len(ranked.pool.texts[place]) + 1)
+    # The very best is never crowded out.
+    first, *others = worth
+    return [first, *sorted(others, key=lambda pick: -worth[pick])]
+
+
+class Packer:
+    def __init__(self, escorts: Escorts, held: frozenset[int], overhead: int) -> None:
+        self._escorts, self._pool, self._overhead = escorts, escorts.pool, overhead
+        self._latest = _latest_repeats(self._pool, escorts.passing)
+        fingerprints = zip(self._latest, self._pool.entries["fingerprint"].tolist(), strict=True)
+        self._held = {self._latest[number] for number, fingerprint in fingerprints if fingerprint in held}
+        self._chosen: dict[int, Pick] = {}
+
+    def pack(self, picks: Sequence[Pick], room: int, most: int | None = None) -> list[Pick]:
+        """Best first, but a revision comes before what it revises. Up to `most`, every one is escorted."""
+        misses = 0
+        for rank, pick in enumerate(picks):
+            group: dict[int, Pick] = {}
+            self._gather(pick, group, escorted=rank < ESCORTED or most is not None)
+            # The first is cut down to fit, though never to nothing.
+            while not self._chosen and len(group) > (room > 0) and self._cost(group) > room:
+                group.popitem()
+            if (cost := self._cost(group)) <= room or not self._chosen:
+                self._chosen.update(group)
+                room -= cost
+            else:
+                misses += 1
+            if misses == MOST_MISSES or (most is not None and len(self._chosen) >= most):
+                break
+        return sorted(self._chosen.values(), key=lambda pick: -pick.score)
+
+    def _gather(self, pick: Pick, group: dict[int, Pick], *, escorted: bool) -> None:
+        """Add what it takes to show this memory."""
+        number = self._latest[pick.number]
+        if not (number in self._held or number in self._chosen or number in group):
+            if revision := escorted and self._escorts.revision(number):
+                self._gather(Pick(revision, pick.score), group, escorted=True)
+                revision = self._latest[revision]
+                if revision not in group and revision not in self._chosen:
+                    return  # The asker has the later word, and the earlier could only mislead.
+            group[number] = Pick(number, pick.score, revision or None, pick.answers)
+        # Whoever met the same failure again still wants the fix.
+        if escorted and not pick.answers and (answer := self._escorts.answer(pick.number)):
+            self._gather(Pick(answer, pick.score, answers=number), group, escorted=True)
+
+    def _cost(self, group: Iterable[int]) -> int:
+        return sum(
+            count_tokens(self._pool.texts[self._pool.place(number)]) + self._overhead for number in group
+        )
+
+
+def _latest_repeats(pool: Pool, passing: Mask) -> dict[int, int]:
+    """For each memory, in order, the last that says the same: most often itself."""
+    entries, numbers = pool.entries, pool.entries["number"].tolist()
+    age = np.argsort(np.argsort(entries["said_at"], kind="stable"))
+    alike = (pool.vectors @ pool.vectors.T > REPEAT) | (
+        entries["fingerprint"][:, None] == entries["fingerprint"]
+    )
+    earlier, later = np.nonzero(alike & passing & (age[:, None] < age))
+    terms = {
+        place: set(np.frombuffer(pool.stored[place].terms, HASH).tolist())
+        for place in {*earlier.tolist(), *later.tolist()}
+    }
+    latest = dict(zip(numbers, numbers, strict=True))
+    for pair in np.lexsort((-age[later], -age[earlier])).tolist():
+        old, new = earlier[pair], later[pair]
+        fewer, more = sorted((terms[old], terms[new]), key=len)
+        if latest[numbers[old]] == numbers[old] and fewer <= more and len(fewer) >= REPEAT * len(more):
+            latest[numbers[old]] = latest[numbers[new]]
+    return latest
