@@ -1,0 +1,5 @@
+"""Measurements of Backstory. Like the tests, they run in a temporary home."""
+
+from tests import isolation
+
+isolation.enter()

@@ -17,9 +17,7 @@ _SENTENCE_END = re.compile(r"(?<=[.!?])\s+")
 
 def conversations(locomo, count):
     """The same every time for one version of Python. Each has `TURNS` memories."""
-    chat = [
-        turn["text"] for bank in locomo["banks"] for thread in bank["threads"] for turn in thread["turns"]
-    ]
+    chat = [turn["text"] for bank in locomo["banks"] for thread in bank["threads"] for turn in thread["turns"]]
     sources, chance = (_sentences(_docstrings()), _sentences(chat)), random.Random(1)
     for place in range(count):
         sentences = sources[place % 2]

@@ -11,10 +11,6 @@ import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
-from tests import isolation
-
-isolation.enter()
-
 import numpy as np
 
 from backstory import Filter, Situation, Turn

@@ -38,9 +38,7 @@ def evidence_recall(evidence, results):
     shown = _sequences("\n".join(results)[: 4 * LOCOMO_TOKENS])
     words = " ".join(_words("\n".join(results)[: 4 * LOCOMO_TOKENS]))
     found = [
-        2 * len(wanted & shown) >= len(wanted)
-        if (wanted := _sequences(turn))
-        else " ".join(_words(turn)) in words
+        2 * len(wanted & shown) >= len(wanted) if (wanted := _sequences(turn)) else " ".join(_words(turn)) in words
         for turn in evidence
     ]
     return sum(found) / len(found)
@@ -64,9 +62,7 @@ def write_transcripts(project, home, folder):
         for turn in session["turns"]:
             transcript.at += timedelta(minutes=1)
             for tool in turn.get("tools", ()):
-                transcript.call(tool["name"], **tool["input"]).result(
-                    tool["output"], tool.get("error", False)
-                )
+                transcript.call(tool["name"], **tool["input"]).result(tool["output"], tool.get("error", False))
             (transcript.user if turn["role"] == "user" else transcript.assistant)(turn["text"])
         paths.append(str(transcript.path))
     return paths

@@ -50,9 +50,7 @@ class Workbench:
         for bank in locomo["banks"]:
             turns = sets.locomo_turns(bank)
             for question in bank["questions"]:
-                found = self.engine.recall(
-                    bank["id"], question["query"], max_tokens=sets.LOCOMO_TOKENS, **options
-                )
+                found = self.engine.recall(bank["id"], question["query"], max_tokens=sets.LOCOMO_TOKENS, **options)
                 evidence = [turns[turn] for turn in question["evidence"]]
                 yield (
                     question["kind"],

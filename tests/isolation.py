@@ -22,6 +22,8 @@ class Trespass(BaseException):
 
 
 def enter():
+    if real_homes:
+        return
     real_homes.update({pwd.getpwuid(os.getuid()).pw_dir, os.path.expanduser("~")})
     for name in list(os.environ):
         if not (name in KEPT or name.startswith(KEPT_PREFIXES) or name.upper().endswith("_PROXY")):

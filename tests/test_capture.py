@@ -71,9 +71,7 @@ def test_the_users_words_are_found_however_they_arrive(world):
     )
     refusal = "The user doesn't want to proceed. To tell you how to proceed, the user said:\nUse pnpm."
     talk.call("Bash", command="npm i").result(refusal, error=True)
-    talk.call("AskUserQuestion").result(
-        "Answered.", toolUseResult={"answers": {"Which database?": "Postgres"}}
-    )
+    talk.call("AskUserQuestion").result("Answered.", toolUseResult={"answers": {"Which database?": "Postgres"}})
 
     assert stored(world, talk) == [
         "Deploy at noon.",
@@ -154,9 +152,7 @@ def test_a_file_read_at_any_moment_gives_what_it_gives_read_whole(world):
     source = world.conversation()
     for turn in range(8):
         source.user(f"Request {turn} é用").call("Write", file_path=f"f{turn}.py").result()
-        source.typed_mid_turn(f"Aside {turn}").call("Bash", command=f"run {turn}").result(
-            "boom", error=turn % 2
-        )
+        source.typed_mid_turn(f"Aside {turn}").call("Bash", command=f"run {turn}").result("boom", error=turn % 2)
         source.assistant(f"Answer {turn}")
     data, randomly = source.path.read_bytes(), random.Random(4)
     growing = world.conversation(repository(world.root / "growing"))
@@ -199,9 +195,7 @@ def test_a_fork_and_an_import_add_only_what_is_new(world):
 
 
 def test_long_text_is_cut_into_passages_that_hold_all_of_it(world):
-    paragraphs = [
-        f"Point {number} concerns module{number}.py. " + "It matters a lot. " * 20 for number in range(30)
-    ]
+    paragraphs = [f"Point {number} concerns module{number}.py. " + "It matters a lot. " * 20 for number in range(30)]
     world.told("\n\n".join(paragraphs))
 
     items = world.items()

@@ -62,9 +62,7 @@ def test_banks_are_listed_renamed_and_deleted(world):
     world.hook("Stop", talk.user("Three"))
     world.run("wait")
 
-    assert [(bank["bank_id"], bank["fact_count"]) for bank in world.json("bank", "list")["banks"]] == [
-        ("store", 3)
-    ]
+    assert [(bank["bank_id"], bank["fact_count"]) for bank in world.json("bank", "list")["banks"]] == [("store", 3)]
     assert world.json("bank", "stats")["nodes_by_fact_type"] == {"world": 2, "experience": 1}
     assert "store" in world.run("bank", "list")
     world.run("bank", "delete", "store", "--yes")
@@ -74,9 +72,7 @@ def test_banks_are_listed_renamed_and_deleted(world):
 
 
 def test_config_changes_keep_comments_and_can_repair_a_file(world):
-    world.home.settings.write_bytes(
-        b"\xef\xbb\xbf# Mine\r\ntypo = 1\r\n[recall]\r\nbudget = 'low'  # fast\r\n"
-    )
+    world.home.settings.write_bytes(b"\xef\xbb\xbf# Mine\r\ntypo = 1\r\n[recall]\r\nbudget = 'low'  # fast\r\n")
     world.run("config", "unset", "typo")
     world.run("config", "set", "recall.max_tokens", "500")
     world.run("config", "set", "debug", "true")

@@ -24,9 +24,7 @@ QUESTION = "which port does the staging database use?"
 
 
 def notice(world, **variables):
-    return world.hook("UserPromptSubmit", world.conversation(), variables, prompt=QUESTION).get(
-        "systemMessage"
-    )
+    return world.hook("UserPromptSubmit", world.conversation(), variables, prompt=QUESTION).get("systemMessage")
 
 
 def test_twenty_hooks_at_once_make_one_daemon_and_lose_nothing(world):
@@ -215,9 +213,7 @@ def test_without_the_model_keywords_work_the_user_is_told_once_and_vectors_follo
 
 def test_a_hooks_environment_does_not_reach_the_daemon(world):
     hostile = {"HF_ENDPOINT": "http://127.0.0.1:1", "PYTHONPATH": "/x", "ANTHROPIC_API_KEY": "dummy"}
-    world.hook(
-        "Stop", world.conversation().user(FACT), hostile | {"BACKSTORY_HOME": str(world.project / "x")}
-    )
+    world.hook("Stop", world.conversation().user(FACT), hostile | {"BACKSTORY_HOME": str(world.project / "x")})
 
     assert world.texts() == [FACT]
     assert not hostile.items() & world.daemons()[0].environ().items()
@@ -229,9 +225,7 @@ def test_data_is_private_and_nothing_is_written_elsewhere(world):
     world.told(FACT)
     world.prompt(QUESTION)
 
-    assert [
-        path for path in [world.home.root, *world.home.root.rglob("*")] if path.stat().st_mode & 0o077
-    ] == []
+    assert [path for path in [world.home.root, *world.home.root.rglob("*")] if path.stat().st_mode & 0o077] == []
     # ONNX Runtime's telemetry would keep a device id under the home folder.
     assert {path.name for path in world.root.iterdir()} == {"data", "shop", ".claude"}
     assert world.daemons()[0].net_connections("inet") == []

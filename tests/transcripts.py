@@ -11,9 +11,7 @@ class Transcript:
     def __init__(self, home, folder, conversation=None):
         self.id = conversation or str(uuid.uuid4())
         self.folder = Path(folder)
-        self.path = Path(
-            home, ".claude/projects", re.sub(r"[^A-Za-z0-9]", "-", str(folder))[:200], f"{self.id}.jsonl"
-        )
+        self.path = Path(home, ".claude/projects", re.sub(r"[^A-Za-z0-9]", "-", str(folder))[:200], f"{self.id}.jsonl")
         self.path.parent.mkdir(parents=True, exist_ok=True)
         self.at = None  # None: now.
 

@@ -64,9 +64,7 @@ class World:
         """The part of `setup` that hooks depend on, without its self-check."""
         self.home.prepare()
         recorded = daemon_environment() | {
-            name: value
-            for name, value in self.environment.items()
-            if name == "HOME" or name.startswith("HF_")
+            name: value for name, value in self.environment.items() if name == "HOME" or name.startswith("HF_")
         }
         self.home.environment.touch(0o600)
         self.home.environment.write_text(json.dumps(recorded), encoding="utf-8")
@@ -138,9 +136,7 @@ class World:
     def daemons(self):
         """Only those of this world's own data folder."""
         wanted = ["backstory.daemon", str(self.home.root)]
-        found = [
-            one for one in psutil.process_iter(["cmdline"]) if (one.info["cmdline"] or [])[-2:] == wanted
-        ]
+        found = [one for one in psutil.process_iter(["cmdline"]) if (one.info["cmdline"] or [])[-2:] == wanted]
         # A daemon that runs git looks doubled for an instant.
         return [one for one in found if _parent(one) not in (None, *(other.pid for other in found))]
 

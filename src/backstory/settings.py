@@ -35,9 +35,7 @@ class _Section(BaseModel):
 class RecallSettings(_Section):
     budget: Budget = Field(default="mid", description="How deep a search goes: low, mid or high.")
     reranker: Reranker = Field(default="late", description="What orders results: late, rrf or cross-encoder.")
-    max_tokens: int = Field(
-        default=1024, ge=100, le=100_000, description="The most that is injected at a prompt."
-    )
+    max_tokens: int = Field(default=1024, ge=100, le=100_000, description="The most that is injected at a prompt.")
     types: tuple[MemoryType, ...] = Field(
         default=("world", "experience", "observation"),
         min_length=1,
@@ -53,9 +51,7 @@ class RetainSettings(_Section):
 class BankSettings(_Section):
     fixed: BankName | None = Field(default=None, description="One bank for every project.")
     folders: dict[Folder, BankName] = Field(default={}, description="The bank for a folder and all below it.")
-    split: tuple[Literal["agent", "user"], ...] = Field(
-        default=(), description="Divide each bank by agent or user."
-    )
+    split: tuple[Literal["agent", "user"], ...] = Field(default=(), description="Divide each bank by agent or user.")
     extra: tuple[BankName, ...] = Field(default=(), description="More banks that every project recalls from.")
 
 
@@ -63,12 +59,8 @@ class Settings(_Section):
     auto_recall: bool = Field(default=True, description="Inject memories before each prompt.")
     auto_retain: bool = Field(default=True, description="Store conversations as they happen.")
     debug: bool = Field(default=False, description="Log each event, and why it injected what it did.")
-    embedder: str = Field(
-        default=DEFAULT_MODEL, min_length=1, description="An ONNX model: a hub name or a folder."
-    )
-    idle_seconds: float = Field(
-        default=1800, ge=1, description="The daemon ends after this long without work."
-    )
+    embedder: str = Field(default=DEFAULT_MODEL, min_length=1, description="An ONNX model: a hub name or a folder.")
+    idle_seconds: float = Field(default=1800, ge=1, description="The daemon ends after this long without work.")
     recall: RecallSettings = RecallSettings()
     retain: RetainSettings = RetainSettings()
     bank: BankSettings = BankSettings()
@@ -85,9 +77,7 @@ def _fields(model: type[BaseModel], prefix: str = "") -> Iterator[tuple[str, Fie
 KEYS = dict(_fields(Settings))
 # Only what the hook forwards. None of these can name a bank, a model or a place.
 VARIABLES = {
-    variable: key
-    for key in KEYS
-    if (variable := "BACKSTORY_" + key.upper().replace(".", "_")) in hook.FORWARDED
+    variable: key for key in KEYS if (variable := "BACKSTORY_" + key.upper().replace(".", "_")) in hook.FORWARDED
 }
 
 

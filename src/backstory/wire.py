@@ -4,6 +4,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from backstory.records import BankStats, Memory, Page, Recall, Retained
+from backstory.text.entities import entities
 
 Json = dict[str, Any]
 
@@ -12,7 +13,7 @@ def memory(found: Memory) -> Json:
     return {
         **_shared(found),
         "type": found.type,
-        "entities": [],
+        "entities": list(entities(found.text).values()),
         "date": _time(found.said_at),
         "state": "valid",
         "edited_at": _time(found.edited_at),
@@ -20,16 +21,20 @@ def memory(found: Memory) -> Json:
 
 
 def page(found: Page) -> Json:
-    items = [memory(item) | {"fact_type": item.type, "entities": ""} for item in found.items]
+    items = [
+        memory(item) | {"fact_type": item.type, "entities": ", ".join(entities(item.text).values())}
+        for item in found.items
+    ]
     return {"items": items, "total": found.total, "limit": found.limit, "offset": found.offset}
 
 
-def recall(found: Recall) -> Json:
+def recall(found: Recall, *, trace: bool = False) -> Json:
     results = [
         {
             **_shared(hit.memory),
             "type": hit.memory.type,
-            "entities": [],
+            "entities": list(entities(hit.memory.text).values()),
+            "revised_by": hit.revised_by,
             "source_fact_ids": None,
             "scores": {
                 "final": hit.score,
@@ -40,7 +45,13 @@ def recall(found: Recall) -> Json:
         }
         for hit in found.hits
     ]
-    return {"results": results, "trace": None, "entities": None, "chunks": None, "source_facts": None}
+    return {
+        "results": results,
+        "trace": _trace(found) if trace else None,
+        "entities": None,
+        "chunks": None,
+        "source_facts": None,
+    }
 
 
 def retained(done: Retained) -> Json:
@@ -80,6 +91,18 @@ def deleted(count: int) -> Json:
     return {"success": True, "deleted_count": count}
 
 
+def _trace(found: Recall) -> Json:
+    return {
+        "reading": found.reading,
+        "candidates": found.candidates,
+        "milliseconds": found.milliseconds,
+        "results": [
+            {"id": hit.memory.id, "found_by": hit.found_by, "signals": hit.signals, "answers": hit.answers}
+            for hit in found.hits
+        ],
+    }
+
+
 def _shared(found: Memory) -> Json:
     metadata = {
         "bank": found.bank,
@@ -94,8 +117,8 @@ def _shared(found: Memory) -> Json:
         "text": found.text,
         "context": found.context,
         "mentioned_at": _time(found.said_at),
-        "occurred_start": None,
-        "occurred_end": None,
+        "occurred_start": _time(found.occurred_start),
+        "occurred_end": _time(found.occurred_end),
         "document_id": found.document,
         "chunk_id": None,
         "tags": found.tags,

@@ -52,9 +52,7 @@ def moment(text: str | None) -> datetime | None:
     try:
         return None if text is None else datetime.fromisoformat(text).astimezone()
     except (ValueError, OverflowError):
-        raise BackstoryError(
-            f"{text!r} is not a time. Write it like 2026-04-01 or 2026-04-01T09:30:00Z."
-        ) from None
+        raise BackstoryError(f"{text!r} is not a time. Write it like 2026-04-01 or 2026-04-01T09:30:00Z.") from None
 
 
 def confirm(question: str, yes: bool, *, default: bool = False) -> None:
@@ -94,9 +92,7 @@ def print_table(headings: list[str], rows: list[list[str]]) -> None:
         table.add_column(heading, overflow="fold")
     for row in rows:
         table.add_row(*row)
-    Console(markup=False, emoji=False, highlight=False, width=None if sys.stdout.isatty() else 500).print(
-        table
-    )
+    Console(markup=False, emoji=False, highlight=False, width=None if sys.stdout.isatty() else 500).print(table)
 
 
 def progress() -> Progress:

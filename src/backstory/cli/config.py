@@ -42,9 +42,7 @@ def get(key: Key, as_json: AsJson = False) -> None:
 
 
 @app.command("set")
-def set_value(
-    key: Key, value: Annotated[str, typer.Argument(help="A list is a,b or TOML; a table is TOML.")]
-) -> None:
+def set_value(key: Key, value: Annotated[str, typer.Argument(help="A list is a,b or TOML; a table is TOML.")]) -> None:
     """Change a setting."""
     _change(key, value)
 

@@ -7,11 +7,11 @@ from typing import Annotated, cast
 import typer
 
 from backstory import hook, settings, wire
-from backstory.cli import common
+from backstory.cli import common, results
 from backstory.cli.common import AsJson, BankOption, Yes, client, count
 from backstory.errors import BackstoryError, NotFound
 from backstory.hosts.claude_code.transcript import spoken
-from backstory.records import Budget, MemoryType
+from backstory.records import Budget, Filter, MemoryType, Reranker, Situation
 
 app = typer.Typer()
 MemoryId = Annotated[str, typer.Argument(metavar="ID", help="A memory's id, or the start of it.")]
@@ -62,11 +62,7 @@ def retain(
     done = client().memories.retain(
         bank, content, at=common.moment(at), tags=tag or (), context=file.name if file else None
     )
-    stored = (
-        done.memory_ids[0][:8]
-        if len(done.memory_ids) == 1
-        else count(len(done.memory_ids), "memory", "memories")
-    )
+    stored = done.memory_ids[0][:8] if len(done.memory_ids) == 1 else count(len(done.memory_ids), "memory", "memories")
     common.show(as_json, wire.retained(done), f"Retained {stored} in {done.bank}.")
 
 
@@ -75,22 +71,37 @@ def recall(
     query: Annotated[str, typer.Argument(help="What to look for.")],
     max_tokens: Annotated[int, typer.Option(min=0, help="The most text to return.")] = 4096,
     budget: Annotated[Budget | None, typer.Option(help="How deep to search.")] = None,
-    types: Annotated[
-        list[str] | None, typer.Option("--type", help="world, experience or observation.")
-    ] = None,
+    types: Annotated[list[str] | None, typer.Option("--type", help="world, experience or observation.")] = None,
+    tag: Annotated[list[str] | None, typer.Option(help="Only with this tag. Can be repeated.")] = None,
+    since: Annotated[str | None, typer.Option(help="Only what was said at or after this time.")] = None,
+    until: Annotated[str | None, typer.Option(help="Only what was said before this time.")] = None,
+    at: Annotated[str | None, typer.Option(help="The time of asking, if not now.")] = None,
+    reranker: Annotated[Reranker | None, typer.Option(help="What orders the results.")] = None,
+    explain: Annotated[bool, typer.Option("--explain", help="Show how each result was found.")] = False,
     bank: BankOption = None,
     as_json: AsJson = False,
 ) -> None:
     """Search memory, best first."""
+    usual = settings.load(client().home.settings, hook.forwarded()).recall
+    where = Filter(
+        types=cast("tuple[MemoryType, ...]", tuple(types or ())),
+        tags=tuple(tag or ()),
+        since=common.moment(since),
+        until=common.moment(until),
+    )
     found = client().memories.recall(
         common.scope(bank).banks,
         _text(query),
         max_tokens=max_tokens,
-        budget=budget or settings.load(client().home.settings, hook.forwarded()).recall.budget,
-        types=cast("list[MemoryType]", types or []),
+        budget=budget or usual.budget,
+        reranker=reranker or usual.reranker,
+        where=where,
+        situation=Situation(now=common.moment(at), zone=hook.forwarded().get("TZ")),
+        explain=explain,
     )
-    lines = "\n".join(common.line(hit.memory) for hit in found.hits)
-    common.show(as_json, wire.recall(found), lines or "Nothing found.")
+    common.show(
+        as_json, wire.recall(found, trace=explain), results.explained(found) if explain else results.listed(found)
+    )
 
 
 @app.command()
@@ -106,9 +117,7 @@ def context(
     result = client().companion.context(
         common.folder(), spoken(_text(prompt)), hook.forwarded(), common.moment(at), bank
     )
-    scores = [
-        f"  {hit.memory.short_id}  score {hit.score:.2f}  from {hit.memory.bank}" for hit in result.hits
-    ]
+    scores = [f"  {hit.memory.short_id}  score {hit.score:.2f}  from {hit.memory.bank}" for hit in result.hits]
     explained = "\n".join([result.text or "Nothing would be injected.", "", result.why, *scores])
     common.show(as_json, {"context": result.text}, explained)
 
@@ -122,9 +131,7 @@ def list_memories(
     as_json: AsJson = False,
 ) -> None:
     """List memories, the latest first."""
-    page = client().memories.list_memories(
-        common.scope(bank).own, document=conversation, limit=limit, offset=offset
-    )
+    page = client().memories.list_memories(common.scope(bank).own, document=conversation, limit=limit, offset=offset)
     lines = [common.line(memory) for memory in page.items]
     if len(lines) < page.total:
         lines.append(f"{len(lines):,} of {page.total:,}. --limit and --offset show more.")
@@ -167,9 +174,7 @@ def edit(
 
 @app.command()
 def forget(
-    target: Annotated[
-        str | None, typer.Argument(metavar="ID", help="A memory's or a conversation's id.")
-    ] = None,
+    target: Annotated[str | None, typer.Argument(metavar="ID", help="A memory's or a conversation's id.")] = None,
     everything: Annotated[bool, typer.Option("--all", help="Forget the whole bank.")] = False,
     bank: BankOption = None,
     yes: Yes = False,
@@ -200,8 +205,7 @@ def _forget_one(banks: tuple[str, ...], target: str, yes: bool) -> int:
             total = memories.list_memories(banks, document=target, limit=0).total
         except NotFound:
             raise NotFound(
-                f"No memory or conversation in {', '.join(banks)} has the id {target!r}. "
-                "`backstory list` shows ids."
+                f"No memory or conversation in {', '.join(banks)} has the id {target!r}. `backstory list` shows ids."
             ) from None
         common.confirm(f"Forget that conversation's {count(total, 'memory', 'memories')} for good?", yes)
         return memories.forget_document(banks, target)

@@ -40,9 +40,7 @@ def import_history(
     lines += [f"Skipped {count(bad_lines, 'line')} that could not be read."] if bad_lines else []
     lines += [f"Skipped {reason}" for reason in skipped]
     if memories:
-        lines.append(
-            "Keywords find them now. Search by meaning fills in behind; `backstory wait` shows how far."
-        )
+        lines.append("Keywords find them now. Search by meaning fills in behind; `backstory wait` shows how far.")
     summary = {"transcripts": len(sizes), "memories": memories, "bad_lines": bad_lines, "skipped": skipped}
     common.show(as_json, summary, "\n".join(lines))
 

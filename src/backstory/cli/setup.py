@@ -19,9 +19,7 @@ from backstory.hosts.settings_file import Change
 app = typer.Typer()
 Agents = Annotated[
     list[str] | None,
-    typer.Option(
-        "--agent", help=f"Only this agent ({', '.join(HOSTS)}).", autocompletion=lambda: list(HOSTS)
-    ),
+    typer.Option("--agent", help=f"Only this agent ({', '.join(HOSTS)}).", autocompletion=lambda: list(HOSTS)),
 ]
 
 
@@ -36,14 +34,10 @@ def setup(
     """Connect Backstory to your coding agents."""
     home = Home.find()
     settings.load(home.settings)
-    hosts = [host_named(name) for name in agents or ()] or [
-        host for host in HOSTS.values() if host.is_installed()
-    ]
+    hosts = [host_named(name) for name in agents or ()] or [host for host in HOSTS.values() if host.is_installed()]
     if not hosts:
         titles = ", ".join(host.title for host in HOSTS.values())
-        print(
-            f"No coding agent was found (looked for {titles}). Install one and run `backstory setup` again."
-        )
+        print(f"No coding agent was found (looked for {titles}). Install one and run `backstory setup` again.")
         print("Meanwhile, this is `backstory demo`.\n")
         demo()
         return
@@ -76,11 +70,7 @@ def uninstall(agents: Agents = None, yes: Yes = False) -> None:
 
 def _show_and_ask(changes: dict[str, Change], yes: bool, unchanged: str) -> None:
     for title, change in changes.items():
-        print(
-            f"{title}: this changes {change.path}\n{change.diff()}"
-            if change.needed
-            else f"{title} {unchanged}."
-        )
+        print(f"{title}: this changes {change.path}\n{change.diff()}" if change.needed else f"{title} {unchanged}.")
     if any(change.needed for change in changes.values()):
         sys.stdout.flush()
         common.confirm("Make this change?", yes, default=True)

@@ -75,9 +75,7 @@ class Capture:
                 cursor = Cursor(path=str(path))
             self._read(file, replace(cursor, modified=found.st_mtime_ns), transcript, settings, haul)
 
-    def _read(
-        self, file: BinaryIO, cursor: Cursor, transcript: Transcript, settings: Settings, haul: Haul
-    ) -> None:
+    def _read(self, file: BinaryIO, cursor: Cursor, transcript: Transcript, settings: Settings, haul: Haul) -> None:
         reader = host_named(transcript.host).reader(Path(transcript.folder))
         batch, read_to, bad_lines = _Batch(), cursor.read_to, 0
 
@@ -108,9 +106,7 @@ class Capture:
         commit()
         haul.bad_lines += bad_lines
 
-    def _gather(
-        self, entries: Sequence[Entry], batch: _Batch, transcript: Transcript, settings: Settings
-    ) -> None:
+    def _gather(self, entries: Sequence[Entry], batch: _Batch, transcript: Transcript, settings: Settings) -> None:
         for entry in entries:
             if isinstance(entry, Compacted):
                 batch.held_from, batch.injected_ids = len(batch.drafts), []
@@ -120,9 +116,7 @@ class Capture:
                 draft = retain.drafted(entry.turn, self._engine.clock())
                 batch.drafts += [draft] if draft.rows else []
 
-    def _commit(
-        self, batch: _Batch, cursor: Cursor, transcript: Transcript, settings: Settings, haul: Haul
-    ) -> None:
+    def _commit(self, batch: _Batch, cursor: Cursor, transcript: Transcript, settings: Settings, haul: Haul) -> None:
         """The turns and the cursor move together, so a crash neither loses nor doubles anything."""
         conversation = transcript.conversation
         with self._engine.database.writing() as db:

@@ -8,9 +8,7 @@ from pathlib import Path
 
 GIT_SECONDS = 2
 _LOCAL = "file:"
-_URL = re.compile(
-    r"(?:[a-z+]+://(?:[^/]*@)?([^/:]+)(?::\d*)?|(?:[^/]*@)?([^/:]{2,}):)/*([^?#]*)", re.IGNORECASE
-)
+_URL = re.compile(r"(?:[a-z+]+://(?:[^/]*@)?([^/:]+)(?::\d*)?|(?:[^/]*@)?([^/:]{2,}):)/*([^?#]*)", re.IGNORECASE)
 _LONGEST_CHAIN = 3
 
 

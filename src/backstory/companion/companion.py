@@ -121,9 +121,7 @@ class Companion:
     def _settings(self, variables: Mapping[str, str] | None = None) -> Settings:
         return settings_file.load(self._home.settings, variables)
 
-    def _transcript(
-        self, host: Host, event: Event, settings: Settings, known: Transcript | None
-    ) -> Transcript | None:
+    def _transcript(self, host: Host, event: Event, settings: Settings, known: Transcript | None) -> Transcript | None:
         """What to keep on record after this event. None: its folder is never recorded."""
         if known and known.conversation == label(event.conversation):
             if is_excluded(known.folder, settings):
@@ -181,11 +179,7 @@ class Companion:
         with self._engine.right_of_way.taken():
             with self._database.reading() as db:
                 held = conversations.holdings(db, conversation)
-                previous = (
-                    memories.last_request(db, scope.own, conversation)
-                    if refers_back(event.prompt[:500])
-                    else ""
-                )
+                previous = memories.last_request(db, scope.own, conversation) if refers_back(event.prompt[:500]) else ""
             situation = Situation(zone=zone, previous=previous, held=tuple(held))
             result = self._inject(scope, event.prompt, settings, situation)
             arrived = deliver(result.text)
@@ -220,11 +214,7 @@ class Companion:
     def _look_now(self, path: str) -> None:
         settings, haul = self._settings(), Haul()
         with self._database.reading() as db:
-            due = (
-                conversations.followed(db)
-                if path == EVERY_TRANSCRIPT
-                else [conversations.transcript(db, path)]
-            )
+            due = conversations.followed(db) if path == EVERY_TRANSCRIPT else [conversations.transcript(db, path)]
         try:
             for transcript in due:
                 if transcript is None or not transcript.followed:

@@ -38,7 +38,5 @@ def _untagged(fields: dict[str, Any]) -> Any:
         case "error":
             return getattr(errors, fields["class"])(fields["message"])
         case name:
-            frozen = {
-                key: tuple(value) if isinstance(value, list) else value for key, value in fields.items()
-            }
+            frozen = {key: tuple(value) if isinstance(value, list) else value for key, value in fields.items()}
             return getattr(records, name)(**frozen)

@@ -124,6 +124,4 @@ class Server:
             return error
         except Exception as error:
             log.exception("`%s` failed", method)
-            return BackstoryError(
-                f"`{method}` failed with {type(error).__name__}. {self._home.log} has the details."
-            )
+            return BackstoryError(f"`{method}` failed with {type(error).__name__}. {self._home.log} has the details.")

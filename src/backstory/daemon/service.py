@@ -69,9 +69,7 @@ class Service:
         receiver = {"memories": memories, "companion": companion, "service": self}[target]
         return getattr(receiver, method)(*args, **kwargs)
 
-    def on_hook(
-        self, name: str, payload: bytes, variables: Mapping[str, str], send: Callable[[bytes], bool]
-    ) -> None:
+    def on_hook(self, name: str, payload: bytes, variables: Mapping[str, str], send: Callable[[bytes], bool]) -> None:
         try:
             host = HOSTS[name]
             event = host.event(json.loads(payload), variables)
@@ -86,9 +84,7 @@ class Service:
             return send(verdict + (json.dumps(output).encode() if output else b""))
 
         try:
-            self._on_event(
-                host, event, variables, lambda context, problems: reply(hook.DONE, context, problems)
-            )
+            self._on_event(host, event, variables, lambda context, problems: reply(hook.DONE, context, problems))
         except BackstoryError as error:
             log.warning("%s", error)
             reply(hook.LATER, "", [str(error)])
@@ -158,9 +154,7 @@ class Service:
             return
         if current.debug:
             log.info("%s in %s, conversation %s", event.name, event.folder, event.conversation)
-        companion.on_event(
-            host, event, current, variables.get("TZ"), lambda text: deliver(text, self._problems())
-        )
+        companion.on_event(host, event, current, variables.get("TZ"), lambda text: deliver(text, self._problems()))
 
     def _replay_notes(self) -> None:
         """Act on the events that hooks could not hand over."""
@@ -190,9 +184,7 @@ class Service:
         news = []
         for problem in problems:
             # Details in brackets, such as the network's error, change while the problem stays the same.
-            marker = (
-                self._home.notices / f"{zlib.crc32(problem.partition('(')[0].encode(errors='replace')):08x}"
-            )
+            marker = self._home.notices / f"{zlib.crc32(problem.partition('(')[0].encode(errors='replace')):08x}"
             if not marker.exists():
                 news.append(f"Backstory: {problem}")
                 with suppress(OSError):

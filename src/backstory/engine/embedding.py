@@ -82,9 +82,7 @@ class Embedding:
     def wait(self, seconds: float | None) -> bool:
         """Whether all is done that can be done for now."""
         with self._changed:
-            return self._changed.wait_for(
-                lambda: not (self._loading or self._working or self._has_work()), seconds
-            )
+            return self._changed.wait_for(lambda: not (self._loading or self._working or self._has_work()), seconds)
 
     def _has_work(self) -> bool:
         able = self.embedder is not None and not self.problem and not self._closed

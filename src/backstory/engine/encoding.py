@@ -19,9 +19,7 @@ HASH = np.dtype("<u4")
 def encoded(embedder: Embedder, text: str) -> Encoded:
     encoding = embedder.encode(text)
     telling = [place for place, word in enumerate(encoding.words) if is_telling(word)]
-    return unembedded(text, 0)._replace(
-        vector=stored_form(encoding.vector), signs=encoding.signs[telling].tobytes()
-    )
+    return unembedded(text, 0)._replace(vector=stored_form(encoding.vector), signs=encoding.signs[telling].tobytes())
 
 
 def unembedded(text: str, dimensions: int) -> Encoded:

@@ -105,17 +105,13 @@ class Engine:
         said_at = at or self.clock()
         drafts = [drafted(turn, said_at, context, tags) for turn in turns_of(content)]
         if not any(draft.rows for draft in drafts):
-            raise BackstoryError(
-                "There is no text to retain. Give some that is not blank or injected memory."
-            )
+            raise BackstoryError("There is no text to retain. Give some that is not blank or injected memory.")
         appended = self.append(checked_name(bank, "bank"), document, drafts)
         if appended:
             self.publish(appended.bank_id, appended.numbers)
         return Retained(bank=bank, document=document, memory_ids=tuple(appended.ids if appended else ()))
 
-    def append(
-        self, bank: str, document: str, drafts: Sequence[Draft], agent: str | None = None
-    ) -> Appended | None:
+    def append(self, bank: str, document: str, drafts: Sequence[Draft], agent: str | None = None) -> Appended | None:
         """Store the turns that are new, in the caller's transaction if it has one. `publish` follows."""
         with self.database.writing() as db:
             spent = memories.spent_keys(db, bank, {draft.key for draft in drafts if draft.key})
@@ -184,9 +180,7 @@ class Engine:
         with self.database.reading() as db:
             found = memories.with_id_starting(db, _names(banks), start) if _ID.fullmatch(start) else []
         if len(found) > 1:
-            raise BackstoryError(
-                f"{len(found)} memories have an id that starts with {start}. Give more of it."
-            )
+            raise BackstoryError(f"{len(found)} memories have an id that starts with {start}. Give more of it.")
         if not found:
             raise NotFound(
                 f"There is no memory {memory_id!r} in {', '.join(_names(banks))}. `backstory list` shows ids."
@@ -204,9 +198,7 @@ class Engine:
             memory = self.get(banks, memory_id)
             touched += self._existing(memory.bank)
             repeats = memories.repeats_of(touched[0].id, memory.fingerprint)
-            numbers = memories.rewrite(
-                db, repeats, edited_at=self.clock(), **text_columns(text, memory.said_at)
-            )
+            numbers = memories.rewrite(db, repeats, edited_at=self.clock(), **text_columns(text, memory.said_at))
         self.embedding.cover(sorted(numbers))
         return self.get(memory.bank, memory.id)
 
@@ -298,9 +290,7 @@ def _document(db: Connection, bank_ids: Sequence[int], start: str) -> str:
     if len(start) < SHORT_ID or not found:
         raise NotFound(f"There is no conversation {start!r} here. `backstory show ID` names a memory's own.")
     if len(found) > 1:
-        raise BackstoryError(
-            f"{len(found)} conversations have an id that starts with {start}. Give more of it."
-        )
+        raise BackstoryError(f"{len(found)} conversations have an id that starts with {start}. Give more of it.")
     return found.pop()
 
 

@@ -112,9 +112,7 @@ class Indexes:
     def _load(self, bank: Bank) -> BankIndex:
         index = BankIndex(bank.index_name, KeywordIndex(self._folder / bank.index_name), Matrix(), Catalog())
         with self._database.reading() as db:
-            if memories.count(db, memories.up_to(bank.id, index.keywords.last_number())) != len(
-                index.keywords
-            ):
+            if memories.count(db, memories.up_to(bank.id, index.keywords.last_number())) != len(index.keywords):
                 raise ValueError("it does not match the database")
             for stored in vectors.of_bank(db, bank.id):
                 index.matrix.add(stored)

@@ -70,9 +70,7 @@ def checked_name(name: str, what: str) -> str:
 def turns_of(content: str | Sequence[Turn]) -> Sequence[Turn]:
     size = len(content) if isinstance(content, str) else sum(len(turn.text) for turn in content)
     if size > MOST_CHARACTERS:
-        raise BackstoryError(
-            f"That is {size:,} characters; the limit is {MOST_CHARACTERS:,}. Send it in parts."
-        )
+        raise BackstoryError(f"That is {size:,} characters; the limit is {MOST_CHARACTERS:,}. Send it in parts.")
     if not isinstance(content, str):
         return content
     return _conversation(content) or [Turn(speaker=USER, text=content, kind="note")]

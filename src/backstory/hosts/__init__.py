@@ -9,7 +9,5 @@ HOSTS: dict[str, Host] = {host.name: host for host in (ClaudeCode(),)}
 
 def host_named(name: str) -> Host:
     if name not in HOSTS:
-        raise BackstoryError(
-            f"{name!r} is not an agent that Backstory knows. Choose from {', '.join(HOSTS)}."
-        )
+        raise BackstoryError(f"{name!r} is not an agent that Backstory knows. Choose from {', '.join(HOSTS)}.")
     return HOSTS[name]

@@ -81,7 +81,7 @@ class Catalog:
             thread = self._threads.get(document) or self._threads.setdefault(document, _Thread())
             previous, prompt = thread.last, thread.prompt if speaker == thread.speaker else thread.last
             if kind in ("message", "note"):
-                links["next"].update(dict.fromkeys((previous, *thread.done), number))
+                links["next"].update((earlier, number) for earlier in (previous, *thread.done))
                 thread.done.clear()
                 if part == 0:
                     links["answer"][prompt] = number

@@ -41,9 +41,7 @@ class Matrix:
     def add(self, stored: Sequence[tuple[int, bytes]]) -> None:
         numbers = np.array([number for number, _ in stored])
         new = ~np.isin(numbers, self._numbers.filled)
-        vectors = np.frombuffer(b"".join(vector for _, vector in stored), np.int8).reshape(len(stored), -1)[
-            new
-        ]
+        vectors = np.frombuffer(b"".join(vector for _, vector in stored), np.int8).reshape(len(stored), -1)[new]
         signs = signs_of(vectors).T
         self._columns = self._columns or [Rows(signs.dtype) for _ in signs]
         for column, added in zip(self._columns, signs, strict=True):

@@ -34,7 +34,7 @@ class Encoding:
     signs: Signs  # A row for each word.
 
 
-def signs_of(vectors: NDArray[np.floating]) -> Signs:
+def signs_of(vectors: NDArray[np.floating | np.int8]) -> Signs:
     """One bit for each dimension, padded to whole 64-bit words."""
     packed = np.packbits(vectors > 0, axis=-1)
     padded = np.zeros((*packed.shape[:-1], -(-packed.shape[-1] // 8) * 8), np.uint8)
@@ -83,9 +83,7 @@ class Embedder:
         """False for a word that the model can only spell out, as in a language that it was not taught."""
         pieces = self._pieces(" " + word)
         bytes_each = len(word.encode()) / max(len(pieces), 1)
-        return self._unknown not in pieces and (
-            len(pieces) == 1 or bytes_each > (2.4 if word.isascii() else 3.2)
-        )
+        return self._unknown not in pieces and (len(pieces) == 1 or bytes_each > (2.4 if word.isascii() else 3.2))
 
     def _tokenized(self, word: str) -> list[int]:
         return list(self._tokenizer.encode(word, padding=None, add_special_tokens=False).ids)
@@ -104,6 +102,6 @@ class Embedder:
         by_token = self._session.run(None, {name: known[name] for name in self._inputs})[0][0]
         mean = by_token.mean(axis=0)
         sums = np.add.reduceat(by_token[: len(ids)], np.array(starts, int))
-        by_word = sums / np.diff([*starts, len(ids)]).astype(np.float32)[:, None]
+        by_word = sums / np.diff([*starts, len(ids)])[:, None]
         spoken = [place for place, word in enumerate(words) if word.isalnum()]
-        return mean / np.linalg.norm(mean), [words[place] for place in spoken], by_word[spoken]
+        return mean / np.linalg.norm(mean), [words[place] for place in spoken], by_word[spoken].astype(np.float32)

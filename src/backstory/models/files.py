@@ -33,9 +33,7 @@ def installed(home: Home, name: str) -> ModelFiles | None:
         paths = {path: Path(name).expanduser() / path for path in (TOKENIZER, *WEIGHTS)}
     else:
         try:
-            paths = {
-                path: Path(cached) for path, cached in json.loads(_note(home, name).read_bytes()).items()
-            }
+            paths = {path: Path(cached) for path, cached in json.loads(_note(home, name).read_bytes()).items()}
         except (OSError, ValueError):
             return None
     present = {path: file for path, file in paths.items() if file.is_file()}

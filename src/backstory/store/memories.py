@@ -132,9 +132,7 @@ def with_id_starting(db: Connection, bank_names: Sequence[str], start: str) -> l
 def fingerprints(db: Connection, turn_keys: Collection[str], id_starts: Collection[str]) -> set[int]:
     conditions = [memories.c.id.between(start, start + "z") for start in set(id_starts)]
     conditions += [memories.c.turn_key.in_(some) for some in chunks(turn_keys)]
-    return {
-        found for which in conditions for found in db.scalars(select(memories.c.fingerprint).where(which))
-    }
+    return {found for which in conditions for found in db.scalars(select(memories.c.fingerprint).where(which))}
 
 
 def documents_starting(db: Connection, bank_ids: Sequence[int], start: str) -> set[str]:

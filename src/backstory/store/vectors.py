@@ -13,9 +13,7 @@ _PENDING = select(memories.c.number, memories.c.bank_id, memories.c.text).where(
     memories.c.number.in_(bindparam("numbers", expanding=True)), _LACKING
 )
 _COMPARABLE = (
-    select(
-        memories.c.number, memories.c.text, vectors.c.vector, words.c.terms, words.c.entities, words.c.signs
-    )
+    select(memories.c.number, memories.c.text, vectors.c.vector, words.c.terms, words.c.entities, words.c.signs)
     .select_from(memories.outerjoin(vectors).outerjoin(words))
     .where(memories.c.number.in_(bindparam("numbers", expanding=True)))
 )

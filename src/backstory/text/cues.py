@@ -15,11 +15,11 @@ RECAP_TERMS = frozenset(
 
 _SMALL_TALK = frozenset(
     terms(
-        """continue proceed go going ahead carry keep next try resume stop wait hold look looks sound seems good great
-        fine nice cool perfect awesome excellent lovely brilliant right correct exactly true agreed lgtm ship work works
-        worked make sense fair enough lot bit cheers thx ty ta pls plz nope nah yup alright k kk hm hmm ah oh wow oops
-        haha lol sorry morning afternoon evening night bye goodbye later see brb back sec second minute well job
-        appreciate really totally way thing everything still already one way welcome problem worry worries y n"""
+        """continue proceed go ahead carry keep next try stop wait hold look sound seems good great fine nice cool
+        perfect awesome excellent lovely brilliant right correct exactly true agreed lgtm ship work make sense
+        fair enough lot bit cheers thx ty ta pls plz nope nah yup alright k kk hm hmm ah oh wow oops haha lol
+        sorry morning afternoon evening night bye goodbye later see brb back sec well appreciate really totally
+        thing everything still already one welcome worry y n"""
     )
 )
 
@@ -44,29 +44,22 @@ _OUTCOME = _any_of(
     | reversing | reverted | decided | pinned | merged | shipped | released | done | now | cause | because
     | must | has\ to | never | always | instead | still | remains? | left | next | blocked"""
 )
-_STANDING = _any_of(
-    r"never | always | ever | don'?t | do\ not | must | only | from\ now\ on | stop | prefer | no"
-)
+_STANDING = _any_of(r"never | always | ever | don'?t | do\ not | must | only | from\ now\ on | stop | prefer | no")
 _LOOKS_BACK = _any_of(
-    r"""(?:did|have|had|were|was)(?:n'?t)?\ (?:we|i|you|u) | (?:we|i|you)(?:'ve|\ have|\ were|\ was)?\ (?:\w+ed|did|do|done|made|left|
-        found|hit|had|got|built|wrote|ran|broke|set|\w+ing)
+    r"""(?:did|have|had|were|was)(?:n'?t)?\ (?:we|i|you|u)
+    | (?:we|i|you)(?:'ve|\ have|\ were|\ was)?\ (?:\w+ed|did|do|done|made|left|
+      found|hit|had|got|built|wrote|ran|broke|set|\w+ing)
     | happened | changed | (?:got|was|were)\ (?:\w+ed|left|done) | got\ done | went\ (?:on|wrong|in) | broke
     | recap | summar\w+ | catch\ me\ up | remind\ me | stand-?up"""
 )
-_ASKS = _any_of(
-    r"what | whats | which | where | why | how | anything | recap | summar\w+ | catch | remind | list"
-)
+_ASKS = _any_of(r"what | whats | which | where | why | how | anything | recap | summar\w+ | catch | remind | list")
 _QUESTION = _any_of(
     r"""(?:\w+\ ){0,1}(?:what'?s? | which | where | when | why | who(?:se|m)? | how)
     | did | does | do\ (?:we|i|you|both) | is | are | was | were | has | have | would"""
 )
-_TEXTBOOK = _any_of(
-    r"""explain(?!\ (?:the|why|what)\b) | difference\ between | what(?:'?s|\ is)\ an? | in\ general"""
-)
+_TEXTBOOK = _any_of(r"""explain(?!\ (?:the|why|what)\b) | difference\ between | what(?:'?s|\ is)\ an? | in\ general""")
 _OURS = _any_of(r"we | our | us | my | myself | here | this | again")
-TROUBLE = re.compile(
-    r"error|exception|fatal|panic|fail|denied|refused|cannot|not found|undefined", re.IGNORECASE
-)
+TROUBLE = re.compile(r"error|exception|fatal|panic|fail|denied|refused|cannot|not found|undefined", re.IGNORECASE)
 _LAST_TIME = _any_of(r"(?:leave|left)\ off | last\ (?:time|session) | where\ (?:were\ we|was\ i)")
 _REFERS_BACK = _any_of(
     r"same | likewise | similarly | too | also | as\ well | it | that | those | these | them | (?:what|how)\ about"
@@ -110,7 +103,8 @@ def asks_when(prompt: str) -> bool:
 
 
 def is_small_talk(text: str) -> bool:
-    return len(text) < 100 and _SMALL_TALK.issuperset(telling_terms(text))
+    """Unless it asks something: "what's next?" has no more words than "ok, next"."""
+    return len(text) < 100 and not _ASKS.search(text.lower()) and _SMALL_TALK.issuperset(telling_terms(text))
 
 
 def asks_in_general(prompt: str) -> bool:

@@ -21,8 +21,10 @@ _PARTS = {
     **dict.fromkeys(("early", "beginning of", "start of"), slice(12)),
     **dict.fromkeys(("mid", "middle of"), slice(9, 21)),
     **dict.fromkeys(("late", "end of"), slice(-12, None)),
-    "first day of": slice(1), "last day of": slice(-1, None),
-    "first week of": slice(7), "last week of": slice(-7, None),
+    "first day of": slice(1),
+    "last day of": slice(-1, None),
+    "first week of": slice(7),
+    "last week of": slice(-7, None),
 }
 _UNIT_DAYS = {"day": 1, "week": 7, "month": 30, "year": 365}
 
@@ -205,7 +207,8 @@ _RESOLVERS: dict[str, Callable[[re.Match[str], date], Days | None]] = {
     r"(?:over|at|on|during) the (?:last |past )?weekend": _last_weekend,
     rf"(?:the last|past|last(?= {_COUNT.replace('?P<count>', '?:')} )) (?:{_COUNT} )?{_UNIT}(?! of)": _up_to_today,
     rf"(?P<roughly>about |around |roughly |like )?{_COUNT} {_UNIT} (?:ago|back)": _ago,
-    rf"(?:(?P<step>last|this|next) |{_LINKED}|(?<=recap )|(?<=summari[sz]e )|(?=\w+(?:'s| (?:of )?last week| morning| afternoon| night))){_WEEKDAY}"
+    rf"(?:(?P<step>last|this|next) |{_LINKED}|(?<=recap )|(?<=summari[sz]e )|"
+    rf"(?=\w+(?:'s| (?:of )?last week| morning| afternoon| night))){_WEEKDAY}"
     r"(?P<week>,? (?:of )?last week)?": _weekday,
     rf"{_ORDINAL} (?:of )?{_MONTH}(?:,? {_YEAR})?": _day_of_month,
     rf"{_MONTH} (?:the )?{_ORDINAL}(?:,? ?{_YEAR})?": _day_of_month,

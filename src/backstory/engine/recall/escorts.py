@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 from sqlalchemy import Connection
@@ -14,10 +15,16 @@ from backstory.text import cues
 from backstory.text.terms import telling_terms
 
 SUBJECT_TERMS, CHANGES_EACH = 6, 3
-# How surely a later memory revises an earlier one: their cosine, plus some for each rare term in both, plus some
-# if it is among the best for the query too, less some if its words only hint at a change.
-REVISES_AT, PER_TERM, RELEVANT, HINTED = 0.62, 0.1, 0.1, 0.3
-AMONG_THE_BEST = 12
+# A later memory revises an earlier one if it announces a change and they are this alike: their cosine, plus some
+# for each rare term in both. More is asked if it only hints at a change.
+REVISES_AT, PER_TERM, HINTED = 0.62, 0.1, 0.25
+# For one of the query's own best, less is enough to bring it along, though not to say that it revises anything.
+AMONG_THE_BEST, BENEFIT_OF_THE_DOUBT = 8, 0.2
+
+
+class Revision(NamedTuple):
+    number: int
+    is_sure: bool
 
 
 class Escorts:
@@ -35,30 +42,28 @@ class Escorts:
         self.passing = shelf.passing(entries)
         self._said = self.passing & (entries["kind"] < KINDS.index("command"))
         best = np.argsort(-ranked.scores)[:AMONG_THE_BEST]
-        self._relevance = RELEVANT * np.isin(entries["number"], ranked.pool.entries["number"][best])
+        self._benefit = BENEFIT_OF_THE_DOUBT * np.isin(entries["number"], ranked.pool.entries["number"][best])
 
     def answer(self, number: int) -> int | None:
         found = self._answer(number)
         return found if found in self.pool and self.passing[self.pool.place(found)] else None
 
-    def revision(self, number: int) -> int | None:
+    def revision(self, number: int) -> Revision | None:
         pool, place, subject = self.pool, self.pool.place(number), self._subject(number)
         entries, old = pool.entries, pool.entries[place]
         at_once = (entries["said_at"] == old["said_at"]) & (entries["number"] > number)
-        later = ((entries["said_at"] > old["said_at"]) | at_once) & (
-            entries["fingerprint"] != old["fingerprint"]
-        )
+        later = ((entries["said_at"] > old["said_at"]) | at_once) & (entries["fingerprint"] != old["fingerprint"])
         # A reply is no change of mind, and neither is the rest of the same reply.
         apart = (entries["prompt"] != number) & ((entries["prompt"] != old["prompt"]) | (old["prompt"] == 0))
         shared = PER_TERM * pool.having(list(subject)) @ np.array(list(subject.values()), np.float32)
         cosines = pool.vectors @ pool.vectors[place]
-        sureness = (np.where(cosines == 0, 3 * shared, cosines) + shared + self._relevance) * (
-            self._said & later & apart
-        )
-        for found in np.argsort(-sureness)[: np.count_nonzero(sureness >= REVISES_AT)]:
-            text, beyond_doubt = pool.texts[found], sureness[found] >= REVISES_AT + HINTED
-            if cues.announces_change(text) or (beyond_doubt and cues.hints_at_change(text)):
-                return int(entries["number"][found])
+        likeness = (np.where(cosines == 0, 3 * shared, cosines) + shared) * (self._said & later & apart)
+        close = np.flatnonzero(likeness + self._benefit >= REVISES_AT)
+        for found in close[np.argsort(-likeness[close])]:
+            text, margin = pool.texts[found], likeness[found] - REVISES_AT
+            margin -= 0 if cues.announces_change(text) else HINTED if cues.hints_at_change(text) else math.inf
+            if margin + self._benefit[found] >= 0:
+                return Revision(int(entries["number"][found]), bool(margin >= 0))
         return None
 
     def _answer(self, number: int) -> int:

@@ -34,12 +34,8 @@ def judge(ranked: Ranked, size: int) -> Verdict:
     order = candidates(ranked)
     if not order:
         return Verdict([], "Nothing was found that this conversation does not hold.")
-    if ranked.query.looks_back and (
-        within := [place for place in order if ranked.signals["in period"][place]]
-    ):
-        return Verdict(
-            _near_the_best(ranked, within), "The prompt asks about a time of which there is a record."
-        )
+    if ranked.query.looks_back and (within := [place for place in order if ranked.signals["in period"][place]]):
+        return Verdict(_near_the_best(ranked, within), "The prompt asks about a time of which there is a record.")
     best = order[:JUDGED]
     measured = measures(ranked, size, best)
     if measured["share of terms"] >= EXACT_SHARE and measured["rarest term"] >= EXACT_RARITY:
@@ -57,11 +53,7 @@ def judge(ranked: Ranked, size: int) -> Verdict:
 
 
 def candidates(ranked: Ranked) -> list[int]:
-    return [
-        place
-        for place in ranked.order()[: 4 * MOST_SHOWN]
-        if not cues.is_small_talk(ranked.pool.texts[place])
-    ]
+    return [place for place in ranked.order()[: 4 * MOST_SHOWN] if not cues.is_small_talk(ranked.pool.texts[place])]
 
 
 def measures(ranked: Ranked, size: int, best: Sequence[int]) -> dict[str, float]:

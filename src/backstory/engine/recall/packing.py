@@ -78,29 +78,26 @@ class Packer:
         """Add what it takes to show this memory."""
         number = self._latest[pick.number]
         if not (number in self._held or number in self._chosen or number in group):
-            if revision := escorted and self._escorts.revision(number):
-                self._gather(Pick(revision, pick.score), group, escorted=True)
-                revision = self._latest[revision]
-                if revision not in group and revision not in self._chosen:
-                    return  # The asker has the later word, and the earlier could only mislead.
-            group[number] = Pick(number, pick.score, revision or None, pick.answers)
+            revision = self._escorts.revision(number) if escorted else None
+            if revision:
+                self._gather(Pick(revision.number, pick.score), group, escorted=True)
+            revised_by = self._latest[revision.number] if revision and revision.is_sure else None
+            if revised_by and revised_by not in group and revised_by not in self._chosen:
+                return  # The asker has the later word, and the earlier could only mislead.
+            group[number] = Pick(number, pick.score, revised_by, pick.answers)
         # Whoever met the same failure again still wants the fix.
         if escorted and not pick.answers and (answer := self._escorts.answer(pick.number)):
             self._gather(Pick(answer, pick.score, answers=number), group, escorted=True)
 
     def _cost(self, group: Iterable[int]) -> int:
-        return sum(
-            count_tokens(self._pool.texts[self._pool.place(number)]) + self._overhead for number in group
-        )
+        return sum(count_tokens(self._pool.texts[self._pool.place(number)]) + self._overhead for number in group)
 
 
 def _latest_repeats(pool: Pool, passing: Mask) -> dict[int, int]:
     """For each memory, in order, the last that says the same: most often itself."""
     entries, numbers = pool.entries, pool.entries["number"].tolist()
     age = np.argsort(np.argsort(entries["said_at"], kind="stable"))
-    alike = (pool.vectors @ pool.vectors.T > REPEAT) | (
-        entries["fingerprint"][:, None] == entries["fingerprint"]
-    )
+    alike = (pool.vectors @ pool.vectors.T > REPEAT) | (entries["fingerprint"][:, None] == entries["fingerprint"])
     earlier, later = np.nonzero(alike & passing & (age[:, None] < age))
     terms = {
         place: set(np.frombuffer(pool.stored[place].terms, HASH).tolist())

@@ -74,9 +74,7 @@ def recall(
     )
 
 
-def _packed(
-    db: Connection, shelf: Shelf, ranked: Ranked, places: Sequence[int], request: Request
-) -> list[Pick]:
+def _packed(db: Connection, shelf: Shelf, ranked: Ranked, places: Sequence[int], request: Request) -> list[Pick]:
     picks = packing.by_worth(ranked, places)
     escorts = Escorts(db, shelf, ranked, [pick.number for pick in picks[: packing.ESCORTED]])
     packer = Packer(escorts, shelf.held, LABEL_TOKENS if request.gated else 0)
@@ -116,8 +114,7 @@ def _reading(query: Query, situation: Situation) -> dict[str, str]:
     reading = {"searched by": query.text, "terms": " ".join(query.terms)}
     if query.period:
         start, end = (
-            datetime.fromtimestamp(edge / 1e6, UTC).astimezone(zone_named(situation.zone))
-            for edge in query.period
+            datetime.fromtimestamp(edge / 1e6, UTC).astimezone(zone_named(situation.zone)) for edge in query.period
         )
         reading["time"] = f"{start:%Y-%m-%d %H:%M} to {end:%Y-%m-%d %H:%M}"
     return reading

@@ -64,9 +64,7 @@ class Pool:
             entries = shelf.entries(row[0] for row in rows)
         # For a moment after the model is changed, the vectors are another model's.
         stored = [
-            Encoded(*row[2:])
-            if dimensions and row[2] and len(row[2]) == dimensions
-            else unembedded(row[1], dimensions)
+            Encoded(*row[2:]) if dimensions and row[2] and len(row[2]) == dimensions else unembedded(row[1], dimensions)
             for row in rows
         ]
         matrix = np.frombuffer(b"".join(one.vector for one in stored), np.int8).reshape(len(rows), dimensions)

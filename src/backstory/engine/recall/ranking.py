@@ -10,7 +10,7 @@ from backstory.engine.recall import searches, weights
 from backstory.engine.recall.pool import Pool, pooled
 from backstory.engine.recall.query import Query
 from backstory.engine.recall.shelf import Mask, Shelf
-from backstory.engine.recall.signals import Match, Signals, compare, of_the_leaders, signals
+from backstory.engine.recall.signals import Match, Signals, compare, of_the_leaders, shares, signals
 from backstory.engine.recall.stopwatch import Stopwatch
 from backstory.models.cross_encoder import CrossEncoder
 from backstory.models.embedder import Vector
@@ -55,9 +55,7 @@ def rank(
 ) -> Ranked | None:
     depth, size = DEPTHS[budget]
     found = _searched(db, shelf, query, depth, watch)
-    fused = searches.fused(
-        found, {"graph": GRAPH_SHARE, "time": LOOKING_BACK_SHARE if query.looks_back else 1}
-    )
+    fused = searches.fused(found, {"graph": GRAPH_SHARE, "time": LOOKING_BACK_SHARE if query.looks_back else 1})
     numbers = list(fused)[:size] if by_fusion or not fused else pooled(query, shelf, fused, size)
     pool = Pool.load(db, shelf, numbers, 0 if query.vector is None else len(query.vector))
     watch.lap("fusion")
@@ -66,9 +64,7 @@ def rank(
     match = compare(query, pool)
     known = signals(query, pool, match)
     if by_fusion:
-        parts = {
-            "fusion": FUSION_WEIGHT * np.log([fused[number] for number in pool.entries["number"].tolist()])
-        }
+        parts = {"fusion": FUSION_WEIGHT * np.log([fused[number] for number in pool.entries["number"].tolist()])}
     else:
         parts = _weighed(query, known)
         leaders = of_the_leaders(pool, chances(np.sum(list(parts.values()), axis=0)))
@@ -91,12 +87,10 @@ def cross_encoded(ranked: Ranked, model: CrossEncoder) -> Ranked:
 
 def chances(scores: Vector) -> Vector:
     odds: Vector = np.exp(scores - scores.max())
-    return odds / odds.sum(dtype=np.float32)
+    return shares(odds)
 
 
-def _searched(
-    db: Connection, shelf: Shelf, query: Query, depth: int, watch: Stopwatch
-) -> dict[str, list[int]]:
+def _searched(db: Connection, shelf: Shelf, query: Query, depth: int, watch: Stopwatch) -> dict[str, list[int]]:
     found = {"semantic": searches.semantic(query, shelf, depth)}
     watch.lap("semantic")
     found["keyword"] = searches.keyword(query, shelf, depth)

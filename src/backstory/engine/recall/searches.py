@@ -32,9 +32,7 @@ def graph(db: Connection, query: Query, shelf: Shelf, limit: int, seeds: Sequenc
     words = query.text.split()
     spelled_apart = [entity_key(word) for word in (*words, *map("".join, pairwise(words)))]
     named = _specific(shelf, [*entities(query.text), *spelled_apart])
-    linked = _specific(
-        shelf, [key for text in memories.texts(db, seeds[:GRAPH_SEEDS]) for key in entities(text)]
-    )
+    linked = _specific(shelf, [key for text in memories.texts(db, seeds[:GRAPH_SEEDS]) for key in entities(text)])
     spread = shelf.matching("entities", [key for key in linked if key not in named], limit + GRAPH_SEEDS)
     reached = {
         "named": shelf.matching("entities", named, limit),
@@ -73,6 +71,4 @@ def _outcomes(within: Entries) -> list[int]:
     closed = (within[closing] if closing.any() else within)[::-1]
     documents, counts = np.unique(closed["document"], return_counts=True)
     longest = documents[np.argsort(counts, kind="stable")[::-1][:MOST_CONVERSATIONS]]
-    return list(
-        fused({str(one): closed["number"][closed["document"] == one][:50].tolist() for one in longest})
-    )
+    return list(fused({str(one): closed["number"][closed["document"] == one][:50].tolist() for one in longest}))

@@ -92,9 +92,7 @@ class Shelf:
         ranked = [self._enough(index, limit, search) for index in self._indexes]
         return [number for rank in zip_longest(*ranked) for number in rank if number]
 
-    def _enough(
-        self, index: BankIndex, limit: int, search: Callable[[BankIndex, int], list[int]]
-    ) -> list[int]:
+    def _enough(self, index: BankIndex, limit: int, search: Callable[[BankIndex, int], list[int]]) -> list[int]:
         """Searches deeper while filters, repeats and held memories leave too few."""
         depth = limit * 3 // 2
         while True:
@@ -107,9 +105,7 @@ class Shelf:
 
     def _distinct(self, entries: Entries) -> list[int]:
         groups: dict[int, list[int]] = {}
-        for number, fingerprint in zip(
-            entries["number"].tolist(), entries["fingerprint"].tolist(), strict=True
-        ):
+        for number, fingerprint in zip(entries["number"].tolist(), entries["fingerprint"].tolist(), strict=True):
             groups.setdefault(fingerprint, []).append(number)
         for fingerprint in [known for known in groups if known in self.held][MOST_HELD:]:
             del groups[fingerprint]

@@ -33,7 +33,7 @@ class Match:
 def with_what_led_to_it(pool: Pool, table: Vector) -> Vector:
     """Each row raised to the best of its prompt's, the previous turn's and those of the actions just before."""
     padded, entries = _padded(table), pool.entries
-    best = np.maximum.reduce(
+    best: Vector = np.maximum.reduce(
         [padded[np.append(pool.places(entries[link]), -1)] for link in ("number", "previous", "prompt")]
     )
     actions = entries["kind"] >= KINDS.index("command")
@@ -44,7 +44,7 @@ def with_what_led_to_it(pool: Pool, table: Vector) -> Vector:
 def compare(query: Query, pool: Pool) -> Match:
     """Keywords stand in where the model cannot tell, so that one set of weights serves."""
     terms, cosines = pool.having(query.terms), pool.cosines(query)
-    stand_in = ALIKE * terms @ shares(query.term_weights) + cosines / 4
+    stand_in = (ALIKE * terms @ shares(query.term_weights) + cosines / 4).astype(np.float32)
     if not query.legible:
         return Match(stand_in, terms, terms)
     words = ((pool.resembling(query.signs, pool.vectors.shape[1]) - UNLIKE) / (ALIKE - UNLIKE)).clip(0, 1)

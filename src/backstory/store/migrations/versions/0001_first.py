@@ -64,9 +64,7 @@ def upgrade() -> None:
         sa.Column("value", sa.Text(), nullable=False),
         sa.PrimaryKeyConstraint("key"),
     )
-    op.create_table(
-        "tombstones", sa.Column("turn_key", sa.Text(), nullable=False), sa.PrimaryKeyConstraint("turn_key")
-    )
+    op.create_table("tombstones", sa.Column("turn_key", sa.Text(), nullable=False), sa.PrimaryKeyConstraint("turn_key"))
     op.create_table(
         "transcripts",
         sa.Column("path", sa.Text(), nullable=False),
