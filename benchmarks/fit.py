@@ -6,14 +6,13 @@ The project that `sets.CHECK_PROJECT` names is never read here.
 """
 
 import argparse
-import random
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
-from backstory import Filter, Situation, Turn
+from backstory import Filter, Situation
 from backstory.engine.recall import gate, weights
 from backstory.engine.recall.query import understand
 from backstory.engine.recall.ranking import rank
@@ -39,7 +38,6 @@ class Case:
     situation: Situation
     wanted: list  # For each thing that should come back, the strings that show it. None: stay silent.
     weight: float = 1
-    project: str = ""
 
 
 def ranked(engine, case, embedder):
@@ -55,7 +53,7 @@ def ranked(engine, case, embedder):
 def coding_cases(project, *more_banks):
     name = project["project"]
     return [
-        Case([name, *more_banks], probe["prompt"], situation(project), probe["expect"], CODING_WEIGHT, name)
+        Case([name, *more_banks], probe["prompt"], situation(project), probe["expect"], CODING_WEIGHT)
         for probe in project["probes"]
     ]
 
@@ -65,26 +63,12 @@ def locomo_cases(locomo):
         turns, now = sets.locomo_turns(bank), situation({"now": bank["threads"][-1]["at"]})
         for question in bank["questions"]:
             wanted = [[turns[turn].strip()[:80]] for turn in question["evidence"]]
-            yield Case([bank["id"]], question["query"], now, wanted, project=bank["id"])
+            yield Case([bank["id"]], question["query"], now, wanted)
 
 
-def tiny_cases(engine, project):
-    """Banks of five memories: one that a probe wants, and four others. Silent probes go to them too."""
-    chance, name = random.Random(1), project["project"]
-    said = [memory for memory in engine.list_memories(name, limit=10_000).items if memory.kind == "message"]
-    cases, known = coding_cases(project), {bank.name for bank in engine.banks()}
-    banks = []
-    for place, case in enumerate(cases):
-        right = [memory for memory in said if case.wanted and sets.has_any(memory.text, case.wanted[0])]
-        if right:
-            banks.append(f"{name}-five-{place}")
-            chosen = [right[-1], *chance.sample(said, 4)]
-            for memory in chosen if banks[-1] not in known else ():
-                engine.retain(banks[-1], [Turn(speaker=memory.speaker, text=memory.text, at=memory.said_at)])
-            yield Case(banks[-1:], case.prompt, case.situation, case.wanted[:1], project=name)
-    for case in cases:
-        if not case.wanted:
-            yield Case([chance.choice(banks)], case.prompt, case.situation, [], project=name)
+def tiny_cases(bench, project):
+    pairs = bench.in_banks_of_five(project)
+    return [Case([bank], probe["prompt"], situation(project), probe["expect"]) for probe, bank in pairs]
 
 
 def labelled(found, wanted):
@@ -150,11 +134,11 @@ def fit_gate(examples, names):
     return {name: round(float(weight), 2) for name, weight in zip(names, fitted, strict=True)}
 
 
-def gate_cases(engine, projects):
+def gate_cases(bench, projects):
     return [
         case
         for project in projects
-        for case in (*coding_cases(project), *coding_cases(project, "filler"), *tiny_cases(engine, project))
+        for case in (*coding_cases(project), *coding_cases(project, "filler"), *tiny_cases(bench, project))
     ]
 
 
@@ -181,7 +165,7 @@ def main(data, folder):
         # Two of the signals depend on the ranking itself.
         for _ in range(2):
             weights.RANKING = fit_ranking(list(ranking_examples(engine, cases)))
-        cases = gate_cases(engine, projects)
+        cases = gate_cases(bench, projects)
         weights.GATE = fit_gate(list(gate_examples(engine, cases, engine.embedding.embedder)), GATE)
         weights.KEYWORD_GATE = fit_gate(list(gate_examples(engine, cases, None)), KEYWORD_GATE)
     Path(weights.__file__).write_text(rewritten(), encoding="utf-8")

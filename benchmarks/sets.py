@@ -80,5 +80,11 @@ def coding_figures(probes, injections):
     return {"hit": sum(hits) / len(hits), "silent": sum(silences) / len(silences), "stale alone": sum(stale)}
 
 
+def shown(figures):
+    return ", ".join(
+        f"{name} {value:.3f}" if isinstance(value, float) else f"{name} {value}" for name, value in figures.items()
+    )
+
+
 def has_any(text, strings):
     return any(string.lower() in text.lower() for string in strings)

@@ -1,10 +1,11 @@
 """An engine in a temporary home, stocked with the evaluation sets."""
 
+import random
 from contextlib import contextmanager
 from datetime import datetime
 from pathlib import Path
 
-from backstory import Situation
+from backstory import Situation, Turn
 from backstory.companion.companion import Companion
 from backstory.engine.engine import owning
 from backstory.home import Home
@@ -38,12 +39,27 @@ class Workbench:
                 self.engine.retain(bank, turns)
         self.engine.embedding.wait(None)
 
-    def injections(self, project, **variables):
+    def in_banks_of_five(self, project):
+        """Probes, each with a bank of one memory that it wants and four others. Silent ones borrow those banks."""
+        chance, name = random.Random(1), project["project"]
+        said = [memory for memory in self.engine.list_memories(name, limit=10_000).items if memory.kind == "message"]
+        pairs = []
+        for place, probe in enumerate(project["probes"]):
+            right = [memory for memory in said if probe["expect"] and sets.has_any(memory.text, probe["expect"][0])]
+            if right:
+                bank, chosen = f"{name}-five-{place}", [right[-1], *chance.sample(said, 4)]
+                for memory in chosen if bank not in self._stocked else ():
+                    self.engine.retain(bank, [Turn(speaker=memory.speaker, text=memory.text, at=memory.said_at)])
+                pairs.append((probe | {"expect": probe["expect"][:1], "stale": []}, bank))
+        return pairs + [(probe, chance.choice(pairs)[1]) for probe in project["probes"] if not probe["expect"]]
+
+    def injection(self, project, probe, bank=None):
+        """By the path that the prompt hook takes."""
         folder, now = str(self.folder / project["project"]), situation(project).now
-        return [
-            self.companion.context(folder, probe["prompt"], {"TZ": "UTC", **variables}, now, None).text
-            for probe in project["probes"]
-        ]
+        return self.companion.context(folder, probe["prompt"], {"TZ": "UTC"}, now, bank).text
+
+    def injections(self, project):
+        return [self.injection(project, probe) for probe in project["probes"]]
 
     def evidence_recalls(self, locomo, **options):
         """For each question: its kind, and the share of its evidence that came back."""

@@ -4,6 +4,8 @@ import shutil
 
 import pytest
 
+from backstory import BackstoryError
+from backstory.companion.checkout import inspect
 from backstory.companion.projects import Projects
 from backstory.settings import Settings
 from tests.world import files_holding, git, repository
@@ -17,7 +19,7 @@ def scope(home, engine):
 
     def find(folder, agent=None, **values):
         settings = Settings.model_validate(values)
-        return projects.scope(projects.project(folder, settings), settings, agent)
+        return projects.scope(projects.project(folder, settings), settings, agent).name
 
     return find
 
@@ -150,3 +152,49 @@ def test_a_project_follows_its_bank_through_renames(tmp_path, engine, bank):
 
     assert bank(shop) == "market"
     assert bank(repository(tmp_path / "other/market")) == "other-market"
+
+
+def test_a_bank_cannot_take_a_name_that_another_project_or_the_personal_bank_will_use(world):
+    world.run("retain", "Kept apart")
+    world.run("status", cwd=repository(world.root / "empty"))
+
+    for name in ("personal", "empty"):
+        assert "in use" in world.run("bank", "rename", "shop", name, code=1)
+
+
+def test_clones_of_a_starter_kit_part_when_they_get_their_own_remotes(world):
+    one, other = (repository(world.root / name, "https://example.com/kits/starter") for name in ("one", "other"))
+    assert len({world.json("status", cwd=folder)["bank"] for folder in (one, other)}) == 1
+    git(one, "remote", "set-url", "origin", "https://example.com/me/one")
+
+    assert len({world.json("status", cwd=folder)["bank"] for folder in (one, other)}) == 2
+
+
+def test_clones_of_a_renamed_repository_end_up_with_all_of_its_memory(world):
+    clones = [repository(world.root / name, "https://example.com/me/old") for name in ("one", "other")]
+    for clone in clones:
+        world.run("retain", f"From {clone.name}", cwd=clone)
+    for clone in clones:
+        git(clone, "remote", "set-url", "origin", "https://example.com/me/new")
+        world.run("status", cwd=clone)
+
+    assert world.texts(cwd=clones[0]) == world.texts(cwd=clones[1]) == ["From one", "From other"]
+
+
+def test_excluding_a_repository_stops_a_conversation_that_has_begun_in_its_worktree(world):
+    git(world.project, "worktree", "add", world.root / "tree")
+    talk = world.told("Before", folder=world.root / "tree")
+    world.run("config", "set", "retain.exclude", world.project)
+    world.hook("Stop", talk.user("After"))
+
+    assert world.texts("--bank", "shop") == ["Before"]
+
+
+def test_a_slow_git_is_not_taken_for_no_repository(tmp_path, monkeypatch):
+    project = repository(tmp_path / "shop")
+    (tmp_path / "git").write_text("#!/bin/sh\nexec sleep 30\n", encoding="utf-8")
+    (tmp_path / "git").chmod(0o700)
+    monkeypatch.setenv("PATH", str(tmp_path), prepend=":")
+
+    with pytest.raises(BackstoryError, match="not answering"):
+        inspect(project)

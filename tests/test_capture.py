@@ -251,3 +251,34 @@ def test_capture_can_be_narrowed_or_switched_off(world):
     world.hook("Stop", world.conversation().user("Unrecorded"), {"BACKSTORY_AUTO_RETAIN": "0"})
 
     assert world.texts() == ["Words"]
+
+
+def test_turns_made_with_auto_retain_off_are_not_stored_when_it_is_on_again(world):
+    talk = world.conversation().user("Off the record")
+    world.hook("Stop", talk, {"BACKSTORY_AUTO_RETAIN": "false"})
+    world.run("wait")
+    world.hook("Stop", talk.user("On the record"))
+
+    assert world.texts() == ["On the record"]
+
+
+def test_a_mistake_in_a_recall_variable_does_not_cost_the_turn(world):
+    world.hook("Stop", world.conversation().user("Still stored"), {"BACKSTORY_RECALL_BUDGET": "huge"})
+
+    assert world.texts() == ["Still stored"]
+
+
+def test_nothing_is_stored_after_uninstall(world):
+    talk = world.told("Before")
+    world.run("uninstall", "--yes")
+    talk.user("After")
+
+    assert world.texts() == ["Before"]
+
+
+def test_a_slash_command_in_chinese_and_a_row_with_an_impossible_date_are_stored(world):
+    talk = world.conversation().user("<command-name>/fix</command-name><command-args>修复登录循环</command-args>")
+    world.hook("Stop", talk.user("Far off", timestamp="9999-12-31T23:00:00Z"))
+
+    assert world.texts() == ["/fix 修复登录循环", "Far off"]
+    assert "Far off" in world.run("list", TZ="Asia/Tokyo")

@@ -215,3 +215,10 @@ def test_the_api_is_the_same_through_the_daemon(world):
     assert (found.speaker, found.said_at, found.files, found.tags) == ("Ada", at, ("a.py",), ("tools",))
     with pytest.raises(NotFound):
         memory.get("b", "ffffffff")
+
+
+def test_a_folder_of_the_users_own_among_the_indexes_is_left_alone(engine, home):
+    (home.indexes / "mine").mkdir()
+    engine.forget("shop", engine.retain("shop", "Gone soon").memory_ids[0])
+
+    assert (home.indexes / "mine").is_dir()

@@ -54,9 +54,9 @@ def unset(key: Key) -> None:
 
 
 @app.command()
-def path() -> None:
+def path(as_json: AsJson = False) -> None:
     """Show where the settings file is."""
-    print(Home.find().settings)
+    common.show(as_json, {"path": str(Home.find().settings)}, str(Home.find().settings))
 
 
 def _change(key: str, value: str | None) -> None:

@@ -1,6 +1,9 @@
 """Commands on memories."""
 
+import json
+import re
 import sys
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, cast
 
@@ -33,13 +36,23 @@ def _text(text: str | None, file: Path | None = None) -> str:
             data = stream.read(_MOST_BYTES + 1)
         if len(data) > _MOST_BYTES:
             raise BackstoryError(f"{source} is over {_MOST_BYTES:,} bytes. Send it in parts.")
-        if b"\0" not in data:
-            return data.decode("utf-8-sig")
+        if b"\0" in data:
+            raise BackstoryError(f"{source} has NUL bytes, so it is binary or UTF-16. Save it as UTF-8.")
+        return data.decode("utf-8-sig")
     except OSError as error:
         raise BackstoryError(f"Cannot read {source}: {error.strerror}. Check the path.") from error
     except UnicodeDecodeError:
-        pass
-    raise BackstoryError(f"{source} is not UTF-8 text. Save it as UTF-8.")
+        raise BackstoryError(f"{source} is not UTF-8 text. Save it as UTF-8.") from None
+
+
+def _check_conversation(content: str) -> None:
+    if re.match(r'\s*\[\s*\{\s*"(?:role|content)"', content):
+        try:
+            json.loads(content)
+        except ValueError as error:
+            raise BackstoryError(
+                f"That looks like a conversation, but is not valid JSON: {error}. Correct it."
+            ) from None
 
 
 @app.command()
@@ -56,6 +69,7 @@ def retain(
     if personal and bank is not None:
         raise BackstoryError("Give either --personal or --bank, not both.")
     content = _text(text, file)
+    _check_conversation(content)
     if bank is None:
         scope = common.scope(None)
         bank = scope.shared[0] if personal else common.own_bank(scope)
@@ -185,7 +199,8 @@ def forget(
         raise BackstoryError("Give the id of a memory or a conversation, or --all for the whole bank.")
     scope, memories = common.scope(bank), client().memories
     # A turn still unread would otherwise arrive after its conversation was forgotten.
-    client().service.read_transcripts()
+    with suppress(BackstoryError):  # `status` names a transcript that cannot be read.
+        client().service.read_transcripts()
     if target is None:
         doomed = [stats for stats in memories.banks() if stats.name in scope.own]
         total = count(sum(stats.memories for stats in doomed), "memory", "memories")

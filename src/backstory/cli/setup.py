@@ -1,6 +1,7 @@
 """`backstory setup` and `backstory uninstall`."""
 
 import sys
+from contextlib import suppress
 from typing import Annotated
 
 import typer
@@ -11,6 +12,7 @@ from backstory.cli.common import Yes
 from backstory.cli.demo import demo
 from backstory.cli.recording import import_history
 from backstory.daemon.client import Client, record_environment
+from backstory.errors import BackstoryError
 from backstory.home import Home
 from backstory.hosts import HOSTS, host_named, settings_file, wiring
 from backstory.hosts.base import Host
@@ -64,6 +66,10 @@ def uninstall(agents: Agents = None, yes: Yes = False) -> None:
     _show_and_ask(changes, yes, "is not connected")
     _apply(changes)
     home = Home.find()
+    if home.database.exists():
+        with suppress(BackstoryError):  # A broken installation must still be removable.
+            for host in hosts:
+                Client(home).companion.unfollow(host.name)
     Client(home).stop()
     print(f"Your memories are in {home.root}. Delete that folder to remove them.")
 

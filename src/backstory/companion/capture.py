@@ -9,7 +9,7 @@ from typing import BinaryIO
 
 from backstory.companion import lines
 from backstory.companion.injection import ids_in
-from backstory.companion.projects import Projects, is_excluded
+from backstory.companion.projects import Projects, is_excluded, is_off_the_record
 from backstory.engine import retain
 from backstory.engine.engine import Engine
 from backstory.hosts import host_named
@@ -51,7 +51,7 @@ class Capture:
         self._reading: defaultdict[Path, threading.Lock] = defaultdict(threading.Lock)
 
     def look(self, transcript: Transcript, settings: Settings, haul: Haul) -> None:
-        if is_excluded(transcript.folder, settings):
+        if is_off_the_record(transcript, settings):
             return
         main = Path(transcript.path)
         for path in (main, *sorted(host_named(transcript.host).companions(main))):
@@ -76,7 +76,7 @@ class Capture:
             self._read(file, replace(cursor, modified=found.st_mtime_ns), transcript, settings, haul)
 
     def _read(self, file: BinaryIO, cursor: Cursor, transcript: Transcript, settings: Settings, haul: Haul) -> None:
-        reader = host_named(transcript.host).reader(Path(transcript.folder))
+        reader = host_named(transcript.host).reader(Path(transcript.top))
         batch, read_to, bad_lines = _Batch(), cursor.read_to, 0
 
         def commit() -> None:
@@ -141,7 +141,8 @@ class Capture:
 
 def _is_wanted(said: Said, transcript: Transcript, settings: Settings) -> bool:
     wanted_kind = transcript.tool_calls or said.turn.kind == "message"
-    return wanted_kind and not is_excluded(said.folder or transcript.folder, settings)
+    muted = transcript.followed and transcript.muted_until and said.turn.at and said.turn.at <= transcript.muted_until
+    return wanted_kind and not muted and not is_excluded(said.folder or transcript.folder, settings)
 
 
 def _during(draft: retain.Draft, periods: Sequence[conversations.Period]) -> bool:

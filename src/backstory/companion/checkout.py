@@ -2,11 +2,12 @@
 
 import os
 import re
-import subprocess
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-GIT_SECONDS = 2
+from backstory.sources import git
+
 _LOCAL = "file:"
 _URL = re.compile(r"(?:[a-z+]+://(?:[^/]*@)?([^/:]+)(?::\d*)?|(?:[^/]*@)?([^/:]{2,}):)/*([^?#]*)", re.IGNORECASE)
 _LONGEST_CHAIN = 3
@@ -15,6 +16,7 @@ _LONGEST_CHAIN = 3
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Checkout:
     path: Path  # The main working tree, which its worktrees and subfolders share; without git, the folder.
+    top: Path  # The root of this working tree.
     remote: str | None = None  # The same for every spelling of a URL, and free of credentials.
     stamp: str | None = None  # Survives a rename, but not deleting and making anew. None: not a repository.
     root_commit: str | None = None  # Only without a remote, as it takes a walk through the whole history.
@@ -38,22 +40,25 @@ def inspect(folder: Path, _depth: int = 0) -> Checkout:
     folder = Path(os.path.realpath(folder))
     # A deleted worktree or subfolder still belongs to the repository around it.
     nearest = next(path for path in (folder, *folder.parents) if os.path.isdir(path))
-    found = _git(nearest, "rev-parse", "--git-common-dir")
+    found = git.run(nearest, "rev-parse", "--git-common-dir")
     git_folder = (nearest / found).resolve()
     path = git_folder.parent if git_folder.name in (".git", ".bare") else git_folder
     # A home folder under git holds dotfiles, and does not make one project of all below it.
     if not found or (path == Path.home().resolve() and folder != path):
-        return Checkout(path=folder)
+        return Checkout(path=folder, top=folder)
     remote = _remote(nearest, path, _depth)
-    roots = "" if remote else _git(nearest, "rev-list", "--max-parents=0", "--first-parent", "HEAD", "--")
+    roots = ""
+    with suppress(git.TooSlow):
+        roots = "" if remote else git.run(nearest, "rev-list", "--max-parents=0", "--first-parent", "HEAD", "--")
     # Inode numbers are reused at once; the age of a file that git writes only at `init` is not.
     made = git_folder / "description"
     stamp = f"{git_folder.stat().st_ino}:{made.stat().st_mtime_ns if made.exists() else git_folder}"
-    return Checkout(path=path, remote=remote, stamp=stamp, root_commit=roots or None)
+    top = next((above for above in (folder, *folder.parents) if os.path.exists(above / ".git")), folder)
+    return Checkout(path=path, top=top, remote=remote, stamp=stamp, root_commit=roots or None)
 
 
 def _remote(folder: Path, path: Path, depth: int) -> str | None:
-    urls = dict(re.findall(r"^(\S+)\t(.+) \(fetch\)", _git(folder, "remote", "-v"), re.MULTILINE))
+    urls = dict(re.findall(r"^(\S+)\t(.+) \(fetch\)", git.run(folder, "remote", "-v"), re.MULTILINE))
     url: str | None = urls.get("origin") or next(iter(urls.values()), None)
     if url is None:
         return None
@@ -65,20 +70,3 @@ def _remote(folder: Path, path: Path, depth: int) -> str | None:
         return address_of(os.path.realpath(source))
     origin = inspect(source, depth + 1)
     return origin.remote or address_of(origin.path)
-
-
-def _git(folder: Path, *arguments: str) -> str:
-    """Empty if git is missing, too slow or refuses. None of these commands runs a repository's programs."""
-    environment = {name: value for name, value in os.environ.items() if not name.startswith("GIT_")}
-    try:
-        done = subprocess.run(
-            ["git", "-c", "safe.directory=*", "-C", folder, *arguments],
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            timeout=GIT_SECONDS,
-            env=environment,
-            check=True,
-        )
-    except (OSError, subprocess.SubprocessError):
-        return ""
-    return os.fsdecode(done.stdout).strip()

@@ -14,7 +14,7 @@ from backstory import settings as settings_file
 from backstory.companion import injection, lines
 from backstory.companion.capture import MALFORMED, Capture, Haul
 from backstory.companion.follower import EVERY_TRANSCRIPT, Follower
-from backstory.companion.projects import Projects, is_excluded
+from backstory.companion.projects import Project, Projects, is_off_the_record
 from backstory.engine.engine import Engine
 from backstory.engine.retain import label
 from backstory.errors import BackstoryError
@@ -61,6 +61,8 @@ class Companion:
             with self._database.writing() as db:
                 conversations.release(db, conversation, injected_too=True)
         if transcript and event.transcript:
+            if not settings.auto_retain:
+                transcript = replace(transcript, muted_until=self._engine.clock())
             if transcript != known:
                 with self._database.writing() as db:
                     conversations.save(db, transcript)
@@ -72,21 +74,20 @@ class Companion:
             self._engine.warm(scope.banks)
 
     def scope(self, folder: str) -> Scope:
-        settings = self._settings()
-        return self._projects.scope(self._projects.project(Path(folder), settings), settings)
+        return self._projects.scope_of(Path(folder), self._settings())
 
     def context(
         self, folder: str, prompt: str, variables: Mapping[str, str], at: datetime | None, bank: str | None
     ) -> Injection:
         """What the hook would inject in a new conversation."""
         settings = self._settings(variables)
-        scope = self._projects.scope(bank or self._projects.project(Path(folder), settings), settings)
+        scope = self._projects.scope(bank, settings) if bank else self._projects.scope_of(Path(folder), settings)
         situation = Situation(now=at, zone=variables.get("TZ"))
         return self._inject(replace(scope, own=(bank,)) if bank else scope, prompt, settings, situation)
 
     def import_transcripts(self, host: str, paths: Sequence[str], variables: Mapping[str, str]) -> Imported:
         settings, haul = self._settings(variables), Haul()
-        projects: dict[Path, str | None] = {}
+        projects: dict[Path, Project | None] = {}
         try:
             for path in paths:
                 try:
@@ -109,6 +110,12 @@ class Companion:
         with self._database.writing() as db:
             conversations.set_paused(db, paused, self._engine.clock())
 
+    def unfollow(self, host: str) -> None:
+        with suppress(BackstoryError):
+            self.catch_up()
+        with self._database.writing() as db:
+            conversations.unfollow(db, host)
+
     def end_check(self, folder: str) -> None:
         """Leave no trace of the conversations that `doctor` made up in this folder."""
         settings = self._settings()
@@ -124,7 +131,7 @@ class Companion:
     def _transcript(self, host: Host, event: Event, settings: Settings, known: Transcript | None) -> Transcript | None:
         """What to keep on record after this event. None: its folder is never recorded."""
         if known and known.conversation == label(event.conversation):
-            if is_excluded(known.folder, settings):
+            if is_off_the_record(known, settings):
                 return None
             return replace(known, followed=settings.auto_retain, tool_calls=settings.retain.tool_calls)
         project = self._projects.project(event.folder, settings)
@@ -133,21 +140,23 @@ class Companion:
         return self._new(host, event.transcript, event.conversation, event.folder, project, settings)
 
     def _new(
-        self, host: Host, path: Path | None, conversation: str, folder: Path, project: str, settings: Settings
+        self, host: Host, path: Path | None, conversation: str, folder: Path, project: Project, settings: Settings
     ) -> Transcript:
         return Transcript(
             path=str(path),
             host=host.name,
             conversation=label(conversation),
             folder=str(folder),
-            bank=project,
+            top=str(project.checkout.top),
+            checkout=str(project.checkout.path),
+            bank=project.name,
             followed=settings.auto_retain,
             tool_calls=settings.retain.tool_calls,
             known_since=self._engine.clock(),
         )
 
     def _imported(
-        self, host: Host, path: Path, settings: Settings, projects: dict[Path, str | None]
+        self, host: Host, path: Path, settings: Settings, projects: dict[Path, Project | None]
     ) -> Transcript | None:
         with self._database.reading() as db:
             if known := conversations.transcript(db, str(path)):

@@ -5,10 +5,10 @@ import itertools
 import os
 import threading
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from backstory.companion.checkout import Checkout, address_of, inspect
+from backstory.companion.checkout import Checkout, address_of, inspect, is_local
 from backstory.engine.engine import Engine
 from backstory.engine.retain import label
 from backstory.home import Home
@@ -16,11 +16,17 @@ from backstory.hosts import HOSTS
 from backstory.records import PERSONAL, Scope
 from backstory.settings import Settings
 from backstory.store import banks, conversations
-from backstory.store.conversations import Place
+from backstory.store.conversations import Place, Transcript
 from backstory.text.clean import plain
 
 SPLIT = "::"
 _LONGEST_NAME = 60
+
+
+@dataclass(frozen=True, slots=True)
+class Project:
+    name: str  # What its banks go by, before splits and renames.
+    checkout: Checkout
 
 
 class Projects:
@@ -28,18 +34,22 @@ class Projects:
         self._home, self._engine = home, engine
         self._lock = threading.Lock()
 
-    def project(self, folder: Path, settings: Settings) -> str | None:
-        """The name that a folder's banks go by, before splits and renames. None: it is never recorded."""
+    def project(self, folder: Path, settings: Settings) -> Project | None:
+        """None: the folder is never recorded."""
         if self._home.is_check(folder):
-            return folder.name
+            return Project(folder.name, Checkout(path=folder, top=folder))
         checkout = inspect(folder)
         if is_excluded(folder, settings) or is_excluded(checkout.path, settings):
             return None
         for path in (folder, checkout.path):
             if rule := _innermost(path, settings.bank.folders):
-                return settings.bank.folders[rule]
+                return Project(settings.bank.folders[rule], checkout)
         with self._lock:
-            return settings.bank.fixed or self._recognise(checkout, settings)
+            return Project(settings.bank.fixed or self._recognise(checkout, settings), checkout)
+
+    def scope_of(self, folder: Path, settings: Settings) -> Scope:
+        project = self.project(folder, settings)
+        return self.scope(project.name if project else None, settings)
 
     def scope(self, project: str | None, settings: Settings, agent: str | None = None) -> Scope:
         """Without an agent, as for the command line, it reads what every agent wrote."""
@@ -66,7 +76,12 @@ class Projects:
         if itself and not checkout.stamp:
             return itself.bank  # A repository that is gone, or a plain folder: nothing new to learn.
         twin = _twin(checkout, places) or (None if itself else _gained_the_remote(checkout, places))
-        bank = next((place.bank for place in (twin, itself) if place), None)
+        others = [place for place in places if itself and place != itself and place.bank == itself.bank]
+        shared = any(place.stamp != checkout.stamp and os.path.exists(place.path) for place in others)
+        # A clone of a starter kit that is pointed at a repository of its own leaves the other clones.
+        parting = shared and itself and _repository_name(itself.remote) not in ("", _repository_name(checkout.remote))
+        kept = None if parting and checkout.remote else itself
+        bank = next((place.bank for place in (twin, kept) if place), None)
         here = Place(
             path=plain(str(checkout.path)),
             bank=bank or self._unused_name(checkout, places, settings),
@@ -74,7 +89,7 @@ class Projects:
             stamp=checkout.stamp,
             root_commit=checkout.root_commit,
         )
-        if itself and itself.bank != here.bank and not itself.remote:
+        if itself and itself.bank != here.bank and not (itself.remote and shared):
             self._join(itself.bank, here.bank, places)
         if here not in places:
             with database.writing() as db:
@@ -105,8 +120,16 @@ class Projects:
         return next(choice for choice in choices if choice not in taken)
 
 
+def is_off_the_record(transcript: Transcript, settings: Settings) -> bool:
+    return is_excluded(transcript.folder, settings) or is_excluded(transcript.checkout, settings)
+
+
 def is_excluded(folder: Path | str, settings: Settings) -> bool:
     return _innermost(folder, settings.retain.exclude) is not None
+
+
+def _repository_name(remote: str | None) -> str:
+    return "" if remote is None or is_local(remote) else remote.rpartition("/")[2]
 
 
 def _innermost(folder: Path | str, rules: Iterable[str]) -> str | None:

@@ -27,7 +27,7 @@ log = logging.getLogger(__name__)
 BACKLOG_SECONDS = 0.8
 CALLABLE = {
     "memories": [name for name in vars(Memories) if not name.startswith("_")],
-    "companion": ["scope", "context", "import_transcripts", "set_paused", "end_check"],
+    "companion": ["scope", "context", "import_transcripts", "set_paused", "unfollow", "end_check"],
     "service": [
         "status",
         "verify_database",
@@ -147,14 +147,23 @@ class Service:
         deliver: Callable[[str, Sequence[str]], bool],
     ) -> None:
         _, companion = self._open()
+        mistakes = []
         try:
             current = settings.load(self._home.settings, variables)
         except BackstoryError as error:
-            deliver("", [str(error)])  # No later try would read this variable any better.
-            return
+            # No later try would read this variable any better, but one that is about recall need not cost the turn.
+            mistakes.append(str(error))
+            try:
+                of_capture = {name: value for name, value in variables.items() if "RETAIN" in name}
+                current = settings.load(self._home.settings, of_capture | {"BACKSTORY_AUTO_RECALL": "false"})
+            except BackstoryError:
+                deliver("", mistakes)
+                return
         if current.debug:
             log.info("%s in %s, conversation %s", event.name, event.folder, event.conversation)
-        companion.on_event(host, event, current, variables.get("TZ"), lambda text: deliver(text, self._problems()))
+        companion.on_event(
+            host, event, current, variables.get("TZ"), lambda text: deliver(text, mistakes + self._problems())
+        )
 
     def _replay_notes(self) -> None:
         """Act on the events that hooks could not hand over."""

@@ -16,7 +16,7 @@ from backstory.engine.embedding import Embedding
 from backstory.engine.indexes import BankIndex, Indexes
 from backstory.engine.priority import RightOfWay
 from backstory.engine.recall.pipeline import Request, recall
-from backstory.engine.retain import Draft, checked_name, drafted, text_columns, turns_of
+from backstory.engine.retain import YEARS, Draft, checked_name, drafted, text_columns, turns_of
 from backstory.errors import BackstoryError, NotFound
 from backstory.home import Home
 from backstory.models.cross_encoder import CrossEncoder
@@ -103,9 +103,11 @@ class Engine:
     ) -> Retained:
         document = checked_name(document or str(uuid.uuid4()), "document")
         said_at = at or self.clock()
+        if said_at.year not in YEARS:
+            raise BackstoryError(f"The year {said_at.year} is out of range. Give one from {YEARS[0]} to {YEARS[-1]}.")
         drafts = [drafted(turn, said_at, context, tags) for turn in turns_of(content)]
         if not any(draft.rows for draft in drafts):
-            raise BackstoryError("There is no text to retain. Give some that is not blank or injected memory.")
+            raise BackstoryError("There is no text to retain. Give some that is not blank, private or injected memory.")
         appended = self.append(checked_name(bank, "bank"), document, drafts)
         if appended:
             self.publish(appended.bank_id, appended.numbers)
@@ -198,7 +200,9 @@ class Engine:
             memory = self.get(banks, memory_id)
             touched += self._existing(memory.bank)
             repeats = memories.repeats_of(touched[0].id, memory.fingerprint)
-            numbers = memories.rewrite(db, repeats, edited_at=self.clock(), **text_columns(text, memory.said_at))
+            touched_files = [file for file in memory.files if file not in memory.text]
+            columns = text_columns(text, memory.said_at, touched_files)
+            numbers = memories.rewrite(db, repeats, edited_at=self.clock(), **columns)
         self.embedding.cover(sorted(numbers))
         return self.get(memory.bank, memory.id)
 
@@ -236,6 +240,8 @@ class Engine:
             self._required(old)
             if self._existing(checked_name(new, "bank")):
                 raise BackstoryError(f"There is a bank named {new!r} already. Choose another name.")
+            if new in bank_store.reserved(db):
+                raise BackstoryError(f"The name {new!r} is in use, though that bank is empty. Choose another name.")
             bank_store.move(db, old, new)
 
     def merge_banks(self, source: str, target: str) -> None:

@@ -82,7 +82,7 @@ class Indexes:
 
     def remove_outdated(self) -> None:
         # Listed first: a folder made after this line belongs to a bank that the query may miss.
-        folders = list(self._folder.glob("*"))
+        folders = list(self._folder.glob("[0-9a-f]" * 32))
         with self._database.reading() as db:
             current = {bank.index_name for bank in banks.every(db)}
         for folder in folders:

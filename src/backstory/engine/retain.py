@@ -12,10 +12,12 @@ from backstory.records import ASSISTANT, SUBAGENT, USER, Turn
 from backstory.text.clean import clean, clip
 from backstory.text.dates import mentions
 from backstory.text.passages import files_named, fingerprint, passages
+from backstory.text.redact import MARK
 
 MOST_CHARACTERS = 2_000_000
 MOST_FILES = 20
 LONGEST_NAME = 200
+YEARS = range(1900, 3000)  # A time outside them is a mistake, and may not even print.
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -32,7 +34,7 @@ def drafted(turn: Turn, now: datetime, context: str | None = None, tags: Iterabl
         "type": "experience" if turn.speaker in (ASSISTANT, SUBAGENT) else "world",
         "kind": turn.kind,
         "speaker": label(turn.speaker) or USER,
-        "said_at": (turn.at or now).astimezone(),
+        "said_at": (turn.at if turn.at and turn.at.year in YEARS else now).astimezone(),
         "branch": label(turn.branch or "") or None,
         "context": label(context or "") or None,
         "tags": [label(tag) for tag in tags],
@@ -41,6 +43,7 @@ def drafted(turn: Turn, now: datetime, context: str | None = None, tags: Iterabl
     rows = (
         {"id": str(uuid.uuid4()), "part": part, **shared, **text_columns(text, shared["said_at"], touched)}
         for part, text in enumerate(passages(clip(clean(turn.text), MOST_CHARACTERS)))
+        if text != MARK
     )
     return Draft(key=turn.key, rows=tuple(rows))
 

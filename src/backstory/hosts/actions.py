@@ -1,5 +1,6 @@
 """How tool calls are put into words, the same for every host."""
 
+import os
 import re
 from pathlib import Path
 
@@ -11,9 +12,7 @@ COMMAND_CHARACTERS = PASSAGE_CHARACTERS - 10
 FAILED_COMMAND_CHARACTERS = 200
 ERROR_CHARACTERS = 1500
 
-_OUR_COMMAND = re.compile(
-    r"(?:^|[\s;&|(/`])backstory +(?:retain|recall|context|list|show|edit|forget|bank|status|doctor)\b"
-)
+_OUR_COMMAND = re.compile(r"(?:^|[\s;&|(/`])backstory +(?:retain|recall|context|list|show|edit|forget)\b")
 _OUR_TOOL = re.compile(r"mcp__(?:plugin_backstory_\w+?|backstory)__")
 
 
@@ -35,5 +34,6 @@ def failed(what: str, error: str) -> str:
 
 
 def within(folder: Path, file: str) -> str:
-    path = Path(file)
-    return path.relative_to(folder).as_posix() if path.is_relative_to(folder) else file
+    """`folder` has no links in it; the host may have come by one."""
+    paths = (Path(file), Path(os.path.realpath(file))) if os.path.isabs(file) else ()
+    return next((path.relative_to(folder).as_posix() for path in paths if path.is_relative_to(folder)), file)

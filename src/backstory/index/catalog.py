@@ -11,7 +11,6 @@ from numpy.typing import NDArray
 
 from backstory.index.matrix import Numbers
 from backstory.index.rows import Rows
-from backstory.store.memories import Listed
 
 Entries = NDArray[Any]
 KINDS = ("message", "note", "command", "edit", "failure")
@@ -73,7 +72,7 @@ class Catalog:
     def last_number(self) -> int:
         return int(self._numbers.filled[-1]) if len(self._numbers.filled) else 0
 
-    def add(self, listed: Sequence[Listed]) -> None:
+    def add(self, listed: Sequence[Sequence[Any]]) -> None:
         """In the order of their numbers."""
         rows = []
         links: dict[str, dict[int, int]] = {"next": {}, "answer": {}}

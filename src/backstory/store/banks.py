@@ -7,8 +7,8 @@ from datetime import datetime
 
 from sqlalchemy import Connection, bindparam, func, select
 
-from backstory.records import BankStats
-from backstory.store.tables import banks, documents, memories, renames, vectors
+from backstory.records import PERSONAL, BankStats
+from backstory.store.tables import banks, documents, memories, places, renames, vectors
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,6 +52,12 @@ def delete(db: Connection, bank_id: int) -> None:
 
 def renamed(db: Connection) -> dict[str, str]:
     return {row.old: row.new for row in db.execute(_RENAMES)}
+
+
+def reserved(db: Connection) -> set[str]:
+    """The names that a project or the personal bank would write to."""
+    current = renamed(db)
+    return {current.get(name, name) for name in (PERSONAL, *db.scalars(select(places.c.bank)))}
 
 
 def move(db: Connection, old: str, new: str) -> None:

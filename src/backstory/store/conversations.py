@@ -18,7 +18,10 @@ class Transcript:
     host: str
     conversation: str
     folder: str  # Where the conversation began. It keeps that folder's bank.
+    top: str  # The root of that working tree.
+    checkout: str  # The main working tree.
     bank: str
+    muted_until: datetime | None = None  # When `auto_retain` was last seen off.
     followed: bool  # Whether it is read without being asked for.
     tool_calls: bool
     known_since: datetime
@@ -63,6 +66,10 @@ def transcript(db: Connection, path: str) -> Transcript | None:
 def followed(db: Connection) -> list[Transcript]:
     rows = db.execute(select(transcripts).where(transcripts.c.followed)).mappings()
     return [Transcript(**row) for row in rows]
+
+
+def unfollow(db: Connection, host: str) -> None:
+    db.execute(transcripts.update().where(transcripts.c.host == host).values(followed=False))
 
 
 def drop_transcript(db: Connection, path: str) -> None:

@@ -21,7 +21,7 @@ BUSY_SECONDS = 5
 _SCRUB_DUE = "scrub_due"
 _AFTER_DAMAGE = (
     "It was left as it is. Run `backstory stop`, move it away, and restore a backup or run "
-    "`backstory import claude-code`."
+    "`backstory import claude-code`. An import into a new database brings back turns that were paused or forgotten."
 )
 
 

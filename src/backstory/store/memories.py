@@ -22,7 +22,6 @@ from backstory.records import USER, Memory, Page
 from backstory.store.tables import banks, documents, held, memories, tombstones, vectors
 
 _Item = TypeVar("_Item")
-Listed = Sequence[Any]
 # Below every database's limit on the parameters of one statement.
 _MOST_PARAMETERS = 5000
 
@@ -174,7 +173,7 @@ def texts_after(db: Connection, bank_id: int, number: int, limit: int) -> list[t
     return [(row[0], row[1], row[2]) for row in db.execute(query.order_by(memories.c.number).limit(limit))]
 
 
-def listed_after(db: Connection, bank_id: int, number: int) -> Iterator[Sequence[Listed]]:
+def listed_after(db: Connection, bank_id: int, number: int) -> Iterator[Sequence[Sequence[Any]]]:
     """Times stay numbers and tags stay JSON, as decoding them would take most of the time."""
     row = memories.c
     query = select(row.number, row.document_id, row.fingerprint, row.part, row.kind, row.speaker, row.type)

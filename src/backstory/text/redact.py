@@ -29,6 +29,7 @@ _VENDOR_TOKEN = re.compile(
     )""",
     re.VERBOSE | re.ASCII,
 )
+_SAME_COMMAND = r"(?:\\\n|[^\n|;]){0,300}?"
 # In each of these the first group stays and the rest goes.
 _AFTER_A_MARKER = [
     re.compile(pattern)
@@ -40,25 +41,34 @@ _AFTER_A_MARKER = [
         r"(Bearer )(?=[\w.~+/=-]{0,80}\d)[\w.~+/=-]{12,}+",
         r"(Cookie: )[\w.-]{1,80}+=[^\r\n\"']++",
         r"([?&](?:sig|signature|X-Amz-Signature|X-Goog-Signature|key)=)[\w%+/=.-]{16,}+",
-        r"(curl\b[^\n|;]{0,300}? (?:-u ?|--user[ =])[\"']?[^\s:]{0,100}+:)(?!\$)[^\s\"']++",
-        r"((?:mysql|mariadb)\w{0,8}\b[^\n|;]{0,200}? -p)(?!\$)\S++",
-        r"((?:sshpass|docker login[^\n|;]{0,200}?) -p ?|redis-cli[^\n|;]{0,200}? -a )(?![\"']?\$)\S++",
+        rf"(curl\b{_SAME_COMMAND}\s(?:-u ?|--user[ =])[\"']?[^\s:]{{0,100}}+:)(?!\$)[^\s\"']++",
+        rf"((?:mysql|mariadb)\w{{0,8}}\b{_SAME_COMMAND}\s-p)(?!\$)\S++",
+        rf"(gh secret set\b{_SAME_COMMAND}\s(?:-b|--body)[ =])(?![\"']?\$)(?:\"[^\"\n]*+\"|'[^'\n]*+'|\S++)",
+        rf"((?:sshpass|docker login{_SAME_COMMAND})\s-p ?|redis-cli{_SAME_COMMAND}\s-a )(?![\"']?\$)\S++",
         r"(?i)((?:identified by|(?:with|encrypted|login) password) ')[^'\n]{1,200}+",
         r"(?i)(<(?:password|secret|token|apikey)>)[^<\s]{1,200}+(?=</)",
     )
 ]
-_LABEL = r"pass(?:word|wd|phrase)?|pwd|secret|token|credentials?|auth|key"
+_LABEL = r"pass(?:word|wd|phrase)?|pwd?|secret|token|credentials?|auth|key"
 _LABELLED = re.compile(
-    rf"""(?<![\w.-])(?=[\w.-]{{0,80}}?(?:{_LABEL}))(?P<name>[\w.-]{{1,100}}+)
-    (?P<link>\\?["'`]?\]?\*{{0,2}}(?::[ ]?(?:str|string)(?=[ ]=))?[ \t]{{0,40}}+(?:=>|:=|=(?!=)|:(?!:)|：)
+    rf"""(?<![\w.-])
+    (?P<name>(?:api|access|secret|private|signing|encryption|master|auth)[ ]key\b
+      | (?=[\w.-]{{0,80}}?(?:{_LABEL}))[\w.-]{{1,100}}+)
+    (?P<link>["']?,?\s{{1,40}}+["']?value["']?:[ ]?                   # The name and the value are two fields.
+      | (?-i:(?<=[A-Z]))["'],[ ]?(?:default=)?(?=["'](?-i:(?![A-Z_]++["'])))  # getenv("NAME", "default")
+      | [^\n”]{{0,80}}”:[ ]                                           # The answer to the agent's question.
+      | (?:[ ]is)?:[ ]?\n\s{{0,10}}+(?:```\w{{0,10}}\n)?(?=[^\s:]++[ ]?(?:\n|$))  # Alone on the next line.
+      | \\?["'`]?\]?\*{{0,2}}(?::[ ]?(?:str|string)(?=[ ]=))?[ \t]{{0,40}}+(?:=>|:=|=(?!=)|:(?!:)|：)
         (?:\*\*)?[ \t]{{0,40}}+
       | (?:[ ](?:for|of|to|on)(?:[ ][\w.@/-]{{1,40}}+){{1,4}}?)?[ ](?:is|was)(?:[ ]now)?:?[ ]
+      | [ ]to[ ]
       | [ ])
     (?=(?P<value>\\?"[^"\n]{{1,2000}}+" | '[^'\n]{{1,2000}}+' | `[^`\n]{{1,2000}}+` | \S{{1,2000}}+))""",
     re.VERBOSE | re.IGNORECASE | re.ASCII,
 )
+_IN_A_SENTENCE = re.compile(r" (?:is|was|to)\b|”|:\s?\n")
 _NAME_PART = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
-_PASSWORD_WORD = re.compile(r"(?:password|passwd|passphrase)$|^(?:pass|pwd)$")
+_PASSWORD_WORD = re.compile(r"(?:password|passwd|passphrase)$|^(?:pass|pwd?)$")
 _SECRET_WORD = re.compile(r"(?:secret|token|credentials?|apikey|accesskey|secretkey|privatekey)$")
 _SECRET_KEYS = {"api", "access", "secret", "private", "signing", "encryption", "master", "account", "auth"}
 # SECRET_NAME and token_url are about a secret without being one.
@@ -68,10 +78,12 @@ _ABOUT_A_SECRET = {
     *("seconds", "minutes", "hours", "days", "ms", "policy", "stdin", "env", "enabled", "required"),
 }
 _REFERENCE = re.compile(
-    r"\$[A-Z_{(]|\$[a-z_]+$|%\w+%|\{\{|\{\w+\}|<[\w -]+>|\[redacted|\*{3}|\.{3}|…|~/|\./"
+    r"\$[{(]|\$[A-Z_][A-Z0-9_]*(?![^\s/:\"'])|\$[a-z_]+$|%\w+%|\{\{|\{\w+\}|<[\w -]+>|\[redacted|\*{3}|\.{3}|…|~/|\./"
     r"|(?i:true|false|null|none|nil|undefined|str|string|bool|int|required|optional)$"
 )
 _CODE = re.compile(r"[A-Za-z_][\w.]*[(\[]|(?:[A-Za-z_]+\??\.)+[A-Za-z_]+!?$|(?:await|new)$")
+# After a colon, `Summer(2024)` and `john.smith` are passwords, and `user.password` is not.
+_NOT_QUITE_CODE = re.compile(r"[A-Z][a-z]+\(\d{4}|(?!.*(?i:pass|pw|secret|env|string|value|self|this))[a-z]+\.[a-z]+$")
 _UUID_OR_HASH = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}|[0-9a-f]{40}", re.IGNORECASE)
 _LONG_RUN = re.compile(r"(?<![\w+/-])[\w+/-]{32,}+={0,2}", re.ASCII)
 _WORDLIKE = re.compile(r"[a-z]{4,}|[A-Z]{5,}|[0-9a-f]{8,}")
@@ -126,20 +138,22 @@ def _is_secret(name: str, link: str, value: str, quoted: bool, more_words: bool)
         return False
     # PASSWORD_PROD names a secret; in code, `passwordInput` does not.
     telling = parts if name.isupper() else parts[-1:]
-    is_password = any(map(_PASSWORD_WORD.search, telling)) and name not in ("pass", "PASS", "pwd", "PWD")
+    is_password = any(map(_PASSWORD_WORD.search, telling)) and name not in ("pass", "PASS", "pwd", "PWD", "pw")
     has_digit = any(character.isdigit() for character in value)
     opaque = len(value) >= 16 and has_digit and re.fullmatch(r"[\w+/=.-]+", value) is not None
     if not (is_password or any(map(_SECRET_WORD.search, telling)) or _names_a_secret_key(parts)):
         if name.lower() in ("pass", "pwd"):
             return "=" in link and not value.startswith("/")
+        if parts[-1] == "key" and len(parts) > 1 and quoted and re.fullmatch(r"[0-9a-f]{32}|[0-9a-f]{48,}", value):
+            return True
         return name.isupper() and "=" in link and opaque and not _UUID_OR_HASH.fullmatch(value)
     if name.startswith("--") and link in (" ", "="):
         return not value.startswith("-") and (is_password or has_digit or len(value) >= 12)
     if link == "=" and name.isupper():
         return is_password or not (value.isdigit() and len(value) < 8)
-    if not quoted and _CODE.match(value):
+    if not quoted and _CODE.match(value) and not (is_password and ":" in link and _NOT_QUITE_CODE.match(value)):
         return False
-    if link == " " or re.search(r" (?:is|was)\b", link):
+    if link == " " or _IN_A_SENTENCE.search(link):
         if not is_password:
             return opaque and not (link == " " and _UUID_OR_HASH.fullmatch(value))
         if link == " ":

@@ -25,6 +25,7 @@ _PASTE_WRAPPER = re.compile(r"</?pasted_content[^<>]{0,200}>")
 _COMMAND_PART = re.compile(r"<command-(name|args)>(.*?)(?:</command-\1>|\Z)", re.DOTALL)
 # `/model opus` says nothing; `/fix the login loop` is a request.
 _FEWEST_ARGUMENTS = 3
+_WORD = re.compile(r"[\u0e00-\u0eff\u3040-\u9fff]{1,2}|[^\s\u0e00-\u0eff\u3040-\u9fff]+")
 _SHELLS = ("Bash", "PowerShell")
 _EDITORS = ("Edit", "MultiEdit", "Write", "NotebookEdit")
 _REFUSAL = "The user doesn't want to"
@@ -36,7 +37,7 @@ def spoken(text: str) -> str:
     text = without_blocks(text, _ADDED_BY_THE_CLIENT).strip()
     if text.startswith(("<command-name>", "<command-message>", "<command-args>")):
         parts = dict(_COMMAND_PART.findall(text))
-        if len(parts.get("args", "").split()) < _FEWEST_ARGUMENTS:
+        if len(_WORD.findall(parts.get("args", ""))) < _FEWEST_ARGUMENTS:
             return ""
         text = f"{parts.get('name', '')} {parts['args']}"
     if text.startswith((*_MACHINE_MADE, "/backstory:")):

@@ -1,0 +1,25 @@
+"""Prints every figure in docs/benchmarks.md.
+
+python -m benchmarks EVAL_FOLDER [PART ...]
+"""
+
+import argparse
+import tempfile
+from pathlib import Path
+
+from benchmarks import peer, quality, speed
+
+PARTS = {"quality": quality.run, "ablation": quality.ablate, "speed": speed.run, "peer": peer.run}
+
+parser = argparse.ArgumentParser(description=__doc__)
+parser.add_argument("data", type=Path, help="Holds locomo.json and coding/.")
+parser.add_argument("parts", nargs="*", default=list(PARTS), help=", ".join(PARTS))
+parser.add_argument("--sizes", type=int, nargs="+", default=[10_000, 100_000], help="Of the large banks.")
+parser.add_argument("--hindsight", type=Path, help="The hindsight-api program, in its own environment.")
+parser.add_argument("--postgres", help="The URL of an empty database with pgvector, for Hindsight.")
+parser.add_argument("--keep", type=Path, help="Work in this folder and leave it, instead of a temporary one.")
+options = parser.parse_args()
+with tempfile.TemporaryDirectory(prefix="bs") as temporary:
+    for part in options.parts:
+        print(f"\n## {part}", flush=True)
+        PARTS[part](options, options.keep or Path(temporary))

@@ -1,0 +1,1 @@
+"""What memories come from, besides conversations."""
