@@ -47,11 +47,11 @@ def run(options, folder):
         report("Backstory", ours, questions)
         report("Backstory", ours, sample)
     with hindsight(options, FAST) as post:
-        for bank, thread in ((bank, thread) for bank in locomo["banks"] for thread in bank["threads"]):
+        for name, thread in [(bank["id"], thread) for bank in locomo["banks"] for thread in bank["threads"]]:
             items = [
                 {"content": f"{turn['speaker']}: {turn['text']}", "timestamp": thread["at"]} for turn in thread["turns"]
             ]
-            post(f"{bank['id']}/memories", {"items": items})
+            post(f"{name}/memories", {"items": items})
         report("Hindsight, fast mode", theirs(post), questions)
     with hindsight(options, CROSS_ENCODER) as post:
         report("Hindsight, cross-encoder", theirs(post), sample)

@@ -19,7 +19,8 @@ def scope(home, engine):
 
     def find(folder, agent=None, **values):
         settings = Settings.model_validate(values)
-        return projects.scope(projects.project(folder, settings), settings, agent).name
+        project = projects.project(folder, settings)
+        return projects.scope(project and project.name, settings, agent)
 
     return find
 

@@ -16,7 +16,7 @@ import psutil
 import pytest
 
 import backstory
-from backstory import hook
+from backstory import hook, run_hook
 from tests.world import eventually, files_holding
 
 FACT = "The staging database listens on port 5433."
@@ -62,8 +62,8 @@ def test_an_upgrade_replaces_the_daemon(world):
     world.told(FACT)
     [old] = world.daemons()
     upgraded = world.root / "upgraded/backstory"
-    shutil.copytree(Path(hook.__file__).parent, upgraded)
-    world.command = world.command.replace(hook.__file__, str(upgraded / "hook.py"))
+    shutil.copytree(Path(run_hook.__file__).parent, upgraded)
+    world.command = world.command.replace(run_hook.__file__, str(upgraded / "run_hook.py"))
     recorded = json.loads(world.home.environment.read_bytes()) | {"PYTHONPATH": str(upgraded.parent)}
     world.home.environment.write_text(json.dumps(recorded), encoding="utf-8")
 
@@ -99,7 +99,7 @@ def test_a_host_that_never_closes_stdin_is_not_waited_for(world):
         assert process.wait(timeout=30) == 0
 
 
-@pytest.mark.parametrize("gone", [hook.__file__, sys.executable])
+@pytest.mark.parametrize("gone", [run_hook.__file__, sys.executable])
 def test_a_deleted_install_exits_with_zero(world, gone):
     world.command = world.command.replace(gone, gone + "-gone", 1)
 
@@ -256,7 +256,7 @@ def test_a_loopback_port_answers_no_one_without_the_token(new_world):
 
 def test_the_hook_imports_nothing_slow_when_the_daemon_is_up(world):
     world.told(FACT)
-    command = [sys.executable, "-I", "-S", "-X", "importtime", hook.__file__, "claude-code", world.home.root]
+    command = [sys.executable, "-I", "-S", "-X", "importtime", run_hook.__file__, "claude-code", world.home.root]
     payload = world.payload("UserPromptSubmit", world.conversation(), prompt=QUESTION)
 
     done = subprocess.run(command, input=payload, capture_output=True, env=world.environment)

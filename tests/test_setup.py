@@ -11,7 +11,7 @@ from backstory.hosts import HOSTS, json_text, settings_file
 from tests.world import git
 
 CLAUDE = HOSTS["claude-code"]
-COMMAND = "python -I -S /x/backstory/hook.py claude-code /data || exit 0"
+COMMAND = "python -I -S /x/backstory/run_hook.py claude-code /data || exit 0"
 THEIRS = '{"hooks": [{"type": "command", "command": "say done"}]}'
 STYLES = [
     "{}",

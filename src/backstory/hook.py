@@ -1,7 +1,7 @@
-"""The hook client: `python -I -S hook.py HOST DATA_FOLDER`.
+"""The hook client, which `run_hook.py` starts.
 
 It passes stdin to the daemon and prints the reply. It runs on every prompt, so it imports nothing of
-ours, and little else until it finds no daemon. Whatever goes wrong, it exits with 0.
+ours, and little else until it finds no daemon.
 
 The data folder is an argument because a repository can set a hook's environment.
 """
@@ -110,7 +110,7 @@ def start_daemon(home: str, environment: dict[str, str]) -> int | None:
             stdout=announce,
             stderr=subprocess.DEVNULL,
             cwd=home,
-            env={**environment, INTERNAL: "1"},
+            env={**environment, INTERNAL: "1", "MALLOC_ARENA_MAX": "2"},
             start_new_session=True,
         )
         os.close(announce)
@@ -203,10 +203,3 @@ def main(host: str, home: str) -> None:
             reply = exchange(home, header, payload, began + COLD_SECONDS)
     sys.stdout.buffer.write((reply or b"")[1:])
     sys.stdout.buffer.flush()
-
-
-if __name__ == "__main__":
-    try:
-        main(*sys.argv[1:])
-    finally:
-        os._exit(0)

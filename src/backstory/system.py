@@ -1,6 +1,8 @@
 """Calls that differ between operating systems. The hook, which can import nothing, has its own few."""
 
+import ctypes
 import os
+import platform
 import signal
 import socket
 import sys
@@ -34,3 +36,9 @@ def listen_privately(path: Path) -> socket.socket:
 def kill(pid: int) -> None:
     with suppress(ProcessLookupError):
         os.kill(pid, signal.SIGTERM if sys.platform == "win32" else signal.SIGKILL)
+
+
+def return_free_memory() -> None:
+    """glibc keeps what an import freed, a third of the daemon's size, until it is asked."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)

@@ -2,6 +2,7 @@
 
 import os
 import re
+import stat
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -27,6 +28,9 @@ class Checkout:
         return named or self.path.name.removesuffix(".git") or "root"
 
 
+_known: dict[Path, tuple[list[object], Checkout]] = {}
+
+
 def address_of(path: Path | str) -> str:
     """The remote that clones of this folder have."""
     return f"{_LOCAL}{path}"
@@ -36,8 +40,34 @@ def is_local(remote: str) -> bool:
     return remote.startswith(_LOCAL)
 
 
-def inspect(folder: Path, _depth: int = 0) -> Checkout:
+def inspect(folder: Path) -> Checkout:
+    """Git is asked again only when a file that the answer came from has changed."""
     folder = Path(os.path.realpath(folder))
+    marks = [mark for above in (folder, *folder.parents) for name in (".git", "HEAD") if (mark := _mark(above / name))]
+    if not marks:
+        return Checkout(path=folder, top=folder)
+    known = _known.get(folder)
+    if known is None or known[0] != [*marks, *_marks_of(known[1])]:
+        found = _inspected(folder, 0)
+        known = _known[folder] = [*marks, *_marks_of(found)], found
+    return known[1]
+
+
+def _marks_of(checkout: Checkout) -> list[object]:
+    """A remote that is a folder may gain a remote of its own, and a first commit may come at any time."""
+    settled = not is_local(checkout.remote) if checkout.remote else checkout.root_commit
+    return [_mark(checkout.path / name / "config") for name in (".git", ".bare", "")] if settled else [object()]
+
+
+def _mark(path: Path) -> object:
+    try:
+        found = path.stat()
+    except OSError:
+        return None
+    return (path, found.st_ino, None if stat.S_ISDIR(found.st_mode) else found.st_mtime_ns)
+
+
+def _inspected(folder: Path, depth: int) -> Checkout:
     # A deleted worktree or subfolder still belongs to the repository around it.
     nearest = next(path for path in (folder, *folder.parents) if os.path.isdir(path))
     found = git.run(nearest, "rev-parse", "--git-common-dir")
@@ -46,7 +76,7 @@ def inspect(folder: Path, _depth: int = 0) -> Checkout:
     # A home folder under git holds dotfiles, and does not make one project of all below it.
     if not found or (path == Path.home().resolve() and folder != path):
         return Checkout(path=folder, top=folder)
-    remote = _remote(nearest, path, _depth)
+    remote = _remote(nearest, path, depth)
     roots = ""
     with suppress(git.TooSlow):
         roots = "" if remote else git.run(nearest, "rev-list", "--max-parents=0", "--first-parent", "HEAD", "--")
@@ -68,5 +98,5 @@ def _remote(folder: Path, path: Path, depth: int) -> str | None:
     source = path / url.removeprefix("file://")
     if depth == _LONGEST_CHAIN or not os.path.isdir(source):
         return address_of(os.path.realpath(source))
-    origin = inspect(source, depth + 1)
+    origin = _inspected(source.resolve(), depth + 1)
     return origin.remote or address_of(origin.path)

@@ -54,10 +54,14 @@ class Server:
             return False
 
     def _watch(self) -> None:
+        tidied_at = 0.0
         try:
             while not self._ending.wait(TICK_SECONDS) and self._is_listed():
                 if self._service.tick() or self._in_hand:
                     self._last_work = time.monotonic()
+                elif tidied_at < self._last_work:
+                    tidied_at = time.monotonic()
+                    system.return_free_memory()
                 elif time.monotonic() - self._last_work > self._service.idle_seconds:
                     with suppress(BackstoryError):
                         self._service.read_transcripts()

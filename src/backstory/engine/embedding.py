@@ -5,7 +5,10 @@ import os
 import threading
 import time
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import partial
 
 from backstory import system
 from backstory.engine.encoding import RECIPE, encoded
@@ -16,6 +19,7 @@ from backstory.models import files
 from backstory.models.embedder import Embedder
 from backstory.store import vectors
 from backstory.store.database import Database
+from backstory.store.vectors import Encoded, Pending
 
 log = logging.getLogger(__name__)
 BATCH = 32
@@ -41,6 +45,7 @@ class Embedding:
         self._working = 0
         self._loading = self._closed = False
         self._retry_at = 0.0
+        self._helpers = ThreadPoolExecutor(WORKERS)
         self._workers = [threading.Thread(target=self._work, daemon=True) for _ in range(WORKERS)]
         for worker in self._workers:
             worker.start()
@@ -68,11 +73,14 @@ class Embedding:
                 self.problem, self._listed_to, self._unlisted = None, 0, True
                 self._changed.notify_all()
 
-    def cover(self, numbers: Sequence[int]) -> None:
-        """Embed the last few of these new memories before returning, and the rest soon."""
+    @contextmanager
+    def covering(self, numbers: Sequence[int]) -> Iterator[None]:
+        """Embed the last few of these new memories while the block runs, and the rest soon."""
         try:
-            if numbers:
-                self._embed(numbers[-BATCH:])
+            embedder, pending = self.embedder, self._pending(numbers[-BATCH:])
+            made = self._helpers.map(partial(self._encoded, embedder), pending) if embedder else ()
+            yield
+            self._store(dict(made))
         finally:
             with self._changed:
                 self._listed_to = min([self._listed_to, *(number - 1 for number in numbers[:1])])
@@ -146,14 +154,20 @@ class Embedding:
             return batch
 
     def _embed(self, numbers: Sequence[int]) -> None:
-        if (embedder := self.embedder) is None or not numbers:
-            return
+        if embedder := self.embedder:
+            self._store(dict(self._encoded(embedder, item) for item in self._pending(numbers)))
+
+    def _pending(self, numbers: Sequence[int]) -> list[Pending]:
         with self._database.reading() as db:
-            pending = vectors.pending(db, numbers)
-        made = {}
-        for item in pending:
-            self._give_way()
-            made[item] = encoded(embedder, item.text)
+            return vectors.pending(db, numbers) if numbers else []
+
+    def _encoded(self, embedder: Embedder, item: Pending) -> tuple[Pending, Encoded]:
+        self._give_way()
+        return item, encoded(embedder, item.text)
+
+    def _store(self, made: Mapping[Pending, Encoded]) -> None:
+        if not made:
+            return
         with self._database.writing() as db:
             stored = [] if self._closed else vectors.add(db, made)
         by_bank = defaultdict(list)

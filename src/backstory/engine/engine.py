@@ -135,10 +135,8 @@ class Engine:
 
     def publish(self, bank_id: int, urgent: Sequence[int] = ()) -> None:
         """Make what was appended recallable: all of it by keyword, and the `urgent` by meaning too."""
-        try:
+        with self.embedding.covering(urgent):
             self._indexes.catch_up(bank_id)
-        finally:
-            self.embedding.cover(urgent)
 
     def warm(self, banks: Sequence[str]) -> None:
         self.search(banks, len)
@@ -203,7 +201,7 @@ class Engine:
             touched_files = [file for file in memory.files if file not in memory.text]
             columns = text_columns(text, memory.said_at, touched_files)
             numbers = memories.rewrite(db, repeats, edited_at=self.clock(), **columns)
-        self.embedding.cover(sorted(numbers))
+        self.publish(touched[0].id, sorted(numbers))
         return self.get(memory.bank, memory.id)
 
     def forget(self, banks: str | Sequence[str], memory_id: str) -> int:

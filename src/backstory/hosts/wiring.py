@@ -14,7 +14,7 @@ from backstory.hosts import json_text
 
 # The hook keeps its own, shorter deadline.
 TIMEOUT_SECONDS = 10
-_OURS = re.compile(r" -I -S .*backstory[/\\]hook\.py")
+_OURS = re.compile(r" -I -S .*backstory[/\\]run_hook\.py")
 
 
 def command_for(host: str, home: Home) -> str:
@@ -23,7 +23,7 @@ def command_for(host: str, home: Home) -> str:
         Path(sys.executable).as_posix(),
         "-I",
         "-S",
-        Path(hook.__file__).as_posix(),
+        Path(hook.__file__).with_name("run_hook.py").as_posix(),
         host,
         str(home.root),
     ]

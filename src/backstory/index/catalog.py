@@ -104,7 +104,7 @@ class Catalog:
         """The entries of those among `numbers` that are in this bank, in the same order."""
         known = self._numbers.filled
         places = np.searchsorted(known, numbers).clip(max=len(known) - 1)
-        return self.entries[places[known[places] == numbers] if len(known) else []]
+        return self.entries.take(places[known[places] == numbers]) if len(known) else self.entries[:0]
 
     def during(self, start: int, end: int) -> Entries:
         entries = self.entries

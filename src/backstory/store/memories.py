@@ -1,6 +1,7 @@
 """Queries on documents and memories."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import fields
 from datetime import datetime
 from typing import Any, TypeVar
 
@@ -8,7 +9,6 @@ from sqlalchemy import (
     BigInteger,
     ColumnElement,
     Connection,
-    Row,
     Text,
     bindparam,
     cast,
@@ -25,8 +25,11 @@ _Item = TypeVar("_Item")
 # Below every database's limit on the parameters of one statement.
 _MOST_PARAMETERS = 5000
 
+_FIELDS = [field.name for field in fields(Memory)]
+_COLUMNS = {**memories.c, "bank": banks.c.name, "document": documents.c.name, "agent": documents.c.agent}
 _MEMORY = (
-    select(memories, banks.c.name.label("bank"), documents.c.name.label("document"), documents.c.agent)
+    select(*(_COLUMNS[name].label(name) for name in _FIELDS), memories.c.number)
+    .select_from(memories)
     .join(banks, banks.c.id == memories.c.bank_id)
     .join(documents, documents.c.id == memories.c.document_id)
 )
@@ -57,26 +60,11 @@ def chunks(items: Collection[_Item]) -> Iterator[list[_Item]]:
     return (listed[at : at + _MOST_PARAMETERS] for at in range(0, len(listed), _MOST_PARAMETERS))
 
 
-def _memory(row: Row[Any]) -> Memory:
-    return Memory(
-        id=row.id,
-        bank=row.bank,
-        document=row.document,
-        text=row.text,
-        type=row.type,
-        kind=row.kind,
-        speaker=row.speaker,
-        said_at=row.said_at,
-        occurred_start=row.occurred_start,
-        occurred_end=row.occurred_end,
-        agent=row.agent,
-        branch=row.branch,
-        files=tuple(row.files),
-        context=row.context,
-        tags=tuple(row.tags),
-        edited_at=row.edited_at,
-        fingerprint=row.fingerprint,
-    )
+def _memory(row: Sequence[Any]) -> Memory:
+    # By position, which takes half as long as by name.
+    values = dict(zip(_FIELDS, row, strict=False))
+    values.update(files=tuple(values["files"]), tags=tuple(values["tags"]))
+    return Memory(**values)
 
 
 def touch_document(db: Connection, bank_id: int, name: str, agent: str | None, now: datetime) -> int:

@@ -59,7 +59,8 @@ _QUESTION = _any_of(
 )
 _TEXTBOOK = _any_of(r"""explain(?!\ (?:the|why|what)\b) | difference\ between | what(?:'?s|\ is)\ an? | in\ general""")
 _OURS = _any_of(r"we | our | us | my | myself | here | this | again")
-TROUBLE = re.compile(r"error|exception|fatal|panic|fail|denied|refused|cannot|not found|undefined", re.IGNORECASE)
+_TROUBLE = re.compile(r"error|exception|fatal|panic|fail|denied|refused|cannot|not found|undefined")
+_IN_THE_PRESENT = _any_of(r"(?:how|why|when)\ (?:do|does|can|should)")
 _LAST_TIME = _any_of(r"(?:leave|left)\ off | last\ (?:time|session) | where\ (?:were\ we|was\ i)")
 _REFERS_BACK = _any_of(
     r"same | likewise | similarly | too | also | as\ well | it | that | those | these | them | (?:what|how)\ about"
@@ -118,4 +119,13 @@ def speaks_of_us(prompt: str) -> bool:
 
 def wants_an_answer(text: str) -> bool:
     """A question or a report of trouble, which alone is of no use to anyone."""
-    return "?" in text or is_question(text) or TROUBLE.search(text) is not None
+    return "?" in text or is_question(text) or reports_trouble(text)
+
+
+def reports_trouble(text: str) -> bool:
+    return _TROUBLE.search(text.lower()) is not None
+
+
+def asks_how_things_are(prompt: str) -> bool:
+    """A date in such a question belongs to its subject, and does not say when the answer was given."""
+    return _IN_THE_PRESENT.match(prompt.lower()) is not None

@@ -15,6 +15,7 @@ _HUMP = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})")
 _CONTRACTION = re.compile(r"'(?:s|re|ve|ll|d|m)$", re.IGNORECASE)
 _LONGEST_TERM = 80
 
+_LANGUAGES = ("danish", "dutch", "french", "german", "italian", "portuguese", "russian", "spanish", "swedish")
 _LEFT_OF_CONTRACTIONS = ("s", "t", "m", "d", "re", "ve", "ll", "don", "didn", "doesn", "isn", "wasn")
 _FILLER = """
 a about after again all also am an and any are as at be because been before being both but by can could did
@@ -41,6 +42,14 @@ def terms(text: str) -> list[str]:
 def telling_terms(text: str) -> list[str]:
     """The distinct terms that are not filler, in order."""
     return [term for term in dict.fromkeys(terms(text)) if term not in _filler()]
+
+
+def foreign_filler(text: str) -> set[str]:
+    """The terms that are filler in the text's language, if that is plainly not English."""
+    words = [word for word in re.findall(r"\w+", text.lower()) if len(word) > 1]
+    filler = max((set(words) - set(analyzer.analyze(" ".join(words))) for analyzer in _without_filler()), key=len)
+    english = {word for word in words if not is_telling(word)}
+    return set(terms(" ".join(filler))) if len(filler - english) > max(1, len(english - filler)) else set()
 
 
 @lru_cache(maxsize=20_000)
@@ -72,3 +81,9 @@ def _filler() -> frozenset[str]:
 def _stemmer() -> tantivy.TextAnalyzer:
     builder = tantivy.TextAnalyzerBuilder(tantivy.Tokenizer.whitespace())
     return builder.filter(tantivy.Filter.ascii_fold()).filter(tantivy.Filter.stemmer("english")).build()
+
+
+@cache
+def _without_filler() -> list[tantivy.TextAnalyzer]:
+    filters = map(tantivy.Filter.stopword, _LANGUAGES)
+    return [tantivy.TextAnalyzerBuilder(tantivy.Tokenizer.whitespace()).filter(one).build() for one in filters]

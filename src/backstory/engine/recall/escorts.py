@@ -14,12 +14,15 @@ from backstory.records import USER
 from backstory.text import cues
 from backstory.text.terms import telling_terms
 
-SUBJECT_TERMS, CHANGES_EACH = 6, 3
+# The whole bank is searched for changes to this many. For the others, what the query found must do.
+SEARCHED_FOR, SUBJECT_TERMS, CHANGES_EACH = 3, 6, 3
+# Below this cosine, shared terms are a coincidence.
+UNRELATED = 0.33
 # A later memory revises an earlier one if it announces a change and they are this alike: their cosine, plus some
 # for each rare term in both. More is asked if it only hints at a change.
 REVISES_AT, PER_TERM, HINTED = 0.62, 0.1, 0.25
 # For one of the query's own best, less is enough to bring it along, though not to say that it revises anything.
-AMONG_THE_BEST, BENEFIT_OF_THE_DOUBT = 8, 0.2
+AMONG_THE_BEST, BENEFIT_OF_THE_DOUBT = 20, 0.2
 
 
 class Revision(NamedTuple):
@@ -28,43 +31,58 @@ class Revision(NamedTuple):
 
 
 class Escorts:
-    """Memories go by their numbers. Only the `leaders` have the whole bank searched on their behalf."""
+    """Memories go by their numbers."""
 
     def __init__(self, db: Connection, shelf: Shelf, ranked: Ranked, leaders: Sequence[int]) -> None:
         self._shelf, self.pool = shelf, ranked.pool
         self._subjects: dict[int, dict[str, float]] = {}
         wanted = [self._answer(number) for number in leaders]
-        for number in leaders:
+        for number in leaders[:SEARCHED_FOR]:
             said_at = int(self.pool.entries["said_at"][self.pool.place(number)])
             wanted += shelf.changes_to(list(self._subject(number)), CHANGES_EACH, said_at)
         self.pool = self.pool.extended(db, shelf, wanted)
         entries = self.pool.entries
         self.passing = shelf.passing(entries)
+        self.age = np.argsort(np.argsort(entries["said_at"], kind="stable"))  # Higher is later.
+        self._links = entries[["number", "fingerprint", "prompt"]].tolist()
+        self._doubts: dict[int, float] = {}
         self._said = self.passing & (entries["kind"] < KINDS.index("command"))
         best = np.argsort(-ranked.scores)[:AMONG_THE_BEST]
-        self._benefit = BENEFIT_OF_THE_DOUBT * np.isin(entries["number"], ranked.pool.entries["number"][best])
+        self._benefit = np.zeros(len(entries))
+        self._benefit[self.pool.places(ranked.pool.entries["number"][best])] = BENEFIT_OF_THE_DOUBT
 
     def answer(self, number: int) -> int | None:
         found = self._answer(number)
         return found if found in self.pool and self.passing[self.pool.place(found)] else None
 
     def revision(self, number: int) -> Revision | None:
-        pool, place, subject = self.pool, self.pool.place(number), self._subject(number)
-        entries, old = pool.entries, pool.entries[place]
-        at_once = (entries["said_at"] == old["said_at"]) & (entries["number"] > number)
-        later = ((entries["said_at"] > old["said_at"]) | at_once) & (entries["fingerprint"] != old["fingerprint"])
-        # A reply is no change of mind, and neither is the rest of the same reply.
-        apart = (entries["prompt"] != number) & ((entries["prompt"] != old["prompt"]) | (old["prompt"] == 0))
-        shared = PER_TERM * pool.having(list(subject)) @ np.array(list(subject.values()), np.float32)
+        pool, place = self.pool, self.pool.place(number)
         cosines = pool.vectors @ pool.vectors[place]
-        likeness = (np.where(cosines == 0, 3 * shared, cosines) + shared) * (self._said & later & apart)
-        close = np.flatnonzero(likeness + self._benefit >= REVISES_AT)
-        for found in close[np.argsort(-likeness[close])]:
-            text, margin = pool.texts[found], likeness[found] - REVISES_AT
-            margin -= 0 if cues.announces_change(text) else HINTED if cues.hints_at_change(text) else math.inf
-            if margin + self._benefit[found] >= 0:
-                return Revision(int(entries["number"][found]), bool(margin >= 0))
-        return None
+        related = np.flatnonzero(((cosines >= UNRELATED) | (cosines == 0)) & self._said & (self.age > self.age[place]))
+        doubts = {found: self._doubt(found) for found in related.tolist() if self._stands_apart(found, place)}
+        if not (changes := [found for found, doubt in doubts.items() if doubt < math.inf]):
+            return None
+        subject = self._subject(number)
+        shared = PER_TERM * pool.having(list(subject)) @ np.array(list(subject.values()), np.float32)
+        likeness = np.where(cosines == 0, 3 * shared, cosines) + shared
+        margins = {found: likeness[found] - REVISES_AT - doubts[found] for found in changes}
+        best = max(changes, key=lambda found: (margins[found] >= 0, margins[found] + self._benefit[found]))
+        if margins[best] + self._benefit[best] < 0:
+            return None
+        return Revision(int(pool.entries["number"][best]), bool(margins[best] >= 0))
+
+    def _stands_apart(self, new: int, old: int) -> bool:
+        """A repeat is no change of mind. Neither is a reply, or the rest of the same reply."""
+        (_, fingerprint, prompt), (number, old_fingerprint, old_prompt) = self._links[new], self._links[old]
+        return bool(fingerprint != old_fingerprint and (prompt == 0 or prompt not in (number, old_prompt)))
+
+    def _doubt(self, place: int) -> float:
+        if place not in self._doubts:
+            text = self.pool.texts[place]
+            self._doubts[place] = (
+                0 if cues.announces_change(text) else HINTED if cues.hints_at_change(text) else math.inf
+            )
+        return self._doubts[place]
 
     def _answer(self, number: int) -> int:
         place = self.pool.place(number)

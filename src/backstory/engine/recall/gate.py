@@ -16,11 +16,13 @@ from backstory.engine.recall.signals import shares, with_what_led_to_it
 from backstory.text import cues
 
 JUDGED = 2
-OPENS_AT = 0.45
+FEWEST_AVERAGED = 5
+# Below a half, since a memory that is missed costs more than one that is skimmed.
+OPENS_AT = 0.38
 # An exact match needs no model, and so holds in any language.
 EXACT_SHARE, EXACT_RARITY = 0.75, 0.6
 # Once the gate is open, a memory this far below the best is still shown.
-MARGIN = 4
+MARGIN = 4.5
 MOST_SHOWN = 10
 
 
@@ -69,7 +71,7 @@ def measures(ranked: Ranked, size: int, best: Sequence[int]) -> dict[str, float]
         "three rarest terms": float(rare_terms[:, -3:].sum(axis=1).max()),
         "share of terms": float((terms @ shares(query.term_weights)).max()),
         "about us": float(cues.speaks_of_us(query.text)),
-        "on topic": float(match.cosines.mean()),
+        "on topic": float(match.cosines.sum() / max(len(match.cosines), FEWEST_AVERAGED)),
         "memories": math.log10(size),  # The more there are, the better the best match is by chance.
         "textbook question": float(cues.asks_in_general(query.text)),
         "constant": 1,

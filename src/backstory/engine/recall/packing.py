@@ -3,15 +3,13 @@
 import math
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from backstory.engine.encoding import HASH
 from backstory.engine.recall.escorts import Escorts
-from backstory.engine.recall.pool import Pool
 from backstory.engine.recall.ranking import Ranked
-from backstory.engine.recall.shelf import Mask
 from backstory.text.passages import count_tokens
 
 # A memory twice as long must be this much better, as it takes the room of two.
@@ -26,8 +24,7 @@ ESCORTED = 8
 MOST_MISSES = 8
 
 
-@dataclass(frozen=True, slots=True)
-class Pick:
+class Pick(NamedTuple):
     number: int
     score: float  # An escort has that of the memory which brought it.
     revised_by: int | None = None
@@ -51,7 +48,7 @@ def by_worth(ranked: Ranked, places: Sequence[int]) -> list[Pick]:
 class Packer:
     def __init__(self, escorts: Escorts, held: frozenset[int], overhead: int) -> None:
         self._escorts, self._pool, self._overhead = escorts, escorts.pool, overhead
-        self._latest = _latest_repeats(self._pool, escorts.passing)
+        self._latest = _latest_repeats(escorts)
         fingerprints = zip(self._latest, self._pool.entries["fingerprint"].tolist(), strict=True)
         self._held = {self._latest[number] for number, fingerprint in fingerprints if fingerprint in held}
         self._chosen: dict[int, Pick] = {}
@@ -93,12 +90,12 @@ class Packer:
         return sum(count_tokens(self._pool.texts[self._pool.place(number)]) + self._overhead for number in group)
 
 
-def _latest_repeats(pool: Pool, passing: Mask) -> dict[int, int]:
+def _latest_repeats(escorts: Escorts) -> dict[int, int]:
     """For each memory, in order, the last that says the same: most often itself."""
+    pool, age = escorts.pool, escorts.age
     entries, numbers = pool.entries, pool.entries["number"].tolist()
-    age = np.argsort(np.argsort(entries["said_at"], kind="stable"))
     alike = (pool.vectors @ pool.vectors.T > REPEAT) | (entries["fingerprint"][:, None] == entries["fingerprint"])
-    earlier, later = np.nonzero(alike & passing & (age[:, None] < age))
+    earlier, later = np.divmod(np.flatnonzero(alike & escorts.passing & (age[:, None] < age)), len(pool))
     terms = {
         place: set(np.frombuffer(pool.stored[place].terms, HASH).tolist())
         for place in {*earlier.tolist(), *later.tolist()}

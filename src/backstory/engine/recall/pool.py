@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -18,6 +19,7 @@ from backstory.store import vectors
 from backstory.store.vectors import Encoded
 
 Places = NDArray[np.intp]
+# What share of a candidate's score goes to itself, and to each turn that it is linked to.
 SPREAD = {"number": 1, "next": 0.4, "previous": 0.3, "answer": 0.25, "prompt": 0.1}
 NAMED_SPEAKER = 3
 # A discussion is followed this many turns on from its best candidates, to where it ended.
@@ -47,7 +49,7 @@ def _followed(shelf: Shelf, reached: list[int]) -> set[int]:
     return numbers
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Pool:
     """A row for each memory, in the order of their numbers."""
 
@@ -87,15 +89,23 @@ class Pool:
     def __len__(self) -> int:
         return len(self.texts)
 
-    @property
+    @cached_property
+    def _terms(self) -> tuple[Places, NDArray[np.uint32]]:
+        return _owned([one.terms for one in self.stored])
+
+    @cached_property
+    def _places(self) -> dict[int, int]:
+        return {number: place for place, number in enumerate(self.entries["number"].tolist())}
+
+    @cached_property
     def embedded(self) -> NDArray[np.bool_]:
         return np.asarray(self.vectors.any(axis=1))
 
     def __contains__(self, number: int) -> bool:
-        return number in self.entries["number"]
+        return number in self._places
 
     def place(self, number: int) -> int:
-        return int(self.entries["number"].searchsorted(number))
+        return self._places[number]
 
     def places(self, numbers: NDArray[np.int64]) -> Places:
         """-1 for a memory that is not here."""
@@ -108,8 +118,8 @@ class Pool:
 
     def having(self, wanted: Sequence[str]) -> Vector:
         """For each memory and term, 1 if it is there."""
-        owners, hashes = _owned([one.terms for one in self.stored])
-        columns, found = np.nonzero(np.frombuffer(hashed(wanted), HASH)[:, None] == hashes)
+        owners, hashes = self._terms
+        columns, found = np.divmod(np.flatnonzero(np.frombuffer(hashed(wanted), HASH)[:, None] == hashes), len(hashes))
         table = np.zeros((len(self), len(wanted)), np.float32)
         table[owners[found], columns] = 1
         return table

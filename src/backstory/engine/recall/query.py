@@ -14,9 +14,9 @@ from backstory.store.tables import microseconds
 from backstory.text import cues
 from backstory.text.clean import clean, clip
 from backstory.text.dates import mentions, zone_named
-from backstory.text.terms import is_telling, telling_terms, terms
+from backstory.text.terms import foreign_filler, is_telling, telling_terms, terms
 
-MOST_CHARACTERS = 60_000
+MOST_CHARACTERS, MOST_SCANNED = 60_000, 1_000_000
 # The model takes about a millisecond for every 25 characters.
 SEARCHED_CHARACTERS = 320
 MOST_PARTS = 300
@@ -24,12 +24,15 @@ MOST_PARTS = 300
 FOLLOW_UP_TERMS, PREVIOUS_WEIGHT = 4, 0.7
 # A bank's own counts are blended with this many passages' worth of English, or five memories would tell nothing.
 PRIOR_SIZE = 300
+COMMONEST = 0.3
+# The share of a prompt's words that the model must be able to read.
 LEGIBLE = 0.6
 HOUR = 3_600_000_000
 
 _PART_END = re.compile(r"\n+|(?<=[.!?])\s+|(?<=[。！？])")
 _NAME = re.compile(r"(?<![\w./-])(\w+)(['’]s)?(?![\w/-])")
 _ROLES = (USER, ASSISTANT, SUBAGENT, "system", "tool", "human", "agent", "model", "developer", "git")
+_PARTICLE = re.compile(r"[\u0e00-\ud7af]|[\u3040-\u309f]{2}")
 _DIGITS = re.compile(r"\d+")
 _ROUTINE = re.compile(r"\b(?:INFO|DEBUG|TRACE|PASS(?:ED)?)\b|^(?:at |File \")")
 
@@ -51,7 +54,7 @@ class Query:
 
 
 def understand(prompt: str, situation: Situation, shelf: Shelf, embedder: Embedder | None) -> Query:
-    text = _telling_parts(clean(clip(prompt, MOST_CHARACTERS)), shelf)
+    text = _telling_parts(clean(_shortened(prompt)), shelf)
     text, period, looks_back = _dated(text, situation, shelf)
     naming = text
     text, speakers = _in_first_person(text, shelf)
@@ -59,8 +62,8 @@ def understand(prompt: str, situation: Situation, shelf: Shelf, embedder: Embedd
     if situation.previous and not looks_back and 0 < len(own) <= FOLLOW_UP_TERMS and cues.refers_back(text):
         text = f"{_telling_parts(clean(clip(situation.previous, MOST_CHARACTERS)), shelf)}\n{text}"
     wanted = telling_terms(text) or list(dict.fromkeys(terms(text)))
-    if looks_back:
-        wanted = [term for term in wanted if term not in cues.RECAP_TERMS]
+    foreign = foreign_filler(text)
+    wanted = [term for term in wanted if term not in foreign and not (looks_back and term in cues.RECAP_TERMS)]
     encoding = embedder.encode(text) if embedder and text else None
     places = [
         place
@@ -70,7 +73,7 @@ def understand(prompt: str, situation: Situation, shelf: Shelf, embedder: Embedd
     words = [encoding.words[place] for place in places] if encoding else []
     stems = [terms(word)[0] for word in words]
     ranks = {stem: embedder.rank(word) for stem, word in zip(stems, words, strict=True)} if embedder else {}
-    legible = embedder is not None and sum(map(embedder.reads, words)) >= LEGIBLE * len(words)
+    legible = embedder is not None and not foreign and sum(map(embedder.reads, words)) >= LEGIBLE * len(words)
 
     def weights(stems: Sequence[str]) -> Vector:
         shares = [(1 if stem in own else PREVIOUS_WEIGHT) / stems.count(stem) for stem in stems]
@@ -95,7 +98,9 @@ def understand(prompt: str, situation: Situation, shelf: Shelf, embedder: Embedd
 
 def _usual_share(term: str, rank: int | None) -> float:
     """The share of passages that have this term, by Zipf's law; failing a rank, short words are common."""
-    return min(0.3, 3 / (rank or 4 ** min(len(term.encode()), 9)))
+    if _PARTICLE.fullmatch(term):
+        return COMMONEST
+    return min(COMMONEST, 3 / (rank or 4 ** min(len(term.encode()), 9)))
 
 
 def _rarity(shelf: Shelf, wanted: Sequence[str], usual: Sequence[float]) -> Vector:
@@ -106,6 +111,8 @@ def _rarity(shelf: Shelf, wanted: Sequence[str], usual: Sequence[float]) -> Vect
 
 def _dated(text: str, situation: Situation, shelf: Shelf) -> tuple[str, tuple[int, int] | None, bool]:
     assert situation.now is not None
+    if cues.asks_how_things_are(text):
+        return text, None, False
     if found := mentions(text, situation.now, zone_named(situation.zone))[:1]:
         (left, right), start, end = found[0].span, microseconds(found[0].start), microseconds(found[0].end)
         looks_back = found[0].start < situation.now and cues.asks_about_the_past(text)
@@ -128,6 +135,16 @@ def _in_first_person(text: str, shelf: Shelf) -> tuple[str, list[int]]:
 
     reworded = _NAME.sub(replaced, text)
     return reworded if telling_terms(reworded) else text, speakers
+
+
+def _shortened(prompt: str) -> str:
+    """Of a huge log: its start, its end, and the first lines in between that report trouble."""
+    if len(prompt) <= MOST_CHARACTERS:
+        return prompt
+    edge = MOST_CHARACTERS // 3
+    middle = prompt[edge : min(len(prompt) - edge, MOST_SCANNED)].splitlines()
+    trouble = "\n".join(line for line in middle if cues.reports_trouble(line))
+    return f"{prompt[:edge]}\n{trouble[:edge]}\n{prompt[-edge:]}"
 
 
 def _telling_parts(text: str, shelf: Shelf) -> str:
@@ -158,4 +175,4 @@ def _telling_parts(text: str, shelf: Shelf) -> str:
 
 
 def _urgency(part: str) -> float:
-    return -0.5 if _ROUTINE.search(part) else 1 if cues.TROUBLE.search(part) else 0
+    return -0.5 if _ROUTINE.search(part) else 1 if cues.reports_trouble(part) else 0

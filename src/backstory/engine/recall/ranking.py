@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 from sqlalchemy import Connection
@@ -26,7 +27,7 @@ CROSS_ENCODED, CROSS_ENCODER_WEIGHT = 30, 0.3
 FUSION_WEIGHT = 4
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Ranked:
     """The arrays have a row for each memory in the pool."""
 
@@ -39,7 +40,7 @@ class Ranked:
     passing: Mask  # The filter. The others are here as context.
     held: Mask
 
-    @property
+    @cached_property
     def scores(self) -> Vector:
         total: Vector = np.sum(list(self.parts.values()), axis=0)
         return total

@@ -1,7 +1,9 @@
 """The banks of one recall, searched as if they were one."""
 
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from itertools import zip_longest
+from typing import get_args
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,7 +12,7 @@ from backstory.engine.indexes import BankIndex
 from backstory.index.catalog import ENTRY, Entries
 from backstory.index.keywords import Field
 from backstory.models.embedder import Vector
-from backstory.records import Filter, Situation
+from backstory.records import Filter, MemoryType, Situation
 from backstory.store.tables import microseconds
 
 Mask = NDArray[np.bool_]
@@ -23,7 +25,9 @@ MOST_HELD = 5
 class Shelf:
     def __init__(self, indexes: Sequence[BankIndex], where: Filter, situation: Situation) -> None:
         self._indexes = [index for index in indexes if len(index.catalog.entries)]
-        self._where = where
+        every_type = set(where.types) == set(get_args(MemoryType))
+        self._where = replace(where, types=()) if every_type else where
+        self._narrowed = self._where != Filter()
         self.held = frozenset(situation.held)
         self.size = sum(len(index.catalog.entries) for index in self._indexes)
 
@@ -37,11 +41,13 @@ class Shelf:
 
     def entries(self, numbers: Iterable[int]) -> Entries:
         """In the order of their numbers."""
-        wanted = np.unique(np.fromiter(numbers, np.int64))
+        wanted = np.array(sorted(set(numbers)), np.int64)
         found = _joined(index.catalog.of(wanted) for index in self._indexes)
-        return found[np.argsort(found["number"])]
+        return found if len(self._indexes) == 1 else found.take(np.argsort(found["number"]))
 
     def passing(self, entries: Entries) -> Mask:
+        if not self._narrowed:
+            return np.ones(len(entries), np.bool_)
         passed = [found[self._passes(index, found)] for index, found in self._by_bank(entries["number"])]
         return np.isin(entries["number"], _joined(passed)["number"])
 
@@ -98,14 +104,17 @@ class Shelf:
         while True:
             numbers = search(index, depth)
             found = index.catalog.of(np.array(numbers, np.int64))
-            kept = self._distinct(found[self._passes(index, found)])
+            kept = self._distinct(found[self._passes(index, found)] if self._narrowed else found)
             if len(kept) >= limit or len(numbers) < depth:
                 return kept[:limit]
             depth *= 8
 
     def _distinct(self, entries: Entries) -> list[int]:
+        fingerprints = entries["fingerprint"].tolist()
+        if len(set(fingerprints) - self.held) == len(fingerprints):
+            return list(entries["number"].tolist())
         groups: dict[int, list[int]] = {}
-        for number, fingerprint in zip(entries["number"].tolist(), entries["fingerprint"].tolist(), strict=True):
+        for number, fingerprint in zip(entries["number"].tolist(), fingerprints, strict=True):
             groups.setdefault(fingerprint, []).append(number)
         for fingerprint in [known for known in groups if known in self.held][MOST_HELD:]:
             del groups[fingerprint]
