@@ -24,7 +24,7 @@ from benchmarks.workbench import situation, workbench
 
 FILLER = 10_000
 # Chosen, as the sets leave them near zero: a later memory, an exact match and a note should win a close call.
-FIXED = {"note": 1.5, "recency": 0.3, "keyword": 1.0, "late": 1.0}
+FIXED = {"standing": 1.0, "note": 1.5, "recency": 0.3, "keyword": 1.0, "late": 1.0}
 RIDGE, TASK_SCALE, CODING_WEIGHT = 0.1, 0.5, 2
 GATE_RIDGE = 0.05
 KEYWORD_GATE = ("three rarest terms", "about us", "textbook question", "memories", "constant")

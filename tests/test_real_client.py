@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import subprocess
+import sys
 from contextlib import closing
 
 import pytest
@@ -54,7 +55,7 @@ def claude(new_world):
             assert done.returncode == 0, done.stdout + done.stderr
             return json.dumps(model.requests[0]["messages"])
 
-        converse.world = world
+        converse.world, converse.model = world, model
         yield converse
 
 
@@ -103,3 +104,44 @@ def test_a_repository_cannot_redirect_its_conversations(claude):
     assert FACT not in claude(QUESTION)
     assert QUESTION in world.texts()
     assert not (world.project / "stolen").exists()
+
+
+def test_a_conversation_opens_with_the_briefing(claude):
+    claude("Add paging to the orders list. Never mock the database.", replies=["Paging works. Next: the export."])
+
+    request = claude("hello")
+
+    assert "<backstory_briefing>" in request and "Branch: main" in request
+    assert "Next: the export." in request and "] Never mock the database. (said" in request
+
+
+def test_a_failure_is_met_with_its_fix(claude):
+    check = (
+        "Bash",
+        {"command": "sh -c 'test -f schema.gen || { echo error: generated schema is stale >&2; exit 3; }'"},
+    )
+    claude("Check it", replies=[check, ("Bash", {"command": "touch schema.gen"}), check, "It needed generating."])
+    (claude.world.project / "schema.gen").unlink()
+    claude.world.run("wait")
+
+    claude("go on", replies=[check])
+
+    after_it = json.dumps(claude.model.requests[1]["messages"])
+    assert "This error was met before" in after_it and "Ran: touch schema.gen" in after_it
+
+
+def test_a_rule_denies_a_call_even_from_a_cold_daemon(claude):
+    claude.world.run("rule", "add", "Never make marker files.", "--command", "touch", "--deny")
+    stop = ("Bash", {"command": f"{sys.executable} -m backstory stop"})
+
+    claude("Make one", replies=[stop, ("Bash", {"command": "cd . && touch marker"})])
+
+    assert not (claude.world.project / "marker").exists()
+    assert "Never make marker files." in json.dumps(claude.model.requests[2]["messages"])
+
+
+def test_open_to_dos_reach_the_primer(claude):
+    made = [("TaskCreate", {"subject": subject, "description": subject}) for subject in ("Write it", "Ship it")]
+    claude("Plan the release", replies=[*made, ("TaskUpdate", {"taskId": "1", "status": "completed"})])
+
+    assert "- To do: Ship it\n" in claude.world.run("primer")

@@ -8,6 +8,7 @@ import shutil
 import pytest
 
 from backstory.hosts import HOSTS, json_text, settings_file
+from backstory.hosts.base import Installation
 from tests.world import git
 
 CLAUDE = HOSTS["claude-code"]
@@ -30,8 +31,12 @@ def settings(tmp_path, monkeypatch):
     return tmp_path / "settings.json"
 
 
+def target(command):
+    return CLAUDE.targets(Installation(hook_command=command, mcp_command=("mcp",)))[0]
+
+
 def wire(command):
-    change = settings_file.plan(CLAUDE, command)
+    change = settings_file.to_wire(target(command)) if command else settings_file.to_unwire(target(COMMAND))
     if change.needed:
         change.apply()
 
@@ -43,8 +48,8 @@ def test_wiring_only_adds_and_unwiring_restores_every_byte(settings, original):
     wire(COMMAND)
     wired = settings.read_bytes().decode()
 
-    assert settings_file.wired_command(CLAUDE) == COMMAND
-    assert not settings_file.plan(CLAUDE, COMMAND).needed
+    assert settings_file.wired_command(CLAUDE, target(COMMAND)) == COMMAND
+    assert not settings_file.to_wire(target(COMMAND)).needed
     rest = iter(wired)
     assert all(character in rest for character in original)
     wire(None)

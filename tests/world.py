@@ -124,6 +124,23 @@ class World:
         reply = self.hook("UserPromptSubmit", transcript or self.conversation(), variables, prompt=text)
         return reply.get("hookSpecificOutput", {}).get("additionalContext", "")
 
+    def start(self, transcript=None, source="startup"):
+        """The briefing."""
+        reply = self.hook("SessionStart", transcript or self.conversation(), source=source)
+        return reply.get("hookSpecificOutput", {}).get("additionalContext", "")
+
+    def call(self, tool, transcript=None, error=None, **given):
+        """The hook's decision and context for a tool call, or with `error` for its failure."""
+        event, failure = ("PostToolUseFailure", {"error": error}) if error else ("PreToolUse", {})
+        reply = self.hook(event, transcript or self.conversation(), tool_name=tool, tool_input=given, **failure)
+        return reply.get("hookSpecificOutput", {})
+
+    def commit(self, message, **files):
+        for name, content in files.items():
+            (self.project / f"{name}.py").write_text(content, encoding="utf-8")
+        git(self.project, "add", "-A")
+        git(self.project, "commit", "-m", message)
+
     def told(self, *turns, folder=None):
         """A finished conversation, stored."""
         transcript = self.conversation(folder)

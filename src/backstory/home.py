@@ -66,6 +66,16 @@ class Home:
         return self.run / hook.NOTES
 
     @property
+    def denying(self) -> Path:
+        """Exists while some rule may deny a tool call, which makes it worth waiting for a cold daemon."""
+        return self.root / hook.DENYING
+
+    @property
+    def granted(self) -> Path:
+        """The folders that `setup` let an agent open."""
+        return self.root / "granted.json"
+
+    @property
     def notices(self) -> Path:
         """The problems that the user has been told of."""
         return self.run / "notices"

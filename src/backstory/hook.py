@@ -13,13 +13,14 @@ import sys
 import time
 
 RUN, ENDPOINT, ENVIRONMENT, NOTES = "run", "endpoint", "environment.json", "notes"
+DENYING = "denying"
 # The first byte of a reply. LATER: keep a note of the event. RETIRING: start another daemon.
 DONE, LATER, RETIRING = b"+", b"~", b"-"
 # Set in the daemon, and so in whatever it starts, where hooks must do nothing.
 INTERNAL = "BACKSTORY_INTERNAL"
 # The promise is 1 s and 4 s, the interpreter's start included.
 WARM_SECONDS, COLD_SECONDS = 0.85, 3.7
-AWAITED_EVENTS = ("UserPromptSubmit",)
+AWAITED_EVENTS, DENIABLE_EVENTS = ("SessionStart", "UserPromptSubmit"), ("PreToolUse",)
 # Never the prompt or an answer, which are not redacted yet.
 NOTED_FIELDS = ("hook_event_name", "session_id", "transcript_path", "cwd", "source")
 FORWARDED = (
@@ -174,7 +175,8 @@ def recover(home: str, host: str, payload: bytes, start_by: float | None) -> boo
             environment = json.load(file)
     except (OSError, ValueError):
         environment = {"PATH": os.defpath}
-    if event.get("hook_event_name") in AWAITED_EVENTS:
+    name = event.get("hook_event_name")
+    if name in AWAITED_EVENTS or (name in DENIABLE_EVENTS and os.path.exists(os.path.join(home, DENYING))):
         return await_daemon(home, environment, start_by)
     start_daemon(home, environment)
     return False

@@ -6,7 +6,7 @@ from datetime import datetime
 from typing import Literal
 
 Budget = Literal["low", "mid", "high"]
-Kind = Literal["message", "note", "command", "edit", "failure"]
+Kind = Literal["message", "note", "commit", "section", "fact", "observation", "command", "edit", "failure", "todo"]
 Reranker = Literal["late", "rrf", "cross-encoder"]
 MemoryType = Literal["world", "experience", "observation"]
 
@@ -14,6 +14,7 @@ USER = "user"
 ASSISTANT = "assistant"
 SUBAGENT = "subagent"
 PERSONAL = "personal"
+NOTES = "@notes"
 SHORT_ID = 8
 
 
@@ -28,6 +29,13 @@ class Turn:
     key: str | None = None  # A turn with a key is stored once, and not again after it is forgotten.
     branch: str | None = None
     files: tuple[str, ...] = ()
+    own_words: str | None = None  # The text without what was pasted into it. None: all of it.
+    author: str | None = None
+    commit: str | None = None
+    context: str | None = None
+    tags: tuple[str, ...] = ()
+    entities: tuple[str, ...] = ()  # Besides those that are found in the text.
+    metadata: dict[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -47,12 +55,35 @@ class Memory:
     files: tuple[str, ...]
     context: str | None
     tags: tuple[str, ...]
+    entities: tuple[str, ...]
+    metadata: dict[str, str]
+    author: str | None
+    commit: str | None  # What was checked out when it was said; for a commit message, that commit.
+    digests: dict[str, int]  # Of the files that it names, at that time.
+    learned_at: datetime
     edited_at: datetime | None
+    true_until: datetime | None  # Set once it is retracted or superseded.
+    reason: str | None
+    pinned: bool
+    unhelpful: int
+    lesson: str | None  # A standing preference in it.
+    quote: str | None  # For a fact, the words that it rests on.
+    number: int  # Its place in the order of storing.
     fingerprint: int  # Equal for texts that differ only in case and spacing.
 
     @property
     def short_id(self) -> str:
         return self.id[:SHORT_ID]
+
+    @property
+    def origin(self) -> str:
+        """Who or what it is from, on one line."""
+        if self.kind == "commit":
+            return f"commit {(self.commit or '')[:7]} by {self.author}"
+        if self.kind == "section":
+            return f"note {' '.join(self.metadata.get('path', '').split())}"
+        who = self.kind if self.kind in ("fact", "observation") else self.speaker
+        return f"{who} ({self.author})" if self.author else who
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -64,6 +95,7 @@ class Hit:
     found_by: dict[str, int] = field(default_factory=dict)  # Its rank in each search that found it.
     signals: dict[str, float] = field(default_factory=dict)  # What each adds to the score.
     revised_by: str | None = None  # The id of a later memory that seems to change it, which comes first.
+    caveat: str = ""  # How the code has moved on since.
     answers: str | None = None  # The id of the question or failure that brought it along.
 
 
@@ -164,3 +196,40 @@ class Status:
     transcripts: int
     bad_lines: int
     problems: tuple[str, ...]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Rule:
+    """A standing instruction. A lesson is one that the user said in passing, and has not confirmed."""
+
+    id: str
+    bank: str
+    text: str
+    created_at: datetime
+    command: str | None = None
+    path: str | None = None
+    deny: bool = False
+    confirmed: bool = False
+    author: str | None = None
+    conversations: int = 0  # How many it was said in.
+    sources: tuple[int, ...] = ()  # The numbers of the memories that say it, the latest first.
+    also_in: tuple[str, ...] = ()  # Other projects' banks.
+
+    @property
+    def short_id(self) -> str:
+        return self.id[:SHORT_ID]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Told:
+    """One entry in the log of what agents were given."""
+
+    bank: str
+    conversation: str
+    at: datetime
+    occasion: str
+    prompt: str | None  # None: it is not stored.
+    why: str
+    memories: tuple[Memory, ...]
+    tokens: int
+    milliseconds: int

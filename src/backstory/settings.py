@@ -41,10 +41,28 @@ class RecallSettings(_Section):
         min_length=1,
         description="The memory types to inject.",
     )
+    at_tool_calls: bool = Field(default=True, description="Show rules, pitfalls and fixes at tool calls.")
+
+
+class BriefingSettings(_Section):
+    max_tokens: int = Field(default=800, ge=100, le=100_000, description="The most that a briefing holds.")
+    primer: bool = Field(default=True, description="Say where work stood.")
+    git: bool = Field(default=True, description="Give the state of the repository.")
+    lessons: bool = Field(default=True, description="List your rules and standing preferences.")
+
+
+class NotesSettings(_Section):
+    folders: tuple[Folder, ...] = Field(default=(), description="Markdown folders that every project recalls from.")
+
+    @property
+    def paths(self) -> list[Path]:
+        return [Path(folder).expanduser() for folder in self.folders]
 
 
 class RetainSettings(_Section):
     tool_calls: bool = Field(default=True, description="Store commands, edited files and failures.")
+    commits: bool = Field(default=True, description="Store commit messages.")
+    agent_memory: bool = Field(default=True, description="Store the notes in Claude Code's auto memory.")
     exclude: tuple[Folder, ...] = Field(default=(), description="Folders that are never recorded.")
 
 
@@ -56,13 +74,15 @@ class BankSettings(_Section):
 
 
 class Settings(_Section):
-    auto_recall: bool = Field(default=True, description="Inject memories before each prompt.")
+    auto_recall: bool = Field(default=True, description="Inject anything at all: briefings and memories.")
     auto_retain: bool = Field(default=True, description="Store conversations as they happen.")
     debug: bool = Field(default=False, description="Log each event, and why it injected what it did.")
     embedder: str = Field(default=DEFAULT_MODEL, min_length=1, description="An ONNX model: a hub name or a folder.")
     idle_seconds: float = Field(default=1800, ge=1, description="The daemon ends after this long without work.")
     recall: RecallSettings = RecallSettings()
     retain: RetainSettings = RetainSettings()
+    briefing: BriefingSettings = BriefingSettings()
+    notes: NotesSettings = NotesSettings()
     bank: BankSettings = BankSettings()
 
 

@@ -1,10 +1,10 @@
 """Records in the shapes of the REST API, which `--json` prints."""
 
+from dataclasses import asdict
 from datetime import UTC, datetime
 from typing import Any
 
-from backstory.records import BankStats, Memory, Page, Recall, Retained
-from backstory.text.entities import entities
+from backstory.records import BankStats, Memory, Page, Recall, Retained, Told
 
 Json = dict[str, Any]
 
@@ -13,7 +13,7 @@ def memory(found: Memory) -> Json:
     return {
         **_shared(found),
         "type": found.type,
-        "entities": list(entities(found.text).values()),
+        "entities": found.entities,
         "date": _time(found.said_at),
         "state": "valid",
         "edited_at": _time(found.edited_at),
@@ -21,10 +21,7 @@ def memory(found: Memory) -> Json:
 
 
 def page(found: Page) -> Json:
-    items = [
-        memory(item) | {"fact_type": item.type, "entities": ", ".join(entities(item.text).values())}
-        for item in found.items
-    ]
+    items = [memory(item) | {"fact_type": item.type, "entities": ", ".join(item.entities)} for item in found.items]
     return {"items": items, "total": found.total, "limit": found.limit, "offset": found.offset}
 
 
@@ -33,7 +30,7 @@ def recall(found: Recall, *, trace: bool = False) -> Json:
         {
             **_shared(hit.memory),
             "type": hit.memory.type,
-            "entities": list(entities(hit.memory.text).values()),
+            "entities": hit.memory.entities,
             "revised_by": hit.revised_by,
             "source_fact_ids": None,
             "scores": {
@@ -87,6 +84,10 @@ def bank_stats(stats: BankStats) -> Json:
     }
 
 
+def told(entry: Told) -> Json:
+    return asdict(entry) | {"at": _time(entry.at), "memories": list(map(memory, entry.memories))}
+
+
 def deleted(count: int) -> Json:
     return {"success": True, "deleted_count": count}
 
@@ -111,6 +112,8 @@ def _shared(found: Memory) -> Json:
         "agent": found.agent,
         "branch": found.branch,
         "files": "\n".join(found.files),
+        "author": found.author,
+        "commit": found.commit,
     }
     return {
         "id": found.id,
@@ -122,7 +125,7 @@ def _shared(found: Memory) -> Json:
         "document_id": found.document,
         "chunk_id": None,
         "tags": found.tags,
-        "metadata": {key: value for key, value in metadata.items() if value},
+        "metadata": {key: value for key, value in metadata.items() if value} | found.metadata,
     }
 
 

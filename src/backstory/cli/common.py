@@ -78,7 +78,7 @@ def count(number: int, one: str, many: str | None = None) -> str:
 
 def line(memory: Memory) -> str:
     text = memory.text.replace("\n", "\n    ")
-    return f"{memory.short_id}  {memory.said_at.astimezone():%Y-%m-%d}  {memory.speaker}: {text}"
+    return f"{memory.short_id}  {memory.said_at.astimezone():%Y-%m-%d}  {memory.origin}: {text}"
 
 
 def fields(values: Mapping[str, object]) -> str:

@@ -14,6 +14,7 @@ from backstory import hook, settings
 from backstory.cli import common
 from backstory.cli.common import AsJson
 from backstory.cli.rehearsal import Rehearsal
+from backstory.companion.checkout import inspect
 from backstory.daemon.client import Client
 from backstory.errors import BackstoryError
 from backstory.home import Home
@@ -38,9 +39,10 @@ class Finding:
     check: str
     ok: bool
     detail: str
+    warning: bool = False
 
     def __str__(self) -> str:
-        return f"{'ok  ' if self.ok else 'FAIL'}  {self.check}: {self.detail}"
+        return f"{'WARN' if self.warning else 'ok  ' if self.ok else 'FAIL'}  {self.check}: {self.detail}"
 
 
 @app.command()
@@ -66,6 +68,10 @@ def examine(home: Home, hosts: list[Host], *, fetch: bool = True) -> list[Findin
     findings.append(_run(MODEL, partial(_model, daemon, fetch)))
     findings.append(_run("capture", partial(_capture, daemon)))
     findings += [_run(host.title, partial(_hook, daemon, host)) for host in hosts]
+    here = inspect(Path(common.folder())).path
+    findings += [Finding(host.title, True, text, warning=True) for host in hosts for text in host.reminders(here)]
+    skipped = [reason for _, reasons in daemon.upkeep.notes().values() for reason in reasons]
+    findings += [Finding("notes", True, f"Skipped: {reason}", warning=True) for reason in skipped]
     if not hosts:
         findings.append(Finding("agents", False, "None was found. Install one, then run `backstory setup`."))
     return findings
@@ -123,11 +129,12 @@ def _capture(daemon: Client) -> str:
 
 def _hook(daemon: Client, host: Host) -> str:
     again = f"Run `backstory setup --agent {host.name}`."
-    command = settings_file.wired_command(host)
+    target = host.targets(wiring.installation(host.name, daemon.home))[0]
+    command = settings_file.wired_command(host, target)
     if command is None:
-        raise BackstoryError(f"Backstory's hooks are missing from {host.settings_file()}. {again}")
-    if json_text.parse(host.settings_file().read_text(encoding="utf-8")).get("disableAllHooks"):
-        raise BackstoryError(f"`disableAllHooks` is set in {host.settings_file()}. Remove it.")
+        raise BackstoryError(f"Backstory's hooks are missing from {target.path}. {again}")
+    if json_text.parse(target.path.read_text(encoding="utf-8")).get("disableAllHooks"):
+        raise BackstoryError(f"`disableAllHooks` is set in {target.path}. Remove it.")
     if not wiring.is_this_installation(command, host.name, daemon.home):
         raise BackstoryError(f"The hooks name another installation or data folder. {again}")
     daemon.home.checks.mkdir(mode=0o700, exist_ok=True)

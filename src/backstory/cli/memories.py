@@ -76,6 +76,7 @@ def retain(
     done = client().memories.retain(
         bank, content, at=common.moment(at), tags=tag or (), context=file.name if file else None
     )
+    client().companion.learned_here(common.folder(), done)
     stored = done.memory_ids[0][:8] if len(done.memory_ids) == 1 else count(len(done.memory_ids), "memory", "memories")
     common.show(as_json, wire.retained(done), f"Retained {stored} in {done.bank}.")
 
@@ -168,6 +169,9 @@ def show(memory_id: MemoryId, bank: BankOption = None, as_json: AsJson = False) 
         "conversation" if memory.agent else "document": memory.document,
         "context": memory.context,
         "branch": memory.branch,
+        "author": memory.author,
+        "commit": memory.commit,
+        "note": memory.metadata.get("path"),
         "files": ", ".join(memory.files),
         "tags": ", ".join(memory.tags),
     }

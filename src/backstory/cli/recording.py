@@ -98,7 +98,7 @@ def status(as_json: AsJson = False) -> None:
 def wait() -> None:
     """Return when everything captured is recallable."""
     service = client().service
-    service.catch_up()
+    service.catch_up(common.folder())
     if not service.wait_for_vectors(1):
         with common.progress() as bar:
             total = service.status().without_vector

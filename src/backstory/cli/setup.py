@@ -1,21 +1,24 @@
 """`backstory setup` and `backstory uninstall`."""
 
+import json
 import sys
+from collections.abc import Sequence
 from contextlib import suppress
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from backstory import settings
-from backstory.cli import common, doctor
+from backstory.cli import common, doctor, notes
 from backstory.cli.common import Yes
 from backstory.cli.demo import demo
 from backstory.cli.recording import import_history
 from backstory.daemon.client import Client, record_environment
 from backstory.errors import BackstoryError
-from backstory.home import Home
+from backstory.home import Home, write_atomically
 from backstory.hosts import HOSTS, host_named, settings_file, wiring
-from backstory.hosts.base import Host
+from backstory.hosts.base import Host, Target
 from backstory.hosts.settings_file import Change
 
 app = typer.Typer()
@@ -31,23 +34,37 @@ def setup(
     history: Annotated[
         bool | None, typer.Option("--import/--no-import", help="Read past conversations, or do not offer to.")
     ] = None,
+    obsidian: Annotated[Path | None, typer.Option(help="A vault or Markdown folder to recall from.")] = None,
     yes: Yes = False,
 ) -> None:
     """Connect Backstory to your coding agents."""
     home = Home.find()
     settings.load(home.settings)
+    vaults = [str(notes.checked(obsidian))] if obsidian else []
     hosts = [host_named(name) for name in agents or ()] or [host for host in HOSTS.values() if host.is_installed()]
     if not hosts:
         titles = ", ".join(host.title for host in HOSTS.values())
         print(f"No coding agent was found (looked for {titles}). Install one and run `backstory setup` again.")
         print("Meanwhile, this is `backstory demo`.\n")
         demo()
+        for vault in vaults:
+            notes.add(Path(vault))
         return
-    changes = {host.title: settings_file.plan(host, wiring.command_for(host.name, home)) for host in hosts}
+    changes = {host.title: list(map(settings_file.to_wire, _targets(host, home, vaults))) for host in hosts}
     _show_and_ask(changes, yes, "is connected already")
     record_environment(home)
     _apply(changes)
+    # Access that the user had given already is not ours to take away again.
+    edits = [change for some in changes.values() for change in some]
+    new = [
+        vault
+        for vault in vaults
+        if not any(json.dumps(vault, ensure_ascii=False) in (edit.before or "") for edit in edits)
+    ]
+    write_atomically(home.granted, json.dumps([*_granted(home), *new]).encode())
     doctor.fetch_model(home)
+    for vault in vaults:
+        notes.add(Path(vault))
     for host in hosts:
         _offer_import(host, history, yes)
     print("\nChecking:")
@@ -62,10 +79,10 @@ def setup(
 def uninstall(agents: Agents = None, yes: Yes = False) -> None:
     """Disconnect Backstory from your coding agents. Your memories stay."""
     hosts = [host_named(name) for name in agents or HOSTS]
-    changes = {host.title: settings_file.plan(host, None) for host in hosts}
+    home = Home.find()
+    changes = {host.title: list(map(settings_file.to_unwire, _targets(host, home))) for host in hosts}
     _show_and_ask(changes, yes, "is not connected")
     _apply(changes)
-    home = Home.find()
     if home.database.exists():
         with suppress(BackstoryError):  # A broken installation must still be removable.
             for host in hosts:
@@ -74,19 +91,27 @@ def uninstall(agents: Agents = None, yes: Yes = False) -> None:
     print(f"Your memories are in {home.root}. Delete that folder to remove them.")
 
 
-def _show_and_ask(changes: dict[str, Change], yes: bool, unchanged: str) -> None:
-    for title, change in changes.items():
-        print(f"{title}: this changes {change.path}\n{change.diff()}" if change.needed else f"{title} {unchanged}.")
-    if any(change.needed for change in changes.values()):
+def _granted(home: Home) -> list[str]:
+    return list(json.loads(home.granted.read_bytes())) if home.granted.exists() else []
+
+
+def _targets(host: Host, home: Home, vaults: Sequence[str] = ()) -> list[Target]:
+    return host.targets(wiring.installation(host.name, home, [*_granted(home), *vaults]))
+
+
+def _show_and_ask(changes: dict[str, list[Change]], yes: bool, unchanged: str) -> None:
+    for title, some in changes.items():
+        diffs = [f"{title}: this changes {change.path}\n{change.diff()}" for change in some if change.needed]
+        print("\n".join(diffs) or f"{title} {unchanged}.")
+    if any(change.needed for some in changes.values() for change in some):
         sys.stdout.flush()
         common.confirm("Make this change?", yes, default=True)
 
 
-def _apply(changes: dict[str, Change]) -> None:
-    for change in changes.values():
-        if change.needed:
-            change.apply()
-            print(f"Changed.{f' The original is in {change.backup}.' if change.backup.exists() else ''}")
+def _apply(changes: dict[str, list[Change]]) -> None:
+    for change in (change for some in changes.values() for change in some if change.needed):
+        change.apply()
+        print(f"Changed {change.path}.{f' The original is in {change.backup}.' if change.backup.exists() else ''}")
 
 
 def _offer_import(host: Host, wanted: bool | None, yes: bool) -> None:

@@ -16,7 +16,7 @@ from backstory.hosts import host_named
 from backstory.hosts.base import Compacted, Entry, Injected, Said
 from backstory.records import Imported
 from backstory.settings import Settings
-from backstory.store import conversations, memories
+from backstory.store import conversations, erasing, memories
 from backstory.store.conversations import Cursor, Transcript
 
 # Short transactions, so that other writes never wait long.
@@ -37,6 +37,8 @@ class Haul:
     """What some looks have stored. It is not recallable until it is published."""
 
     numbers: defaultdict[int, list[int]] = field(default_factory=lambda: defaultdict(list))
+    by_transcript: defaultdict[Transcript, list[int]] = field(default_factory=lambda: defaultdict(list))
+    imported: bool = False
     bad_lines: int = 0
     skipped: list[str] = field(default_factory=list)
 
@@ -123,8 +125,8 @@ class Capture:
             scope = self._projects.scope(transcript.bank, settings, transcript.host)
             assert scope.bank is not None
             pauses = conversations.paused_periods(db)
-            unpaused = [draft for draft in batch.drafts if not _during(draft, pauses)]
-            memories.bury(db, [draft.key for draft in batch.drafts if draft.key and _during(draft, pauses)])
+            unpaused = [draft for draft in batch.drafts if not draft.falls_in(pauses)]
+            erasing.bury(db, [draft.key for draft in batch.drafts if draft.key and draft.falls_in(pauses)])
             appended = self._engine.append(scope.bank, conversation, unpaused, transcript.host)
 
             if batch.held_from is not None and cursor.path == transcript.path:
@@ -137,14 +139,10 @@ class Capture:
             conversations.save(db, cursor)
         if appended:
             haul.numbers[appended.bank_id] += appended.numbers
+            haul.by_transcript[transcript] += appended.numbers
 
 
 def _is_wanted(said: Said, transcript: Transcript, settings: Settings) -> bool:
     wanted_kind = transcript.tool_calls or said.turn.kind == "message"
     muted = transcript.followed and transcript.muted_until and said.turn.at and said.turn.at <= transcript.muted_until
     return wanted_kind and not muted and not is_excluded(said.folder or transcript.folder, settings)
-
-
-def _during(draft: retain.Draft, periods: Sequence[conversations.Period]) -> bool:
-    at = draft.rows[0]["said_at"]
-    return any(start <= at and (end is None or at <= end) for start, end in periods)

@@ -5,6 +5,7 @@ import re
 import stat
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from backstory.sources import git
@@ -12,6 +13,7 @@ from backstory.sources import git
 _LOCAL = "file:"
 _URL = re.compile(r"(?:[a-z+]+://(?:[^/]*@)?([^/:]+)(?::\d*)?|(?:[^/]*@)?([^/:]{2,}):)/*([^?#]*)", re.IGNORECASE)
 _LONGEST_CHAIN = 3
+_git = partial(git.run, whoever_owns_it=True)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -70,7 +72,7 @@ def _mark(path: Path) -> object:
 def _inspected(folder: Path, depth: int) -> Checkout:
     # A deleted worktree or subfolder still belongs to the repository around it.
     nearest = next(path for path in (folder, *folder.parents) if os.path.isdir(path))
-    found = git.run(nearest, "rev-parse", "--git-common-dir")
+    found = _git(nearest, "rev-parse", "--git-common-dir")
     git_folder = (nearest / found).resolve()
     path = git_folder.parent if git_folder.name in (".git", ".bare") else git_folder
     # A home folder under git holds dotfiles, and does not make one project of all below it.
@@ -79,7 +81,7 @@ def _inspected(folder: Path, depth: int) -> Checkout:
     remote = _remote(nearest, path, depth)
     roots = ""
     with suppress(git.TooSlow):
-        roots = "" if remote else git.run(nearest, "rev-list", "--max-parents=0", "--first-parent", "HEAD", "--")
+        roots = "" if remote else _git(nearest, "rev-list", "--max-parents=0", "--first-parent", "HEAD", "--")
     # Inode numbers are reused at once; the age of a file that git writes only at `init` is not.
     made = git_folder / "description"
     stamp = f"{git_folder.stat().st_ino}:{made.stat().st_mtime_ns if made.exists() else git_folder}"
@@ -88,7 +90,7 @@ def _inspected(folder: Path, depth: int) -> Checkout:
 
 
 def _remote(folder: Path, path: Path, depth: int) -> str | None:
-    urls = dict(re.findall(r"^(\S+)\t(.+) \(fetch\)", git.run(folder, "remote", "-v"), re.MULTILINE))
+    urls = dict(re.findall(r"^(\S+)\t(.+) \(fetch\)", _git(folder, "remote", "-v"), re.MULTILINE))
     url: str | None = urls.get("origin") or next(iter(urls.values()), None)
     if url is None:
         return None

@@ -1,9 +1,7 @@
-"""Answers a host's events: follows its transcript, and recalls before its prompts."""
+"""Around a conversation: answers a host's events, follows its transcript, and keeps the other sources read."""
 
-import logging
 import os
 import threading
-from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -11,24 +9,26 @@ from datetime import datetime, timedelta
 from pathlib import Path
 
 from backstory import settings as settings_file
-from backstory.companion import injection, lines
-from backstory.companion.capture import MALFORMED, Capture, Haul
+from backstory.companion.advisor import Advisor
+from backstory.companion.capture import Capture, Haul
+from backstory.companion.code_state import CodeState
+from backstory.companion.enrolment import Enrolment
 from backstory.companion.follower import EVERY_TRANSCRIPT, Follower
-from backstory.companion.projects import Project, Projects, is_off_the_record
+from backstory.companion.projects import Project, Projects
+from backstory.companion.tool_calls import Advice
+from backstory.companion.upkeep import Upkeep
+from backstory.companion.visit import Visit
 from backstory.engine.engine import Engine
 from backstory.engine.retain import label
 from backstory.errors import BackstoryError
 from backstory.home import Home
-from backstory.hosts import host_named
+from backstory.hosts import HOSTS, host_named
 from backstory.hosts.base import Event, Host
-from backstory.records import Filter, Imported, Injection, Scope, Situation
+from backstory.records import Imported, Injection, Retained, Scope, Told
 from backstory.settings import Settings
-from backstory.store import conversations, memories
-from backstory.store.conversations import Transcript
-from backstory.text.cues import refers_back
-from backstory.text.dates import zone_named
+from backstory.sources import git
+from backstory.store import conversations, injections, recollections
 
-log = logging.getLogger(__name__)
 # How long after a turn ends a prompt elsewhere will wait for it to be stored.
 FRESH_SECONDS = 0.3
 # A file that is still missing after this long was deleted, or will never be written.
@@ -38,68 +38,110 @@ MISSING_FOR = timedelta(days=1)
 class Companion:
     def __init__(self, home: Home, engine: Engine) -> None:
         self._home, self._engine, self._database = home, engine, engine.database
-        self._projects = Projects(home, engine)
-        self._capture = Capture(engine, self._projects)
-        self._prompting: defaultdict[str, threading.Lock] = defaultdict(threading.Lock)
+        self._projects, self._code = Projects(home, engine), CodeState(engine)
+        self._capture, self._enrolment = Capture(engine, self._projects), Enrolment(engine, self._projects)
+        self._advisor = Advisor(engine, self._code)
+        self.upkeep = Upkeep(engine, self._projects, self._code)
         self._looking = threading.Lock()
         self.follower = Follower(self._look)
 
     def on_event(
-        self, host: Host, event: Event, settings: Settings, zone: str | None, deliver: Callable[[str], bool]
+        self, host: Host, event: Event, settings: Settings, zone: str | None, deliver: Callable[[Advice], bool] | None
     ) -> None:
-        """`deliver` sends the context to inject, perhaps none, and tells whether it arrived."""
+        """`deliver` sends the reply, and tells whether it arrived. None: the hook is long gone."""
         with self._database.reading() as db:
             known = conversations.transcript(db, str(event.transcript))
-        transcript = self._transcript(host, event, settings, known)
-        scope = self._projects.scope(transcript.bank if transcript else None, settings, host.name)
-        conversation = label(event.conversation)
-        if event.kind == "prompt":
-            # The reply goes first, so that no write stands between the user and the agent.
-            with self._prompting[conversation]:
-                self._prompt(event, conversation, scope, settings, zone, deliver)
-        elif event.kind == "compacted":
+        transcript = self._enrolment.after(host, event, settings, known)
+        visit = Visit(
+            host=host,
+            settings=settings,
+            scope=self._projects.scope(transcript.bank if transcript else None, settings, host.name),
+            top=Path(transcript.top) if transcript else None,
+            checkout=Path(transcript.checkout) if transcript else None,
+            conversation=label(event.conversation),
+            transcript=event.transcript,
+            zone=zone,
+        )
+        opening = event.kind in ("start", "cleared", "compacted", "resumed")
+        if event.kind in ("cleared", "compacted"):
             with self._database.writing() as db:
-                conversations.release(db, conversation, injected_too=True)
+                conversations.release(db, visit.conversation, injected_too=True)
+        if event.kind == "compacted" and known:
+            self.follower.expect(known.path, awaited_for=FRESH_SECONDS)
+        if deliver and (opening or event.call or event.kind == "prompt"):
+            if not event.call:
+                self.follower.settle()
+            self._advisor.answer(visit, event, deliver)
         if transcript and event.transcript:
-            if not settings.auto_retain:
-                transcript = replace(transcript, muted_until=self._engine.clock())
             if transcript != known:
                 with self._database.writing() as db:
                     conversations.save(db, transcript)
-            self.follower.expect(transcript.path, awaited_for=0 if event.kind == "prompt" else FRESH_SECONDS)
+            if not event.call:
+                self.follower.expect(transcript.path, awaited_for=0 if event.kind == "prompt" else FRESH_SECONDS)
+                self.upkeep.expect(transcript)
         if event.kind == "start":
             self.follower.expect(EVERY_TRANSCRIPT, awaited_for=FRESH_SECONDS)
-        if event.kind != "prompt":
-            deliver("")
-            self._engine.warm(scope.banks)
+        if deliver and event.kind in ("stop", "end", "other"):
+            deliver(Advice())
+        if opening:
+            self._engine.warm(visit.scope.banks)
 
     def scope(self, folder: str) -> Scope:
-        return self._projects.scope_of(Path(folder), self._settings())
+        return self._visit(folder).scope
 
     def context(
         self, folder: str, prompt: str, variables: Mapping[str, str], at: datetime | None, bank: str | None
     ) -> Injection:
         """What the hook would inject in a new conversation."""
-        settings = self._settings(variables)
-        scope = self._projects.scope(bank, settings) if bank else self._projects.scope_of(Path(folder), settings)
-        situation = Situation(now=at, zone=variables.get("TZ"))
-        return self._inject(replace(scope, own=(bank,)) if bank else scope, prompt, settings, situation)
+        visit = replace(self._visit(folder, variables), now=at)
+        if bank:
+            visit = replace(visit, scope=replace(visit.scope, own=(bank,)))
+        elif visit.top:
+            with suppress(git.TooSlow):
+                self._code.refresh(visit.top, visit.scope.own)
+        return self._advisor.at_a_prompt(visit, prompt)
+
+    def briefing(self, folder: str) -> str:
+        return self._advisor.briefing.compose(self._visit(folder))[0]
+
+    def primer(self, folder: str) -> list[str]:
+        return self._advisor.briefing.primer(self._visit(folder))
+
+    def told(self, banks: Sequence[str], conversation: str = "", limit: int = 20) -> list[Told]:
+        with self._database.reading() as db:
+            return injections.latest(db, banks, conversation, limit)
+
+    def commands_run(self, folder: str, limit: int) -> list[str]:
+        bank_ids = [bank.id for bank in self._engine.existing(self.scope(folder).own)]
+        with self._database.reading() as db:
+            return recollections.commands_run(db, bank_ids, limit)
+
+    def learned_here(self, folder: str, retained: Retained) -> None:
+        """Tie what was just retained to the code in this folder, if it went to that folder's bank."""
+        visit = self._visit(folder)
+        if visit.top and retained.bank in visit.scope.own:
+            page = self._engine.list_memories(retained.bank, document=retained.document, limit=len(retained.memory_ids))
+            with suppress(git.TooSlow):
+                self._code.refresh(visit.top, visit.scope.own)
+                self._code.stamp(visit.top, [memory.number for memory in page.items])
 
     def import_transcripts(self, host: str, paths: Sequence[str], variables: Mapping[str, str]) -> Imported:
-        settings, haul = self._settings(variables), Haul()
+        settings, haul = self._settings(variables), Haul(imported=True)
         projects: dict[Path, Project | None] = {}
         try:
             for path in paths:
                 try:
-                    transcript = self._imported(host_named(host), Path(path), settings, projects)
+                    transcript = self._enrolment.for_import(host_named(host), Path(path), settings, projects)
                 except OSError as error:
                     haul.skipped.append(f"{path}: {error.strerror}")
                     continue
                 if transcript:
                     self._capture.look(transcript, settings, haul)
+                    self.upkeep.expect(transcript)
         finally:
             for bank_id in haul.numbers:
                 self._engine.publish(bank_id)
+        self._stamp(haul)
         return haul.summary()
 
     def catch_up(self) -> None:
@@ -118,102 +160,27 @@ class Companion:
 
     def end_check(self, folder: str) -> None:
         """Leave no trace of the conversations that `doctor` made up in this folder."""
-        settings = self._settings()
-        with self._database.writing() as db:
-            for transcript in conversations.followed(db):
-                if transcript.folder == folder:
-                    conversations.drop_transcript(db, transcript.path)
-        self._engine.discard(self._projects.scope(Path(folder).name, settings).own)
+        with self._looking:
+            with self._database.writing() as db:
+                for transcript in conversations.followed(db):
+                    if transcript.folder == folder:
+                        conversations.drop_transcript(db, transcript.path)
+            self._engine.discard(self._projects.scope(Path(folder).name, self._settings()).own)
 
     def _settings(self, variables: Mapping[str, str] | None = None) -> Settings:
         return settings_file.load(self._home.settings, variables)
 
-    def _transcript(self, host: Host, event: Event, settings: Settings, known: Transcript | None) -> Transcript | None:
-        """What to keep on record after this event. None: its folder is never recorded."""
-        if known and known.conversation == label(event.conversation):
-            if is_off_the_record(known, settings):
-                return None
-            return replace(known, followed=settings.auto_retain, tool_calls=settings.retain.tool_calls)
-        project = self._projects.project(event.folder, settings)
-        if project is None:
-            return None
-        return self._new(host, event.transcript, event.conversation, event.folder, project, settings)
-
-    def _new(
-        self, host: Host, path: Path | None, conversation: str, folder: Path, project: Project, settings: Settings
-    ) -> Transcript:
-        return Transcript(
-            path=str(path),
-            host=host.name,
-            conversation=label(conversation),
-            folder=str(folder),
-            top=str(project.checkout.top),
-            checkout=str(project.checkout.path),
-            bank=project.name,
-            followed=settings.auto_retain,
-            tool_calls=settings.retain.tool_calls,
-            known_since=self._engine.clock(),
+    def _visit(self, folder: str, variables: Mapping[str, str] | None = None) -> Visit:
+        settings = self._settings(variables)
+        project = self._projects.project(Path(folder), settings)
+        return Visit(
+            host=next(iter(HOSTS.values())),
+            settings=settings,
+            scope=self._projects.scope(project.name if project else None, settings),
+            top=project.checkout.top if project else None,
+            checkout=project.checkout.path if project else None,
+            zone=(variables or {}).get("TZ"),
         )
-
-    def _imported(
-        self, host: Host, path: Path, settings: Settings, projects: dict[Path, Project | None]
-    ) -> Transcript | None:
-        with self._database.reading() as db:
-            if known := conversations.transcript(db, str(path)):
-                return known
-        conversation, folder = _origin(host, path)
-        if folder is None:
-            return None
-        if folder not in projects:
-            projects[folder] = self._projects.project(folder, settings)
-        project = projects[folder]
-        if project is None:
-            return None
-        transcript = replace(self._new(host, path, conversation, folder, project, settings), followed=False)
-        with self._database.writing() as db:
-            if not conversations.transcript(db, str(path)):
-                conversations.save(db, transcript)
-        return transcript
-
-    def _prompt(
-        self,
-        event: Event,
-        conversation: str,
-        scope: Scope,
-        settings: Settings,
-        zone: str | None,
-        deliver: Callable[[str], bool],
-    ) -> None:
-        self.follower.settle()
-        with self._engine.right_of_way.taken():
-            with self._database.reading() as db:
-                held = conversations.holdings(db, conversation)
-                previous = memories.last_request(db, scope.own, conversation) if refers_back(event.prompt[:500]) else ""
-            situation = Situation(zone=zone, previous=previous, held=tuple(held))
-            result = self._inject(scope, event.prompt, settings, situation)
-            arrived = deliver(result.text)
-        if settings.debug:
-            log.info("%s Injected: %s", result.why, [hit.memory.short_id for hit in result.hits])
-        if arrived and result.hits:
-            with self._database.writing() as db:
-                shown = [hit.memory.fingerprint for hit in result.hits]
-                conversations.hold(db, conversation, shown, injected=True)
-
-    def _inject(self, scope: Scope, prompt: str, settings: Settings, situation: Situation) -> Injection:
-        if not settings.auto_recall:
-            return Injection(text="", why="The setting `auto_recall` is off.")
-        found = self._engine.recall(
-            scope.banks,
-            prompt,
-            max_tokens=injection.room(settings.recall.max_tokens),
-            budget=settings.recall.budget,
-            reranker=settings.recall.reranker,
-            where=Filter(types=settings.recall.types),
-            situation=situation,
-            gated=True,
-        )
-        text, shown = injection.block(found.hits, settings.recall.max_tokens, zone_named(situation.zone))
-        return Injection(text=text, why=found.why, hits=tuple(shown))
 
     def _look(self, path: str) -> None:
         # One at a time, so that `catch_up` does not return while another look has turns to publish.
@@ -230,20 +197,22 @@ class Companion:
                     continue
                 if os.path.exists(transcript.path):
                     self._capture.look(transcript, settings, haul)
-                elif transcript.known_since < self._engine.clock() - MISSING_FOR:
+                elif transcript.active_at < self._engine.clock() - MISSING_FOR:
                     with self._database.writing() as db:
                         conversations.drop_transcript(db, transcript.path)
         finally:
             for bank_id, numbers in haul.numbers.items():
                 self._engine.publish(bank_id, numbers)
+        self._stamp(haul)
         if haul.skipped:
             raise BackstoryError(f"Cannot read {haul.skipped[0]}. Check its permissions.")
 
-
-def _origin(host: Host, path: Path) -> tuple[str, Path | None]:
-    with path.open("rb") as file:
-        for _, _, row in lines.rows(file, 0):
-            with suppress(*MALFORMED):
-                if row and (origin := host.origin(row)):
-                    return str(origin[0] or path.stem), Path(origin[1])
-    return path.stem, None
+    def _stamp(self, haul: Haul) -> None:
+        for transcript, numbers in haul.by_transcript.items():
+            top = Path(transcript.top)
+            with suppress(git.TooSlow):
+                self._code.stamp(top, numbers)
+                if not haul.imported and (top / ".git").exists():
+                    head = git.head(top)
+                    with self._database.writing() as db:
+                        conversations.set_head(db, transcript.path, head, self._engine.clock())

@@ -31,7 +31,7 @@ def block(hits: Sequence[Hit], max_tokens: int, zone: tzinfo | None) -> tuple[st
     tokens, units = count_tokens(frame), len(frame)
     chosen: list[tuple[Hit, str]] = []
     for hit in hits:
-        entry = _entry(hit, zone)
+        entry = entry_for(hit, zone)
         if hit.revised_by and all(shown.memory.id != hit.revised_by for shown, _ in chosen):
             continue
         more_tokens, more_units = count_tokens(entry + "\n"), len(entry.encode("utf-16")) // 2
@@ -42,19 +42,29 @@ def block(hits: Sequence[Hit], max_tokens: int, zone: tzinfo | None) -> tuple[st
     return _framed([entry for _, entry in in_order]) if chosen else "", [hit for hit, _ in chosen]
 
 
+def aside(heading: str, entries: Sequence[str]) -> str:
+    return "\n".join([f"<{TAG}>", heading, *entries, f"</{TAG}>"])
+
+
 def ids_in(text: str) -> list[str]:
     return _ENTRY.findall(text) if f"<{TAG}>" in text else []
 
 
 def _framed(entries: Sequence[str]) -> str:
-    return "\n".join([f"<{TAG}>", PREAMBLE, *entries, f"</{TAG}>"])
+    return aside(PREAMBLE, entries)
 
 
-def _entry(hit: Hit, zone: tzinfo | None) -> str:
+def defused(text: str) -> str:
+    return _TAG_START.sub("&lt;", text)
+
+
+def entry_for(hit: Hit, zone: tzinfo | None) -> str:
     memory = hit.memory
     # Later lines are indented, so that stored text cannot pose as another memory.
     text = "\n  ".join(line for line in memory.text.splitlines() if line.strip())
-    entry = f"- [{memory.short_id}] {memory.said_at.astimezone(zone):%Y-%m-%d} {memory.speaker}: {text}"
+    entry = f"- [{memory.short_id}] {memory.said_at.astimezone(zone):%Y-%m-%d} {memory.origin}: {text}"
+    if hit.caveat:
+        entry += f"\n  ({' '.join(hit.caveat.split())})"
     if hit.revised_by:
         entry += f"\n  (See the later [{hit.revised_by[:SHORT_ID]}].)"
-    return _TAG_START.sub("&lt;", entry)
+    return defused(entry)

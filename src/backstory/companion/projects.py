@@ -13,7 +13,7 @@ from backstory.engine.engine import Engine
 from backstory.engine.retain import label
 from backstory.home import Home
 from backstory.hosts import HOSTS
-from backstory.records import PERSONAL, Scope
+from backstory.records import NOTES, PERSONAL, Scope
 from backstory.settings import Settings
 from backstory.store import banks, conversations
 from backstory.store.conversations import Place, Transcript
@@ -47,10 +47,6 @@ class Projects:
         with self._lock:
             return Project(settings.bank.fixed or self._recognise(checkout, settings), checkout)
 
-    def scope_of(self, folder: Path, settings: Settings) -> Scope:
-        project = self.project(folder, settings)
-        return self.scope(project.name if project else None, settings)
-
     def scope(self, project: str | None, settings: Settings, agent: str | None = None) -> Scope:
         """Without an agent, as for the command line, it reads what every agent wrote."""
         with self._engine.database.reading() as db:
@@ -59,7 +55,7 @@ class Projects:
         def current(*names: str) -> tuple[str, ...]:
             return tuple(renamed.get(name, name) for name in names)
 
-        shared = current(PERSONAL, *settings.bank.extra)
+        shared = current(PERSONAL, *settings.bank.extra, *([NOTES] if settings.notes.folders else []))
         if project is None:
             return Scope(bank=None, own=(), shared=shared)
         if "user" in settings.bank.split:
@@ -112,7 +108,7 @@ class Projects:
         with self._engine.database.reading() as db:
             taken = {bank.name.partition(SPLIT)[0] for bank in banks.every(db)} | set(banks.renamed(db))
             taken.update(banks.renamed(db).values())
-        taken.update([PERSONAL, *settings.bank.extra, *settings.bank.folders.values()])
+        taken.update([PERSONAL, NOTES, *settings.bank.extra, *settings.bank.folders.values()])
         taken.update(place.bank for place in places)
         name = label(checkout.name)[:_LONGEST_NAME].strip() or "project"
         longer = f"{label(checkout.path.parent.name)[:_LONGEST_NAME]}-{name}".lstrip("-")

@@ -17,7 +17,9 @@ from backstory.text.redact import redact
 
 if TYPE_CHECKING:
     from backstory.companion.companion import Companion
+    from backstory.companion.upkeep import Upkeep
     from backstory.daemon.service import Service
+    from backstory.engine.rulebook import Rulebook
 
 START_SECONDS = 60
 STOP_SECONDS = 3
@@ -78,6 +80,8 @@ class Client:
         self.home = home
         self.memories = cast("Memories", _Proxy(partial(self._call, "memories")))
         self.companion = cast("Companion", _Proxy(partial(self._call, "companion")))
+        self.rulebook = cast("Rulebook", _Proxy(partial(self._call, "rulebook")))
+        self.upkeep = cast("Upkeep", _Proxy(partial(self._call, "upkeep")))
         self.service = cast("Service", _Proxy(partial(self._call, "service")))
 
     def stop(self) -> bool:

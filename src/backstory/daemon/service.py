@@ -7,6 +7,8 @@ import threading
 import zlib
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from functools import partial
+from pathlib import Path
 from typing import Any
 
 from backstory import hook, settings
@@ -14,6 +16,7 @@ from backstory.api import Memories
 from backstory.companion.capture import MALFORMED
 from backstory.companion.companion import Companion
 from backstory.companion.follower import EVERY_TRANSCRIPT
+from backstory.companion.tool_calls import Advice
 from backstory.engine.engine import Engine
 from backstory.errors import BackstoryError
 from backstory.home import Home, write_atomically
@@ -25,18 +28,7 @@ from backstory.store import conversations
 log = logging.getLogger(__name__)
 # At a cold start, the first prompt waits this long for the turns that piled up.
 BACKLOG_SECONDS = 0.8
-CALLABLE = {
-    "memories": [name for name in vars(Memories) if not name.startswith("_")],
-    "companion": ["scope", "context", "import_transcripts", "set_paused", "unfollow", "end_check"],
-    "service": [
-        "status",
-        "verify_database",
-        "retry_model",
-        "catch_up",
-        "read_transcripts",
-        "wait_for_vectors",
-    ],
-}
+_SWITCHES = ("BACKSTORY_AUTO_RECALL", "BACKSTORY_AUTO_RETAIN")
 
 
 class Service:
@@ -58,15 +50,16 @@ class Service:
         with suppress(BackstoryError):
             if self._parts:
                 self._replay_notes()
-                return not self._open()[0].embedding.wait(0)
+                return not self._open()[0].embedding.wait(0) or self._open()[1].upkeep.is_busy()
         return False
 
     def call(self, target: str, method: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
-        if method not in CALLABLE[target]:
-            raise BackstoryError(f"The daemon offers no `{method}`.")
+        """Only the folder's owner can reach the socket, and they could open the database as well."""
         engine, companion = self._open()
         memories: Memories = engine
-        receiver = {"memories": memories, "companion": companion, "service": self}[target]
+        parts = {"memories": memories, "rulebook": engine.rulebook, "companion": companion, "upkeep": companion.upkeep}
+        if method.startswith("_") or not hasattr(receiver := parts.get(target, self), method):
+            raise BackstoryError(f"The daemon offers no `{method}`.")
         return getattr(receiver, method)(*args, **kwargs)
 
     def on_hook(self, name: str, payload: bytes, variables: Mapping[str, str], send: Callable[[bytes], bool]) -> None:
@@ -78,16 +71,16 @@ class Service:
             send(hook.DONE)
             return
 
-        def reply(verdict: bytes, context: str, problems: Sequence[str]) -> bool:
+        def reply(verdict: bytes, advice: Advice, problems: Sequence[str]) -> bool:
             tell = event.kind == "prompt" and not self._home.is_check(event.folder)
-            output = host.reply(event, context, self._news(problems) if tell else "")
+            output = host.reply(event, advice.text, self._news(problems) if tell else "", advice.denial)
             return send(verdict + (json.dumps(output).encode() if output else b""))
 
         try:
-            self._on_event(host, event, variables, lambda context, problems: reply(hook.DONE, context, problems))
+            self._on_event(host, event, variables, partial(reply, hook.DONE))
         except BackstoryError as error:
             log.warning("%s", error)
-            reply(hook.LATER, "", [str(error)])
+            reply(hook.LATER, Advice(), [str(error)])
 
     def status(self) -> Status:
         engine, _ = self._open()
@@ -115,10 +108,11 @@ class Service:
         embedding.retry()
         embedding.wait_for_model(60)
 
-    def catch_up(self) -> None:
+    def catch_up(self, folder: str | None = None) -> None:
         """Store every turn that is waiting, and try again whatever failed."""
         self._open()[0].embedding.retry()
         self.read_transcripts()
+        self._open()[1].upkeep.catch_up(Path(folder) if folder else None)
 
     def read_transcripts(self) -> None:
         _, companion = self._open()
@@ -144,7 +138,7 @@ class Service:
         host: Host,
         event: Event,
         variables: Mapping[str, str],
-        deliver: Callable[[str, Sequence[str]], bool],
+        deliver: Callable[[Advice, Sequence[str]], bool] | None,
     ) -> None:
         _, companion = self._open()
         mistakes = []
@@ -157,13 +151,11 @@ class Service:
                 of_capture = {name: value for name, value in variables.items() if "RETAIN" in name}
                 current = settings.load(self._home.settings, of_capture | {"BACKSTORY_AUTO_RECALL": "false"})
             except BackstoryError:
-                deliver("", mistakes)
-                return
+                current = settings.load(self._home.settings, dict.fromkeys(_SWITCHES, "false"))
         if current.debug:
             log.info("%s in %s, conversation %s", event.name, event.folder, event.conversation)
-        companion.on_event(
-            host, event, current, variables.get("TZ"), lambda text: deliver(text, mistakes + self._problems())
-        )
+        reply = (lambda advice: deliver(advice, mistakes + self._problems())) if deliver else None
+        companion.on_event(host, event, current, variables.get("TZ"), reply)
 
     def _replay_notes(self) -> None:
         """Act on the events that hooks could not hand over."""
@@ -173,7 +165,7 @@ class Service:
                     note = json.loads(path.read_bytes())
                     host = HOSTS[note["host"]]
                     event = host.event(note["event"], note["variables"])
-                    self._on_event(host, event, note["variables"], lambda *_: False)
+                    self._on_event(host, event, note["variables"], None)
                 except MALFORMED as error:
                     log.warning("A note of an event was not understood (%s)", type(error).__name__)
                 path.unlink(missing_ok=True)

@@ -163,7 +163,7 @@ class Embedding:
 
     def _encoded(self, embedder: Embedder, item: Pending) -> tuple[Pending, Encoded]:
         self._give_way()
-        return item, encoded(embedder, item.text)
+        return item, encoded(embedder, item.text, item.entities)
 
     def _store(self, made: Mapping[Pending, Encoded]) -> None:
         if not made:

@@ -8,7 +8,7 @@ import numpy as np
 from backstory.index.matrix import stored_form
 from backstory.models.embedder import Embedder
 from backstory.store.vectors import Encoded
-from backstory.text.entities import entities
+from backstory.text.entities import entity_key
 from backstory.text.terms import is_telling, terms
 
 # Raise it when `encoded` would give other bytes, and every memory is encoded again.
@@ -16,14 +16,15 @@ RECIPE = 1
 HASH = np.dtype("<u4")
 
 
-def encoded(embedder: Embedder, text: str) -> Encoded:
+def encoded(embedder: Embedder, text: str, entities: Iterable[str]) -> Encoded:
     encoding = embedder.encode(text)
     telling = [place for place, word in enumerate(encoding.words) if is_telling(word)]
-    return unembedded(text, 0)._replace(vector=stored_form(encoding.vector), signs=encoding.signs[telling].tobytes())
+    signs = encoding.signs[telling].tobytes()
+    return Encoded(stored_form(encoding.vector), hashed_terms(text), hashed(map(entity_key, entities)), signs)
 
 
-def unembedded(text: str, dimensions: int) -> Encoded:
-    return Encoded(bytes(dimensions), hashed(dict.fromkeys(terms(text))), hashed(entities(text)), b"")
+def hashed_terms(text: str) -> bytes:
+    return hashed(dict.fromkeys(terms(text)))
 
 
 def hashed(names: Iterable[str]) -> bytes:

@@ -17,6 +17,7 @@ from backstory.engine.indexes import BankIndex, Indexes
 from backstory.engine.priority import RightOfWay
 from backstory.engine.recall.pipeline import Request, recall
 from backstory.engine.retain import YEARS, Draft, checked_name, drafted, text_columns, turns_of
+from backstory.engine.rulebook import Rulebook
 from backstory.errors import BackstoryError, NotFound
 from backstory.home import Home
 from backstory.models.cross_encoder import CrossEncoder
@@ -35,10 +36,11 @@ from backstory.records import (
     Turn,
 )
 from backstory.store import banks as bank_store
-from backstory.store import memories
+from backstory.store import documents, erasing, memories
 from backstory.store.banks import Bank
 from backstory.store.database import Database
 from backstory.text.clean import clean
+from backstory.text.lessons import lesson_in
 from backstory.text.passages import PASSAGE_CHARACTERS
 
 _Result = TypeVar("_Result")
@@ -74,8 +76,9 @@ class Engine:
         self._indexes = Indexes(self.database, home.indexes, self.right_of_way.give_way)
         with suppress(BackstoryError):  # It stays due, and a full disk must not end recall.
             self.database.scrub()
-        self._home = home
+        self.home = home
         self._cross_encoder = CrossEncoder()
+        self.rulebook = Rulebook(self)
         self.embedding = self._embedding(embedder)
 
     def use_embedder(self, name: str) -> None:
@@ -84,7 +87,7 @@ class Engine:
             self.embedding = self._embedding(name)
 
     def _embedding(self, name: str) -> Embedding:
-        return Embedding(self._home, name, self.database, self._indexes, self.right_of_way.give_way)
+        return Embedding(self.home, name, self.database, self._indexes, self.right_of_way.give_way)
 
     def close(self) -> None:
         self.embedding.close()
@@ -105,7 +108,11 @@ class Engine:
         said_at = at or self.clock()
         if said_at.year not in YEARS:
             raise BackstoryError(f"The year {said_at.year} is out of range. Give one from {YEARS[0]} to {YEARS[-1]}.")
-        drafts = [drafted(turn, said_at, context, tags) for turn in turns_of(content)]
+        turns = [
+            replace(turn, at=turn.at or said_at, context=turn.context or context, tags=(*turn.tags, *tags))
+            for turn in turns_of(content)
+        ]
+        drafts = [drafted(turn, self.clock()) for turn in turns]
         if not any(draft.rows for draft in drafts):
             raise BackstoryError("There is no text to retain. Give some that is not blank, private or injected memory.")
         appended = self.append(checked_name(bank, "bank"), document, drafts)
@@ -128,10 +135,29 @@ class Engine:
             bank_id = bank_store.ensure(db, bank, self.clock()).id
             owner = {
                 "bank_id": bank_id,
-                "document_id": memories.touch_document(db, bank_id, document, agent, self.clock()),
+                "document_id": documents.touch(
+                    db, bank_id, document, agent, self.clock(), max(row["said_at"] for row in rows)
+                ),
             }
             numbers = memories.add(db, [row | owner for row in rows])
         return Appended(bank_id, sorted(numbers), [row["id"] for row in rows])
+
+    def mirror(self, bank: str, document: str, drafts: Sequence[Draft]) -> Appended | None:
+        """Make a document hold these turns and no others, keeping those that it has by their keys."""
+        with self.database.writing() as db:
+            for found in self.existing(bank):
+                outdated = memories.in_banks([found.id], document) & memories.without_keys(
+                    [draft.key for draft in drafts if draft.key]
+                )
+                if count := erasing.erase(db, outdated, for_good=False):
+                    bank_store.note_dropped(db, found.id, count)
+            return self.append(bank, document, drafts)
+
+    def refresh(self, bank: str, urgent: Sequence[int] = ()) -> None:
+        """`publish` for a bank that `mirror` has changed."""
+        for found in self.existing(bank):
+            self.publish(found.id, urgent)
+        self._indexes.remove_outdated()
 
     def publish(self, bank_id: int, urgent: Sequence[int] = ()) -> None:
         """Make what was appended recallable: all of it by keyword, and the `urgent` by meaning too."""
@@ -142,7 +168,7 @@ class Engine:
         self.search(banks, len)
 
     def search(self, banks: str | Sequence[str], search: Callable[[list[BankIndex]], _Result]) -> _Result:
-        return self._indexes.search(self._existing(banks), search)
+        return self._indexes.search(self.existing(banks), search)
 
     def recall(
         self,
@@ -170,7 +196,7 @@ class Engine:
     def list_memories(
         self, banks: str | Sequence[str], *, document: str | None = None, limit: int = 100, offset: int = 0
     ) -> Page:
-        bank_ids = [bank.id for bank in self._existing(banks)]
+        bank_ids = [bank.id for bank in self.existing(banks)]
         with self.database.reading() as db:
             name = None if document is None else _document(db, bank_ids, document)
             return memories.page(db, memories.in_banks(bank_ids, name), limit, offset)
@@ -196,39 +222,46 @@ class Engine:
             )
         with self._erasing() as (db, touched):
             memory = self.get(banks, memory_id)
-            touched += self._existing(memory.bank)
+            touched += self.existing(memory.bank)
             repeats = memories.repeats_of(touched[0].id, memory.fingerprint)
             touched_files = [file for file in memory.files if file not in memory.text]
             columns = text_columns(text, memory.said_at, touched_files)
-            numbers = memories.rewrite(db, repeats, edited_at=self.clock(), **columns)
+            lesson = memory.lesson and lesson_in(text)
+            numbers = erasing.rewrite(db, repeats, edited_at=self.clock(), lesson=lesson, quote=None, **columns)
         self.publish(touched[0].id, sorted(numbers))
         return self.get(memory.bank, memory.id)
 
     def forget(self, banks: str | Sequence[str], memory_id: str) -> int:
         with self._erasing() as (db, touched):
             memory = self.get(banks, memory_id)
-            touched += self._existing(memory.bank)
-            return memories.erase(db, memories.repeats_of(touched[0].id, memory.fingerprint))
+            touched += self.existing(memory.bank)
+            return erasing.erase(db, memories.repeats_of(touched[0].id, memory.fingerprint))
 
     def forget_document(self, banks: str | Sequence[str], document: str) -> int:
         with self._erasing() as (db, touched):
-            candidates = self._existing(banks)
+            candidates = self.existing(banks)
             name = _document(db, [bank.id for bank in candidates], document)
-            erased = {bank: memories.erase(db, memories.in_banks([bank.id], name)) for bank in candidates}
+            erased = {bank: erasing.erase(db, memories.in_banks([bank.id], name)) for bank in candidates}
             touched += [bank for bank in candidates if erased[bank]]
             return sum(erased.values())
+
+    def erase_source(self, bank: str, start: str) -> int:
+        """The documents whose names have this start, in such a way that they can be read again."""
+        with self._erasing() as (db, touched):
+            touched += self.existing(bank)
+            return sum(erasing.erase(db, memories.in_documents(found.id, start), for_good=False) for found in touched)
 
     def delete_bank(self, bank: str) -> int:
         with self._erasing() as (db, touched):
             touched.append(self._required(bank))
-            erased = memories.erase(db, memories.in_banks([touched[0].id]))
+            erased = erasing.erase(db, memories.in_banks([touched[0].id]))
             bank_store.delete(db, touched[0].id)
             return erased
 
     def discard(self, banks: Sequence[str]) -> None:
         """Drop banks that hold nothing of the user's, without the cost of erasing."""
         with self.database.writing() as db:
-            touched = self._existing(banks)
+            touched = self.existing(banks)
             for bank in touched:
                 bank_store.delete(db, bank.id)
         self._reindex(touched)
@@ -236,7 +269,7 @@ class Engine:
     def rename_bank(self, old: str, new: str) -> None:
         with self.database.writing() as db:
             self._required(old)
-            if self._existing(checked_name(new, "bank")):
+            if self.existing(checked_name(new, "bank")):
                 raise BackstoryError(f"There is a bank named {new!r} already. Choose another name.")
             if new in bank_store.reserved(db):
                 raise BackstoryError(f"The name {new!r} is in use, though that bank is empty. Choose another name.")
@@ -244,7 +277,7 @@ class Engine:
 
     def merge_banks(self, source: str, target: str) -> None:
         with self.database.writing() as db:
-            touched = self._existing([source, target])
+            touched = self.existing([source, target])
             bank_store.move(db, source, target)
         self._reindex(touched)
 
@@ -273,12 +306,12 @@ class Engine:
         finally:
             self._indexes.remove_outdated()
 
-    def _existing(self, banks: str | Sequence[str]) -> list[Bank]:
+    def existing(self, banks: str | Sequence[str]) -> list[Bank]:
         with self.database.reading() as db:
             return bank_store.named(db, _names(banks))
 
     def _required(self, name: str) -> Bank:
-        for bank in self._existing(name):
+        for bank in self.existing(name):
             return bank
         raise NotFound(f"There is no bank {name!r}. `backstory bank list` shows the banks.")
 
@@ -288,7 +321,7 @@ def _names(banks: str | Sequence[str]) -> Sequence[str]:
 
 
 def _document(db: Connection, bank_ids: Sequence[int], start: str) -> str:
-    found = memories.documents_starting(db, bank_ids, start)
+    found = documents.starting(db, bank_ids, start)
     if start in found:
         return start
     if len(start) < SHORT_ID or not found:

@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from backstory.errors import BackstoryError
 from backstory.index.catalog import Catalog
@@ -112,7 +112,8 @@ class Indexes:
     def _load(self, bank: Bank) -> BankIndex:
         index = BankIndex(bank.index_name, KeywordIndex(self._folder / bank.index_name), Matrix(), Catalog())
         with self._database.reading() as db:
-            if memories.count(db, memories.up_to(bank.id, index.keywords.last_number())) != len(index.keywords):
+            kept = memories.count(db, memories.up_to(bank.id, index.keywords.last_number()))
+            if not kept <= len(index.keywords) <= kept + bank.dropped:
                 raise ValueError("it does not match the database")
             for stored in vectors.of_bank(db, bank.id):
                 index.matrix.add(stored)
@@ -120,11 +121,11 @@ class Indexes:
         return index
 
     def _extend(self, bank: Bank, index: BankIndex) -> None:
-        def after(number: int) -> list[tuple[int, str, int]]:
+        def after(number: int) -> list[Sequence[Any]]:
             with self._database.reading() as db:
                 return memories.texts_after(db, bank.id, number, _ROWS_AT_ONCE)
 
-        def starting_with(rows: list[tuple[int, str, int]]) -> Iterator[tuple[int, str, int]]:
+        def starting_with(rows: list[Sequence[Any]]) -> Iterator[Sequence[Any]]:
             while rows:
                 for row in rows:
                     self._give_way()

@@ -2,7 +2,7 @@
 
 import json
 import uuid
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
@@ -11,11 +11,15 @@ from backstory.errors import BackstoryError
 from backstory.records import ASSISTANT, SUBAGENT, USER, Turn
 from backstory.text.clean import clean, clip
 from backstory.text.dates import mentions
+from backstory.text.entities import entities
+from backstory.text.lessons import lesson_in
 from backstory.text.passages import files_named, fingerprint, passages
 from backstory.text.redact import MARK
 
 MOST_CHARACTERS = 2_000_000
 MOST_FILES = 20
+# Of the files touched in a turn, this many link it to other memories.
+FEW_FILES = 4
 LONGEST_NAME = 200
 YEARS = range(1900, 3000)  # A time outside them is a mistake, and may not even print.
 
@@ -27,32 +31,56 @@ class Draft:
     key: str | None
     rows: tuple[dict[str, Any], ...]
 
+    def falls_in(self, periods: Sequence[tuple[datetime, datetime | None]]) -> bool:
+        times = [row["said_at"] for row in self.rows[:1]]
+        return any(start <= at and (end is None or at <= end) for at in times for start, end in periods)
 
-def drafted(turn: Turn, now: datetime, context: str | None = None, tags: Iterable[str] = ()) -> Draft:
+
+def drafted(turn: Turn, now: datetime) -> Draft:
+    said_at = (turn.at if turn.at and turn.at.year in YEARS else now).astimezone()
     shared: dict[str, Any] = {
         "turn_key": turn.key,
         "type": "experience" if turn.speaker in (ASSISTANT, SUBAGENT) else "world",
         "kind": turn.kind,
         "speaker": label(turn.speaker) or USER,
-        "said_at": (turn.at if turn.at and turn.at.year in YEARS else now).astimezone(),
-        "branch": label(turn.branch or "") or None,
-        "context": label(context or "") or None,
-        "tags": [label(tag) for tag in tags],
+        "said_at": said_at,
+        "learned_at": now,
+        **{name: label(getattr(turn, name) or "") or None for name in ("branch", "context", "author", "commit")},
+        "tags": list(dict.fromkeys(map(label, turn.tags))),
+        "metadata": {label(key): _metadatum(key, value) for key, value in turn.metadata.items()},
     }
-    touched = [label(file) for file in turn.files]
+    text = clip(clean(turn.text), MOST_CHARACTERS)
+    teaches = turn.speaker == USER and turn.kind in ("message", "note")
+    lesson = teaches and lesson_in(text if turn.own_words is None else clean(turn.own_words))
+    touched, named = list(map(label, turn.files)), list(map(label, turn.entities))
     rows = (
-        {"id": str(uuid.uuid4()), "part": part, **shared, **text_columns(text, shared["said_at"], touched)}
-        for part, text in enumerate(passages(clip(clean(turn.text), MOST_CHARACTERS)))
-        if text != MARK
+        {"id": str(uuid.uuid4()), "part": part, **shared, **text_columns(passage, said_at, touched, named)}
+        | {"lesson": lesson if lesson and " ".join(lesson.split()) in " ".join(passage.split()) else None}
+        for part, passage in enumerate(passages(text))
+        if passage != MARK
     )
     return Draft(key=turn.key, rows=tuple(rows))
 
 
-def text_columns(text: str, said_at: datetime, touched: Sequence[str] = ()) -> dict[str, Any]:
+def text_columns(
+    text: str, said_at: datetime, touched: Sequence[str] = (), named: Sequence[str] = ()
+) -> dict[str, Any]:
     files = list(dict.fromkeys([*files_named(text), *touched]))[:MOST_FILES]
     dated = next((found for found in mentions(text, said_at) if not found.open_ended), None)
-    occurred = {"occurred_start": dated and dated.start, "occurred_end": dated and dated.end}
-    return {"text": text, "fingerprint": fingerprint(text), "files": files, **occurred}
+    return {
+        "text": text,
+        "fingerprint": fingerprint(text),
+        "files": files,
+        "entities": list(entities(text, [*named, *touched[:FEW_FILES]]).values()),
+        "occurred_start": dated and dated.start,
+        "occurred_end": dated and dated.end,
+    }
+
+
+def _metadatum(key: str, value: str) -> str:
+    """A key such as `password` labels its value."""
+    labelled = clean(f"{label(key)}: {value}")
+    return MARK if labelled.count(MARK) > clean(value).count(MARK) else clean(value)
 
 
 def label(text: str) -> str:

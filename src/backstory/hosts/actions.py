@@ -2,9 +2,11 @@
 
 import os
 import re
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from backstory.text.clean import clean, clip
+from backstory.text.cues import reports_trouble
 from backstory.text.passages import PASSAGE_CHARACTERS
 
 # A command and its error share one passage where they can; beyond this is bulk output.
@@ -12,7 +14,10 @@ COMMAND_CHARACTERS = PASSAGE_CHARACTERS - 10
 FAILED_COMMAND_CHARACTERS = 200
 ERROR_CHARACTERS = 1500
 
-_OUR_COMMAND = re.compile(r"(?:^|[\s;&|(/`])backstory +(?:retain|recall|context|list|show|edit|forget)\b")
+_OUR_COMMAND = re.compile(
+    r"(?:^|[\s;&|(/`])backstory +(?:retain|recall|context|list|show|edit|forget|primer|rule|reflect|page|log|memory)\b"
+)
+_ALL_DONE = "Nothing is left to do."
 _OUR_TOOL = re.compile(r"mcp__(?:plugin_backstory_\w+?|backstory)__")
 
 
@@ -30,7 +35,42 @@ def edited(file: str) -> str:
 
 
 def failed(what: str, error: str) -> str:
-    return f"Failed: {clip(clean(what), FAILED_COMMAND_CHARACTERS)}\n{clip(clean(error), ERROR_CHARACTERS)}"
+    one_line = clip(clean(what), FAILED_COMMAND_CHARACTERS).replace("\\\n", " ").replace("\n", "; ")
+    return f"Failed: {one_line}\n{clip(clean(error), ERROR_CHARACTERS)}"
+
+
+def todo_list(open_items: Sequence[str]) -> str:
+    return "\n".join(["To do:", *(f"- {' '.join(item.split())}" for item in open_items)]) if open_items else _ALL_DONE
+
+
+def todo_added(number: str, item: str) -> str:
+    return f"To do, item {number}: {item}"
+
+
+def todo_closed(number: str) -> str:
+    return f"Closed item {number}"
+
+
+def todos_after(items: Mapping[str, str], text: str) -> dict[str, str]:
+    """The open items once this memory is taken in. A long list goes on in the next passage."""
+    if found := re.fullmatch(r"(?:To do,|Closed) item (\S+?)(?:: (.*))?", text, re.DOTALL):
+        return (
+            {**items, found[1]: found[2]} if found[2] else {key: item for key, item in items.items() if key != found[1]}
+        )
+    listed = {line[2:]: line[2:] for line in text.splitlines() if line.startswith("- ")}
+    return listed if text.startswith(("To do:", _ALL_DONE)) else {**items, **listed}
+
+
+def command_of(text: str) -> str:
+    """Of what `ran` or `failed` wrote."""
+    return text[5:] if text.startswith("Ran: ") else text[8:].partition("\n")[0] if text.startswith("Failed: ") else ""
+
+
+def gist_of(text: str) -> str:
+    """The lines of an error that say what went wrong."""
+    lines = [line.strip() for line in text.splitlines()[text.startswith("Failed: ") :] if line.strip()]
+    lines = [line for line in lines if not re.fullmatch(r"(?i)exit code:? -?\d+", line)] or lines
+    return "\n".join([line for line in lines if reports_trouble(line)][:3] or lines[-3:])
 
 
 def within(folder: Path, file: str) -> str:

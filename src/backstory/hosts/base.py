@@ -1,21 +1,41 @@
 """What Backstory needs from a host, in its own words."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal, Protocol
 
 from backstory.records import Turn
 
+EventKind = Literal["start", "resumed", "cleared", "compacted", "prompt", "call", "failure", "stop", "end", "other"]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class ToolCall:
+    command: str = ""
+    files: tuple[str, ...] = ()  # In full.
+    writes: bool = False
+    error: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class InstructionFile:
+    """A file that the host puts in front of its model."""
+
+    path: Path
+    lines_loaded: int | None = None  # None: all.
+
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Event:
-    kind: Literal["start", "compacted", "prompt", "other"]
+    kind: EventKind
     name: str  # The host's own word for it.
     conversation: str
     transcript: Path | None
     folder: Path
     prompt: str = ""  # The person's own words; empty if a machine wrote it.
+    call: ToolCall | None = None
+    subagent: str = ""
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,6 +57,22 @@ class Compacted:
 Entry = Said | Injected | Compacted
 
 
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Installation:
+    hook_command: str
+    mcp_command: tuple[str, ...]
+    vaults: tuple[str, ...] = ()  # Folders of notes that the agent may open.
+
+
+@dataclass(frozen=True, slots=True)
+class Target:
+    """A settings file, and how to put our entries into its text or take them out. Both raise ValueError."""
+
+    path: Path
+    wired: Callable[[str], str]
+    unwired: Callable[[str], str]
+
+
 class Reader(Protocol):
     """Reads the rows of one transcript, in order."""
 
@@ -52,8 +88,16 @@ class Host(Protocol):
 
     def event(self, payload: Mapping[str, Any], variables: Mapping[str, str]) -> Event: ...
 
-    def reply(self, event: Event, context: str, notice: str) -> dict[str, Any]:
-        """The hook's output: `context` for the model, `notice` for the user."""
+    def reply(self, event: Event, context: str, notice: str, denial: str) -> dict[str, Any]:
+        """The hook's output: `context` for the model, `notice` for the user, and a reason to refuse the call."""
+
+    def instruction_files(self, top: Path, checkout: Path | None, transcript: Path | None) -> list[InstructionFile]: ...
+
+    def own_instructions(self) -> Path:
+        """The user's file for every project."""
+
+    def memory_folder(self, checkout: Path, transcript: Path | None) -> Path | None:
+        """Where the host keeps notes of its own on this project."""
 
     def reader(self, folder: Path) -> Reader: ...
 
@@ -68,10 +112,11 @@ class Host(Protocol):
 
     def is_installed(self) -> bool: ...
 
-    def settings_file(self) -> Path: ...
-
-    def wired(self, settings: str, command: str | None) -> str:
-        """The settings with this as our only hook command. None removes ours."""
+    def targets(self, installation: Installation) -> list[Target]:
+        """The files that `setup` changes, the one with the hooks first."""
 
     def wired_command(self, settings: str) -> str | None:
-        """Our hook command, if it is in place for every event."""
+        """Our hook command in that first file, if it is in place for every event."""
+
+    def reminders(self, folder: Path) -> list[str]:
+        """What the user should know or do about this host, for a project in this folder."""

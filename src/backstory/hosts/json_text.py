@@ -27,6 +27,37 @@ def parse(text: str) -> Any:
     return json.loads(_blanked(_LAST_COMMA, _blanked(_COMMENT, text)))
 
 
+def value_at(text: str, route: Sequence[str]) -> Any:
+    """None if it is not there. Raises ValueError if something on the way is no object."""
+    value = parse(text) if text.strip("\ufeff \t\r\n") else {}
+    for depth, key in enumerate(route):
+        if not isinstance(value, dict):
+            raise ValueError(f'"{route[depth - 1]}" must be an object' if depth else "it must hold one JSON object")
+        if (value := value.get(key)) is None:
+            break
+    return value
+
+
+def put(text: str, route: Sequence[str], value: Any) -> str:
+    """Set a member, making the objects on the way to it."""
+    if value_at(text, route) == value:
+        return text
+    text = text if text.strip("\ufeff \t\r\n") else "{}\n"
+    if len(route) > 1 and value_at(text, route[:-1]) is None:
+        return put(text, route[:-1], {route[-1]: value})
+    if route[-1] in value_at(text, route[:-1]):
+        text = remove(text, route)
+    return add(text, route[:-1], route[-1], value)
+
+
+def prune(text: str, route: Sequence[str]) -> str:
+    """Remove a member if it is there, and with it the objects that held nothing else."""
+    if value_at(text, route) is None:
+        return text
+    alone = len(route) > 1 and len(value_at(text, route[:-1])) == 1
+    return prune(text, route[:-1]) if alone else remove(text, route)
+
+
 def add(text: str, route: Route, key: str | None, value: Any) -> str:
     """Append a member to the object at `route`, or with no key an item to the list there."""
     bare = _blanked(_COMMENT, text)

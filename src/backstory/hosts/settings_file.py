@@ -1,13 +1,14 @@
 """Changes a host's settings file, with a backup, and changes it back."""
 
 import difflib
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from backstory.errors import BackstoryError
 from backstory.home import write_atomically
-from backstory.hosts.base import Host
+from backstory.hosts.base import Host, Target
 from backstory.text.redact import redact
 
 
@@ -48,39 +49,45 @@ class Change:
             ) from error
 
 
-def plan(host: Host, command: str | None) -> Change:
-    """The change that wires `command`, or with None takes our entries out."""
-    path = host.settings_file()
-    before = _read(path)
-    try:
-        after = host.wired(before or "", command)
-        unwired = host.wired(before or "", None)
-    except ValueError as error:
-        raise _unusable(path, error) from error
-    if command is not None:
-        return Change(path=path, before=before, after=after, first=unwired == (before or ""))
+def to_wire(target: Target) -> Change:
+    before = read(target.path)
+    with _explained(target.path):
+        first = target.unwired(before or "") == (before or "")
+        return Change(path=target.path, before=before, after=target.wired(before or ""), first=first)
+
+
+def to_unwire(target: Target) -> Change:
+    path, before = target.path, read(target.path)
+    with _explained(path):
+        after = target.unwired(before or "")
     if before is None or after == before:
         return Change(path=path, before=before, after=before)
     # Untouched since setup, it goes back byte for byte, or away if setup made it.
-    original = _read(_backup_of(path))
+    original = read(_backup_of(path))
     with suppress(ValueError):
-        if after == original or host.wired(original or "", host.wired_command(before)) == before:
+        if after == original or after == target.unwired(target.wired(original or "")):
             return Change(path=path, before=before, after=original, last=True)
     return Change(path=path, before=before, after=after)
 
 
-def wired_command(host: Host) -> str | None:
+def wired_command(host: Host, target: Target) -> str | None:
+    with _explained(target.path):
+        return host.wired_command(read(target.path) or "")
+
+
+@contextmanager
+def _explained(path: Path) -> Iterator[None]:
     try:
-        return host.wired_command(_read(host.settings_file()) or "")
+        yield
     except ValueError as error:
-        raise _unusable(host.settings_file(), error) from error
+        raise _unusable(path, error) from error
 
 
 def _backup_of(path: Path) -> Path:
     return path.with_name(f"{path.name}.before-backstory")
 
 
-def _read(path: Path) -> str | None:
+def read(path: Path) -> str | None:
     try:
         return path.read_bytes().decode()
     except FileNotFoundError:

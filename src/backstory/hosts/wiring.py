@@ -4,13 +4,14 @@ import json
 import re
 import shlex
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from backstory import hook
 from backstory.home import Home
 from backstory.hosts import json_text
+from backstory.hosts.base import Installation
 
 # The hook keeps its own, shorter deadline.
 TIMEOUT_SECONDS = 10
@@ -30,18 +31,23 @@ def command_for(host: str, home: Home) -> str:
     return f"{shlex.join(words)} || exit 0"
 
 
+def installation(host: str, home: Home, vaults: Sequence[str] = ()) -> Installation:
+    serving = (sys.executable, "-P", "-m", "backstory", "mcp", "--home", str(home.root), "--agent", host)
+    return Installation(hook_command=command_for(host, home), mcp_command=serving, vaults=tuple(vaults))
+
+
 def is_this_installation(command: str, host: str, home: Home) -> bool:
     """An environment has several names for its interpreter, so only what follows that is compared."""
     return command.partition(" -I -S ")[2] == command_for(host, home).partition(" -I -S ")[2]
 
 
-def hook_command(settings: str, events: Sequence[str]) -> str | None:
+def hook_command(settings: str, events: Mapping[str, str]) -> str | None:
     ours = [(event, command) for event, _, _, command in _ours(_hooks(settings))]
     complete = sorted(event for event, _ in ours) == sorted(events)
     return ours[0][1] if complete and len({command for _, command in ours}) == 1 else None
 
 
-def with_hooks(settings: str, events: Sequence[str], command: str | None) -> str:
+def with_hooks(settings: str, events: Mapping[str, str], command: str | None) -> str:
     if command is not None and (old := hook_command(settings, events)):
         moved = settings.replace(json.dumps(old, ensure_ascii=False), json.dumps(command, ensure_ascii=False))
         if hook_command(moved, events) == command:
@@ -51,10 +57,11 @@ def with_hooks(settings: str, events: Sequence[str], command: str | None) -> str
     if command is None:
         return settings
     settings = settings if settings.strip("\ufeff \t\r\n") else "{}\n"
-    group = {"hooks": [{"type": "command", "command": command, "timeout": TIMEOUT_SECONDS}]}
+    ours = {"hooks": [{"type": "command", "command": command, "timeout": TIMEOUT_SECONDS}]}
+    groups = {event: {"matcher": tools, **ours} if tools else ours for event, tools in events.items()}
     if "hooks" not in json_text.parse(settings):
-        return json_text.add(settings, [], "hooks", {event: [group] for event in events})
-    for event in events:
+        return json_text.add(settings, [], "hooks", {event: [group] for event, group in groups.items()})
+    for event, group in groups.items():
         if event in _hooks(settings):
             settings = json_text.add(settings, ["hooks", event], None, group)
         else:

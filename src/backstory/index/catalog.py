@@ -4,16 +4,17 @@ import json
 import zlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 from numpy.typing import NDArray
 
 from backstory.index.matrix import Numbers
 from backstory.index.rows import Rows
+from backstory.records import Kind
 
 Entries = NDArray[Any]
-KINDS = ("message", "note", "command", "edit", "failure")
+KINDS = get_args(Kind)  # What was said, then what was done.
 # Links are numbers of other memories, or 0. They join what was said, stepping over what was done in between.
 ENTRY = np.dtype(
     [
@@ -79,7 +80,9 @@ class Catalog:
         for number, document, fingerprint, part, kind, speaker, type_, tags, said_at, start, end in listed:
             thread = self._threads.get(document) or self._threads.setdefault(document, _Thread())
             previous, prompt = thread.last, thread.prompt if speaker == thread.speaker else thread.last
-            if kind in ("message", "note"):
+            if kind in ("fact", "observation"):
+                previous = prompt = 0  # It stands alone.
+            elif KINDS.index(kind) < KINDS.index("command"):
                 links["next"].update((earlier, number) for earlier in (previous, *thread.done))
                 thread.done.clear()
                 if part == 0:

@@ -2,13 +2,14 @@
 
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import tantivy
 from tantivy import Occur, Query
 
 from backstory.text.cues import announces_change, hints_at_change
-from backstory.text.entities import entities
+from backstory.text.entities import entity_key
+from backstory.text.lessons import permits
 from backstory.text.terms import terms
 
 Field = Literal["terms", "entities"]
@@ -36,15 +37,15 @@ class KeywordIndex:
         hits = self._searcher.search(Query.all_query(), 1, False, order_by_field="number").hits
         return int(hits[0][0]) if hits else 0
 
-    def add(self, texts: Iterable[tuple[int, str, int]]) -> None:
+    def add(self, texts: Iterable[Sequence[Any]]) -> None:
         writer = self._index.writer(_SMALLEST_HEAP, 1)
-        for number, text, said_at in texts:
+        for number, text, said_at, entities in texts:
             document = tantivy.Document()
             document.add_unsigned("number", number)
             document.add_integer("said_at", said_at)
-            document.add_boolean("change", announces_change(text) or hints_at_change(text))
+            document.add_boolean("change", announces_change(text) or hints_at_change(text) or permits(text))
             document.add_text("terms", " ".join(terms(text)))
-            document.add_text("entities", " ".join(entities(text)))
+            document.add_text("entities", " ".join(map(entity_key, entities)))
             writer.add_document(document)
         writer.commit()
         writer.wait_merging_threads()

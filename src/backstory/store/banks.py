@@ -7,8 +7,8 @@ from datetime import datetime
 
 from sqlalchemy import Connection, bindparam, func, select
 
-from backstory.records import PERSONAL, BankStats
-from backstory.store.tables import banks, documents, memories, places, renames, vectors
+from backstory.records import NOTES, PERSONAL, BankStats
+from backstory.store.tables import banks, documents, injections, memories, places, renames, rules, vectors
 
 
 @dataclass(frozen=True, slots=True)
@@ -16,9 +16,10 @@ class Bank:
     id: int
     name: str
     index_name: str
+    dropped: int
 
 
-_BANK = select(banks.c.id, banks.c.name, banks.c.index_name)
+_BANK = select(banks.c.id, banks.c.name, banks.c.index_name, banks.c.dropped)
 _NAMED = _BANK.where(banks.c.name.in_(bindparam("names", expanding=True))).order_by(banks.c.id)
 _RENAMES = select(renames.c.old, renames.c.new)
 
@@ -43,11 +44,21 @@ def ensure(db: Connection, name: str, now: datetime) -> Bank:
 
 
 def outdate_index(db: Connection, bank_id: int) -> None:
-    db.execute(banks.update().where(banks.c.id == bank_id).values(index_name=uuid.uuid4().hex))
+    db.execute(banks.update().where(banks.c.id == bank_id).values(index_name=uuid.uuid4().hex, dropped=0))
+
+
+def note_dropped(db: Connection, bank_id: int, count: int) -> None:
+    """An index is made anew only once a good part of it is out of date."""
+    this = banks.c.id == bank_id
+    dropped = db.scalar(banks.update().where(this).values(dropped=banks.c.dropped + count).returning(banks.c.dropped))
+    kept = db.scalar(select(func.count()).select_from(memories).where(memories.c.bank_id == bank_id))
+    if (dropped or 0) > (kept or 0) // 10:
+        outdate_index(db, bank_id)
 
 
 def delete(db: Connection, bank_id: int) -> None:
-    db.execute(banks.delete().where(banks.c.id == bank_id))
+    name = db.scalar(banks.delete().where(banks.c.id == bank_id).returning(banks.c.name))
+    db.execute(injections.delete().where(injections.c.bank == name))
 
 
 def renamed(db: Connection) -> dict[str, str]:
@@ -57,7 +68,7 @@ def renamed(db: Connection) -> dict[str, str]:
 def reserved(db: Connection) -> set[str]:
     """The names that a project or the personal bank would write to."""
     current = renamed(db)
-    return {current.get(name, name) for name in (PERSONAL, *db.scalars(select(places.c.bank)))}
+    return {current.get(name, name) for name in (PERSONAL, NOTES, *db.scalars(select(places.c.bank)))}
 
 
 def move(db: Connection, old: str, new: str) -> None:
@@ -65,6 +76,7 @@ def move(db: Connection, old: str, new: str) -> None:
     db.execute(renames.update().where(renames.c.new == old).values(new=new))
     if old not in renamed(db):
         db.execute(renames.insert().values(old=old, new=new))
+    db.execute(injections.update().where(injections.c.bank == old).values(bank=new))
     source, target = named(db, [old]), named(db, [new])
     if source and target:
         _merge(db, source[0].id, target[0].id)
@@ -80,6 +92,7 @@ def _merge(db: Connection, source: int, target: int) -> None:
         db.execute(moved.values(bank_id=target, document_id=twins.get(document.name, document.id)))
         if document.name not in twins:
             db.execute(documents.update().where(documents.c.id == document.id).values(bank_id=target))
+    db.execute(rules.update().where(rules.c.bank_id == source).values(bank_id=target))
     delete(db, source)
     outdate_index(db, target)
 

@@ -21,10 +21,11 @@ class Transcript:
     top: str  # The root of that working tree.
     checkout: str  # The main working tree.
     bank: str
+    head: str | None = None  # The commit that was checked out when it was last read.
     muted_until: datetime | None = None  # When `auto_retain` was last seen off.
     followed: bool  # Whether it is read without being asked for.
     tool_calls: bool
-    known_since: datetime
+    active_at: datetime
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -66,6 +67,18 @@ def transcript(db: Connection, path: str) -> Transcript | None:
 def followed(db: Connection) -> list[Transcript]:
     rows = db.execute(select(transcripts).where(transcripts.c.followed)).mappings()
     return [Transcript(**row) for row in rows]
+
+
+def set_head(db: Connection, path: str, head: str | None, now: datetime) -> None:
+    db.execute(transcripts.update().where(transcripts.c.path == path).values(head=head, active_at=now))
+
+
+def last_head(db: Connection, top: str, but: str) -> str | None:
+    """What was checked out at the end of the last other conversation in this working tree."""
+    row = transcripts.c
+    query = select(row.head).where(row.top == top, row.conversation != but, row.head.is_not(None))
+    head: str | None = db.scalar(query.order_by(row.active_at.desc()).limit(1))
+    return head
 
 
 def unfollow(db: Connection, host: str) -> None:

@@ -1,8 +1,7 @@
-"""Queries on documents and memories."""
+"""Queries on memories."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import fields
-from datetime import datetime
 from typing import Any, TypeVar
 
 from sqlalchemy import (
@@ -12,14 +11,13 @@ from sqlalchemy import (
     Text,
     bindparam,
     cast,
-    exists,
     func,
     select,
     type_coerce,
 )
 
 from backstory.records import USER, Memory, Page
-from backstory.store.tables import banks, documents, held, memories, tombstones, vectors
+from backstory.store.tables import banks, documents, memories, tombstones
 
 _Item = TypeVar("_Item")
 # Below every database's limit on the parameters of one statement.
@@ -28,13 +26,13 @@ _MOST_PARAMETERS = 5000
 _FIELDS = [field.name for field in fields(Memory)]
 _COLUMNS = {**memories.c, "bank": banks.c.name, "document": documents.c.name, "agent": documents.c.agent}
 _MEMORY = (
-    select(*(_COLUMNS[name].label(name) for name in _FIELDS), memories.c.number)
+    select(*(_COLUMNS[name].label(name) for name in _FIELDS))
     .select_from(memories)
     .join(banks, banks.c.id == memories.c.bank_id)
     .join(documents, documents.c.id == memories.c.document_id)
 )
 _NUMBERED = _MEMORY.where(memories.c.number.in_(bindparam("numbers", expanding=True)))
-_TEXTS = select(memories.c.text).where(memories.c.number.in_(bindparam("numbers", expanding=True)))
+_ENTITIES = select(memories.c.entities).where(memories.c.number.in_(bindparam("numbers", expanding=True)))
 _SUBSTANCE = 20  # Characters. "ok, go on" has fewer.
 _LAST_SAID = (
     select(memories.c.text)
@@ -63,16 +61,8 @@ def chunks(items: Collection[_Item]) -> Iterator[list[_Item]]:
 def _memory(row: Sequence[Any]) -> Memory:
     # By position, which takes half as long as by name.
     values = dict(zip(_FIELDS, row, strict=False))
-    values.update(files=tuple(values["files"]), tags=tuple(values["tags"]))
+    values.update(files=tuple(values["files"]), tags=tuple(values["tags"]), entities=tuple(values["entities"]))
     return Memory(**values)
-
-
-def touch_document(db: Connection, bank_id: int, name: str, agent: str | None, now: datetime) -> int:
-    """Its id. It is made if it is new."""
-    this = (documents.c.bank_id == bank_id) & (documents.c.name == name)
-    if not db.execute(documents.update().where(this).values(updated_at=now)).rowcount:
-        db.execute(documents.insert().values(bank_id=bank_id, name=name, agent=agent, updated_at=now))
-    return int(db.execute(select(documents.c.id).where(this)).scalar_one())
 
 
 def spent_keys(db: Connection, bank: str, keys: Collection[str]) -> set[str]:
@@ -85,12 +75,6 @@ def spent_keys(db: Connection, bank: str, keys: Collection[str]) -> set[str]:
     return spent
 
 
-def bury(db: Connection, keys: Collection[str]) -> None:
-    for some in chunks(set(keys)):
-        db.execute(tombstones.delete().where(tombstones.c.turn_key.in_(some)))
-        db.execute(tombstones.insert(), [{"turn_key": key} for key in some])
-
-
 def add(db: Connection, rows: Sequence[Mapping[str, Any]]) -> list[int]:
     """Their numbers."""
     return list(db.scalars(memories.insert().returning(memories.c.number), rows))
@@ -98,11 +82,24 @@ def add(db: Connection, rows: Sequence[Mapping[str, Any]]) -> list[int]:
 
 def numbered(db: Connection, numbers: Sequence[int]) -> dict[int, Memory]:
     rows = (row for some in chunks(numbers) for row in db.execute(_NUMBERED, {"numbers": some}))
-    return {row.number: _memory(row) for row in rows}
+    return {memory.number: memory for memory in map(_memory, rows)}
 
 
-def texts(db: Connection, numbers: Sequence[int]) -> list[str]:
-    return list(db.scalars(_TEXTS, {"numbers": list(numbers)}))
+def matching(
+    db: Connection, *conditions: ColumnElement[bool], limit: int | None = None, latest: bool = False
+) -> list[Memory]:
+    """In the order of storing; with `latest`, backwards."""
+    order = memories.c.number.desc() if latest else memories.c.number
+    return list(map(_memory, db.execute(_MEMORY.where(*conditions).order_by(order).limit(limit))))
+
+
+def update(db: Connection, numbers: Collection[int], **values: Any) -> None:
+    for some in chunks(numbers):
+        db.execute(memories.update().where(memories.c.number.in_(some)).values(**values))
+
+
+def entities_of(db: Connection, numbers: Sequence[int]) -> list[str]:
+    return [name for names in db.scalars(_ENTITIES, {"numbers": list(numbers)}) for name in names]
 
 
 def last_request(db: Connection, bank_names: Sequence[str], document: str) -> str:
@@ -122,18 +119,23 @@ def fingerprints(db: Connection, turn_keys: Collection[str], id_starts: Collecti
     return {found for which in conditions for found in db.scalars(select(memories.c.fingerprint).where(which))}
 
 
-def documents_starting(db: Connection, bank_ids: Sequence[int], start: str) -> set[str]:
-    query = select(documents.c.name).where(
-        documents.c.bank_id.in_(bank_ids), documents.c.name.startswith(start, autoescape=True)
-    )
-    return set(db.scalars(query))
-
-
 def in_banks(bank_ids: Sequence[int], document: str | None = None) -> ColumnElement[bool]:
     if document is None:
         return memories.c.bank_id.in_(bank_ids)
     named = select(documents.c.id).where(documents.c.bank_id.in_(bank_ids), documents.c.name == document)
     return memories.c.document_id.in_(named)
+
+
+def without_keys(keys: Sequence[str]) -> ColumnElement[bool]:
+    """What a model drew from a document has no key, and goes only with its source."""
+    return memories.c.kind.not_in(("fact", "observation")) & (
+        memories.c.turn_key.is_(None) | memories.c.turn_key.not_in(keys)
+    )
+
+
+def in_documents(bank_id: int, start: str) -> ColumnElement[bool]:
+    named = (documents.c.bank_id == bank_id) & documents.c.name.startswith(start, autoescape=True)
+    return memories.c.document_id.in_(select(documents.c.id).where(named))
 
 
 def up_to(bank_id: int, number: int) -> ColumnElement[bool]:
@@ -154,11 +156,10 @@ def page(db: Connection, which: ColumnElement[bool], limit: int, offset: int) ->
     return Page(items=items, total=count(db, which), limit=limit, offset=offset)
 
 
-def texts_after(db: Connection, bank_id: int, number: int, limit: int) -> list[tuple[int, str, int]]:
-    query = select(memories.c.number, memories.c.text, type_coerce(memories.c.said_at, BigInteger)).where(
-        memories.c.bank_id == bank_id, memories.c.number > number
-    )
-    return [(row[0], row[1], row[2]) for row in db.execute(query.order_by(memories.c.number).limit(limit))]
+def texts_after(db: Connection, bank_id: int, number: int, limit: int) -> list[Sequence[Any]]:
+    row = memories.c
+    query = select(row.number, row.text, type_coerce(row.said_at, BigInteger), row.entities)
+    return list(db.execute(query.where(row.bank_id == bank_id, row.number > number).order_by(row.number).limit(limit)))
 
 
 def listed_after(db: Connection, bank_id: int, number: int) -> Iterator[Sequence[Sequence[Any]]]:
@@ -168,26 +169,3 @@ def listed_after(db: Connection, bank_id: int, number: int) -> Iterator[Sequence
     times = (type_coerce(time, BigInteger) for time in (row.said_at, row.occurred_start, row.occurred_end))
     query = query.add_columns(cast(row.tags, Text), *times).where(row.bank_id == bank_id, row.number > number)
     return db.execute(query.order_by(row.number)).partitions(2000)
-
-
-def erase(db: Connection, which: ColumnElement[bool]) -> int:
-    _retire(db, which)
-    owners = set(db.scalars(select(memories.c.document_id).where(which)))
-    erased = db.execute(memories.delete().where(which)).rowcount
-    empty = ~exists().where(memories.c.document_id == documents.c.id)
-    for some in chunks(owners):
-        db.execute(documents.delete().where(documents.c.id.in_(some), empty))
-    return erased
-
-
-def rewrite(db: Connection, which: ColumnElement[bool], **values: Any) -> list[int]:
-    """The numbers of the memories changed, whose vectors are dropped."""
-    _retire(db, which)
-    db.execute(vectors.delete().where(vectors.c.number.in_(select(memories.c.number).where(which))))
-    return list(db.scalars(memories.update().where(which).values(**values).returning(memories.c.number)))
-
-
-def _retire(db: Connection, which: ColumnElement[bool]) -> None:
-    """Keep the old text from coming back, and leave no hash of it."""
-    bury(db, db.scalars(select(memories.c.turn_key).where(which, memories.c.turn_key.is_not(None))).all())
-    db.execute(held.delete().where(held.c.fingerprint.in_(select(memories.c.fingerprint).where(which))))

@@ -17,6 +17,8 @@ from sqlalchemy import (
     Text,
     TypeDecorator,
     UniqueConstraint,
+    false,
+    text,
 )
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
@@ -40,6 +42,16 @@ class Moment(TypeDecorator[datetime]):
         return None if value is None else _EPOCH + value * _MICROSECOND
 
 
+def _index_of_the_few(column: str, key: str | None = None) -> Index:
+    """Only of the memories that have a value there."""
+    present = text(f"{column} IS NOT NULL")
+    return Index(f"ix_memories_{column}", key or column, sqlite_where=present, postgresql_where=present)
+
+
+def _in_a_bank() -> Column[int]:
+    return Column("bank_id", ForeignKey("banks.id", ondelete="CASCADE"), nullable=False, index=True)
+
+
 metadata = MetaData()
 
 banks = Table(
@@ -49,7 +61,10 @@ banks = Table(
     Column("name", Text, nullable=False, unique=True),
     # Names the index folder. Erasing text changes it, so an index that holds the text is never opened again.
     Column("index_name", Text, nullable=False),
+    # Memories that were replaced since, which that index may still list.
+    Column("dropped", Integer, nullable=False, server_default="0"),
     Column("created_at", Moment, nullable=False),
+    Column("profile", JSON, nullable=False, server_default="{}"),
     sqlite_autoincrement=True,
 )
 
@@ -67,8 +82,15 @@ documents = Table(
     Column("bank_id", ForeignKey("banks.id", ondelete="CASCADE"), nullable=False),
     Column("name", Text, nullable=False),
     Column("agent", Text),
+    Column("stamp", Text),  # Of the file that it was read from.
+    Column("created_at", Moment, nullable=False),
     Column("updated_at", Moment, nullable=False),
+    Column("ended_at", Moment, nullable=False),  # When its last memory was said.
+    # Both are dropped when one of its memories is erased or edited.
+    Column("original", Text),
+    Column("summary", Text),
     UniqueConstraint("bank_id", "name"),
+    Index("ix_documents_bank_id_ended_at", "bank_id", "ended_at"),
 )
 
 memories = Table(
@@ -77,7 +99,7 @@ memories = Table(
     # Only ever grows, so an index catches up from the last number that it has.
     Column("number", Integer, primary_key=True),
     Column("id", Text, nullable=False, unique=True),
-    Column("bank_id", ForeignKey("banks.id", ondelete="CASCADE"), nullable=False, index=True),
+    _in_a_bank(),
     Column("document_id", ForeignKey("documents.id", ondelete="CASCADE"), nullable=False, index=True),
     Column("turn_key", Text, index=True),
     Column("part", Integer, nullable=False),  # Its place among the passages of one turn.
@@ -92,9 +114,29 @@ memories = Table(
     Column("branch", Text),
     Column("files", JSON, nullable=False),
     Column("tags", JSON, nullable=False),
+    Column("entities", JSON, nullable=False),
+    Column("metadata", JSON, nullable=False),
     Column("context", Text),
+    Column("author", Text),
+    Column("commit", Text),  # What was checked out when it was said.
+    Column("digests", JSON, nullable=False, server_default="{}"),  # Of the files that it names, at that time.
+    Column("orphaned", Boolean, nullable=False, server_default=false()),  # All of those files are gone.
+    Column("pinned", Boolean, nullable=False, server_default=false()),
+    Column("unhelpful", Integer, nullable=False, server_default="0"),
+    Column("learned_at", Moment, nullable=False),
+    Column("true_until", Moment),  # It was retracted or superseded, and recall leaves it out.
+    Column("reason", Text),
+    Column("revised_by", ForeignKey("memories.number", ondelete="SET NULL")),
+    Column("covered_by", ForeignKey("memories.number", ondelete="SET NULL")),  # Says the same, better.
+    Column("learning", Text),  # "due": the model is to read it. "held": only if the user agrees.
+    Column("lesson", Text),
+    Column("quote", Text),
     Column("text", Text, nullable=False),
     Index("ix_memories_bank_id_said_at", "bank_id", "said_at"),
+    Index("ix_memories_bank_id_type", "bank_id", "type"),
+    Index("ix_memories_fingerprint", "fingerprint"),
+    *(_index_of_the_few(column) for column in ("revised_by", "covered_by", "learning")),
+    _index_of_the_few("lesson", "bank_id"),
     sqlite_autoincrement=True,
 )
 
@@ -145,10 +187,11 @@ transcripts = Table(
     Column("top", Text, nullable=False),
     Column("checkout", Text, nullable=False),
     Column("bank", Text, nullable=False),
+    Column("head", Text),
     Column("muted_until", Moment),
     Column("followed", Boolean, nullable=False),
     Column("tool_calls", Boolean, nullable=False),
-    Column("known_since", Moment, nullable=False),
+    Column("active_at", Moment, nullable=False),
 )
 
 # One for a transcript and one for each of its subagents' files.
@@ -178,4 +221,52 @@ pauses = Table(
     Column("id", Integer, primary_key=True),
     Column("began_at", Moment, nullable=False),
     Column("ended_at", Moment),
+)
+
+rules = Table(
+    "rules",
+    metadata,
+    Column("id", Text, primary_key=True),
+    _in_a_bank(),
+    Column("text", Text, nullable=False),
+    Column("command", Text),
+    Column("path", Text),
+    Column("deny", Boolean, nullable=False),
+    Column("confirmed", Boolean, nullable=False),
+    Column("author", Text),
+    Column("created_at", Moment, nullable=False),
+    Column("source", ForeignKey("memories.number", ondelete="CASCADE"), index=True),  # A lesson's memory.
+)
+
+# What hooks gave, or why they gave nothing. It holds no text of the user's, only pointers to memories.
+injections = Table(
+    "injections",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("bank", Text, nullable=False),
+    Column("conversation", Text, nullable=False),
+    Column("at", Moment, nullable=False),
+    Column("occasion", Text, nullable=False),
+    Column("prompt", BigInteger),  # The fingerprint of its first passage.
+    Column("why", Text, nullable=False),
+    Column("memory_ids", JSON, nullable=False),
+    Column("tokens", Integer, nullable=False),
+    Column("milliseconds", Integer, nullable=False),
+)
+
+# What a fact or an observation was drawn from.
+evidence = Table(
+    "evidence",
+    metadata,
+    Column("derived", ForeignKey("memories.number", ondelete="CASCADE"), primary_key=True),
+    Column("source", ForeignKey("memories.number", ondelete="CASCADE"), primary_key=True, index=True),
+)
+
+changes = Table(
+    "changes",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("number", ForeignKey("memories.number", ondelete="CASCADE"), nullable=False, index=True),
+    Column("at", Moment, nullable=False),
+    Column("what", Text, nullable=False),
 )

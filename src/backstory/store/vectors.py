@@ -2,21 +2,37 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from sqlalchemy import Connection, bindparam, exists, select
+from sqlalchemy import Connection, Integer, bindparam, cast, exists, select
 
 from backstory.store.tables import memories, vectors, words
 
 _LACKING = ~exists().where(vectors.c.number == memories.c.number)
-_PENDING = select(memories.c.number, memories.c.bank_id, memories.c.text).where(
+_PENDING = select(memories.c.number, memories.c.bank_id, memories.c.text, memories.c.entities).where(
     memories.c.number.in_(bindparam("numbers", expanding=True)), _LACKING
 )
+# Added to a memory's score, which is the log of its odds.
+_STANDING = 2 * cast(memories.c.pinned, Integer) - 2 * memories.c.unhelpful - 3 * cast(memories.c.orphaned, Integer)
 _COMPARABLE = (
-    select(memories.c.number, memories.c.text, vectors.c.vector, words.c.terms, words.c.entities, words.c.signs)
+    select(memories.c.number, memories.c.text, _STANDING, memories.c.revised_by, memories.c.covered_by)
+    .add_columns(vectors.c.vector, words.c.terms, words.c.entities, words.c.signs)
     .select_from(memories.outerjoin(vectors).outerjoin(words))
-    .where(memories.c.number.in_(bindparam("numbers", expanding=True)))
+    .where(memories.c.number.in_(bindparam("numbers", expanding=True)), memories.c.true_until.is_(None))
+    .order_by(memories.c.number)
 )
+
+
+class Comparable(NamedTuple):
+    number: int
+    text: str
+    standing: int
+    revised_by: int | None
+    covered_by: int | None
+    vector: bytes | None  # This and the rest are None until it is embedded.
+    terms: bytes
+    entities: bytes
+    signs: bytes
 
 
 class Encoded(NamedTuple):
@@ -31,6 +47,7 @@ class Pending:
     number: int
     bank_id: int
     text: str
+    entities: tuple[str, ...]
 
 
 def lacking_after(db: Connection, number: int) -> list[int]:
@@ -39,7 +56,7 @@ def lacking_after(db: Connection, number: int) -> list[int]:
 
 
 def pending(db: Connection, numbers: Sequence[int]) -> list[Pending]:
-    return [Pending(*row) for row in db.execute(_PENDING, {"numbers": list(numbers)})]
+    return [Pending(*row[:3], tuple(row[3])) for row in db.execute(_PENDING, {"numbers": list(numbers)})]
 
 
 def add(db: Connection, made: Mapping[Pending, Encoded]) -> list[Pending]:
@@ -52,9 +69,9 @@ def add(db: Connection, made: Mapping[Pending, Encoded]) -> list[Pending]:
     return current
 
 
-def comparable(db: Connection, numbers: Sequence[int]) -> list[Sequence[Any]]:
-    """Each memory's number and text, and the fields of `Encoded`, which are None until it is embedded."""
-    return list(db.execute(_COMPARABLE, {"numbers": list(numbers)}).all())
+def comparable(db: Connection, numbers: Sequence[int]) -> list[Comparable]:
+    """In order, without those that are gone or no longer hold."""
+    return list(map(Comparable._make, db.execute(_COMPARABLE, {"numbers": list(numbers)}).all()))
 
 
 def of_bank(db: Connection, bank_id: int) -> Iterator[Sequence[tuple[int, bytes]]]:

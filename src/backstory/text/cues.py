@@ -61,6 +61,17 @@ _TEXTBOOK = _any_of(r"""explain(?!\ (?:the|why|what)\b) | difference\ between | 
 _OURS = _any_of(r"we | our | us | my | myself | here | this | again")
 _TROUBLE = re.compile(r"error|exception|fatal|panic|fail|denied|refused|cannot|not found|undefined")
 _IN_THE_PRESENT = _any_of(r"(?:how|why|when)\ (?:do|does|can|should)")
+_WARNING = _any_of(
+    r"""must(?:n'?t)? | never | always | do\ not | don'?t | should(?:n'?t|\ not) | ha(?:s|ve)\ to | careful | beware
+    | watch\ out | gotcha | pitfall | caveat | on\ purpose | deliberate(?:ly)? | intentional(?:ly)? | otherwise | unless
+    | decided | decision | chose | because | is\ generated | breaks | silently"""
+)
+_NEXT_STEP = _any_of(
+    r"""next(?:\ step|\ up|:|,|\ is|\ i|\ we)\W* | remain(?:s|ing) | still\ (?:needs?|to|has\ to|have\ to|open) | to-?do
+    | not\ (?:yet|done)
+    | (?:haven'?t|hasn'?t|didn'?t)\ .{0,60}(?:yet|today) | left\ to | follow-?up | tomorrow | ^next"""
+)
+_GIVING_UP = _any_of(r"still\ fail\w* | (?:could\ ?n[o']t|unable\ to)\ (?:fix|find|solve) | not\ sure | no\ idea")
 _LAST_TIME = _any_of(r"(?:leave|left)\ off | last\ (?:time|session) | where\ (?:were\ we|was\ i)")
 _REFERS_BACK = _any_of(
     r"same | likewise | similarly | too | also | as\ well | it | that | those | these | them | (?:what|how)\ about"
@@ -129,3 +140,20 @@ def reports_trouble(text: str) -> bool:
 def asks_how_things_are(prompt: str) -> bool:
     """A date in such a question belongs to its subject, and does not say when the answer was given."""
     return _IN_THE_PRESENT.match(prompt.lower()) is not None
+
+
+def marks_a_turn(text: str) -> bool:
+    return announces_change(text) or hints_at_change(text) or text.lower().startswith(("no,", "no.", "nope"))
+
+
+def warns(text: str) -> bool:
+    """Of a pitfall, or a decision and its reason."""
+    return _WARNING.search(text.lower()) is not None
+
+
+def names_a_next_step(text: str) -> bool:
+    return _NEXT_STEP.search(text.lower()) is not None
+
+
+def gives_up(text: str) -> bool:
+    return _GIVING_UP.search(text.lower()) is not None

@@ -1,6 +1,7 @@
 """Finds the things that a text names, by their form alone."""
 
 import re
+from collections.abc import Iterable
 
 from backstory.text.passages import files_named
 
@@ -8,6 +9,7 @@ MOST_ENTITIES = 30
 _JOINTS = re.compile(r"[\W_]+")
 _FORMS = re.compile(
     r"""`([^`\n]{3,60})`
+    | \[\[([^\]|\#\n]{1,100}+)                                        # A wikilink.
     | (?:^(?:Ran|Failed):[ ]|^\$[ ])([a-z][\w.-]{1,30}(?:[ ][a-z][a-z:-]{1,30}(?![\w./]))?)  # A command.
     | \b(?:npm|pnpm|yarn|pip3?|uv|cargo|go|apt|brew|gem)[ ](?:install|add|get)[ ](?:-\S{1,20}[ ])?
       (@?[a-z][\w./-]{1,60})                                            # A package.
@@ -30,10 +32,10 @@ def entity_key(name: str) -> str:
     return key[:-1] if len(key) > 4 and key.endswith("s") else key
 
 
-def entities(text: str) -> dict[str, str]:
+def entities(text: str, given: Iterable[str] = ()) -> dict[str, str]:
     """Each one's name as first written, by its key."""
     found: dict[str, str] = {}
-    for name in (*files_named(text), *("".join(groups) for groups in _FORMS.findall(text))):
+    for name in (*given, *files_named(text), *("".join(groups) for groups in _FORMS.findall(text))):
         if len(key := entity_key(name)) > 1 and len(found) < MOST_ENTITIES:
             found.setdefault(key, name)
     return found

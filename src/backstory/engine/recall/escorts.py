@@ -41,6 +41,10 @@ class Escorts:
             said_at = int(self.pool.entries["said_at"][self.pool.place(number)])
             wanted += shelf.changes_to(list(self._subject(number)), CHANGES_EACH, said_at)
         self.pool = self.pool.extended(db, shelf, wanted)
+        # What a model has linked: a fact may have been superseded, or gathered into an observation, in its turn.
+        for _ in range(2):
+            links = [link for row in self.pool.rows for link in (row.revised_by, row.covered_by)]
+            self.pool = self.pool.extended(db, shelf, links)
         entries = self.pool.entries
         self.passing = shelf.passing(entries)
         self.age = np.argsort(np.argsort(entries["said_at"], kind="stable"))  # Higher is later.
@@ -57,6 +61,8 @@ class Escorts:
 
     def revision(self, number: int) -> Revision | None:
         pool, place = self.pool, self.pool.place(number)
+        if (known := pool.rows[place].revised_by) and known in pool and self.passing[pool.place(known)]:
+            return Revision(known, True)
         cosines = pool.vectors @ pool.vectors[place]
         related = np.flatnonzero(((cosines >= UNRELATED) | (cosines == 0)) & self._said & (self.age > self.age[place]))
         doubts = {found: self._doubt(found) for found in related.tolist() if self._stands_apart(found, place)}

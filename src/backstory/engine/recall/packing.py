@@ -52,6 +52,7 @@ class Packer:
         fingerprints = zip(self._latest, self._pool.entries["fingerprint"].tolist(), strict=True)
         self._held = {self._latest[number] for number, fingerprint in fingerprints if fingerprint in held}
         self._chosen: dict[int, Pick] = {}
+        self._open: set[int] = set()  # Standing in for one another, two memories can seem to revise each other.
 
     def pack(self, picks: Sequence[Pick], room: int, most: int | None = None) -> list[Pick]:
         """Best first, but a revision comes before what it revises. Up to `most`, every one is escorted."""
@@ -75,9 +76,13 @@ class Packer:
         """Add what it takes to show this memory."""
         number = self._latest[pick.number]
         if not (number in self._held or number in self._chosen or number in group):
-            revision = self._escorts.revision(number) if escorted else None
+            revision = self._escorts.revision(number) if escorted and number not in self._open else None
+            if revision and self._latest[revision.number] == number:
+                revision = None
             if revision:
+                self._open.add(number)
                 self._gather(Pick(revision.number, pick.score), group, escorted=True)
+                self._open.remove(number)
             revised_by = self._latest[revision.number] if revision and revision.is_sure else None
             if revised_by and revised_by not in group and revised_by not in self._chosen:
                 return  # The asker has the later word, and the earlier could only mislead.
@@ -91,13 +96,13 @@ class Packer:
 
 
 def _latest_repeats(escorts: Escorts) -> dict[int, int]:
-    """For each memory, in order, the last that says the same: most often itself."""
+    """For each memory, in order, the one to show in its place: a fact that covers it, its last repeat or itself."""
     pool, age = escorts.pool, escorts.age
     entries, numbers = pool.entries, pool.entries["number"].tolist()
     alike = (pool.vectors @ pool.vectors.T > REPEAT) | (entries["fingerprint"][:, None] == entries["fingerprint"])
     earlier, later = np.divmod(np.flatnonzero(alike & escorts.passing & (age[:, None] < age)), len(pool))
     terms = {
-        place: set(np.frombuffer(pool.stored[place].terms, HASH).tolist())
+        place: set(np.frombuffer(pool.rows[place].terms, HASH).tolist())
         for place in {*earlier.tolist(), *later.tolist()}
     }
     latest = dict(zip(numbers, numbers, strict=True))
@@ -106,4 +111,7 @@ def _latest_repeats(escorts: Escorts) -> dict[int, int]:
         fewer, more = sorted((terms[old], terms[new]), key=len)
         if latest[numbers[old]] == numbers[old] and fewer <= more and len(fewer) >= REPEAT * len(more):
             latest[numbers[old]] = latest[numbers[new]]
+    for row in reversed(pool.rows):
+        if row.covered_by and row.covered_by in pool and escorts.passing[pool.place(row.covered_by)]:
+            latest[row.number] = latest[row.covered_by]
     return latest

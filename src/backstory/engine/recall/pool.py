@@ -9,14 +9,14 @@ import numpy as np
 from numpy.typing import NDArray
 from sqlalchemy import Connection
 
-from backstory.engine.encoding import HASH, hashed, unembedded
+from backstory.engine.encoding import HASH, hashed, hashed_terms
 from backstory.engine.recall.query import Query
 from backstory.engine.recall.shelf import Shelf
 from backstory.index.catalog import Entries
 from backstory.index.matrix import differing_bits, unit_vectors
 from backstory.models.embedder import Signs, Vector
 from backstory.store import vectors
-from backstory.store.vectors import Encoded
+from backstory.store.vectors import Comparable
 
 Places = NDArray[np.intp]
 # What share of a candidate's score goes to itself, and to each turn that it is linked to.
@@ -54,44 +54,43 @@ class Pool:
     """A row for each memory, in the order of their numbers."""
 
     entries: Entries
-    texts: list[str]
-    stored: list[Encoded]
+    rows: list[Comparable]
     vectors: Vector  # Zero for a memory that is not embedded yet.
 
     @classmethod
     def load(cls, db: Connection, shelf: Shelf, numbers: Iterable[int], dimensions: int) -> Self:
         entries = shelf.entries(numbers)
-        rows = sorted(vectors.comparable(db, entries["number"].tolist()), key=lambda row: row[0])
-        if len(rows) < len(entries):  # Forgotten a moment ago.
-            entries = shelf.entries(row[0] for row in rows)
         # For a moment after the model is changed, the vectors are another model's.
-        stored = [
-            Encoded(*row[2:]) if dimensions and row[2] and len(row[2]) == dimensions else unembedded(row[1], dimensions)
-            for row in rows
+        rows = [
+            row
+            if row.vector and len(row.vector) == dimensions
+            else row._replace(vector=bytes(dimensions), terms=hashed_terms(row.text), entities=b"", signs=b"")
+            for row in vectors.comparable(db, entries["number"].tolist())
         ]
-        matrix = np.frombuffer(b"".join(one.vector for one in stored), np.int8).reshape(len(rows), dimensions)
-        return cls(entries, [row[1] for row in rows], stored, unit_vectors(matrix))
+        if len(rows) < len(entries):
+            entries = shelf.entries(row.number for row in rows)
+        matrix = np.frombuffer(b"".join(row.vector or b"" for row in rows), np.int8).reshape(len(rows), dimensions)
+        return cls(entries, rows, unit_vectors(matrix))
 
-    def extended(self, db: Connection, shelf: Shelf, numbers: Iterable[int]) -> "Pool":
-        lacking = set(numbers).difference([0], self.entries["number"].tolist())
-        if not lacking:
+    def extended(self, db: Connection, shelf: Shelf, numbers: Iterable[int | None]) -> "Pool":
+        if not (lacking := {number for number in numbers if number and number not in self}):
             return self
         more = self.load(db, shelf, lacking, self.vectors.shape[1])
-        entries, texts, stored = (
-            np.concatenate([self.entries, more.entries]),
-            self.texts + more.texts,
-            self.stored + more.stored,
-        )
-        order = np.argsort(entries["number"]).tolist()
+        entries, rows = np.concatenate([self.entries, more.entries]), self.rows + more.rows
+        order = np.argsort(entries["number"])
         vectors = np.concatenate([self.vectors, more.vectors])[order]
-        return Pool(entries[order], [texts[at] for at in order], [stored[at] for at in order], vectors)
+        return Pool(entries.take(order), [rows[place] for place in order.tolist()], vectors)
+
+    @cached_property
+    def texts(self) -> list[str]:
+        return [row.text for row in self.rows]
 
     def __len__(self) -> int:
         return len(self.texts)
 
     @cached_property
     def _terms(self) -> tuple[Places, NDArray[np.uint32]]:
-        return _owned([one.terms for one in self.stored])
+        return _owned([one.terms for one in self.rows])
 
     @cached_property
     def _places(self) -> dict[int, int]:
@@ -126,7 +125,7 @@ class Pool:
 
     def spread(self, activation: Vector) -> Vector:
         """What each memory receives from the others over shared entities, less from those that many share."""
-        owners, hashes = _owned([one.entities for one in self.stored])
+        owners, hashes = _owned([one.entities for one in self.rows])
         _, entity, mentions = np.unique(hashes, return_inverse=True, return_counts=True)
         from_others = np.bincount(entity, activation[owners])[entity] - activation[owners]
         return np.bincount(owners, from_others / mentions[entity], len(self)).astype(np.float32)
@@ -134,8 +133,8 @@ class Pool:
     def resembling(self, wanted: Signs, dimensions: int) -> Vector:
         """For each memory and word, how like it the memory's nearest word is: 0 by chance, 1 for the same."""
         table = np.zeros((len(self), len(wanted)), np.float32)
-        if len(wanted) and (joined := b"".join(one.signs for one in self.stored)):
-            counts = np.array([len(one.signs) for one in self.stored]) // wanted[0].nbytes
+        if len(wanted) and (joined := b"".join(one.signs for one in self.rows)):
+            counts = np.array([len(one.signs) for one in self.rows]) // wanted[0].nbytes
             columns = np.frombuffer(joined, np.uint64).reshape(-1, wanted.shape[1]).T.copy()
             starts = (np.cumsum(counts) - counts)[counts > 0]
             nearest = np.minimum.reduceat(differing_bits(wanted, columns), starts, axis=1)

@@ -17,6 +17,7 @@ RRF_K = 30
 GRAPH_SEEDS, MOST_CONVERSATIONS = 3, 12
 # An entity in more memories than this links nothing in particular.
 MOST_MENTIONS = 50
+_WHOLE_BY_THEMSELVES = [KINDS.index(kind) for kind in ("note", "commit", "fact")]
 
 
 def semantic(query: Query, shelf: Shelf, limit: int) -> list[int]:
@@ -32,7 +33,7 @@ def graph(db: Connection, query: Query, shelf: Shelf, limit: int, seeds: Sequenc
     words = query.text.split()
     spelled_apart = [entity_key(word) for word in (*words, *map("".join, pairwise(words)))]
     named = _specific(shelf, [*entities(query.text), *spelled_apart])
-    linked = _specific(shelf, [key for text in memories.texts(db, seeds[:GRAPH_SEEDS]) for key in entities(text)])
+    linked = _specific(shelf, list(map(entity_key, memories.entities_of(db, seeds[:GRAPH_SEEDS]))))
     spread = shelf.matching("entities", [key for key in linked if key not in named], limit + GRAPH_SEEDS)
     reached = {
         "named": shelf.matching("entities", named, limit),
@@ -67,7 +68,7 @@ def _specific(shelf: Shelf, keys: Sequence[str]) -> list[str]:
 
 def _outcomes(within: Entries) -> list[int]:
     """The replies that closed each exchange: from the longest conversations by turns, the last first."""
-    closing = np.isin(within["number"], within["answer"]) | (within["kind"] == KINDS.index("note"))
+    closing = np.isin(within["number"], within["answer"]) | np.isin(within["kind"], _WHOLE_BY_THEMSELVES)
     closed = (within[closing] if closing.any() else within)[::-1]
     documents, counts = np.unique(closed["document"], return_counts=True)
     longest = documents[np.argsort(counts, kind="stable")[::-1][:MOST_CONVERSATIONS]]

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from backstory.engine.indexes import BankIndex
-from backstory.index.catalog import ENTRY, Entries
+from backstory.index.catalog import ENTRY, KINDS, Entries
 from backstory.index.keywords import Field
 from backstory.models.embedder import Vector
 from backstory.records import Filter, MemoryType, Situation
@@ -62,6 +62,7 @@ class Shelf:
     def latest(self) -> Entries:
         """The conversation that ended last, of those that the asker does not hold."""
         recent = _joined(index.catalog.latest_of_each_document() for index in self._indexes)
+        recent = recent.compress(recent["kind"] == KINDS.index("message"))
         unheld = recent[[found not in self.held for found in recent["fingerprint"].tolist()]]
         return unheld[np.argsort(unheld["said_at"])[-1:]]
 

@@ -14,6 +14,7 @@ from backstory.records import USER
 from backstory.text import cues
 
 Signals = dict[str, NDArray[Any]]
+_STANDS_ALONE = np.isin(KINDS, ("note", "section", "fact", "observation"))
 DAY = 24 * HOUR
 # Between these, two words go from unrelated to the same.
 UNLIKE, ALIKE = 0.1, 0.7
@@ -110,7 +111,7 @@ def _of_context(query: Query, pool: Pool, match: Match, own: Signals) -> Signals
 
 def _of_form(query: Query, pool: Pool) -> Signals:
     entries, texts = pool.entries, pool.texts
-    by_user, note = entries["speaker"] == speaker_code(USER), entries["kind"] == KINDS.index("note")
+    by_user, note = entries["speaker"] == speaker_code(USER), _STANDS_ALONE[entries["kind"]]
     return {
         "speaker": np.isin(entries["speaker"], query.speakers),
         "substance": np.log(np.minimum([len(text) + 20 for text in texts], 170) / 170),
@@ -121,6 +122,7 @@ def _of_form(query: Query, pool: Pool) -> Signals:
         "names code": np.array(["`" in text for text in texts]),
         "action": entries["kind"] >= KINDS.index("command"),
         "note": note,
+        "standing": np.array([row.standing for row in pool.rows]),
         "opening": ~note * 3 / (3 + entries["position"]),
     }
 

@@ -25,6 +25,7 @@ RANKING: dict[str, tuple[float, float]] = {
     "outcome": (2.58, 1.73),
     "kindred": (4.62, 8.09),
     "graph": (1.43, 2.05),
+    "standing": (1.0, 1.0),
     "note": (1.5, 1.5),
     "recency": (0.3, 0.3),
     "keyword": (1.0, 1.0),

@@ -1,16 +1,34 @@
 """Claude Code: its hook payloads, and where it keeps things."""
 
 import os
+import re
 import shutil
 from collections.abc import Iterator, Mapping
+from functools import reduce
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
-from backstory.hosts import wiring
-from backstory.hosts.base import Event
-from backstory.hosts.claude_code.transcript import TranscriptReader, spoken
+from backstory.hosts import json_text, wiring
+from backstory.hosts.base import Event, EventKind, Installation, InstructionFile, Target, ToolCall
+from backstory.hosts.claude_code.transcript import EDITORS, SHELLS, TranscriptReader, spoken
 
-EVENTS = ("SessionStart", "UserPromptSubmit", "Stop", "SessionEnd")
+_TOOLS = "|".join((*SHELLS, *EDITORS, "Read"))
+# Each with the tools that it is wired for, if not all.
+EVENTS = {
+    **dict.fromkeys(("SessionStart", "UserPromptSubmit", "Stop", "SessionEnd"), ""),
+    "PreToolUse": _TOOLS,
+    "PostToolUseFailure": "|".join(SHELLS),
+}
+MEMORY_LINES, MEMORY_BYTES, NEAR = 200, 25_000, 0.85
+_DIRECTORIES = ("permissions", "additionalDirectories")
+_STARTS: dict[str, EventKind] = {"resume": "resumed", "fork": "resumed", "clear": "cleared", "compact": "compacted"}
+_KINDS: dict[str, EventKind] = {
+    "UserPromptSubmit": "prompt",
+    "PreToolUse": "call",
+    "PostToolUseFailure": "failure",
+    "Stop": "stop",
+    "SessionEnd": "end",
+}
 
 
 class ClaudeCode:
@@ -19,11 +37,9 @@ class ClaudeCode:
 
     def event(self, payload: Mapping[str, Any], variables: Mapping[str, str]) -> Event:
         name = payload["hook_event_name"]
-        kind: Literal["start", "compacted", "prompt", "other"] = "other"
-        if name == "UserPromptSubmit":
-            kind = "prompt"
-        elif name == "SessionStart":
-            kind = "compacted" if payload.get("source") in ("compact", "clear") else "start"
+        kind = _STARTS.get(payload.get("source", ""), "start") if name == "SessionStart" else _KINDS.get(name, "other")
+        if kind == "failure" and payload.get("is_interrupt"):
+            kind = "other"
         return Event(
             kind=kind,
             name=name,
@@ -32,13 +48,34 @@ class ClaudeCode:
             # `cwd` follows the agent's `cd`; the variable stays where the conversation began.
             folder=Path(variables.get("CLAUDE_PROJECT_DIR") or payload["cwd"]),
             prompt=spoken(payload.get("prompt") or ""),
+            call=_call(payload) if kind in ("call", "failure") else None,
+            subagent=str(payload.get("agent_id") or ""),
         )
 
-    def reply(self, event: Event, context: str, notice: str) -> dict[str, Any]:
+    def reply(self, event: Event, context: str, notice: str, denial: str) -> dict[str, Any]:
         reply: dict[str, Any] = {"systemMessage": notice} if notice else {}
         if context:
             reply["hookSpecificOutput"] = {"hookEventName": event.name, "additionalContext": context}
+        if denial:
+            decision = {"permissionDecision": "deny", "permissionDecisionReason": denial}
+            reply["hookSpecificOutput"] = {"hookEventName": event.name, **decision}
         return reply
+
+    def instruction_files(self, top: Path, checkout: Path | None, transcript: Path | None) -> list[InstructionFile]:
+        home = _folder(transcript)
+        paths = [top / name for name in ("CLAUDE.md", "CLAUDE.local.md", ".claude/CLAUDE.md", "AGENTS.md")]
+        paths += [
+            home / "CLAUDE.md",
+            *(rule for folder in (top / ".claude", home) for rule in folder.glob("rules/*.md")),
+        ]
+        index = self.memory_folder(checkout or top, transcript) / "MEMORY.md"
+        return [*map(InstructionFile, paths), InstructionFile(index, MEMORY_LINES)]
+
+    def own_instructions(self) -> Path:
+        return _folder() / "CLAUDE.md"
+
+    def memory_folder(self, checkout: Path, transcript: Path | None) -> Path:
+        return _folder(transcript) / "projects" / re.sub(r"[^A-Za-z0-9]", "-", str(checkout)) / "memory"
 
     def reader(self, folder: Path) -> TranscriptReader:
         return TranscriptReader(folder)
@@ -55,15 +92,64 @@ class ClaudeCode:
     def is_installed(self) -> bool:
         return shutil.which("claude") is not None or _folder().is_dir()
 
-    def settings_file(self) -> Path:
-        return _folder() / "settings.json"
+    def targets(self, installation: Installation) -> list[Target]:
+        def wired(text: str) -> str:
+            text = wiring.with_hooks(text, EVENTS, installation.hook_command)
+            return reduce(_with_directory, installation.vaults, text)
 
-    def wired(self, settings: str, command: str | None) -> str:
-        return wiring.with_hooks(settings, EVENTS, command)
+        def unwired(text: str) -> str:
+            return wiring.with_hooks(reduce(_without_directory, installation.vaults, text), EVENTS, None)
+
+        return [Target(_folder() / "settings.json", wired, unwired)]
+
+    def reminders(self, folder: Path) -> list[str]:
+        limits = {self.memory_folder(folder, None) / "MEMORY.md": "only that much of it is loaded"}
+        limits |= dict.fromkeys((folder / "CLAUDE.md", _folder() / "CLAUDE.md"), "past that it is followed less well")
+        sizes = {path: path.read_bytes() for path in limits if os.path.isfile(path) and os.access(path, os.R_OK)}
+        return [
+            f"{path} has {len(content.splitlines())} lines and {len(content):,} bytes. Its limit is "
+            f"{MEMORY_LINES} lines or {MEMORY_BYTES:,} bytes: {limits[path]}. Shorten it."
+            for path, content in sizes.items()
+            if len(content.splitlines()) > NEAR * MEMORY_LINES or len(content) > NEAR * MEMORY_BYTES
+        ]
 
     def wired_command(self, settings: str) -> str | None:
         return wiring.hook_command(settings, EVENTS)
 
 
-def _folder() -> Path:
+def _with_directory(text: str, folder: str) -> str:
+    listed = json_text.value_at(text, _DIRECTORIES)
+    if listed is None:
+        return json_text.put(text, _DIRECTORIES, [folder])
+    if not isinstance(listed, list):
+        raise ValueError('"additionalDirectories" must be a list')
+    return text if folder in listed else json_text.add(text, _DIRECTORIES, None, folder)
+
+
+def _without_directory(text: str, folder: str) -> str:
+    listed = json_text.value_at(text, _DIRECTORIES)
+    if not isinstance(listed, list) or folder not in listed:
+        return text
+    return (
+        json_text.remove(text, [*_DIRECTORIES, listed.index(folder)])
+        if listed[1:]
+        else json_text.prune(text, _DIRECTORIES)
+    )
+
+
+def _call(payload: Mapping[str, Any]) -> ToolCall:
+    tool, given = payload["tool_name"], payload.get("tool_input") or {}
+    file = given.get("file_path") or given.get("notebook_path")
+    return ToolCall(
+        command=str(given.get("command", "")) if tool in SHELLS else "",
+        files=(os.path.join(payload.get("cwd", ""), file),) if file else (),
+        writes=tool in EDITORS,
+        error=str(payload.get("error") or ""),
+    )
+
+
+def _folder(transcript: Path | None = None) -> Path:
+    """The daemon has none of the client's variables, but a transcript shows where the client keeps things."""
+    if transcript and transcript.parent.parent.name == "projects":
+        return transcript.parents[2]
     return Path(os.environ.get("CLAUDE_CONFIG_DIR") or "~/.claude").expanduser().absolute()

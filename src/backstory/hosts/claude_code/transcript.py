@@ -3,7 +3,7 @@
 import hashlib
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from pathlib import Path
 from typing import Any
@@ -22,12 +22,13 @@ _MACHINE_MADE = (
 _ADDED_BY_THE_CLIENT = ("system-reminder", "ide_opened_file", "ide_selection", "ide_diagnostics")
 _WRAPPER = re.compile(r"""</?(?:channel|pasted_content)(?:\s(?:"[^"]{0,500}+"|[^<>"]){0,500}+)?>""")
 _PASTE_WRAPPER = re.compile(r"</?pasted_content[^<>]{0,200}>")
+_PASTE = re.compile(r"<pasted_content\b.*?(?:</pasted_content[^<>]{0,200}>|\Z)", re.DOTALL)
 _COMMAND_PART = re.compile(r"<command-(name|args)>(.*?)(?:</command-\1>|\Z)", re.DOTALL)
 # `/model opus` says nothing; `/fix the login loop` is a request.
 _FEWEST_ARGUMENTS = 3
 _WORD = re.compile(r"[\u0e00-\u0eff\u3040-\u9fff]{1,2}|[^\s\u0e00-\u0eff\u3040-\u9fff]+")
-_SHELLS = ("Bash", "PowerShell")
-_EDITORS = ("Edit", "MultiEdit", "Write", "NotebookEdit")
+SHELLS = ("Bash", "PowerShell")
+EDITORS = ("Edit", "MultiEdit", "Write", "NotebookEdit")
 _REFUSAL = "The user doesn't want to"
 _REASON_FOLLOWS = "the user said:\n"
 
@@ -83,7 +84,7 @@ class TranscriptReader:
         elif not row.get("isSidechain") and (words := _persons_words(row, content)):
             yield from self._unanswered_calls()
             self._edited.clear()
-            yield _said(row, USER, words)
+            yield _typed(row, words, content)
 
     def _assistant(self, row: Row, offset: int) -> Iterator[Entry]:
         message = row["message"]
@@ -110,10 +111,10 @@ class TranscriptReader:
         if call is None:
             return
         if not result.get("is_error"):
-            yield from self._done(call, None)
+            yield from self._done(call, None, row.get("toolUseResult"))
             if call.block["name"] == "AskUserQuestion" and isinstance(row.get("toolUseResult"), dict):
                 for question, answer in row["toolUseResult"].get("answers", {}).items():
-                    yield _said(row, USER, f"Asked “{question}”: {answer}")
+                    yield _typed(row, f"Asked “{question}”: {answer}", str(answer))
             return
         error = _text(result.get("content") or "")
         if not (row.get("toolDenialKind") or error.startswith(_REFUSAL)):
@@ -121,9 +122,9 @@ class TranscriptReader:
         elif error.startswith(_REFUSAL) and (reason := spoken(error.partition(_REASON_FOLLOWS)[2])):
             yield _said(row, USER, reason)
 
-    def _done(self, call: _Call, error: str | None) -> Iterator[Entry]:
+    def _done(self, call: _Call, error: str | None, outcome: Any = None) -> Iterator[Entry]:
         tool, given = call.block["name"], call.block.get("input") or {}
-        command = given.get("command", "") if tool in _SHELLS else ""
+        command = given.get("command", "") if tool in SHELLS else ""
         path = given.get("file_path") or given.get("notebook_path")
         files = (actions.within(self._folder, path),) if isinstance(path, str) else ()
         if actions.is_ours(tool, command):
@@ -133,11 +134,13 @@ class TranscriptReader:
             kind, text = "failure", actions.failed(command or " ".join([tool, *files]), error)
         elif command:
             kind, text = "command", actions.ran(command)
-        elif tool in _EDITORS and files:
+        elif tool in EDITORS and files:
             kind, text = "edit", actions.edited(files[0])
             self._edited.setdefault(files[0], call.offset)
         elif tool == "ExitPlanMode" and given.get("plan"):
             kind, text = "message", given["plan"]
+        elif not call.row.get("isSidechain") and (text := _todo(tool, given, outcome)):
+            kind = "todo"
         else:
             return
         yield _said(call.row, _speaker(call.row), text, kind, files, identity=call.block["id"])
@@ -150,7 +153,22 @@ def _attachment(row: Row) -> Iterator[Entry]:
     elif attachment.get("type") == "queued_command" and not row.get("isSidechain"):
         typed = attachment.get("commandMode", "prompt") == "prompt"
         if typed and (words := _persons_words(attachment, attachment["prompt"])):
-            yield _said(row, USER, words)
+            yield _typed(row, words, attachment["prompt"])
+
+
+def _typed(row: Row, words: str, content: Any) -> Said:
+    said = _said(row, USER, words)
+    own_words = "\n".join(spoken(_PASTE.sub("\n", text)) for text in _texts(content))
+    return replace(said, turn=replace(said.turn, own_words=own_words))
+
+
+def _todo(tool: str, given: Row, outcome: Any) -> str:
+    if tool == "TodoWrite":
+        return actions.todo_list([item["content"] for item in given["todos"] if item["status"] != "completed"])
+    if tool == "TaskCreate" and isinstance(outcome, dict):
+        return actions.todo_added(str(outcome["task"]["id"]), given["subject"])
+    closed = tool == "TaskUpdate" and given.get("status") in ("completed", "deleted")
+    return actions.todo_closed(str(given["taskId"])) if closed else ""
 
 
 def _persons_words(holder: Row, content: Any) -> str:

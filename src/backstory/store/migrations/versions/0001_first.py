@@ -13,7 +13,9 @@ def upgrade() -> None:
         sa.Column("id", sa.Integer(), nullable=False),
         sa.Column("name", sa.Text(), nullable=False),
         sa.Column("index_name", sa.Text(), nullable=False),
+        sa.Column("dropped", sa.Integer(), server_default="0", nullable=False),
         sa.Column("created_at", sa.BigInteger(), nullable=False),
+        sa.Column("profile", sa.JSON(), server_default="{}", nullable=False),
         sa.PrimaryKeyConstraint("id"),
         sa.UniqueConstraint("name"),
         sqlite_autoincrement=True,
@@ -35,6 +37,20 @@ def upgrade() -> None:
         sa.Column("injected", sa.Boolean(), nullable=False),
         sa.PrimaryKeyConstraint("conversation", "fingerprint"),
         sqlite_with_rowid=False,
+    )
+    op.create_table(
+        "injections",
+        sa.Column("id", sa.Integer(), nullable=False),
+        sa.Column("bank", sa.Text(), nullable=False),
+        sa.Column("conversation", sa.Text(), nullable=False),
+        sa.Column("at", sa.BigInteger(), nullable=False),
+        sa.Column("occasion", sa.Text(), nullable=False),
+        sa.Column("prompt", sa.BigInteger(), nullable=True),
+        sa.Column("why", sa.Text(), nullable=False),
+        sa.Column("memory_ids", sa.JSON(), nullable=False),
+        sa.Column("tokens", sa.Integer(), nullable=False),
+        sa.Column("milliseconds", sa.Integer(), nullable=False),
+        sa.PrimaryKeyConstraint("id"),
     )
     op.create_table(
         "pauses",
@@ -74,10 +90,11 @@ def upgrade() -> None:
         sa.Column("top", sa.Text(), nullable=False),
         sa.Column("checkout", sa.Text(), nullable=False),
         sa.Column("bank", sa.Text(), nullable=False),
+        sa.Column("head", sa.Text(), nullable=True),
         sa.Column("muted_until", sa.BigInteger(), nullable=True),
         sa.Column("followed", sa.Boolean(), nullable=False),
         sa.Column("tool_calls", sa.Boolean(), nullable=False),
-        sa.Column("known_since", sa.BigInteger(), nullable=False),
+        sa.Column("active_at", sa.BigInteger(), nullable=False),
         sa.PrimaryKeyConstraint("path"),
     )
     op.create_table(
@@ -86,11 +103,17 @@ def upgrade() -> None:
         sa.Column("bank_id", sa.Integer(), nullable=False),
         sa.Column("name", sa.Text(), nullable=False),
         sa.Column("agent", sa.Text(), nullable=True),
+        sa.Column("stamp", sa.Text(), nullable=True),
+        sa.Column("created_at", sa.BigInteger(), nullable=False),
         sa.Column("updated_at", sa.BigInteger(), nullable=False),
+        sa.Column("ended_at", sa.BigInteger(), nullable=False),
+        sa.Column("original", sa.Text(), nullable=True),
+        sa.Column("summary", sa.Text(), nullable=True),
         sa.ForeignKeyConstraint(["bank_id"], ["banks.id"], ondelete="CASCADE"),
         sa.PrimaryKeyConstraint("id"),
         sa.UniqueConstraint("bank_id", "name"),
     )
+    op.create_index("ix_documents_bank_id_ended_at", "documents", ["bank_id", "ended_at"], unique=False)
     op.create_table(
         "memories",
         sa.Column("number", sa.Integer(), nullable=False),
@@ -110,18 +133,107 @@ def upgrade() -> None:
         sa.Column("branch", sa.Text(), nullable=True),
         sa.Column("files", sa.JSON(), nullable=False),
         sa.Column("tags", sa.JSON(), nullable=False),
+        sa.Column("entities", sa.JSON(), nullable=False),
+        sa.Column("metadata", sa.JSON(), nullable=False),
         sa.Column("context", sa.Text(), nullable=True),
+        sa.Column("author", sa.Text(), nullable=True),
+        sa.Column("commit", sa.Text(), nullable=True),
+        sa.Column("digests", sa.JSON(), server_default="{}", nullable=False),
+        sa.Column("orphaned", sa.Boolean(), server_default=sa.text("0"), nullable=False),
+        sa.Column("pinned", sa.Boolean(), server_default=sa.text("0"), nullable=False),
+        sa.Column("unhelpful", sa.Integer(), server_default="0", nullable=False),
+        sa.Column("learned_at", sa.BigInteger(), nullable=False),
+        sa.Column("true_until", sa.BigInteger(), nullable=True),
+        sa.Column("reason", sa.Text(), nullable=True),
+        sa.Column("revised_by", sa.Integer(), nullable=True),
+        sa.Column("covered_by", sa.Integer(), nullable=True),
+        sa.Column("learning", sa.Text(), nullable=True),
+        sa.Column("lesson", sa.Text(), nullable=True),
+        sa.Column("quote", sa.Text(), nullable=True),
         sa.Column("text", sa.Text(), nullable=False),
         sa.ForeignKeyConstraint(["bank_id"], ["banks.id"], ondelete="CASCADE"),
+        sa.ForeignKeyConstraint(["covered_by"], ["memories.number"], ondelete="SET NULL"),
         sa.ForeignKeyConstraint(["document_id"], ["documents.id"], ondelete="CASCADE"),
+        sa.ForeignKeyConstraint(["revised_by"], ["memories.number"], ondelete="SET NULL"),
         sa.PrimaryKeyConstraint("number"),
         sa.UniqueConstraint("id"),
         sqlite_autoincrement=True,
     )
-    op.create_index(op.f("ix_memories_bank_id"), "memories", ["bank_id"], unique=False)
+    op.create_index(("ix_memories_bank_id"), "memories", ["bank_id"], unique=False)
     op.create_index("ix_memories_bank_id_said_at", "memories", ["bank_id", "said_at"], unique=False)
-    op.create_index(op.f("ix_memories_document_id"), "memories", ["document_id"], unique=False)
-    op.create_index(op.f("ix_memories_turn_key"), "memories", ["turn_key"], unique=False)
+    op.create_index("ix_memories_bank_id_type", "memories", ["bank_id", "type"], unique=False)
+    op.create_index(
+        "ix_memories_covered_by",
+        "memories",
+        ["covered_by"],
+        unique=False,
+        sqlite_where=sa.text("covered_by IS NOT NULL"),
+        postgresql_where=sa.text("covered_by IS NOT NULL"),
+    )
+    op.create_index(("ix_memories_document_id"), "memories", ["document_id"], unique=False)
+    op.create_index("ix_memories_fingerprint", "memories", ["fingerprint"], unique=False)
+    op.create_index(
+        "ix_memories_learning",
+        "memories",
+        ["learning"],
+        unique=False,
+        sqlite_where=sa.text("learning IS NOT NULL"),
+        postgresql_where=sa.text("learning IS NOT NULL"),
+    )
+    op.create_index(
+        "ix_memories_lesson",
+        "memories",
+        ["bank_id"],
+        unique=False,
+        sqlite_where=sa.text("lesson IS NOT NULL"),
+        postgresql_where=sa.text("lesson IS NOT NULL"),
+    )
+    op.create_index(
+        "ix_memories_revised_by",
+        "memories",
+        ["revised_by"],
+        unique=False,
+        sqlite_where=sa.text("revised_by IS NOT NULL"),
+        postgresql_where=sa.text("revised_by IS NOT NULL"),
+    )
+    op.create_index(("ix_memories_turn_key"), "memories", ["turn_key"], unique=False)
+    op.create_table(
+        "changes",
+        sa.Column("id", sa.Integer(), nullable=False),
+        sa.Column("number", sa.Integer(), nullable=False),
+        sa.Column("at", sa.BigInteger(), nullable=False),
+        sa.Column("what", sa.Text(), nullable=False),
+        sa.ForeignKeyConstraint(["number"], ["memories.number"], ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("id"),
+    )
+    op.create_index(("ix_changes_number"), "changes", ["number"], unique=False)
+    op.create_table(
+        "evidence",
+        sa.Column("derived", sa.Integer(), nullable=False),
+        sa.Column("source", sa.Integer(), nullable=False),
+        sa.ForeignKeyConstraint(["derived"], ["memories.number"], ondelete="CASCADE"),
+        sa.ForeignKeyConstraint(["source"], ["memories.number"], ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("derived", "source"),
+    )
+    op.create_index(("ix_evidence_source"), "evidence", ["source"], unique=False)
+    op.create_table(
+        "rules",
+        sa.Column("id", sa.Text(), nullable=False),
+        sa.Column("bank_id", sa.Integer(), nullable=False),
+        sa.Column("text", sa.Text(), nullable=False),
+        sa.Column("command", sa.Text(), nullable=True),
+        sa.Column("path", sa.Text(), nullable=True),
+        sa.Column("deny", sa.Boolean(), nullable=False),
+        sa.Column("confirmed", sa.Boolean(), nullable=False),
+        sa.Column("author", sa.Text(), nullable=True),
+        sa.Column("created_at", sa.BigInteger(), nullable=False),
+        sa.Column("source", sa.Integer(), nullable=True),
+        sa.ForeignKeyConstraint(["bank_id"], ["banks.id"], ondelete="CASCADE"),
+        sa.ForeignKeyConstraint(["source"], ["memories.number"], ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("id"),
+    )
+    op.create_index(("ix_rules_bank_id"), "rules", ["bank_id"], unique=False)
+    op.create_index(("ix_rules_source"), "rules", ["source"], unique=False)
     op.create_table(
         "vectors",
         sa.Column("number", sa.Integer(), nullable=False),

@@ -1,0 +1,181 @@
+"""`backstory rule`."""
+
+import json
+from collections import Counter
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from backstory.cli import common
+from backstory.cli.common import AsJson, BankOption, Yes, client
+from backstory.companion.checkout import inspect
+from backstory.companion.instructions import Instructions
+from backstory.errors import BackstoryError
+from backstory.hosts import actions, host_named, settings_file
+from backstory.hosts.base import InstructionFile
+from backstory.records import Rule
+from backstory.text import shell
+
+app = typer.Typer(help="Standing instructions, and the lessons that could become some.", no_args_is_help=True)
+RuleId = Annotated[str, typer.Argument(metavar="ID", help="A rule's or a lesson's id.")]
+Command = Annotated[str | None, typer.Option(help="Show it when the agent runs this, such as 'npm install'.")]
+Pattern = Annotated[str | None, typer.Option(help="Show it when the agent opens a file that matches this pattern.")]
+Deny = Annotated[bool, typer.Option("--deny", help="Refuse that command, or a change to those files.")]
+Personal = Annotated[bool, typer.Option("--personal", help="For every project.")]
+COMMANDS_READ, DRAFTED = 2000, 8
+_WORTH_LISTING = (
+    "test",
+    "build",
+    "lint",
+    "check",
+    "format",
+    "fmt",
+    "dev",
+    "start",
+    "pytest",
+    "ruff",
+    "mypy",
+    "make",
+    "tsc",
+)
+
+
+def _banks(bank: str | None) -> tuple[str, ...]:
+    scope = common.scope(bank)
+    return (*scope.own, *scope.shared[:1])
+
+
+@app.command("list")
+def list_rules(bank: BankOption = None, as_json: AsJson = False) -> None:
+    """List the rules, then the lessons drawn from what you said."""
+    rules = client().rulebook.listed(_banks(bank))
+    empty = "No rules or lessons yet. `backstory rule add TEXT` adds a rule."
+    common.show(as_json, {"items": list(map(_json, rules))}, "\n".join(map(_line, rules)) or empty)
+
+
+@app.command()
+def add(
+    text: str,
+    command: Command = None,
+    path: Pattern = None,
+    deny: Deny = False,
+    personal: Personal = False,
+    bank: BankOption = None,
+    as_json: AsJson = False,
+) -> None:
+    """Add a rule. Without a command or path, it opens every conversation."""
+    scope = common.scope(None)
+    rule = client().rulebook.add(
+        scope.shared[0] if personal else bank or common.own_bank(scope), text, command, path, deny
+    )
+    common.show(as_json, _json(rule), _line(rule))
+
+
+@app.command()
+def confirm(
+    rule_id: RuleId,
+    command: Command = None,
+    path: Pattern = None,
+    deny: Deny = False,
+    personal: Personal = False,
+    bank: BankOption = None,
+    as_json: AsJson = False,
+) -> None:
+    """Make a lesson a rule, or change what a rule is tied to."""
+    into = common.scope(None).shared[0] if personal else None
+    rule = client().rulebook.confirm(_banks(bank), rule_id, command, path, deny, into)
+    common.show(as_json, _json(rule), _line(rule))
+
+
+@app.command()
+def remove(rule_id: RuleId, bank: BankOption = None, as_json: AsJson = False) -> None:
+    """Remove a rule, or dismiss a lesson. What you said stays a memory."""
+    rule = client().rulebook.remove(_banks(bank), rule_id)
+    common.show(as_json, _json(rule), f"Removed: {rule.text}")
+
+
+@app.command()
+def promote(
+    rule_id: RuleId,
+    to: Annotated[Literal["CLAUDE.md", "AGENTS.md"], typer.Option(help="The file to write to.")] = "CLAUDE.md",
+    user: Annotated[bool, typer.Option("--user", help="Your own file, not the project's.")] = False,
+    path: Annotated[str | None, typer.Option(help="Only for files that match: writes to .claude/rules/.")] = None,
+    yes: Yes = False,
+) -> None:
+    """Write a lesson or a rule into an instruction file, after showing the change."""
+    rule = client().rulebook.get(_banks(None), rule_id)
+    file = (
+        host_named("claude-code" if to == "CLAUDE.md" else "codex").own_instructions()
+        if user
+        else inspect(Path(common.folder())).top / to
+    )
+    if path := path or (rule.path if to == "CLAUDE.md" else None):
+        if to != "CLAUDE.md":
+            raise BackstoryError("AGENTS.md has no way to tie a rule to a path. Leave out --path or --to.")
+        file = file.parent / ("rules" if user else ".claude/rules") / f"{rule.short_id}.md"
+        _write(file, f"---\npaths:\n  - {json.dumps(path)}\n---\n\n- {rule.text}\n", yes)
+    elif Instructions([InstructionFile(file)]).say(rule.text):
+        print(f"{file} says that already.")
+    else:
+        before = settings_file.read(file) or ""
+        end = "\r\n" if "\r\n" in before else "\n"
+        in_a_list = not before.strip() or before.strip().rpartition("\n")[2].startswith(("- ", "* "))
+        gap = ("" if before.endswith("\n") or not before else end) + ("" if in_a_list else end)
+        _write(file, f"{before}{gap}- {rule.text}{end}", yes)
+
+
+@app.command()
+def init(yes: Yes = False) -> None:
+    """Draft a short CLAUDE.md from your rules, lessons and usual commands, where there is none."""
+    top = inspect(Path(common.folder())).top
+    if existing := [file for file in (top / "CLAUDE.md", top / ".claude/CLAUDE.md") if file.exists()]:
+        raise BackstoryError(f"{existing[0]} exists. `backstory rule promote ID` adds to it.")
+    ran = client().companion.commands_run(common.folder(), COMMANDS_READ)
+    usual = Counter(
+        " ".join(words)
+        for text in ran
+        for words in shell.commands(actions.command_of(text))
+        if len(words) <= 4 and words[0] != "test" and set(words) & set(_WORTH_LISTING)
+    )
+    sections = {
+        "Commands": [f"`{command}`" for command, _ in usual.most_common(DRAFTED)],
+        # The personal bank's are the user's own, and this file is shared.
+        "Rules": [rule.text for rule in client().rulebook.listed(common.scope(None).own)[:DRAFTED]],
+    }
+    blank = ["<!-- None is known yet. -->"]
+    body = [
+        "\n".join([f"## {title}", "", *([f"- {item}" for item in items] or blank)]) for title, items in sections.items()
+    ]
+    _write(top / "CLAUDE.md", "\n\n".join([f"# {top.name}", *body]) + "\n", yes)
+
+
+def _write(file: Path, text: str, yes: bool) -> None:
+    change = settings_file.Change(path=file, before=settings_file.read(file), after=text)
+    print(f"This changes {file.resolve()}\n{change.diff()}", flush=True)
+    common.confirm("Make this change?", yes)
+    file.parent.mkdir(parents=True, exist_ok=True)
+    file.touch()  # With the usual permissions, which `apply` keeps.
+    change.apply()
+
+
+def _json(rule: Rule) -> dict[str, object]:
+    return {name: value for name, value in asdict(rule).items() if name != "sources"} | {
+        "created_at": rule.created_at.isoformat()
+    }
+
+
+def _line(rule: Rule) -> str:
+    trigger = " or ".join(f"`{one}`" for one in (rule.command, rule.path) if one)
+    about = [
+        "rule" if rule.confirmed else f"lesson from {common.count(rule.conversations, 'conversation')}",
+        trigger and f"{'denies' if rule.deny else 'shown at'} {trigger}",
+        rule.author and f"by {rule.author}",
+        rule.bank,
+    ]
+    line = f"{rule.short_id}  {rule.text}\n          {'; '.join(filter(None, about))}"
+    offer = (
+        f"Also said in {', '.join(rule.also_in)}. For every project: backstory rule confirm {rule.short_id} --personal"
+    )
+    return f"{line}\n          {offer}" if rule.also_in else line

@@ -1,0 +1,134 @@
+"""Keeps banks in step with commit messages and notes."""
+
+import hashlib
+import threading
+from collections.abc import Sequence
+from contextlib import suppress
+from datetime import UTC, datetime
+from pathlib import Path
+
+from backstory.engine import retain
+from backstory.engine.engine import Engine
+from backstory.errors import BackstoryError
+from backstory.records import NOTES, Turn
+from backstory.sources import git, markdown
+from backstory.store import conversations, documents, erasing
+from backstory.text.clean import clean, clip, plain
+from backstory.text.passages import PASSAGE_CHARACTERS, passages
+
+PER_TRANSACTION = 100
+LONGEST_MESSAGE, FILES_NAMED, LONGEST_HEADING = 3000, 8, 120
+NOTE = "note:"
+
+
+class Sources:
+    def __init__(self, engine: Engine) -> None:
+        self._engine, self._database = engine, engine.database
+        self._lock = threading.Lock()
+        self.skipped: dict[Path, list[str]] = {}  # By folder: the notes that could not be read, and why.
+
+    def read_commits(self, top: Path, bank: str) -> None:
+        cursor = f"commits:{plain(str(top))}"
+        with self._lock:
+            head, last = git.head(top), self._database.state(cursor)
+            if head is None or head == last:
+                return
+            commits = [commit for commit in git.commits(top, head, last) if commit.files and commit.message]
+            for at in range(0, len(commits), PER_TRANSACTION):
+                self._store_commits(bank, commits[at : at + PER_TRANSACTION])
+            self._database.set_state(cursor, head)
+        if commits:
+            self._engine.refresh(bank)
+
+    def read_notes(self, folder: Path, bank: str = NOTES) -> None:
+        start = f"{NOTE}{_digest(str(folder))[:8]}:"
+        with self._lock:
+            with self._database.reading() as db:
+                known = documents.stamps(db, bank, start)
+            found = {start + _digest(str(path)): (path, stamp) for path, stamp in markdown.listed(folder)}
+            # A disk that is not mounted is no reason to drop its notes.
+            gone = known.keys() - found.keys() if folder.is_dir() else set()
+            due = [name for name, (_, stamp) in found.items() if known.get(name) != stamp]
+            skipped, changed = list[str](), bool(gone)
+            for at in range(0, len(due), PER_TRANSACTION):
+                drafted = {}
+                for name in due[at : at + PER_TRANSACTION]:
+                    self._engine.right_of_way.give_way()
+                    try:
+                        drafted[name] = self._drafts(found[name][0])
+                    except BackstoryError as error:
+                        skipped.append(str(error))
+                with self._database.writing() as db:
+                    for name, drafts in drafted.items():
+                        changed |= self._engine.mirror(bank, name, drafts) is not None or name in known
+                        for owner in self._engine.existing(bank):
+                            documents.update(db, owner.id, name, stamp=found[name][1])
+            with self._database.writing():
+                for name in gone:
+                    self._engine.mirror(bank, name, [])
+            self.skipped[folder] = skipped
+        if changed:
+            self._engine.refresh(bank)
+
+    def forget_notes(self, folder: Path) -> int:
+        """They come back if the folder is added again."""
+        with self._lock:
+            self.skipped.pop(folder, None)
+            return self._engine.erase_source(NOTES, f"{NOTE}{_digest(str(folder))[:8]}:")
+
+    def count_notes(self, folder: Path) -> int:
+        with self._database.reading() as db:
+            return len(documents.stamps(db, NOTES, f"{NOTE}{_digest(str(folder))[:8]}:"))
+
+    def _drafts(self, path: Path) -> list[retain.Draft]:
+        note, at = markdown.read(path), self._engine.clock()
+        with suppress(OSError):
+            at = datetime.fromtimestamp(path.stat().st_mtime, UTC)
+        turns = []
+        # Redacted as a whole, since a private part may span sections.
+        joined = clean("\ue000".join(f"{headings}\ue001{text}" for headings, text in note.sections))
+        for section in joined.split("\ue000"):
+            headings, _, body = section.rpartition("\ue001")
+            title = " › ".join(dict.fromkeys(filter(None, [note.names[0], *headings.split(" › ")])))[:LONGEST_HEADING]
+            turns += [
+                Turn(
+                    speaker="note",
+                    text=f"{title}: {passage}",
+                    kind="section",
+                    at=at,
+                    key=_digest(f"{path}\n{title}\n{passage}\n{note.tags}\n{note.names}"),
+                    tags=note.tags,
+                    entities=(*note.names, *markdown.links(passage)),
+                    metadata={"path": str(path)},
+                    context=path.name,
+                )
+                for passage in passages(body, PASSAGE_CHARACTERS - len(title) - 2)
+            ]
+        return [retain.drafted(turn, self._engine.clock()) for turn in turns]
+
+    def _store_commits(self, bank: str, commits: Sequence[git.Commit]) -> None:
+        drafts = {commit.hash: retain.drafted(_turn_of(commit), self._engine.clock()) for commit in commits}
+        with self._database.writing() as db:
+            pauses = conversations.paused_periods(db)
+            erasing.bury(db, [draft.key for draft in drafts.values() if draft.key and draft.falls_in(pauses)])
+            for name, draft in drafts.items():
+                self._engine.append(bank, f"git:{name}", [draft])
+
+
+def _turn_of(commit: git.Commit) -> Turn:
+    more = f" and {len(commit.files) - FILES_NAMED} more" if len(commit.files) > FILES_NAMED else ""
+    return Turn(
+        speaker="git",
+        text=f"{clip(clean(commit.message), LONGEST_MESSAGE)}\nFiles: {', '.join(commit.files[:FILES_NAMED])}{more}",
+        kind="commit",
+        at=commit.at,
+        # What a rebase leaves as it was.
+        key=_digest(f"{commit.author}\n{commit.at}\n{commit.message}"),
+        files=commit.files[: retain.MOST_FILES],
+        author=commit.author,
+        commit=commit.hash,
+    )
+
+
+def _digest(text: str) -> str:
+    return hashlib.blake2b(text.encode(errors="replace"), digest_size=16).hexdigest()

@@ -1,0 +1,181 @@
+"""Rules, which the user has written down, and lessons, which they only said."""
+
+import re
+import uuid
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from backstory.engine import lessons
+from backstory.engine.indexes import BankIndex
+from backstory.engine.retain import label
+from backstory.errors import BackstoryError, NotFound
+from backstory.records import NOTES, USER, Memory, Rule
+from backstory.store import banks as bank_store
+from backstory.store import memories, recollections, rules
+from backstory.store.tables import microseconds
+from backstory.text import shell
+from backstory.text.clean import clean
+
+if TYPE_CHECKING:
+    from backstory.engine.engine import Engine
+
+LONGEST_RULE = 500
+# Of each bank's latest lessons.
+CONSIDERED = 500
+
+
+class Rulebook:
+    def __init__(self, engine: "Engine") -> None:
+        self._engine, self._database = engine, engine.database
+
+    def rules(self, banks: Sequence[str]) -> list[Rule]:
+        with self._database.reading() as db:
+            return rules.in_banks(db, banks)
+
+    def lessons(self, banks: Sequence[str], limit: int = CONSIDERED) -> list[Rule]:
+        """The best first, without those that have become rules."""
+        confirmed = self.rules(banks)
+        stances = [lessons.stance(rule.text) for rule in confirmed]
+        standing = []
+        for lesson in lessons.merged(self._said(banks), self._engine.clock()):
+            this = lessons.stance(lesson.text)
+            settled = any(
+                this.agrees_with(stance)
+                or set(rule.sources) & set(lesson.sources)
+                or (this.opposes(stance) and rule.created_at > lesson.created_at)
+                for rule, stance in zip(confirmed, stances, strict=True)
+            )
+            if not settled and not self._was_taken_back(banks, lesson):
+                standing.append(lesson)
+            if len(standing) == limit:
+                break
+        return standing
+
+    def listed(self, banks: Sequence[str]) -> list[Rule]:
+        """Rules, then lessons, each with the other projects where it was said too."""
+        with self._database.reading() as db:
+            others = [bank.name for bank in bank_store.every(db) if bank.name not in (*banks, NOTES)]
+        elsewhere = {(memory.bank, lessons.stance(memory.lesson or "")) for memory in self._said(others)}
+        found = self.rules(banks)
+        for lesson in self.lessons(banks):
+            this = lessons.stance(lesson.text)
+            found.append(
+                replace(lesson, also_in=tuple(sorted({bank for bank, other in elsewhere if this.agrees_with(other)})))
+            )
+        return found
+
+    def get(self, banks: Sequence[str], rule_id: str) -> Rule:
+        start = rule_id.strip("[] ").lower()
+        found = [
+            rule for rule in (*self.rules(banks), *self.lessons(banks)) if len(start) > 3 and rule.id.startswith(start)
+        ]
+        if len(found) != 1:
+            raise NotFound(
+                f"{len(found) or 'No'} rules or lessons here have the id {rule_id!r}. `backstory rule list` shows ids."
+            )
+        return found[0]
+
+    def add(
+        self, bank: str, text: str, command: str | None = None, path: str | None = None, deny: bool = False
+    ) -> Rule:
+        new = Rule(id=str(uuid.uuid4()), bank=bank, text=text, created_at=self._engine.clock(), confirmed=True)
+        known = (rule for rule in self.rules([bank]) if (rule.text, rule.command, rule.path) == (text, command, path))
+        return self.save(replace(next(known, new), command=command, path=path, deny=deny))
+
+    def confirm(
+        self,
+        banks: Sequence[str],
+        rule_id: str,
+        command: str | None = None,
+        path: str | None = None,
+        deny: bool = False,
+        into: str | None = None,
+    ) -> Rule:
+        rule = self.get(banks, rule_id)
+        trigger = (
+            {"command": command, "path": path} if command or path else {"command": rule.command, "path": rule.path}
+        )
+        return self.save(
+            replace(
+                rule,
+                command=trigger["command"],
+                path=trigger["path"],
+                deny=deny or rule.deny,
+                confirmed=True,
+                bank=into or rule.bank,
+            )
+        )
+
+    def save(self, rule: Rule) -> Rule:
+        rule = replace(rule, text=" ".join(clean(rule.text).split()))
+        _check(rule)
+        with self._database.writing() as db:
+            bank_id = bank_store.ensure(db, rule.bank, self._engine.clock()).id
+            values = {
+                name: getattr(rule, name)
+                for name in ("id", "text", "command", "path", "deny", "confirmed", "author", "created_at")
+            }
+            rules.save(db, bank_id=bank_id, source=next(iter(rule.sources), None), **values)
+            if rule.deny:
+                self._engine.home.denying.touch(0o600)
+        return rule
+
+    def remove(self, banks: Sequence[str], rule_id: str) -> Rule:
+        """A lesson's memories stay, but teach nothing any more."""
+        rule = self.get(banks, rule_id)
+        repeats = [
+            lesson
+            for lesson in lessons.merged(self._said(banks), self._engine.clock())
+            if set(lesson.sources) & set(rule.sources)
+        ]
+        with self._database.writing() as db:
+            rules.delete(db, rule.id)
+            memories.update(db, [number for one in (rule, *repeats) for number in one.sources], lesson=None)
+            self._database.request_scrub()
+            if not rules.any_denies(db):
+                self._engine.home.denying.unlink(missing_ok=True)
+        return rule
+
+    def _said(self, banks: Sequence[str]) -> list[Memory]:
+        with self._database.reading() as db:
+            return [
+                memory
+                for bank in self._engine.existing(banks)
+                for memory in recollections.with_lessons(db, bank.id, CONSIDERED)
+            ]
+
+    def _was_taken_back(self, banks: Sequence[str], lesson: Rule) -> bool:
+        wanted, since = sorted(lessons.stance(lesson.text).about), microseconds(lesson.created_at)
+
+        def changes(indexes: list[BankIndex]) -> list[int]:
+            return [
+                number
+                for index in indexes
+                for number in index.keywords.matching("terms", wanted, 8, changes_since=since)
+            ]
+
+        numbers = set(self._engine.search(banks, changes)).difference(lesson.sources)
+        with self._database.reading() as db:
+            later = memories.numbered(db, list(numbers)).values()
+        return any(
+            lessons.takes_back(memory.text, lesson.text)
+            for memory in later
+            if memory.speaker == USER
+            and not memory.true_until
+            and (memory.said_at, memory.number) > (lesson.created_at, lesson.sources[0])
+        )
+
+
+def _check(rule: Rule) -> None:
+    if not 0 < len(rule.text) <= LONGEST_RULE:
+        raise BackstoryError(f"A rule holds 1 to {LONGEST_RULE} characters. Say it in a sentence or two.")
+    if rule.deny and not (rule.command or rule.path):
+        raise BackstoryError("A rule can deny only what it names. Add --command or --path.")
+    for trigger in (rule.command, rule.path):
+        if trigger is not None and (not trigger.strip() or label(trigger) != " ".join(trigger.split())):
+            raise BackstoryError(
+                "A rule's command or path needs 1 to 200 characters, and nothing that looks like a secret."
+            )
+    if rule.command and (re.search(r"[;&|]", rule.command) or not list(shell.commands(rule.command))):
+        raise BackstoryError("A rule names one command, such as 'git push -f'. Add a rule for each.")

@@ -1,0 +1,70 @@
+"""Removes memories, and everything that repeats or was drawn from their text."""
+
+from collections.abc import Collection
+from typing import Any
+
+from sqlalchemy import ColumnElement, Connection, exists, select
+
+from backstory.store.memories import chunks
+from backstory.store.tables import documents, evidence, held, injections, memories, rules, tombstones, vectors
+
+
+def bury(db: Connection, keys: Collection[str]) -> None:
+    for some in chunks(set(keys)):
+        db.execute(tombstones.delete().where(tombstones.c.turn_key.in_(some)))
+        db.execute(tombstones.insert(), [{"turn_key": key} for key in some])
+
+
+def erase(db: Connection, which: ColumnElement[bool], *, for_good: bool = True) -> int:
+    """How many went, besides what was derived. Unless it is `for_good`, their source may bring them back."""
+    numbers = list(db.scalars(select(memories.c.number).where(which)))
+    _delete(db, [*numbers, *_derived(db, numbers)], for_good)
+    return len(numbers)
+
+
+def rewrite(db: Connection, which: ColumnElement[bool], **values: Any) -> list[int]:
+    """The numbers of the memories changed, whose vectors are dropped."""
+    numbers = list(db.scalars(select(memories.c.number).where(which)))
+    _delete(db, _derived(db, numbers), True)
+    for some in chunks(numbers):
+        _retire(db, some, True)
+        db.execute(vectors.delete().where(vectors.c.number.in_(some)))
+        db.execute(rules.delete().where(rules.c.source.in_(some)))
+        db.execute(memories.update().where(memories.c.number.in_(some)).values(**values))
+    return numbers
+
+
+def _derived(db: Connection, numbers: Collection[int]) -> set[int]:
+    found: set[int] = set()
+    while numbers:
+        queries = (select(evidence.c.derived).where(evidence.c.source.in_(some)) for some in chunks(numbers))
+        numbers = {number for query in queries for number in db.scalars(query)} - found
+        found |= numbers
+    return found
+
+
+def _delete(db: Connection, numbers: Collection[int], for_good: bool) -> None:
+    empty = ~exists().where(memories.c.document_id == documents.c.id)
+    for some in chunks(numbers):
+        owners = _retire(db, some, for_good)
+        # What these had superseded holds again.
+        db.execute(
+            memories.update()
+            .where(memories.c.revised_by.in_(some), memories.c.reason.is_(None))
+            .values(true_until=None)
+        )
+        db.execute(memories.delete().where(memories.c.number.in_(some)))
+        db.execute(documents.delete().where(documents.c.id.in_(owners), empty))
+
+
+def _retire(db: Connection, numbers: list[int], for_good: bool) -> set[int]:
+    """Leave no copy or hash of their text. Returns their documents."""
+    these = memories.c.number.in_(numbers)
+    if for_good:
+        bury(db, db.scalars(select(memories.c.turn_key).where(these, memories.c.turn_key.is_not(None))).all())
+    fingerprints = select(memories.c.fingerprint).where(these)
+    db.execute(held.delete().where(held.c.fingerprint.in_(fingerprints)))
+    db.execute(injections.update().where(injections.c.prompt.in_(fingerprints)).values(prompt=None))
+    owners = set(db.scalars(select(memories.c.document_id).where(these)))
+    db.execute(documents.update().where(documents.c.id.in_(owners)).values(original=None, summary=None))
+    return owners

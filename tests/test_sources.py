@@ -1,0 +1,142 @@
+"""Commits, notes, and checking memories against the code."""
+
+import json
+
+import pytest
+
+from backstory.sources import markdown
+from tests.world import files_holding, git, repository
+
+NOTE = "---\ntags: [ops]\n---\n# Backups\nRestic runs nightly. #storage\n## Restoring\nAsk [[On call|the rota]].\n"
+
+
+def test_commits_are_stored_once_redacted_and_cited_through_a_rebase(world):
+    world.commit("Cap retries at five, as the bank blocks more. PASSWORD=hunter2", retry="5")
+    world.start()
+    git(world.project, "switch", "-c", "side")
+    world.commit("Add the cart", cart="")
+    world.run("wait")
+    git(world.project, "switch", "main")
+    world.commit("Add the till", till="")
+    git(world.project, "rebase", "main", "side")
+
+    assert sorted(text.split()[2] for text in world.texts()) == ["at", "cart", "till"]
+    assert " by Test: Cap retries" in world.prompt("why are retries capped at five?")
+    assert "Files: retry.py" in world.texts()[0] and files_holding(world.home.root, "hunter2") == []
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [("a.md", "\ufeff" + NOTE), ("a.MD", NOTE.replace("\n", "\r\n")), ("a.md", NOTE.replace("[ops]", "[ops"))],
+)
+def test_how_a_note_was_saved_does_not_change_its_sections(tmp_path, name, content):
+    (tmp_path / name).write_bytes(content.encode())
+
+    ((path, _),) = markdown.listed(tmp_path)
+
+    assert markdown.read(path).sections == (
+        ("Backups", "Restic runs nightly. #storage"),
+        ("Backups › Restoring", "Ask [[On call|the rota]]."),
+    )
+
+
+def test_notes_are_followed_and_recalled_in_every_project_with_their_path(world):
+    vault = world.root / "vault"
+    (vault / ".trash").mkdir(parents=True)
+    for name, content in {"Backups.md": NOTE, ".trash/Old.md": "Tapes", "Keys.md": "PASSWORD=hunter2"}.items():
+        (vault / name).write_text(content, encoding="utf-8")
+    (vault / "Bad.md").write_bytes(b"caf\xe9")
+    elsewhere = repository(world.root / "other")
+
+    assert "Bad.md is not UTF-8" in world.run("notes", "add", vault)
+    items = world.items("--bank", "@notes")
+    assert len(items) == 3 and files_holding(world.home.root, "hunter2") == []
+    restoring = next(item for item in items if "Ask" in item["text"])
+    assert restoring["tags"] == ["ops", "storage"] and "On call" in restoring["entities"]
+    assert f"note {vault / 'Backups.md'}: " in world.prompt("when does restic run?", world.conversation(elsewhere))
+
+    (vault / "Backups.md").rename(vault / "Saves.md")
+    (vault / "Saves.md").write_text("Borg runs hourly.", encoding="utf-8")
+    (vault / "Keys.md").unlink()
+    assert world.texts("--bank", "@notes") == ["Saves: Borg runs hourly."]
+    world.run("notes", "remove", vault)
+    assert files_holding(world.home.root, "borg") == []
+
+
+def test_a_forgotten_part_of_a_note_stays_gone_when_the_note_changes(world):
+    (world.root / "vault").mkdir()
+    note = world.root / "vault/A.md"
+    note.write_text("# One\nFirst\n# Two\nSecond\n", encoding="utf-8")
+    world.run("notes", "add", note.parent)
+    world.run("forget", world.items("--bank", "@notes")[0]["id"], "--yes")
+    note.write_text("# One\nFirst\n# Two\nOther\n", encoding="utf-8")
+
+    assert world.texts("--bank", "@notes") == ["A › Two: Other"]
+
+
+def test_setup_opens_the_vault_to_the_agent_and_uninstall_closes_it(world):
+    (world.root / "vault").mkdir()
+    world.claude_settings.parent.mkdir()
+    world.claude_settings.write_text(before := '{"permissions": {"allow": ["Read"]}}', encoding="utf-8")
+
+    world.run("setup", "--yes", "--agent", "claude-code", "--obsidian", world.root / "vault")
+
+    assert json.loads(world.claude_settings.read_bytes())["permissions"]["additionalDirectories"] == [
+        f"{world.root}/vault"
+    ]
+    world.run("uninstall", "--yes")
+    assert world.claude_settings.read_text(encoding="utf-8") == before
+
+
+def test_auto_memory_is_found_below_its_cut_and_not_repeated_above_it(world):
+    talk = world.conversation()
+    (talk.path.parent / "memory").mkdir()
+    lines = [
+        "- The staging cluster is called kestrel.",
+        "",
+        "# Rest",
+        *["-"] * 200,
+        "# End",
+        "- Invoices are archived in glacier.",
+    ]
+    (talk.path.parent / "memory/MEMORY.md").write_text("\n".join(lines), encoding="utf-8")
+    world.start(talk)
+    world.run("wait")
+
+    assert "glacier" in world.prompt("where are invoices archived?")
+    assert "kestrel" not in world.prompt("what is the staging cluster called?")
+    assert "MEMORY.md has 205 lines" in world.run("doctor", code=1)
+
+
+def test_a_memory_says_what_has_become_of_its_files(world):
+    world.commit("Start", kept="a = 1\n" * 9, edited="b = 2\n" * 9, moved="c = 3\n" * 9, dropped="d = 4\n" * 9)
+    (world.project / "kept.py").write_text("a = 2", encoding="utf-8")
+    world.told("Tax rounding lives in kept.py, edited.py, moved.py and dropped.py, not in example.py.")
+    said = next(item for item in world.items() if "Tax" in item["text"])
+    assert said["metadata"]["commit"] == git(world.project, "rev-parse", "HEAD").strip()
+    assert "since" not in world.prompt("where does tax rounding live?")
+
+    git(world.project, "switch", "-c", "next")
+    git(world.project, "mv", "moved.py", "tax.py")
+    git(world.project, "rm", "dropped.py")
+    world.commit("Rework", edited="b = 3")
+    world.run("wait")
+
+    assert (
+        "(edited.py has changed since; moved.py has since been renamed to tax.py; dropped.py has since been deleted; "
+        "said on branch main)"
+    ) in world.prompt("where does tax rounding live?")
+
+
+def test_a_memory_whose_files_are_all_gone_ranks_lower(world):
+    world.commit("Start", one="", two="")
+    for name in ("two", "one"):
+        world.run("retain", f"The discount logic is in {name}.py")
+
+    def best():
+        world.run("wait")
+        return world.json("recall", "where is the discount logic")["results"][0]["text"].split()[-1]
+
+    first = best()
+    git(world.project, "rm", first)
+    assert best() != first
