@@ -38,6 +38,7 @@ def claude(new_world):
             model.requests, model.script = [], list(replies)
             environment = world.environment | dict.fromkeys(QUIET, "1")
             environment |= {"ANTHROPIC_BASE_URL": model.url, "ANTHROPIC_API_KEY": "dummy"}
+            environment |= {"CLAUDE_CODE_ENABLE_TODO_TOOLS": "1", "CLAUDE_CODE_ENABLE_TASKS": "1"}
             environment |= dict.fromkeys(("TMPDIR", "XDG_RUNTIME_DIR", "CLAUDE_CODE_TMPDIR"), str(world.root))
             command = [
                 "claude",
