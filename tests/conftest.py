@@ -15,6 +15,7 @@ from backstory.engine.engine import Engine  # noqa: E402
 from backstory.home import Home  # noqa: E402
 from backstory.models import files  # noqa: E402
 from backstory.settings import DEFAULT_MODEL  # noqa: E402
+from tests.mock_providers import MockProviders  # noqa: E402
 from tests.world import World  # noqa: E402
 
 
@@ -57,3 +58,9 @@ def new_world():
 @pytest.fixture
 def world(new_world):
     return new_world().wired()
+
+
+@pytest.fixture
+def providers():
+    with closing(MockProviders()) as mock:
+        yield mock

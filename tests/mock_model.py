@@ -17,7 +17,7 @@ class MockModel:
             def do_POST(self):
                 request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
                 model.requests.append(request)
-                body = _stream(request["model"], model.script.pop(0) if model.script else "Done.")
+                body = stream(request["model"], model.script.pop(0) if model.script else "Done.")
                 self.send_response(200)
                 self.send_header("Content-Type", "text/event-stream")
                 self.send_header("Content-Length", str(len(body)))
@@ -36,7 +36,7 @@ class MockModel:
         self._server.server_close()
 
 
-def _stream(model, reply):
+def stream(model, reply):
     if isinstance(reply, str):
         block, delta = {"type": "text", "text": ""}, {"type": "text_delta", "text": reply}
     else:

@@ -1,8 +1,6 @@
 """The real Claude Code client, against a mock model."""
 
 import json
-import os
-import shutil
 import subprocess
 import sys
 from contextlib import closing
@@ -10,7 +8,7 @@ from contextlib import closing
 import pytest
 
 from tests.mock_model import MockModel
-from tests.world import git, repository
+from tests.world import git, repository, require
 
 QUIET = (
     "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC",
@@ -25,9 +23,7 @@ QUESTION = "Extend the retry job so that it also retries failed charges"
 
 @pytest.fixture
 def claude(new_world):
-    if not shutil.which("claude"):
-        assert not os.environ.get("CI"), "CI must install the client."
-        pytest.skip("Claude Code is not on PATH: npm install -g @anthropic-ai/claude-code")
+    require("claude")
     world = new_world()
     world.run("setup", "--yes")
     world.run("stop")

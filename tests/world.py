@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 import time
@@ -9,6 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 
 import psutil
+import pytest
 
 from backstory.daemon.client import Client, daemon_environment
 from backstory.home import Home
@@ -171,3 +173,9 @@ def _parent(process):
     with suppress(psutil.NoSuchProcess):
         return process.ppid()
     return None
+
+
+def require(program):
+    if not shutil.which(program):
+        assert not os.environ.get("CI"), f"CI must install {program}."
+        pytest.skip(f"`{program}` is not on PATH. `.ci/run` installs it.")

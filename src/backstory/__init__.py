@@ -5,7 +5,7 @@ from contextlib import AbstractContextManager
 
 from backstory.api import Memories
 from backstory.errors import BackstoryError, NotFound
-from backstory.records import BankStats, Filter, Hit, Memory, Page, Recall, Retained, Situation, Turn
+from backstory.records import BankStats, Filter, Hit, Listing, Memory, Recall, Reflection, Retained, Situation, Turn
 
 __version__ = "0.1.0"
 __all__ = [
@@ -13,11 +13,12 @@ __all__ = [
     "BankStats",
     "Filter",
     "Hit",
+    "Listing",
     "Memories",
     "Memory",
     "NotFound",
-    "Page",
     "Recall",
+    "Reflection",
     "Retained",
     "Situation",
     "Turn",

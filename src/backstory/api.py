@@ -2,15 +2,16 @@
 
 from collections.abc import Sequence
 from datetime import datetime
-from typing import Protocol
+from typing import Any, Protocol
 
 from backstory.records import (
     BankStats,
     Budget,
     Filter,
+    Listing,
     Memory,
-    Page,
     Recall,
+    Reflection,
     Reranker,
     Retained,
     Situation,
@@ -52,9 +53,22 @@ class Memories(Protocol):
         which searches found it and what each signal added.
         """
 
+    def reflect(
+        self,
+        banks: str | Sequence[str],
+        question: str,
+        *,
+        budget: Budget = "mid",
+        context: str = "",
+        max_tokens: int = 2048,
+        schema: dict[str, Any] | None = None,
+        where: Filter | None = None,
+    ) -> Reflection:
+        """An answer with checked citations; without a model, the dated evidence. The first bank's profile applies."""
+
     def list_memories(
         self, banks: str | Sequence[str], *, document: str | None = None, limit: int = 100, offset: int = 0
-    ) -> Page:
+    ) -> Listing:
         """Memories, the latest first."""
 
     def get(self, banks: str | Sequence[str], memory_id: str) -> Memory:

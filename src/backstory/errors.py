@@ -11,3 +11,7 @@ class NotFound(BackstoryError):
 
 class Occupied(BackstoryError):
     """Another process owns the data folder."""
+
+
+class Conflict(BackstoryError):
+    """The name is taken, or the thing is not in a state for that."""

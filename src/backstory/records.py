@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Literal
+from typing import Any, Literal
 
 Budget = Literal["low", "mid", "high"]
 Kind = Literal["message", "note", "commit", "section", "fact", "observation", "command", "edit", "failure", "todo"]
@@ -100,16 +100,42 @@ class Hit:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
+class TagRule:
+    """`any`, `all` and `exact` are about `tags`; `and`, `or` and `not` are about `parts`."""
+
+    test: Literal["any", "all", "exact", "and", "or", "not"]
+    tags: tuple[str, ...] = ()
+    parts: tuple["TagRule", ...] = ()
+    or_untagged: bool = False
+
+    def admits(self, tags: Collection[str]) -> bool:
+        if self.or_untagged and not tags:
+            return True
+        if self.test == "exact":
+            return set(tags) == set(self.tags)
+        results = [*(tag in tags for tag in self.tags), *(part.admits(tags) for part in self.parts)]
+        return all(results) if self.test in ("all", "and") else any(results) != (self.test == "not")
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
 class Filter:
     """Each part that is given must hold."""
 
     types: tuple[MemoryType, ...] = ()  # Any of these.
+    kinds: tuple[Kind, ...] = ()  # Any of these.
     tags: tuple[str, ...] = ()  # All of these.
+    tag_rule: TagRule | None = None
+    agent: str | None = None
+    author: str | None = None
     since: datetime | None = None  # Said at or after.
     until: datetime | None = None  # Said before.
 
-    def admits(self, type_: str, tags: Collection[str]) -> bool:
-        return (not self.types or type_ in self.types) and all(tag in tags for tag in self.tags)
+    def admits_tags(self, tags: Collection[str]) -> bool:
+        return all(tag in tags for tag in self.tags) and (self.tag_rule is None or self.tag_rule.admits(tags))
+
+    def admits(self, type_: str, tags: Collection[str], agent: str | None, author: str | None) -> bool:
+        by_whom = self.agent in (None, agent) and self.author in (None, author)
+        return (not self.types or type_ in self.types) and by_whom and self.admits_tags(tags)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -118,6 +144,7 @@ class Situation:
 
     now: datetime | None = None
     zone: str | None = None  # A name such as Europe/Oslo. None: this machine's.
+    period: tuple[datetime, ...] = ()  # A start and an end to favour, in place of any in the query.
     previous: str = ""  # What they said last, which a follow-up leans on.
     held: tuple[int, ...] = ()  # The fingerprints of memories that they know already.
 
@@ -139,7 +166,7 @@ class Retained:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Page:
+class Listing:
     items: tuple[Memory, ...]
     total: int
     limit: int
@@ -195,6 +222,8 @@ class Status:
     without_vector: int
     transcripts: int
     bad_lines: int
+    llm: str | None
+    jobs: dict[str, int]  # By state.
     problems: tuple[str, ...]
 
 
@@ -211,6 +240,7 @@ class Rule:
     deny: bool = False
     confirmed: bool = False
     author: str | None = None
+    observed: bool = False  # A model saw it as a habit; the user did not say it.
     conversations: int = 0  # How many it was said in.
     sources: tuple[int, ...] = ()  # The numbers of the memories that say it, the latest first.
     also_in: tuple[str, ...] = ()  # Other projects' banks.
@@ -233,3 +263,127 @@ class Told:
     memories: tuple[Memory, ...]
     tokens: int
     milliseconds: int
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Profile:
+    """What a bank is for. It steers the model, if there is one."""
+
+    title: str = ""
+    retain_mission: str = ""  # What is worth a fact. Empty: what helps with a software project.
+    retain_instructions: str = ""
+    observations_mission: str = ""
+    reflect_mission: str = ""
+    skepticism: int = 3  # Each from 1 to 5.
+    literalism: int = 3
+    empathy: int = 3
+    extract: bool = True
+    consolidate: bool = True
+    aliases: dict[str, str] = field(default_factory=dict)  # From an entity's key to the name it goes by.
+    foreign: dict[str, Any] = field(default_factory=dict)  # What a client set, to be given back to it.
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Directive:
+    """An instruction that every reflection follows."""
+
+    id: str = ""
+    name: str
+    content: str
+    priority: int = 0
+    active: bool = True
+    tags: tuple[str, ...] = ()
+    created_at: datetime | None = None
+    updated_at: datetime | None = None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Page:
+    """A standing question and its answer, or a folder of them. A `model` is a page outside the folders."""
+
+    id: str = ""
+    kind: Literal["page", "model", "folder"] = "page"
+    parent: str | None = None
+    name: str
+    question: str = ""
+    answer: str = ""
+    tags: tuple[str, ...] = ()
+    max_tokens: int = 2048
+    options: dict[str, Any] = field(default_factory=dict)  # What a client set, to be given back to it.
+    created_at: datetime | None = None
+    refreshed_at: datetime | None = None
+    is_stale: bool = False
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Reflection:
+    text: str
+    by_model: bool  # If not, the text is the evidence itself.
+    found: bool  # Whether memory holds an answer.
+    cited: tuple[Memory, ...] = ()
+    seen: tuple[int, ...] = ()  # The numbers of all the memories that were read.
+    pages: tuple[Page, ...] = ()
+    directives: tuple[Directive, ...] = ()
+    searches: tuple[str, ...] = ()
+    structured: Any = None
+    problem: str | None = None  # Why there is no answer by the model, or none in the schema.
+    input_tokens: int = 0
+    output_tokens: int = 0
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Job:
+    id: str
+    bank: str
+    kind: Literal["retain", "extract", "consolidate", "page"]
+    subject: str  # A document's name or a page's id.
+    status: Literal["pending", "processing", "completed", "failed", "cancelled"]
+    items: int
+    attempts: int
+    error: str | None
+    due_at: datetime
+    created_at: datetime
+    updated_at: datetime
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Usage:
+    day: str
+    bank: str
+    purpose: str
+    calls: int
+    input_tokens: int
+    output_tokens: int
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Entity:
+    key: str
+    name: str
+    mentions: int
+    first_seen: datetime
+    last_seen: datetime
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Document:
+    name: str
+    bank: str
+    agent: str | None
+    created_at: datetime
+    updated_at: datetime
+    ended_at: datetime
+    memories: int
+    characters: int
+    first: Memory
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Provenance:
+    """Where a memory came from, and what has become of it."""
+
+    memory: Memory
+    around: tuple[Memory, ...]  # In its document, itself among them.
+    evidence: tuple[Memory, ...]
+    derived: tuple[Memory, ...]
+    history: tuple[tuple[datetime, str], ...]

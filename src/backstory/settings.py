@@ -2,20 +2,22 @@
 
 import difflib
 import tomllib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from functools import lru_cache
 from pathlib import Path
 from typing import Annotated, Any, Literal, get_origin
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, SecretStr, ValidationError
 from pydantic.fields import FieldInfo
 
 from backstory import hook
 from backstory.errors import BackstoryError
 from backstory.home import write_atomically
 from backstory.records import Budget, MemoryType, Reranker
+from backstory.text.redact import redact
 
 DEFAULT_MODEL = "Xenova/all-MiniLM-L6-v2"
+Provider = Literal["anthropic", "openai", "gemini", "groq", "ollama", "lmstudio", "openai-compatible", "claude-code"]
 
 
 def _full_path(folder: str) -> str:
@@ -51,6 +53,16 @@ class BriefingSettings(_Section):
     lessons: bool = Field(default=True, description="List your rules and standing preferences.")
 
 
+class LlmSettings(_Section):
+    provider: Provider | None = Field(default=None, description="The optional model's provider.")
+    model: str | None = Field(default=None, description="Its name, if not the provider's usual small one.")
+    base_url: str | None = Field(default=None, pattern=r"^https?://\S+$", description="Its address, if not the usual.")
+    api_key: SecretStr | None = Field(default=None, description="Its key.")
+    service_tier: str | None = Field(default=None, description="For Groq or OpenAI, such as flex.")
+    daily_tokens: int = Field(default=500_000, ge=0, description="The most tokens used in a day.")
+    timeout_seconds: float = Field(default=120, gt=0, le=600, description="How long one reply may take.")
+
+
 class NotesSettings(_Section):
     folders: tuple[Folder, ...] = Field(default=(), description="Markdown folders that every project recalls from.")
 
@@ -83,6 +95,7 @@ class Settings(_Section):
     retain: RetainSettings = RetainSettings()
     briefing: BriefingSettings = BriefingSettings()
     notes: NotesSettings = NotesSettings()
+    llm: LlmSettings = LlmSettings()
     bank: BankSettings = BankSettings()
 
 
@@ -112,7 +125,7 @@ def value_of(settings: Settings, key: str) -> Any:
     return table[name]
 
 
-def change(path: Path, key: str, text: str | None) -> None:
+def change(path: Path, key: str, text: str | None, *, dropping: Sequence[str] = ()) -> None:
     """Set a key from text as typed, or remove it, keeping the file's comments."""
     import tomlkit
 
@@ -124,9 +137,13 @@ def change(path: Path, key: str, text: str | None) -> None:
         value = _typed(key, text)
         values: dict[str, Any] = {}
         _put(values, key, value)
-        table[name] = value_of(_validate(values, "the value given"), key)
+        checked = value_of(_validate(values, "the value given"), key)
+        table[name] = value.strip() if key.endswith("api_key") else checked
     elif table.pop(name, None) is None:
         _known(key)
+    for other in dropping:
+        table, name = _table_of(document, other)
+        table.pop(name, None)
     write_atomically(path, tomlkit.dumps(document).encode())
 
 
@@ -166,10 +183,10 @@ def _validate(values: dict[str, Any], source: str) -> Settings:
         key = ".".join(str(part) for part in first["loc"][:2])
         if first["type"] == "extra_forbidden":
             raise BackstoryError(f"In {source}: {_unknown(key)}") from None
+        given = "that" if key.endswith(("api_key", "token")) else redact(repr(first["input"]))
         wanted = first["msg"].removeprefix("Value error, ").replace("tuple", "list")
         raise BackstoryError(
-            f"In {source}: `{key}` cannot be {first['input']!r} ({wanted}). "
-            f"Correct it, or remove it to get the default."
+            f"In {source}: `{key}` cannot be {given} ({wanted}). Correct it, or remove it to get the default."
         ) from None
 
 

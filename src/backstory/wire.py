@@ -1,12 +1,32 @@
 """Records in the shapes of the REST API, which `--json` prints."""
 
+from collections.abc import Sequence
 from dataclasses import asdict
 from datetime import UTC, datetime
 from typing import Any
 
-from backstory.records import BankStats, Memory, Page, Recall, Retained, Told
+from backstory.records import (
+    BankStats,
+    Directive,
+    Entity,
+    Job,
+    Listing,
+    Memory,
+    Page,
+    Recall,
+    Reflection,
+    Retained,
+    Told,
+)
+from backstory.text.pages import as_markdown
 
 Json = dict[str, Any]
+OPERATION_TYPES = {
+    "retain": "batch_retain",
+    "extract": "retain",
+    "consolidate": "consolidation",
+    "page": "refresh_mental_model",
+}
 
 
 def memory(found: Memory) -> Json:
@@ -15,12 +35,18 @@ def memory(found: Memory) -> Json:
         "type": found.type,
         "entities": found.entities,
         "date": _time(found.said_at),
-        "state": "valid",
+        "state": "invalidated" if found.true_until else "valid",
+        "invalidated_at": _time(found.true_until),
+        "invalidation_reason": found.reason or ("superseded" if found.true_until else None),
+        "proof_count": int(found.metadata["proof_count"]) if found.kind == "observation" else 1,
+        "updated_at": _time(found.edited_at or found.learned_at),
+        "learned_at": _time(found.learned_at),
+        "quote": found.quote,
         "edited_at": _time(found.edited_at),
     }
 
 
-def page(found: Page) -> Json:
+def listing(found: Listing) -> Json:
     items = [memory(item) | {"fact_type": item.type, "entities": ", ".join(item.entities)} for item in found.items]
     return {"items": items, "total": found.total, "limit": found.limit, "offset": found.offset}
 
@@ -84,6 +110,105 @@ def bank_stats(stats: BankStats) -> Json:
     }
 
 
+def reflection(answer: Reflection) -> Json:
+    based_on = {
+        "memories": [_shared(one) | {"type": one.type} for one in answer.cited],
+        "mental_models": [{"id": one.id, "text": one.answer} for one in answer.pages],
+        "directives": [{"id": one.id, "name": one.name, "content": one.content} for one in answer.directives],
+    }
+    return {
+        "text": answer.text,
+        "based_on": based_on,
+        "structured_output": answer.structured,
+        "structured_output_error": answer.problem,
+        "usage": usage(answer.input_tokens, answer.output_tokens),
+        "trace": None,
+        "answered_by_model": answer.by_model,
+        "found": answer.found,
+    }
+
+
+def usage(read: int = 0, written: int = 0) -> Json:
+    return {
+        "input_tokens": read,
+        "output_tokens": written,
+        "total_tokens": read + written,
+        "cached_tokens": 0,
+        "thoughts_tokens": 0,
+    }
+
+
+def operation(job: Job) -> Json:
+    return {
+        **dict.fromkeys(("id", "operation_id"), job.id),
+        **dict.fromkeys(("task_type", "operation_type"), OPERATION_TYPES[job.kind]),
+        "status": job.status,
+        "items_count": job.items,
+        "document_id": job.subject if job.kind in ("retain", "extract") else None,
+        "created_at": _time(job.created_at),
+        "updated_at": _time(job.updated_at),
+        "completed_at": _time(job.updated_at) if job.status == "completed" else None,
+        "error_message": job.error,
+        "retry_count": job.attempts,
+    }
+
+
+def directive(one: Directive, bank_id: str) -> Json:
+    shown = {name: getattr(one, name) for name in ("id", "name", "content", "priority", "tags")}
+    times = {"created_at": _time(one.created_at), "updated_at": _time(one.updated_at)}
+    return shown | times | {"bank_id": bank_id, "is_active": one.active}
+
+
+def entity(one: Entity) -> Json:
+    times = {"first_seen": _time(one.first_seen), "last_seen": _time(one.last_seen)}
+    return {"id": one.key, "canonical_name": one.name, "mention_count": one.mentions, "metadata": None, **times}
+
+
+def node(one: Page) -> Json:
+    return {
+        "id": one.id,
+        "kind": "folder" if one.kind == "folder" else "page",
+        "name": one.name,
+        "parent_id": one.parent,
+        "mental_model_id": None if one.kind == "folder" else one.id,
+        "managed": False,
+        "description": one.question or None,
+        "tags": one.tags,
+        "timestamp": _time(one.refreshed_at or one.created_at),
+        "is_stale": one.is_stale,
+        "trigger": one.options or None,
+        "children": [],
+    }
+
+
+def tree(every: Sequence[Page], parent: str | None) -> list[Json]:
+    return [
+        node(one) | {"children": tree(every, one.id)} for one in every if one.parent == parent and one.kind != "model"
+    ]
+
+
+def page(one: Page) -> Json:
+    shown = {
+        name: value for name, value in node(one).items() if name in ("id", "name", "description", "tags", "timestamp")
+    }
+    return shown | {"type": "knowledge-page", "body": one.answer, "markdown": as_markdown(one)}
+
+
+def page_results(found: Sequence[tuple[Page, float]]) -> Json:
+    results = [
+        {
+            **dict.fromkeys(("id", "mental_model_id"), one.id),
+            "name": one.name,
+            "snippet": one.answer[:300],
+            "score": score,
+            "source_query": one.question,
+            "updated_at": _time(one.refreshed_at),
+        }
+        for one, score in found
+    ]
+    return {"results": results, "total": len(results)}
+
+
 def told(entry: Told) -> Json:
     return asdict(entry) | {"at": _time(entry.at), "memories": list(map(memory, entry.memories))}
 
@@ -122,7 +247,7 @@ def _shared(found: Memory) -> Json:
         "mentioned_at": _time(found.said_at),
         "occurred_start": _time(found.occurred_start),
         "occurred_end": _time(found.occurred_end),
-        "document_id": found.document,
+        "document_id": None if found.kind == "observation" else found.document,
         "chunk_id": None,
         "tags": found.tags,
         "metadata": {key: value for key, value in metadata.items() if value} | found.metadata,

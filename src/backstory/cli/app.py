@@ -8,7 +8,21 @@ from typing import Annotated
 import typer
 
 from backstory import __version__
-from backstory.cli import banks, config, demo, doctor, memories, notes, recording, rules, setup, told
+from backstory.cli import (
+    banks,
+    config,
+    demo,
+    doctor,
+    learning,
+    memories,
+    notes,
+    pages,
+    recording,
+    rules,
+    setup,
+    steering,
+    told,
+)
 from backstory.errors import BackstoryError
 
 app = typer.Typer(
@@ -17,11 +31,15 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for commands in (setup, demo, memories, told, recording, doctor):
+for commands in (setup, demo, memories, learning, told, recording, doctor):
     app.add_typer(commands.app)
 app.add_typer(banks.app, name="bank")
 app.add_typer(rules.app, name="rule")
 app.add_typer(notes.app, name="notes")
+app.add_typer(pages.app, name="page")
+app.add_typer(steering.directives, name="directive")
+app.add_typer(steering.entities, name="entity")
+app.add_typer(learning.jobs_app, name="jobs")
 app.add_typer(config.app, name="config")
 
 

@@ -11,6 +11,7 @@ from backstory.cli.memories import forget
 from backstory.errors import NotFound
 
 app = typer.Typer(help="List, measure, rename and delete banks.", no_args_is_help=True)
+Trait = Annotated[int | None, typer.Option(min=1, max=5, help="From 1 to 5.")]
 
 
 @app.command("list")
@@ -55,3 +56,29 @@ def rename(old: str, new: str, as_json: AsJson = False) -> None:
 def delete(bank: str, yes: Yes = False, as_json: AsJson = False) -> None:
     """Erase a bank for good."""
     forget(everything=True, bank=bank, yes=yes, as_json=as_json)
+
+
+@app.command()
+def profile(
+    bank: Annotated[str | None, typer.Argument(help="By default, the current folder's.")] = None,
+    retain_mission: Annotated[str | None, typer.Option(help="What is worth a fact.")] = None,
+    observations_mission: Annotated[str | None, typer.Option(help="What to consolidate.")] = None,
+    reflect_mission: Annotated[str | None, typer.Option(help="Who is answering, and to what end.")] = None,
+    skepticism: Trait = None,
+    literalism: Trait = None,
+    empathy: Trait = None,
+    as_json: AsJson = False,
+) -> None:
+    """Show or change a bank's missions and disposition, which steer the model."""
+    given = {
+
+            "retain_mission": retain_mission,
+            "observations_mission": observations_mission,
+            "reflect_mission": reflect_mission
+        ,
+        "skepticism": skepticism, "literalism": literalism, "empathy": empathy,
+    }
+    bank, changes = common.bank_named(bank), {name: value for name, value in given.items() if value is not None}
+    now = client().profiles.change(bank, **changes) if changes else client().profiles.get(bank)
+    values = {name: getattr(now, name) for name in given}
+    common.show(as_json, values, common.fields({name: value or "the default" for name, value in values.items()}))

@@ -48,6 +48,11 @@ def own_bank(found: Scope) -> str:
     return found.bank
 
 
+def bank_named(bank: str | None) -> str:
+    """The one to write to."""
+    return own_bank(scope(None)) if bank is None else bank
+
+
 def moment(text: str | None) -> datetime | None:
     try:
         return None if text is None else datetime.fromisoformat(text).astimezone()

@@ -1,6 +1,7 @@
 """`backstory config`."""
 
 import json
+import sys
 from typing import Annotated
 
 import typer
@@ -8,6 +9,7 @@ import typer
 from backstory import hook, settings
 from backstory.cli import common
 from backstory.cli.common import AsJson
+from backstory.cli.learning import choose_provider
 from backstory.home import Home
 
 app = typer.Typer(help="Show and change the settings. A running daemon follows changes.")
@@ -43,7 +45,9 @@ def get(key: Key, as_json: AsJson = False) -> None:
 
 @app.command("set")
 def set_value(key: Key, value: Annotated[str, typer.Argument(help="A list is a,b or TOML; a table is TOML.")]) -> None:
-    """Change a setting."""
+    """Change a setting. With - for the value, it is asked for or read from stdin."""
+    if value == "-":
+        value = typer.prompt(key, hide_input=True) if sys.stdin.isatty() else sys.stdin.read().strip()
     _change(key, value)
 
 
@@ -62,4 +66,7 @@ def path(as_json: AsJson = False) -> None:
 def _change(key: str, value: str | None) -> None:
     home = Home.find()
     home.prepare()
-    settings.change(home.settings, key, value)
+    if key == "llm.provider":
+        choose_provider(home, value)
+    else:
+        settings.change(home.settings, key, value)

@@ -66,6 +66,8 @@ def examine(home: Home, hosts: list[Host], *, fetch: bool = True) -> list[Findin
         if not findings[-1].ok:
             return findings
     findings.append(_run(MODEL, partial(_model, daemon, fetch)))
+    if settings.load(home.settings).llm.provider:
+        findings.append(_run("llm", daemon.service.check_llm))
     findings.append(_run("capture", partial(_capture, daemon)))
     findings += [_run(host.title, partial(_hook, daemon, host)) for host in hosts]
     here = inspect(Path(common.folder())).path

@@ -151,7 +151,7 @@ def list_memories(
     if len(lines) < page.total:
         lines.append(f"{len(lines):,} of {page.total:,}. --limit and --offset show more.")
     empty = "No memories here yet. `backstory import claude-code` reads your history."
-    common.show(as_json, wire.page(page), "\n".join(lines) or empty)
+    common.show(as_json, wire.listing(page), "\n".join(lines) or empty)
 
 
 @app.command()
@@ -171,6 +171,9 @@ def show(memory_id: MemoryId, bank: BankOption = None, as_json: AsJson = False) 
         "branch": memory.branch,
         "author": memory.author,
         "commit": memory.commit,
+        "quote": memory.quote,
+        "true until": memory.true_until
+        and f"{memory.true_until.astimezone():%Y-%m-%d %H:%M} ({memory.reason or 'superseded'})",
         "note": memory.metadata.get("path"),
         "files": ", ".join(memory.files),
         "tags": ", ".join(memory.tags),

@@ -41,6 +41,8 @@ def import_history(
     lines += [f"Skipped {reason}" for reason in skipped]
     if memories:
         lines.append("Keywords find them now. Search by meaning fills in behind; `backstory wait` shows how far.")
+    if memories and client().service.status().llm:
+        lines.append("None of it goes to the model unless you run `backstory learn`.")
     summary = {"transcripts": len(sizes), "memories": memories, "bad_lines": bad_lines, "skipped": skipped}
     common.show(as_json, summary, "\n".join(lines))
 
@@ -89,6 +91,8 @@ def status(as_json: AsJson = False) -> None:
         "memories": f"{now.memories:,} in {count(now.banks, 'bank')}",
         "waiting": f"{now.without_vector:,} without a vector" if now.without_vector else None,
         "transcripts": f"{now.transcripts:,} read, {count(now.bad_lines, 'bad line')}",
+        "llm": now.llm,
+        "jobs": ", ".join(f"{number} {state}" for state, number in now.jobs.items() if state in ("pending", "failed")),
         "problems": " ".join(now.problems),
     }
     common.show(as_json, about | asdict(now), common.fields(lines))
@@ -96,7 +100,7 @@ def status(as_json: AsJson = False) -> None:
 
 @app.command()
 def wait() -> None:
-    """Return when everything captured is recallable."""
+    """Return when everything captured is recallable and no job is due."""
     service = client().service
     service.catch_up(common.folder())
     if not service.wait_for_vectors(1):
@@ -105,6 +109,8 @@ def wait() -> None:
             task = bar.add_task("Indexing by meaning", total=total)
             while not service.wait_for_vectors(2):
                 bar.update(task, completed=total - service.status().without_vector)
+    client().worker.finish()
+    service.wait_for_vectors(60)
     for problem in service.status().problems:
         common.note(problem)
 

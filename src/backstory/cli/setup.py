@@ -13,6 +13,7 @@ from backstory import settings
 from backstory.cli import common, doctor, notes
 from backstory.cli.common import Yes
 from backstory.cli.demo import demo
+from backstory.cli.learning import offer_a_model
 from backstory.cli.recording import import_history
 from backstory.daemon.client import Client, record_environment
 from backstory.errors import BackstoryError
@@ -65,12 +66,13 @@ def setup(
     doctor.fetch_model(home)
     for vault in vaults:
         notes.add(Path(vault))
+    offer_a_model(home, yes)
     for host in hosts:
         _offer_import(host, history, yes)
     print("\nChecking:")
     findings = doctor.examine(home, hosts, fetch=False)
     print("\n".join(map(str, findings)))
-    if not all(finding.ok or finding.check == doctor.MODEL for finding in findings):
+    if not all(finding.ok or finding.check in (doctor.MODEL, "llm") for finding in findings):
         raise typer.Exit(1)
     print("\nDone. Conversations that you start from now on are remembered.")
 

@@ -100,7 +100,11 @@ def _git_lines(top: Path, status: str, log: str, landed: str) -> list[str]:
 
 def _line(rule: Rule) -> str:
     times = f", in {rule.conversations} conversations" if rule.conversations > 1 else ""
-    origin = "rule" if rule.confirmed else f"said {rule.created_at.astimezone():%Y-%m-%d}{times}"
+    origin = (
+        "rule"
+        if rule.confirmed
+        else f"{'observed' if rule.observed else 'said'} {rule.created_at.astimezone():%Y-%m-%d}{times}"
+    )
     return f"- [{rule.short_id}] {rule.text} ({origin})"
 
 

@@ -127,7 +127,13 @@ class Capture:
             pauses = conversations.paused_periods(db)
             unpaused = [draft for draft in batch.drafts if not draft.falls_in(pauses)]
             erasing.bury(db, [draft.key for draft in batch.drafts if draft.key and draft.falls_in(pauses)])
-            appended = self._engine.append(scope.bank, conversation, unpaused, transcript.host)
+            appended = self._engine.append(
+                scope.bank,
+                conversation,
+                unpaused,
+                transcript.host,
+                history=haul.imported or self._engine.home.is_check(Path(transcript.folder)),
+            )
 
             if batch.held_from is not None and cursor.path == transcript.path:
                 # The hook hears of a compaction before the file shows it, and has injected since.

@@ -8,7 +8,9 @@ from dataclasses import dataclass, replace
 from datetime import timedelta
 from functools import lru_cache
 from pathlib import Path
+from typing import Any
 
+from backstory.companion import rewrites
 from backstory.engine.engine import Engine
 from backstory.records import Hit, Memory
 from backstory.sources import git
@@ -44,7 +46,7 @@ class CodeState:
             self._engine.clock() - memory.learned_at < FRESH > memory.learned_at - memory.said_at for memory in naming
         ]
         commits = {is_fresh: git.head(top, None if is_fresh else naming[0].said_at) for is_fresh in set(fresh)}
-        stamps = {}
+        stamps: dict[int, dict[str, Any]] = {}
         for memory, is_fresh in zip(naming, fresh, strict=True):
             paths = [self._resolved(top, file) for file in memory.files] if is_fresh else []
             digests = {path: digest for path in paths if (digest := _digest(top, path)) is not None}
@@ -56,6 +58,10 @@ class CodeState:
         with self._database.writing() as db:
             for number, values in stamps.items():
                 memories.update(db, [number], **values)
+            if self._engine.meter.has_model:
+                for memory in naming:
+                    for path in stamps[memory.number]["digests"] if memory.kind == "edit" else ():
+                        rewrites.keep(db, top, path, memory.number)
 
     def refresh(self, top: Path, banks: Sequence[str]) -> None:
         with self._lock:

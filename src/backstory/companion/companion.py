@@ -83,6 +83,9 @@ class Companion:
             self.follower.expect(EVERY_TRANSCRIPT, awaited_for=FRESH_SECONDS)
         if deliver and event.kind in ("stop", "end", "other"):
             deliver(Advice())
+        if event.kind == "end" and self._engine.meter.has_model:
+            self.follower.settle()
+            self._engine.worker.hasten(visit.conversation)
         if opening:
             self._engine.warm(visit.scope.banks)
 

@@ -18,6 +18,7 @@ ALONGSIDE = timedelta(hours=3)
 MOST_SHOWN, MOST_ITEMS, LONGEST = 2, 5, 240
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s+|\n+")
 _CHECK = re.compile(r"test|spec|lint|build|check|compile|\b(?:tsc|mypy|ruff|make|jest|tox|clippy|vet)\b")
+_SHELL_CALL = re.compile(r"(?:Ran|Failed): (?![A-Z][a-z]|mcp_)")
 _ASIDE = ("cd", "ls", "cat", "grep", "rg", "find", "echo", "head", "tail", "sed", "source", "export", "git", "test")
 
 
@@ -101,9 +102,8 @@ def _closing_reply(said: Sequence[Memory], request: Memory) -> list[str]:
 def _blockers(said: Sequence[Memory]) -> Iterator[str]:
     """Checks that failed and have not passed since, and whatever failed last of all."""
     failing: dict[tuple[str, ...], str] = {}
-    done = [
-        memory for memory in said if memory.kind in ("command", "failure", "edit") and actions.command_of(memory.text)
-    ]
+    # The failure of a tool other than the shell begins with that tool's name.
+    done = [memory for memory in said if memory.kind != "message" and _SHELL_CALL.match(memory.text)]
     for memory in done:
         command = actions.command_of(memory.text)
         programs = [words for words in shell.commands(command) if words[0] not in _ASIDE]

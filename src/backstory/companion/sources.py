@@ -7,6 +7,7 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
 
+from backstory.companion import rewrites
 from backstory.engine import retain
 from backstory.engine.engine import Engine
 from backstory.errors import BackstoryError
@@ -36,6 +37,8 @@ class Sources:
             commits = [commit for commit in git.commits(top, head, last) if commit.files and commit.message]
             for at in range(0, len(commits), PER_TRANSACTION):
                 self._store_commits(bank, commits[at : at + PER_TRANSACTION])
+            for commit in commits[-PER_TRANSACTION:] if self._engine.meter.has_model else ():
+                self._store_rewrites(top, bank, commit)
             self._database.set_state(cursor, head)
         if commits:
             self._engine.refresh(bank)
@@ -105,6 +108,13 @@ class Sources:
                 for passage in passages(body, PASSAGE_CHARACTERS - len(title) - 2)
             ]
         return [retain.drafted(turn, self._engine.clock()) for turn in turns]
+
+    def _store_rewrites(self, top: Path, bank: str, commit: git.Commit) -> None:
+        with self._database.writing() as db:
+            drafts, pauses = rewrites.drafts_for(db, top, commit), conversations.paused_periods(db)
+        turns = filter(None, (rewrites.turn_about(top, commit, *pair) for pair in drafts.items()))
+        drafted = [retain.drafted(turn, self._engine.clock()) for turn in turns]
+        self._engine.append(bank, f"rewrite:{commit.hash}", [draft for draft in drafted if not draft.falls_in(pauses)])
 
     def _store_commits(self, bank: str, commits: Sequence[git.Commit]) -> None:
         drafts = {commit.hash: retain.drafted(_turn_of(commit), self._engine.clock()) for commit in commits}

@@ -19,6 +19,11 @@ if TYPE_CHECKING:
     from backstory.companion.companion import Companion
     from backstory.companion.upkeep import Upkeep
     from backstory.daemon.service import Service
+    from backstory.engine.learning.meter import Meter
+    from backstory.engine.learning.pages import Pages
+    from backstory.engine.learning.worker import Worker
+    from backstory.engine.library import Library
+    from backstory.engine.profiles import Profiles
     from backstory.engine.rulebook import Rulebook
 
 START_SECONDS = 60
@@ -45,7 +50,7 @@ _PASSED_ON = (
         "OPENBLAS_L2_SIZE",
     ),
     *("SSL_CERT_FILE", "SSL_CERT_DIR", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"),
-    *("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY", "HF_HOME", "HF_ENDPOINT"),
+    *("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY", "HF_HOME", "HF_ENDPOINT", "CLAUDE_CONFIG_DIR"),
 )
 
 
@@ -82,6 +87,11 @@ class Client:
         self.companion = cast("Companion", _Proxy(partial(self._call, "companion")))
         self.rulebook = cast("Rulebook", _Proxy(partial(self._call, "rulebook")))
         self.upkeep = cast("Upkeep", _Proxy(partial(self._call, "upkeep")))
+        self.library = cast("Library", _Proxy(partial(self._call, "library")))
+        self.profiles = cast("Profiles", _Proxy(partial(self._call, "profiles")))
+        self.pages = cast("Pages", _Proxy(partial(self._call, "pages")))
+        self.worker = cast("Worker", _Proxy(partial(self._call, "worker")))
+        self.meter = cast("Meter", _Proxy(partial(self._call, "meter")))
         self.service = cast("Service", _Proxy(partial(self._call, "service")))
 
     def stop(self) -> bool:

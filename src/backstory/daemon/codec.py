@@ -36,7 +36,7 @@ def _untagged(fields: dict[str, Any]) -> Any:
         case "datetime":
             return datetime.fromisoformat(fields["value"])
         case "error":
-            return getattr(errors, fields["class"])(fields["message"])
+            return getattr(errors, fields["class"], errors.BackstoryError)(fields["message"])
         case name:
             frozen = {key: tuple(value) if isinstance(value, list) else value for key, value in fields.items()}
             return getattr(records, name)(**frozen)

@@ -50,14 +50,21 @@ class Service:
         with suppress(BackstoryError):
             if self._parts:
                 self._replay_notes()
-                return not self._open()[0].embedding.wait(0) or self._open()[1].upkeep.is_busy()
+                return (
+                    not self._open()[0].embedding.wait(0)
+                    or self._open()[1].upkeep.is_busy()
+                    or self._open()[0].worker.is_busy()
+                )
         return False
 
     def call(self, target: str, method: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
         """Only the folder's owner can reach the socket, and they could open the database as well."""
         engine, companion = self._open()
         memories: Memories = engine
-        parts = {"memories": memories, "rulebook": engine.rulebook, "companion": companion, "upkeep": companion.upkeep}
+        parts = {"memories": memories, "companion": companion, "upkeep": companion.upkeep}
+        parts |= {
+            name: getattr(engine, name) for name in ("rulebook", "library", "profiles", "pages", "worker", "meter")
+        }
         if method.startswith("_") or not hasattr(receiver := parts.get(target, self), method):
             raise BackstoryError(f"The daemon offers no `{method}`.")
         return getattr(receiver, method)(*args, **kwargs)
@@ -97,8 +104,25 @@ class Service:
             without_vector=sum(bank.without_vector for bank in banks),
             transcripts=transcripts,
             bad_lines=bad_lines,
+            llm=engine.meter.settings.provider,
+            jobs=engine.worker.counts(),
             problems=tuple(self._problems()),
         )
+
+    def check_llm(self) -> str:
+        """One real, tiny call."""
+        engine, _ = self._open()
+        schema = {
+            "type": "object",
+            "properties": {"ok": {"type": "boolean"}},
+            "required": ["ok"],
+            "additionalProperties": False,
+        }
+        engine.meter.ask(schema, "", "doctor", "Reply that you are ok.", "Are you ok?", 20).parsed()
+        engine.worker.try_again()
+        if failed := engine.worker.listed(1, status="failed"):
+            raise BackstoryError(f"It answers, but a job failed: {failed[0].error} Run `backstory jobs retry`.")
+        return f"{engine.meter.settings.provider} answers"
 
     def verify_database(self) -> None:
         self._open()[0].database.verify()
@@ -128,9 +152,10 @@ class Service:
         self.idle_seconds = current.idle_seconds
         with self._opening:
             if self._parts is None:
-                engine = Engine(self._home, current.embedder)
+                engine = Engine(self._home, current.embedder, current.llm)
                 self._parts = engine, Companion(self._home, engine)
             self._parts[0].use_embedder(current.embedder)
+            self._parts[0].worker.use(current.llm)
             return self._parts
 
     def _on_event(
@@ -174,7 +199,7 @@ class Service:
         if self._parts is None:
             return []
         engine, companion = self._parts
-        found = [engine.embedding.problem, *companion.follower.problems.values()]
+        found = [engine.embedding.problem, engine.worker.problem, *companion.follower.problems.values()]
         return [problem for problem in dict.fromkeys(found) if problem]
 
     def _news(self, problems: Sequence[str]) -> str:

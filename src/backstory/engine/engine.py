@@ -2,7 +2,7 @@
 
 import re
 import uuid
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
@@ -14,7 +14,13 @@ from sqlalchemy import Connection
 from backstory import settings
 from backstory.engine.embedding import Embedding
 from backstory.engine.indexes import BankIndex, Indexes
+from backstory.engine.learning.meter import Meter
+from backstory.engine.learning.pages import Pages
+from backstory.engine.learning.reflect import Question, reflect
+from backstory.engine.learning.worker import Worker
+from backstory.engine.library import Library
 from backstory.engine.priority import RightOfWay
+from backstory.engine.profiles import Profiles
 from backstory.engine.recall.pipeline import Request, recall
 from backstory.engine.retain import YEARS, Draft, checked_name, drafted, text_columns, turns_of
 from backstory.engine.rulebook import Rulebook
@@ -26,25 +32,29 @@ from backstory.records import (
     BankStats,
     Budget,
     Filter,
+    Listing,
     Memory,
     MemoryType,
-    Page,
     Recall,
+    Reflection,
     Reranker,
     Retained,
     Situation,
     Turn,
 )
+from backstory.settings import LlmSettings
 from backstory.store import banks as bank_store
-from backstory.store import documents, erasing, memories
+from backstory.store import documents, erasing, learning, memories
 from backstory.store.banks import Bank
 from backstory.store.database import Database
 from backstory.text.clean import clean
+from backstory.text.entities import entity_key
 from backstory.text.lessons import lesson_in
 from backstory.text.passages import PASSAGE_CHARACTERS
 
 _Result = TypeVar("_Result")
 LONGEST_EDIT = 4 * PASSAGE_CHARACTERS
+LEARNED_FROM = ("message", "note", "command", "failure")
 _ID = re.compile(r"[0-9a-f-]{4,36}")
 
 
@@ -61,7 +71,8 @@ class Appended:
 
 @contextmanager
 def owning(home: Home) -> Iterator["Engine"]:
-    with home.owned(), closing(Engine(home, settings.load(home.settings).embedder)) as engine:
+    chosen = settings.load(home.settings)
+    with home.owned(), closing(Engine(home, chosen.embedder, chosen.llm)) as engine:
         engine.embedding.wait(None)
         yield engine
 
@@ -69,7 +80,9 @@ def owning(home: Home) -> Iterator["Engine"]:
 class Engine:
     """The caller must own `home`."""
 
-    def __init__(self, home: Home, embedder: str, clock: Callable[[], datetime] = utc_now) -> None:
+    def __init__(
+        self, home: Home, embedder: str, llm: LlmSettings | None = None, clock: Callable[[], datetime] = utc_now
+    ) -> None:
         self.clock = clock
         self.right_of_way = RightOfWay()
         self.database = Database(home.database)
@@ -79,7 +92,11 @@ class Engine:
         self.home = home
         self._cross_encoder = CrossEncoder()
         self.rulebook = Rulebook(self)
+        self.library, self.profiles, self.pages = Library(self), Profiles(self), Pages(self)
+        self.meter, self.worker = Meter(self.database, clock), Worker(self)
         self.embedding = self._embedding(embedder)
+        self.worker.use(llm or LlmSettings())
+        self.worker.start()
 
     def use_embedder(self, name: str) -> None:
         if name != self.embedding.name:
@@ -90,6 +107,7 @@ class Engine:
         return Embedding(self.home, name, self.database, self._indexes, self.right_of_way.give_way)
 
     def close(self) -> None:
+        self.worker.close()
         self.embedding.close()
         self._indexes.close_all()
         self.database.close()
@@ -120,8 +138,13 @@ class Engine:
             self.publish(appended.bank_id, appended.numbers)
         return Retained(bank=bank, document=document, memory_ids=tuple(appended.ids if appended else ()))
 
-    def append(self, bank: str, document: str, drafts: Sequence[Draft], agent: str | None = None) -> Appended | None:
-        """Store the turns that are new, in the caller's transaction if it has one. `publish` follows."""
+    def append(
+        self, bank: str, document: str, drafts: Sequence[Draft], agent: str | None = None, *, history: bool = False
+    ) -> Appended | None:
+        """Store the turns that are new, in the caller's transaction if it has one. `publish` follows.
+
+        `history`, and whatever is stored while no model is set, is not given to one without the user's word.
+        """
         with self.database.writing() as db:
             spent = memories.spent_keys(db, bank, {draft.key for draft in drafts if draft.key})
             rows: list[dict[str, Any]] = []
@@ -132,15 +155,39 @@ class Engine:
                     spent.add(draft.key)
             if not rows:
                 return None
-            bank_id = bank_store.ensure(db, bank, self.clock()).id
-            owner = {
-                "bank_id": bank_id,
-                "document_id": documents.touch(
-                    db, bank_id, document, agent, self.clock(), max(row["said_at"] for row in rows)
-                ),
-            }
-            numbers = memories.add(db, [row | owner for row in rows])
+            bank_id, aliases = bank_store.ensure(db, bank, self.clock()).id, self.profiles.get(bank).aliases
+            document_id = documents.touch(
+                db, bank_id, document, agent, self.clock(), max(row["said_at"] for row in rows)
+            )
+            state = "due" if self.meter.has_model and not history else "held"
+            rows = [
+                {
+                    "bank_id": bank_id,
+                    "document_id": document_id,
+                    "learning": state if row["kind"] in LEARNED_FROM else None,
+                }
+                | row
+                | ({"entities": [aliases.get(entity_key(name), name) for name in row["entities"]]} if aliases else {})
+                for row in rows
+            ]
+            numbers = memories.add(db, rows)
+            if any(row["learning"] == "due" and row["kind"] != "fact" for row in rows):
+                self.worker.expect(db, bank_id, "extract", document)
+            self.worker.note_change(db, bank_id)
         return Appended(bank_id, sorted(numbers), [row["id"] for row in rows])
+
+    def derive(
+        self, bank: str, document: str, draft: Draft, sources: Sequence[int], values: Mapping[str, Any]
+    ) -> Memory | None:
+        """Store what a model drew from other memories, in the caller's transaction."""
+        with self.database.writing() as db:
+            appended = self.append(
+                bank, document, [replace(draft, rows=tuple({**row, **values} for row in draft.rows[:1]))]
+            )
+            if appended is None:
+                return None
+            learning.link(db, appended.numbers[0], sources)
+            return memories.numbered(db, appended.numbers)[appended.numbers[0]]
 
     def mirror(self, bank: str, document: str, drafts: Sequence[Draft]) -> Appended | None:
         """Make a document hold these turns and no others, keeping those that it has by their keys."""
@@ -193,9 +240,32 @@ class Engine:
             run = partial(recall, request, self.database, self.embedding.embedder, self._cross_encoder)
             return self.search(banks, run)
 
+    def reflect(
+        self,
+        banks: str | Sequence[str],
+        question: str,
+        *,
+        budget: Budget = "mid",
+        context: str = "",
+        max_tokens: int = 2048,
+        schema: dict[str, Any] | None = None,
+        where: Filter | None = None,
+    ) -> Reflection:
+        _check_choice("budget", [budget], get_args(Budget))
+        asked = Question(
+            banks=_names(banks),
+            text=question,
+            budget=budget,
+            context=context,
+            max_tokens=max_tokens,
+            schema=schema,
+            where=where or Filter(),
+        )
+        return reflect(self, asked)
+
     def list_memories(
         self, banks: str | Sequence[str], *, document: str | None = None, limit: int = 100, offset: int = 0
-    ) -> Page:
+    ) -> Listing:
         bank_ids = [bank.id for bank in self.existing(banks)]
         with self.database.reading() as db:
             name = None if document is None else _document(db, bank_ids, document)
@@ -228,6 +298,7 @@ class Engine:
             columns = text_columns(text, memory.said_at, touched_files)
             lesson = memory.lesson and lesson_in(text)
             numbers = erasing.rewrite(db, repeats, edited_at=self.clock(), lesson=lesson, quote=None, **columns)
+            learning.note_change(db, numbers, self.clock(), "Edited")
         self.publish(touched[0].id, sorted(numbers))
         return self.get(memory.bank, memory.id)
 
@@ -293,6 +364,7 @@ class Engine:
             yield db, touched
             for bank in touched:
                 bank_store.outdate_index(db, bank.id)
+                self.worker.note_change(db, bank.id)
             self.database.request_scrub()
         try:
             self._reindex(touched)

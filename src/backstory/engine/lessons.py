@@ -95,6 +95,10 @@ def _rule(group: Sequence[Memory]) -> Rule:
         text=latest.lesson or "",
         created_at=latest.said_at,
         author=latest.author,
-        conversations=len({memory.document for memory in group}),
+        conversations=max(
+            len({memory.document for memory in group}),
+            int(latest.metadata["conversations"]) if latest.kind == "observation" else 0,
+        ),
+        observed=latest.kind == "observation",
         sources=tuple(memory.number for memory in group),
     )

@@ -64,7 +64,7 @@ class Catalog:
         self._numbers = Rows(np.dtype(np.int64))
         self.speakers: dict[str, int] = {}  # The code of each name, in lower case.
         self._threads: dict[int, _Thread] = {}
-        self._labels: dict[tuple[str, str], int] = {}
+        self._labels: dict[tuple[Any, ...], int] = {}
 
     @property
     def entries(self) -> Entries:
@@ -77,7 +77,7 @@ class Catalog:
         """In the order of their numbers."""
         rows = []
         links: dict[str, dict[int, int]] = {"next": {}, "answer": {}}
-        for number, document, fingerprint, part, kind, speaker, type_, tags, said_at, start, end in listed:
+        for number, document, fingerprint, part, kind, speaker, said_at, start, end, *labelling in listed:
             thread = self._threads.get(document) or self._threads.setdefault(document, _Thread())
             previous, prompt = thread.last, thread.prompt if speaker == thread.speaker else thread.last
             if kind in ("fact", "observation"):
@@ -91,7 +91,7 @@ class Catalog:
                 thread.position += 1
             else:
                 thread.done.append(number)
-            labels = self._labels.setdefault((type_, tags), len(self._labels))
+            labels = self._labels.setdefault(tuple(labelling), len(self._labels))
             times = (said_at, start or 0, end or 0)
             code = self.speakers.setdefault(speaker.casefold(), speaker_code(speaker))
             about = (thread.position, code, labels, KINDS.index(kind))
@@ -117,6 +117,8 @@ class Catalog:
     def latest_of_each_document(self) -> Entries:
         return self.of(np.array([thread.last for thread in list(self._threads.values())], np.int64))
 
-    def labelled(self, admits: Callable[[str, list[str]], bool]) -> list[int]:
-        """The `labels` of the types and tags that pass."""
-        return [code for (type_, tags), code in list(self._labels.items()) if admits(type_, json.loads(tags))]
+    def labelled(self, admits: Callable[..., bool]) -> list[int]:
+        """The `labels` of the types, tags, agents and authors that pass."""
+        return [
+            code for (type_, tags, *who), code in list(self._labels.items()) if admits(type_, json.loads(tags), *who)
+        ]

@@ -1,14 +1,27 @@
 """Queries on banks."""
 
 import uuid
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from typing import Any
 
 from sqlalchemy import Connection, bindparam, func, select
 
 from backstory.records import NOTES, PERSONAL, BankStats
-from backstory.store.tables import banks, documents, injections, memories, places, renames, rules, vectors
+from backstory.store.tables import (
+    banks,
+    directives,
+    documents,
+    injections,
+    jobs,
+    memories,
+    pages,
+    places,
+    renames,
+    rules,
+    vectors,
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -92,7 +105,10 @@ def _merge(db: Connection, source: int, target: int) -> None:
         db.execute(moved.values(bank_id=target, document_id=twins.get(document.name, document.id)))
         if document.name not in twins:
             db.execute(documents.update().where(documents.c.id == document.id).values(bank_id=target))
-    db.execute(rules.update().where(rules.c.bank_id == source).values(bank_id=target))
+    taken = select(pages.c.id).where(pages.c.bank_id == target).correlate(None)
+    db.execute(pages.update().where(pages.c.bank_id == source, pages.c.id.not_in(taken)).values(bank_id=target))
+    for table in (rules, directives, jobs):
+        db.execute(table.update().where(table.c.bank_id == source).values(bank_id=target))
     delete(db, source)
     outdate_index(db, target)
 
@@ -126,3 +142,11 @@ def stats(db: Connection) -> list[BankStats]:
             )
         )
     return found
+
+
+def profile(db: Connection, name: str) -> dict[str, Any]:
+    return dict(db.scalar(select(banks.c.profile).where(banks.c.name == name)) or {})
+
+
+def set_profile(db: Connection, bank_id: int, values: Mapping[str, Any]) -> None:
+    db.execute(banks.update().where(banks.c.id == bank_id).values(profile=values))

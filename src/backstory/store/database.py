@@ -2,7 +2,7 @@
 
 import sqlite3
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -27,7 +27,7 @@ _AFTER_DAMAGE = (
 
 class Database:
     def __init__(self, path: Path) -> None:
-        self._path = path
+        self._path, self.is_shared = path, False
         path.touch(mode=0o600)
         self._engine = sqlalchemy.create_engine(
             sqlalchemy.URL.create("sqlite", database=str(path)),
@@ -69,12 +69,18 @@ class Database:
             return
         with self._writer, self.reading() as connection:
             connection.exec_driver_sql("BEGIN IMMEDIATE")
-            self._thread.transaction = connection
+            self._thread.transaction, self._thread.afterwards = connection, []
             try:
                 yield connection
                 connection.commit()
             finally:
                 self._thread.transaction = None
+        for action in self._thread.afterwards:
+            action()
+
+    def after_commit(self, action: Callable[[], None]) -> None:
+        """Call inside `writing`."""
+        self._thread.afterwards.append(action)
 
     def state(self, key: str) -> str | None:
         with self.reading() as connection:

@@ -6,7 +6,19 @@ from typing import Any
 from sqlalchemy import ColumnElement, Connection, exists, select
 
 from backstory.store.memories import chunks
-from backstory.store.tables import documents, evidence, held, injections, memories, rules, tombstones, vectors
+from backstory.store.tables import (
+    documents,
+    drafts,
+    evidence,
+    held,
+    injections,
+    memories,
+    page_evidence,
+    pages,
+    rules,
+    tombstones,
+    vectors,
+)
 
 
 def bury(db: Connection, keys: Collection[str]) -> None:
@@ -18,14 +30,14 @@ def bury(db: Connection, keys: Collection[str]) -> None:
 def erase(db: Connection, which: ColumnElement[bool], *, for_good: bool = True) -> int:
     """How many went, besides what was derived. Unless it is `for_good`, their source may bring them back."""
     numbers = list(db.scalars(select(memories.c.number).where(which)))
-    _delete(db, [*numbers, *_derived(db, numbers)], for_good)
+    _delete(db, [*numbers, *derived_from(db, numbers)], for_good)
     return len(numbers)
 
 
 def rewrite(db: Connection, which: ColumnElement[bool], **values: Any) -> list[int]:
     """The numbers of the memories changed, whose vectors are dropped."""
     numbers = list(db.scalars(select(memories.c.number).where(which)))
-    _delete(db, _derived(db, numbers), True)
+    _delete(db, derived_from(db, numbers), True)
     for some in chunks(numbers):
         _retire(db, some, True)
         db.execute(vectors.delete().where(vectors.c.number.in_(some)))
@@ -34,7 +46,13 @@ def rewrite(db: Connection, which: ColumnElement[bool], **values: Any) -> list[i
     return numbers
 
 
-def _derived(db: Connection, numbers: Collection[int]) -> set[int]:
+def clear_pages(db: Connection, numbers: Collection[int]) -> None:
+    """Of the pages that were written from these memories."""
+    written = select(page_evidence.c.page).where(page_evidence.c.source.in_(numbers))
+    db.execute(pages.update().where(pages.c.number.in_(written)).values(answer="", basis=None))
+
+
+def derived_from(db: Connection, numbers: Collection[int]) -> set[int]:
     found: set[int] = set()
     while numbers:
         queries = (select(evidence.c.derived).where(evidence.c.source.in_(some)) for some in chunks(numbers))
@@ -65,6 +83,8 @@ def _retire(db: Connection, numbers: list[int], for_good: bool) -> set[int]:
     fingerprints = select(memories.c.fingerprint).where(these)
     db.execute(held.delete().where(held.c.fingerprint.in_(fingerprints)))
     db.execute(injections.update().where(injections.c.prompt.in_(fingerprints)).values(prompt=None))
+    db.execute(drafts.delete().where(drafts.c.number.in_(numbers)))
+    clear_pages(db, numbers)
     owners = set(db.scalars(select(memories.c.document_id).where(these)))
     db.execute(documents.update().where(documents.c.id.in_(owners)).values(original=None, summary=None))
     return owners

@@ -16,7 +16,7 @@ from sqlalchemy import (
     type_coerce,
 )
 
-from backstory.records import USER, Memory, Page
+from backstory.records import USER, Listing, Memory
 from backstory.store.tables import banks, documents, memories, tombstones
 
 _Item = TypeVar("_Item")
@@ -150,10 +150,10 @@ def count(db: Connection, which: ColumnElement[bool]) -> int:
     return db.execute(select(func.count()).select_from(memories).where(which)).scalar_one()
 
 
-def page(db: Connection, which: ColumnElement[bool], limit: int, offset: int) -> Page:
+def page(db: Connection, which: ColumnElement[bool], limit: int, offset: int) -> Listing:
     latest_first = _MEMORY.where(which).order_by(memories.c.said_at.desc(), memories.c.number.desc())
     items = tuple(map(_memory, db.execute(latest_first.limit(limit).offset(offset))))
-    return Page(items=items, total=count(db, which), limit=limit, offset=offset)
+    return Listing(items=items, total=count(db, which), limit=limit, offset=offset)
 
 
 def texts_after(db: Connection, bank_id: int, number: int, limit: int) -> list[Sequence[Any]]:
@@ -165,7 +165,8 @@ def texts_after(db: Connection, bank_id: int, number: int, limit: int) -> list[S
 def listed_after(db: Connection, bank_id: int, number: int) -> Iterator[Sequence[Sequence[Any]]]:
     """Times stay numbers and tags stay JSON, as decoding them would take most of the time."""
     row = memories.c
-    query = select(row.number, row.document_id, row.fingerprint, row.part, row.kind, row.speaker, row.type)
+    query = select(row.number, row.document_id, row.fingerprint, row.part, row.kind, row.speaker)
     times = (type_coerce(time, BigInteger) for time in (row.said_at, row.occurred_start, row.occurred_end))
-    query = query.add_columns(cast(row.tags, Text), *times).where(row.bank_id == bank_id, row.number > number)
+    query = query.add_columns(*times, row.type, cast(row.tags, Text), documents.c.agent, row.author).join(documents)
+    query = query.where(row.bank_id == bank_id, row.number > number)
     return db.execute(query.order_by(row.number)).partitions(2000)

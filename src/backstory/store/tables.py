@@ -270,3 +270,93 @@ changes = Table(
     Column("at", Moment, nullable=False),
     Column("what", Text, nullable=False),
 )
+
+# What an agent left in a file, until the file is committed. Kept only while a model is set.
+drafts = Table(
+    "drafts",
+    metadata,
+    Column("path", Text, primary_key=True),
+    Column("number", ForeignKey("memories.number", ondelete="CASCADE"), nullable=False, index=True),
+    Column("text", Text, nullable=False),
+)
+
+directives = Table(
+    "directives",
+    metadata,
+    Column("id", Text, primary_key=True),
+    _in_a_bank(),
+    Column("name", Text, nullable=False),
+    Column("content", Text, nullable=False),
+    Column("priority", Integer, nullable=False),
+    Column("active", Boolean, nullable=False),
+    Column("tags", JSON, nullable=False),
+    Column("created_at", Moment, nullable=False),
+    Column("updated_at", Moment, nullable=False),
+)
+
+pages = Table(
+    "pages",
+    metadata,
+    Column("number", Integer, primary_key=True),
+    Column("id", Text, nullable=False),
+    _in_a_bank(),
+    Column("kind", Text, nullable=False),
+    Column("parent", Text),
+    Column("name", Text, nullable=False),
+    Column("question", Text, nullable=False),
+    Column("answer", Text, nullable=False),
+    Column("basis", Text),  # A hash of the question and the evidence that the answer was written from.
+    Column("tags", JSON, nullable=False),
+    Column("max_tokens", Integer, nullable=False),
+    Column("options", JSON, nullable=False),
+    Column("created_at", Moment, nullable=False),
+    Column("refreshed_at", Moment),
+    UniqueConstraint("bank_id", "id"),
+)
+
+page_evidence = Table(
+    "page_evidence",
+    metadata,
+    Column("page", ForeignKey("pages.number", ondelete="CASCADE"), primary_key=True),
+    Column("source", ForeignKey("memories.number", ondelete="CASCADE"), primary_key=True, index=True),
+)
+
+# A job names its work and holds no text of it.
+jobs = Table(
+    "jobs",
+    metadata,
+    Column("id", Text, primary_key=True),
+    _in_a_bank(),
+    Column("kind", Text, nullable=False),
+    Column("subject", Text, nullable=False),
+    Column("status", Text, nullable=False),
+    Column("items", Integer, nullable=False),
+    Column("attempts", Integer, nullable=False),
+    Column("error", Text),
+    Column("due_at", Moment, nullable=False),  # While it is being worked on: when the lease ends.
+    Column("created_at", Moment, nullable=False),
+    Column("updated_at", Moment, nullable=False),
+    Index("ix_jobs_status_due_at", "status", "due_at"),
+)
+
+usage = Table(
+    "usage",
+    metadata,
+    Column("day", Text, primary_key=True),
+    Column("bank", Text, primary_key=True),
+    Column("purpose", Text, primary_key=True),
+    Column("calls", Integer, nullable=False),
+    Column("input_tokens", BigInteger, nullable=False),
+    Column("output_tokens", BigInteger, nullable=False),
+)
+
+tokens = Table(
+    "tokens",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("digest", Text, nullable=False, unique=True),
+    Column("name", Text, nullable=False),
+    Column("banks", JSON, nullable=False),  # Patterns. None listed: all.
+    Column("writes", Boolean, nullable=False),
+    Column("created_at", Moment, nullable=False),
+)

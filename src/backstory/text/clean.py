@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from typing import Any
 
 from backstory.text.redact import redact
 
@@ -19,6 +20,15 @@ def plain(text: str) -> str:
 
 def clean(text: str) -> str:
     return redact(without_blocks(plain(text), MEMORY_TAGS)).strip()
+
+
+def clean_values(value: Any) -> Any:
+    """Every text in something that is like JSON."""
+    if isinstance(value, dict):
+        return {clean(key): clean_values(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return list(map(clean_values, value))
+    return clean(value) if isinstance(value, str) else value
 
 
 def without_blocks(text: str, tags: Iterable[str]) -> str:

@@ -46,7 +46,7 @@ def recall(
     indexes: Sequence[BankIndex],
 ) -> Recall:
     watch, shelf = Stopwatch(), Shelf(indexes, request.where, request.situation)
-    if not shelf.size:
+    if not shelf.size or request.max_tokens <= 0:
         return Recall(hits=(), why="There are no memories here yet.")
     if request.gated and cues.is_small_talk(request.query):
         return Recall(hits=(), why="The prompt says too little to search by.")

@@ -111,6 +111,8 @@ def _rarity(shelf: Shelf, wanted: Sequence[str], usual: Sequence[float]) -> Vect
 
 def _dated(text: str, situation: Situation, shelf: Shelf) -> tuple[str, tuple[int, int] | None, bool]:
     assert situation.now is not None
+    if situation.period:
+        return text, (microseconds(situation.period[0]), microseconds(situation.period[1])), False
     if cues.asks_how_things_are(text):
         return text, None, False
     if found := mentions(text, situation.now, zone_named(situation.zone))[:1]:

@@ -86,7 +86,9 @@ class Shelf:
 
     def _passes(self, index: BankIndex, entries: Entries) -> Mask:
         where, passes = self._where, np.ones(len(entries), np.bool_)
-        if where.types or where.tags:
+        if where.kinds:
+            passes &= np.isin(entries["kind"], [KINDS.index(kind) for kind in where.kinds])
+        if where.types or where.tags or where.tag_rule or where.agent or where.author:
             passes &= np.isin(entries["labels"], index.catalog.labelled(where.admits))
         if where.since:
             passes &= entries["said_at"] >= microseconds(where.since.astimezone())

@@ -80,6 +80,17 @@ def upgrade() -> None:
         sa.Column("value", sa.Text(), nullable=False),
         sa.PrimaryKeyConstraint("key"),
     )
+    op.create_table(
+        "tokens",
+        sa.Column("id", sa.Text(), nullable=False),
+        sa.Column("digest", sa.Text(), nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("banks", sa.JSON(), nullable=False),
+        sa.Column("writes", sa.Boolean(), nullable=False),
+        sa.Column("created_at", sa.BigInteger(), nullable=False),
+        sa.PrimaryKeyConstraint("id"),
+        sa.UniqueConstraint("digest"),
+    )
     op.create_table("tombstones", sa.Column("turn_key", sa.Text(), nullable=False), sa.PrimaryKeyConstraint("turn_key"))
     op.create_table(
         "transcripts",
@@ -98,6 +109,31 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("path"),
     )
     op.create_table(
+        "usage",
+        sa.Column("day", sa.Text(), nullable=False),
+        sa.Column("bank", sa.Text(), nullable=False),
+        sa.Column("purpose", sa.Text(), nullable=False),
+        sa.Column("calls", sa.Integer(), nullable=False),
+        sa.Column("input_tokens", sa.BigInteger(), nullable=False),
+        sa.Column("output_tokens", sa.BigInteger(), nullable=False),
+        sa.PrimaryKeyConstraint("day", "bank", "purpose"),
+    )
+    op.create_table(
+        "directives",
+        sa.Column("id", sa.Text(), nullable=False),
+        sa.Column("bank_id", sa.Integer(), nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("content", sa.Text(), nullable=False),
+        sa.Column("priority", sa.Integer(), nullable=False),
+        sa.Column("active", sa.Boolean(), nullable=False),
+        sa.Column("tags", sa.JSON(), nullable=False),
+        sa.Column("created_at", sa.BigInteger(), nullable=False),
+        sa.Column("updated_at", sa.BigInteger(), nullable=False),
+        sa.ForeignKeyConstraint(["bank_id"], ["banks.id"], ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("id"),
+    )
+    op.create_index(("ix_directives_bank_id"), "directives", ["bank_id"], unique=False)
+    op.create_table(
         "documents",
         sa.Column("id", sa.Integer(), nullable=False),
         sa.Column("bank_id", sa.Integer(), nullable=False),
@@ -114,6 +150,45 @@ def upgrade() -> None:
         sa.UniqueConstraint("bank_id", "name"),
     )
     op.create_index("ix_documents_bank_id_ended_at", "documents", ["bank_id", "ended_at"], unique=False)
+    op.create_table(
+        "jobs",
+        sa.Column("id", sa.Text(), nullable=False),
+        sa.Column("bank_id", sa.Integer(), nullable=False),
+        sa.Column("kind", sa.Text(), nullable=False),
+        sa.Column("subject", sa.Text(), nullable=False),
+        sa.Column("status", sa.Text(), nullable=False),
+        sa.Column("items", sa.Integer(), nullable=False),
+        sa.Column("attempts", sa.Integer(), nullable=False),
+        sa.Column("error", sa.Text(), nullable=True),
+        sa.Column("due_at", sa.BigInteger(), nullable=False),
+        sa.Column("created_at", sa.BigInteger(), nullable=False),
+        sa.Column("updated_at", sa.BigInteger(), nullable=False),
+        sa.ForeignKeyConstraint(["bank_id"], ["banks.id"], ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("id"),
+    )
+    op.create_index(("ix_jobs_bank_id"), "jobs", ["bank_id"], unique=False)
+    op.create_index("ix_jobs_status_due_at", "jobs", ["status", "due_at"], unique=False)
+    op.create_table(
+        "pages",
+        sa.Column("number", sa.Integer(), nullable=False),
+        sa.Column("id", sa.Text(), nullable=False),
+        sa.Column("bank_id", sa.Integer(), nullable=False),
+        sa.Column("kind", sa.Text(), nullable=False),
+        sa.Column("parent", sa.Text(), nullable=True),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("question", sa.Text(), nullable=False),
+        sa.Column("answer", sa.Text(), nullable=False),
+        sa.Column("basis", sa.Text(), nullable=True),
+        sa.Column("tags", sa.JSON(), nullable=False),
+        sa.Column("max_tokens", sa.Integer(), nullable=False),
+        sa.Column("options", sa.JSON(), nullable=False),
+        sa.Column("created_at", sa.BigInteger(), nullable=False),
+        sa.Column("refreshed_at", sa.BigInteger(), nullable=True),
+        sa.ForeignKeyConstraint(["bank_id"], ["banks.id"], ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("number"),
+        sa.UniqueConstraint("bank_id", "id"),
+    )
+    op.create_index(("ix_pages_bank_id"), "pages", ["bank_id"], unique=False)
     op.create_table(
         "memories",
         sa.Column("number", sa.Integer(), nullable=False),
@@ -208,6 +283,15 @@ def upgrade() -> None:
     )
     op.create_index(("ix_changes_number"), "changes", ["number"], unique=False)
     op.create_table(
+        "drafts",
+        sa.Column("path", sa.Text(), nullable=False),
+        sa.Column("number", sa.Integer(), nullable=False),
+        sa.Column("text", sa.Text(), nullable=False),
+        sa.ForeignKeyConstraint(["number"], ["memories.number"], ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("path"),
+    )
+    op.create_index(("ix_drafts_number"), "drafts", ["number"], unique=False)
+    op.create_table(
         "evidence",
         sa.Column("derived", sa.Integer(), nullable=False),
         sa.Column("source", sa.Integer(), nullable=False),
@@ -216,6 +300,15 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("derived", "source"),
     )
     op.create_index(("ix_evidence_source"), "evidence", ["source"], unique=False)
+    op.create_table(
+        "page_evidence",
+        sa.Column("page", sa.Integer(), nullable=False),
+        sa.Column("source", sa.Integer(), nullable=False),
+        sa.ForeignKeyConstraint(["page"], ["pages.number"], ondelete="CASCADE"),
+        sa.ForeignKeyConstraint(["source"], ["memories.number"], ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("page", "source"),
+    )
+    op.create_index(("ix_page_evidence_source"), "page_evidence", ["source"], unique=False)
     op.create_table(
         "rules",
         sa.Column("id", sa.Text(), nullable=False),

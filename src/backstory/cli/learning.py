@@ -1,0 +1,152 @@
+"""Commands on the optional model: asking it, what it may read, and what it costs."""
+
+import json
+import os
+import shutil
+import sys
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from backstory import settings, wire
+from backstory.cli import common
+from backstory.cli.common import AsJson, BankOption, Yes, client, count
+from backstory.errors import BackstoryError
+from backstory.home import Home
+from backstory.models.llm import VENDORS
+from backstory.records import Budget, Filter
+
+app = typer.Typer()
+jobs_app = typer.Typer(help="Show background jobs, and retry those that failed.")
+
+
+@app.command()
+def reflect(
+    question: str,
+    budget: Annotated[Budget, typer.Option(help="How many calls the model may take.")] = "mid",
+    context: Annotated[str, typer.Option(help="More for the model to know.")] = "",
+    schema: Annotated[Path | None, typer.Option(help="A JSON schema to answer in.")] = None,
+    max_tokens: Annotated[int, typer.Option(min=1, help="The longest answer.")] = 2048,
+    tag: Annotated[list[str] | None, typer.Option(help="Only memories with this tag.")] = None,
+    bank: BankOption = None,
+    as_json: AsJson = False,
+) -> None:
+    """Answer a question from memory, with citations. Without a model, show the evidence."""
+    answer = client().memories.reflect(
+        common.scope(bank).banks,
+        question,
+        budget=budget,
+        context=context,
+        max_tokens=max_tokens,
+        schema=read_schema(schema),
+        where=Filter(tags=tuple(tag or ())),
+    )
+    if answer.problem:
+        common.note(answer.problem)
+    sources = ["", *map(common.line, answer.cited)] if answer.by_model and answer.cited else []
+    text = "\n".join([answer.text, *sources]) if answer.structured is None else json.dumps(answer.structured, indent=2)
+    common.show(as_json, wire.reflection(answer), text)
+
+
+def read_schema(file: Path | None) -> Any:
+    try:
+        return json.loads(file.read_bytes()) if file else None
+    except ValueError as error:
+        raise BackstoryError(f"{file} is not valid JSON: {error}. Correct it.") from None
+
+
+@app.command()
+def learn(
+    everything: Annotated[bool, typer.Option("--all", help="Every bank, not only this folder's.")] = False,
+    bank: BankOption = None,
+    yes: Yes = False,
+) -> None:
+    """Let the model read imported and earlier history, after an estimate."""
+    llm = settings.load(client().home.settings).llm
+    if llm.provider is None:
+        raise BackstoryError("No model is set. `backstory config set llm.provider NAME` sets one.")
+    banks = [known.name for known in client().memories.banks()] if everything else common.scope(bank).own
+    passages, tokens = client().worker.estimate(banks)
+    if not passages:
+        print("The model has been given everything here.")
+        return
+    days = count(tokens // max(llm.daily_tokens, 1) + 1, "day")
+    print(f"{count(passages, 'passage')}: about {tokens:,} tokens, which takes {days} at the daily cap.", flush=True)
+    common.confirm(f"Send them to {llm.provider}?", yes)
+    client().worker.learn_history(banks)
+    print("Queued. `backstory jobs` shows how far it is.")
+
+
+@app.command()
+def usage(
+    days: Annotated[int, typer.Option(min=1, max=3650, help="How far back.")] = 30, as_json: AsJson = False
+) -> None:
+    """Show the model's tokens by day, bank and purpose."""
+    rows, cap = client().meter.usage(days), settings.load(client().home.settings).llm.daily_tokens
+    if as_json or not rows:
+        common.show(as_json, {"items": list(map(asdict, rows)), "daily_cap": cap}, "No model has been used.")
+        return
+    table = [
+        [row.day, row.bank, row.purpose, f"{row.calls:,}", f"{row.input_tokens:,}", f"{row.output_tokens:,}"]
+        for row in rows
+    ]
+    common.print_table(["Day", "Bank", "Purpose", "Calls", "Tokens in", "Tokens out"], table)
+    print(f"The cap is {cap:,} tokens a day.")
+
+
+@jobs_app.callback(invoke_without_command=True)
+def list_jobs(invocation: typer.Context, as_json: AsJson = False) -> None:
+    if invocation.invoked_subcommand is None:
+        found = [
+            job for state in ("failed", "processing", "pending") for job in client().worker.listed(100, status=state)
+        ]
+        lines = [f"{job.id[:8]}  {job.status}  {job.kind} in {job.bank}  {job.error or ''}".strip() for job in found]
+        common.show(as_json, {"operations": list(map(wire.operation, found))}, "\n".join(lines) or "No job is waiting.")
+
+
+@jobs_app.command()
+def retry(job: Annotated[str, typer.Argument(help="The start of its id. By default, all.")] = "") -> None:
+    """Try failed jobs again, and those that are backing off."""
+    failed = [one for one in client().worker.listed(10_000, status="failed") if one.id.startswith(job)]
+    for one in failed:
+        client().worker.retry(one.id)
+    client().worker.try_again()
+    print(f"Retrying {count(len(failed), 'failed job')}.")
+
+
+def choose_provider(home: Home, provider: str | None) -> None:
+    """One provider's key and address must never go to the next."""
+    before = settings.load(home.settings).llm
+    stale = (
+        ("llm.api_key", "llm.base_url", "llm.model", "llm.service_tier")
+        if before.provider not in (None, provider)
+        else ()
+    )
+    settings.change(home.settings, "llm.provider", provider, dropping=stale)
+    after = settings.load(home.settings).llm
+    variable = VENDORS[after.provider].key_variable if after.provider else None
+    if variable and os.environ.get(variable) and not settings.load(home.settings).llm.api_key:
+        settings.change(home.settings, "llm.api_key", os.environ[variable])
+        common.note(f"The key in {variable} is now in {home.settings}, which only you can read.")
+
+
+def offer_a_model(home: Home, yes: bool) -> None:
+    found = {
+        name: f"the key in {vendor.key_variable}"
+        for name, vendor in VENDORS.items()
+        if os.environ.get(vendor.key_variable or "")
+    }
+    if shutil.which("claude"):
+        found["claude-code"] = "your own client and its login"
+    if yes or not found or not sys.stdin.isatty() or settings.load(home.settings).llm.provider:
+        return
+    print(
+        "\nBackstory needs no LLM. With one it also draws facts and answers questions, and is sent your conversations."
+    )
+    print("\n".join(f"  {name}: {what}" for name, what in found.items()))
+    while (choice := typer.prompt("Which one?", default="none")) not in (*found, "none"):
+        print(f"Choose from {', '.join(found)}, or none.")
+    if choice != "none":
+        choose_provider(home, choice)

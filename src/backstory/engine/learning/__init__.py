@@ -1,0 +1,1 @@
+"""What an optional language model adds: facts, observations, reflection and pages."""

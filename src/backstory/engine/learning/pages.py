@@ -1,0 +1,148 @@
+"""Standing questions, whose answers are written again only when their evidence changes."""
+
+import hashlib
+import uuid
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from backstory.engine.learning import reflect
+from backstory.engine.retain import checked_name, label
+from backstory.errors import BackstoryError, Conflict, NotFound
+from backstory.records import Filter, Job, Page, TagRule
+from backstory.store import banks, learning, pages
+from backstory.text.clean import clean, clean_values
+from backstory.text.pages import path_of
+from backstory.text.terms import telling_terms
+
+if TYPE_CHECKING:
+    from backstory.engine.engine import Engine
+
+MOST_PAGES, DEEPEST, LONGEST_QUESTION = 500, 10, 4000
+
+
+class Pages:
+    def __init__(self, engine: "Engine") -> None:
+        self._engine, self._database = engine, engine.database
+
+    def listed(self, bank: str) -> list[Page]:
+        with self._database.reading() as db:
+            return [page for found in self._engine.existing(bank) for page in pages.pages_of(db, found.id)]
+
+    def get(self, bank: str, name: str) -> Page:
+        """By its id, or by its path such as `design/Storage`."""
+        every = self.listed(bank)
+        found = [page for page in every if page.id == name] or [
+            page for page in every if name.casefold() in (path_of(page, every).casefold(), page.name.casefold())
+        ]
+        if len(found) != 1:
+            raise NotFound(f"{len(found) or 'No'} pages in {bank} go by {name!r}. `backstory page list` shows them.")
+        return found[0]
+
+    def search(self, bank: str, query: str, limit: int) -> list[tuple[Page, float]]:
+        wanted, scored = set(telling_terms(query)), []
+        for page in self.listed(bank):
+            heading, body = set(telling_terms(f"{page.name} {page.question}")), set(telling_terms(page.answer))
+            if page.kind != "folder" and (score := 2 * len(wanted & heading) + len(wanted & body)):
+                scored.append((page, score / (3 * len(wanted))))
+        return sorted(scored, key=lambda pair: -pair[1])[:limit]
+
+    def save(self, bank: str, page: Page, *, new: bool = False) -> tuple[Page, str | None]:
+        """The page, and the id of the job that will write its answer."""
+        prefix = {"page": "kp-", "folder": "kf-", "model": ""}[page.kind]
+        page = replace(
+            page,
+            id=checked_name(page.id, "page") if page.id else f"{prefix}{uuid.uuid4().hex}",
+            name=label(page.name),
+            question=clean(page.question),
+            tags=tuple(map(label, page.tags)),
+            options=clean_values(page.options),
+            created_at=page.created_at or self._engine.clock(),
+        )
+        with self._database.writing() as db:
+            bank_id = banks.ensure(db, checked_name(bank, "bank"), self._engine.clock()).id
+            _check(page, pages.pages_of(db, bank_id), new)
+            pages.save(db, bank_id, page)
+            job = (
+                None
+                if page.kind == "folder"
+                else self._engine.worker.expect(db, bank_id, "page", page.id, at_once=True)
+            )
+        return self.get(bank, page.id), job
+
+    def delete(self, bank: str, name: str) -> int:
+        """A folder goes with all that is in it."""
+        with self._database.writing() as db:
+            doomed, every = [self.get(bank, name)], self.listed(bank)
+            for page in doomed:
+                doomed.extend(child for child in every if child.parent == page.id)
+                pages.delete(db, self._engine.existing(bank)[0].id, page)
+        return len(doomed)
+
+    def clear(self, bank: str, name: str) -> Page:
+        with self._database.writing() as db:
+            page = self.get(bank, name)
+            pages.set_answer(
+                db, self._engine.existing(bank)[0].id, page.id, (), answer="", basis=None, refreshed_at=None
+            )
+        return self.get(bank, page.id)
+
+    def refresh(self, bank: str, name: str) -> str:
+        """Have it written again though nothing changed. Returns the job's id."""
+        with self._database.writing() as db:
+            page, bank_id = self.get(bank, name), self._engine.existing(bank)[0].id
+            pages.set_answer(db, bank_id, page.id, pages.sources(db, bank_id, page.id), basis=None)
+            return self._engine.worker.expect(db, bank_id, "page", page.id, at_once=True)
+
+    def write(self, bank_id: int, job: Job) -> bool:
+        """Returns whether it must be done again."""
+        page = next((page for page in self.listed(job.bank) if page.id == job.subject), None)
+        if page is None:
+            return False
+        where = Filter(tag_rule=TagRule(test="all", tags=page.tags) if page.tags else None)
+        question = reflect.Question(
+            banks=[job.bank],
+            text=page.question,
+            budget="low",
+            max_tokens=page.max_tokens,
+            where=where,
+            use_pages=False,
+            purpose="pages",
+        )
+        found, has_model = reflect.evidence(self._engine, question, page.question), self._engine.meter.has_model
+        basis = hashlib.sha256(
+            repr((page.question, has_model, sorted(memory.id for memory in found))).encode()
+        ).hexdigest()
+        with self._database.reading() as db:
+            if basis == pages.basis(db, bank_id, page.id):
+                return False
+        answer = (
+            reflect.by_model(self._engine, question, found)
+            if has_model and found
+            else reflect.as_recorded(found, page.max_tokens)
+        )
+        with self._database.writing() as db:
+            values = {"answer": answer.text, "basis": basis, "refreshed_at": self._engine.clock()}
+            return not (learning.unchanged(db, found) and pages.set_answer(db, bank_id, page.id, answer.seen, **values))
+
+
+def _check(page: Page, every: list[Page], new: bool) -> None:
+    others = {other.id: other for other in every if other.id != page.id}
+    if new and len(others) < len(every):
+        raise Conflict(f"There is a page with the id {page.id!r} already. Choose another.")
+    if not page.name or (page.kind != "folder" and not 0 < len(page.question) <= LONGEST_QUESTION):
+        raise BackstoryError(f"A page needs a name, and a question of 1 to {LONGEST_QUESTION:,} characters.")
+    if len(others) >= MOST_PAGES:
+        raise BackstoryError(f"A bank holds at most {MOST_PAGES} pages and folders. Remove some.")
+    siblings = (
+        other for other in others.values() if other.parent == page.parent and "model" not in (page.kind, other.kind)
+    )
+    if any(other.name.casefold() == page.name.casefold() for other in siblings):
+        raise Conflict(f"There is a page or folder named {page.name!r} there already. Choose another name.")
+    parent = page.parent
+    for _ in range(DEEPEST):
+        if parent is None:
+            return
+        if parent not in others or others[parent].kind != "folder":
+            raise BackstoryError(f"{parent!r} is not a folder that this can go in.")
+        parent = others[parent].parent
+    raise BackstoryError(f"Folders go at most {DEEPEST} deep.")

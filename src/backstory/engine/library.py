@@ -1,0 +1,183 @@
+"""Looking through a bank, and marking what is in it."""
+
+from collections import Counter
+from collections.abc import Sequence
+from datetime import datetime
+from itertools import combinations
+from typing import TYPE_CHECKING, Any
+
+from backstory.engine.retain import label
+from backstory.errors import NotFound
+from backstory.records import Document, Entity, Filter, Listing, Memory, Provenance
+from backstory.store import banks as bank_store
+from backstory.store import browsing, erasing, learning, memories, recollections
+from backstory.text.entities import entity_key
+
+if TYPE_CHECKING:
+    from backstory.engine.engine import Engine
+
+MOST_BY_ENTITY = 10_000
+_EVERYTHING = Filter()
+
+
+class Library:
+    def __init__(self, engine: "Engine") -> None:
+        self._engine, self._database = engine, engine.database
+
+    def memories(
+        self,
+        banks: Sequence[str],
+        where: Filter = _EVERYTHING,
+        limit: int = 100,
+        offset: int = 0,
+        *,
+        entity: str | None = None,
+        **narrowing: Any,
+    ) -> Listing:
+        """The latest first. `browsing.selected` names the other ways to narrow them."""
+        numbers = None if entity is None else self._naming(banks, entity)
+        with self._database.reading() as db:
+            return memories.page(
+                db, browsing.selected(db, self._ids(banks), where, numbers=numbers, **narrowing), limit, offset
+            )
+
+    def documents(
+        self, banks: Sequence[str], where: Filter = _EVERYTHING, limit: int = 100, offset: int = 0, **narrowing: Any
+    ) -> tuple[list[Document], int]:
+        with self._database.reading() as db:
+            having = None if where == _EVERYTHING else browsing.selected(db, self._ids(banks), where)
+            return browsing.documents_in(db, self._ids(banks), limit, offset, having=having, **narrowing)
+
+    def document(self, bank: str, name: str) -> tuple[Document, str]:
+        for found in self.documents([bank], name=name)[0]:
+            with self._database.reading() as db:
+                return found, browsing.text_of(db, self._ids([bank])[0], name)
+        raise NotFound(f"There is no document {name!r} in {bank}.")
+
+    def provenance(self, banks: Sequence[str], memory_id: str, span: int = 4) -> Provenance:
+        memory = self._engine.get(banks, memory_id)
+        with self._database.reading() as db:
+            sources = learning.sources_of(db, memory.number)
+            anchor = sources[0] if memory.kind == "fact" and sources else memory
+            return Provenance(
+                memory=memory,
+                around=tuple(recollections.around(db, anchor.number, span, span)),
+                evidence=tuple(sources),
+                derived=tuple(learning.drawn_from(db, memory.number)),
+                history=((memory.learned_at, "Stored"), *learning.history(db, memory.number)),
+            )
+
+    def sources(self, memory: Memory) -> list[Memory]:
+        with self._database.reading() as db:
+            return learning.sources_of(db, memory.number) if memory.kind in ("fact", "observation") else []
+
+    def tags(self, banks: Sequence[str]) -> list[tuple[str, int]]:
+        with self._database.reading() as db:
+            return browsing.tag_counts(db, self._ids(banks)).most_common()
+
+    def by_day(self, banks: Sequence[str], since: datetime) -> dict[int, int]:
+        with self._database.reading() as db:
+            return browsing.by_day(db, self._ids(banks), since)
+
+    def entities(self, banks: Sequence[str], where: Filter = _EVERYTHING, latest: int | None = None) -> list[Entity]:
+        """The most mentioned first; with `latest`, in only that many memories."""
+        seen: dict[str, tuple[str, list[datetime]]] = {}
+        for _, names, said_at in self._named(banks, where, latest):
+            for name in names:
+                seen.setdefault(entity_key(name), (name, []))[1].append(said_at)
+        found = (
+            Entity(key=key, name=name, mentions=len(times), first_seen=min(times), last_seen=max(times))
+            for key, (name, times) in seen.items()
+        )
+        return sorted(found, key=lambda entity: (-entity.mentions, entity.key))
+
+    def graph(
+        self, banks: Sequence[str], around: str | None, latest: int, size: int
+    ) -> tuple[dict[str, int], list[tuple[str, str, int]]]:
+        """The entities most mentioned lately, or beside one, and how often each pair is named together."""
+        numbers = None if around is None else self._naming(banks, around)[:latest]
+        lists = [names for _, names, _ in self._named(banks, _EVERYTHING, latest, numbers)]
+        spelling: dict[str, str] = {}
+        lists = [[spelling.setdefault(entity_key(name), name) for name in names] for names in lists]
+        nodes = dict(Counter(name for names in lists for name in names).most_common(size))
+        pairs = Counter(pair for names in lists for pair in combinations(sorted(nodes.keys() & names), 2))
+        return nodes, [(*pair, count) for pair, count in pairs.most_common(2 * size)]
+
+    def merge_entities(self, bank: str, name: str, into: str) -> int:
+        """From now on too. Returns how many memories named it."""
+        key, into = entity_key(name), label(into)
+        with self._database.reading() as db:
+            found = memories.numbered(db, self._naming([bank], name)).values()
+        if not found:
+            raise NotFound(f"No memory in {bank} names {name!r}. `backstory entity list` shows the entities.")
+        with self._database.writing() as db:
+            self._engine.profiles.change(bank, aliases=self._engine.profiles.get(bank).aliases | {key: into})
+            for memory in found:
+                names = {
+                    entity_key(new): new for old in memory.entities for new in [into if entity_key(old) == key else old]
+                }
+                memories.update(db, [memory.number], entities=list(names.values()))
+            bank_store.outdate_index(db, self._ids([bank])[0])
+        self._engine.refresh(bank)
+        return len(found)
+
+    def retract(self, banks: Sequence[str], memory_id: str, reason: str = "") -> Memory:
+        """It stays on record, but neither it, its repeats nor what was drawn from them is recalled."""
+        return self._mark(
+            banks,
+            memory_id,
+            "Retracted",
+            derived=True,
+            true_until=self._engine.clock(),
+            reason=label(reason) or "retracted",
+        )
+
+    def restore(self, banks: Sequence[str], memory_id: str) -> Memory:
+        return self._mark(banks, memory_id, "Restored", derived=True, true_until=None, reason=None)
+
+    def pin(self, banks: Sequence[str], memory_id: str, pinned: bool) -> Memory:
+        return self._mark(banks, memory_id, "Pinned" if pinned else "Unpinned", pinned=pinned)
+
+    def rate(self, banks: Sequence[str], memory_id: str, *, unhelpful: bool) -> Memory:
+        count = self._engine.get(banks, memory_id).unhelpful + 1 if unhelpful else 0
+        return self._mark(banks, memory_id, "Marked unhelpful" if unhelpful else "Marked helpful", unhelpful=count)
+
+    def relabel(self, bank: str, numbers: Sequence[int], **values: Any) -> None:
+        """Change what these memories are filed under: type, tags, times, context or entities."""
+        with self._database.writing() as db:
+            memories.update(db, numbers, **values)
+            learning.note_change(db, numbers, self._engine.clock(), f"Changed: {', '.join(values)}")
+            bank_store.outdate_index(db, self._ids([bank])[0])
+        self._engine.refresh(bank)
+
+    def _mark(self, banks: Sequence[str], memory_id: str, what: str, *, derived: bool = False, **values: Any) -> Memory:
+        with self._database.writing() as db:
+            memory = self._engine.get(banks, memory_id)
+            bank_id = self._ids([memory.bank])[0]
+            numbers = {one.number for one in memories.matching(db, memories.repeats_of(bank_id, memory.fingerprint))}
+            if derived:
+                numbers |= erasing.derived_from(db, numbers)
+                erasing.clear_pages(db, numbers)
+                self._engine.worker.note_change(db, bank_id)
+            memories.update(db, numbers, **values)
+            learning.note_change(db, [memory.number], self._engine.clock(), what)
+        return self._engine.get(memory.bank, memory.id)
+
+    def _ids(self, banks: Sequence[str]) -> list[int]:
+        return [bank.id for bank in self._engine.existing(banks)]
+
+    def _naming(self, banks: Sequence[str], entity: str) -> list[int]:
+        """The latest first."""
+        wanted = [entity_key(entity)]
+        found = self._engine.search(
+            banks, lambda indexes: [index.keywords.matching("entities", wanted, MOST_BY_ENTITY) for index in indexes]
+        )
+        return sorted((number for some in found for number in some), reverse=True)
+
+    def _named(
+        self, banks: Sequence[str], where: Filter, latest: int | None, numbers: Sequence[int] | None = None
+    ) -> list[Sequence[Any]]:
+        with self._database.reading() as db:
+            return list(
+                browsing.entities_named(db, browsing.selected(db, self._ids(banks), where, numbers=numbers), latest)
+            )
