@@ -18,18 +18,18 @@ def test_the_primer_says_where_work_stood(world):
     talk.call("Bash", command="ruff check .").result("Exit code 1\nerror: unused import", error=True)
     talk.call("Bash", command="ruff check . --fix").result()
     talk.call("Bash", command="pytest tests/test_refunds.py").result("Exit code 1\nFAILED test_partial", error=True)
-    world.hook("Stop", talk.assistant("I added the route. Next, partial refunds need rounding."))
+    world.hook("Stop", talk.assistant("I added the route. \n\nNext steps:\n1. Round partial refunds\n2. Ship"))
 
     assert world.start().partition("## Where work stood\n")[2].partition("\n## ")[0].splitlines() == [
         f"Conversation {talk.id[:8]} on main, 2 days ago:",
         "- Task: Add refunds to the billing API",
         "- Still failing: `pytest tests/test_refunds.py` (FAILED test_partial)",
-        "- Next: Next, partial refunds need rounding.",
+        "- Next: Next steps: Round partial refunds; Ship",
         "- To do: Document it",
         "- Last done: I added the route.",
         "- Edited: api.py",
     ]
-    world.hook("Stop", talk.user("ok go on").call("Bash", command="pytest -q").result().assistant("All pass."))
+    world.hook("Stop", talk.user("ok go on").call("Bash", command="pytest -q tests/").result().assistant("All pass."))
     assert "failing" not in world.run("primer") and "All pass." in world.run("primer")
     world.run("forget", talk.id, "--yes")
     assert "refunds" not in world.start()

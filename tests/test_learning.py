@@ -155,7 +155,9 @@ def test_facts_across_conversations_become_an_observation_that_is_refined_and_te
 
 
 def test_a_long_conversation_sends_less_than_twice_itself_and_then_nothing(learner, providers):
-    said = [turn for session in sets.read(sets.OWN_PROJECTS[0])["sessions"] for turn in session["turns"]][:200]
+    said = [turn for path in sets.OWN_PROJECTS for session in sets.read(path)["sessions"] for turn in session["turns"]][
+        :200
+    ]
 
     def echo(asked):
         quotes = [
@@ -235,7 +237,7 @@ def test_a_page_is_written_again_only_when_its_evidence_changes(learner, provide
     first = learn(learner, providers, SAID, searches=written)
     learner.pages.save("b", Page(name="Sessions", question="Where are sessions kept?"))
     learner.worker.finish()
-    learn(learner, providers, "Lunch is at noon on Fridays.", searches=written)
+    learn(learner, providers, "The logo is a blue heron.", searches=written)
     assert sum("searches" in asked.schema["properties"] for asked in providers.asked) == 1
 
     second = learn(learner, providers, "Sessions are kept for a week.", searches=written)

@@ -81,6 +81,14 @@ def test_the_old_never_shows_without_the_new(bank, max_tokens):
     assert "pnpm" in found
 
 
+@pytest.mark.parametrize("prompt", ["do we use npm?", "which package manager do we use?"])
+def test_a_switch_that_does_not_name_the_old_tool_is_shown_with_it(bank, prompt):
+    bank.told("We use npm", days_ago=60)
+    bank.told("switch to pnpm", days_ago=5)
+
+    assert bank.text(prompt, gated=True, alone=True) == "switch to pnpm\nWe use npm"
+
+
 def test_a_reversal_is_marked_and_hides_the_old_from_one_who_holds_it(bank):
     bank.told("Sessions are stored in Redis with a one-hour expiry.", days_ago=60)
     bank.told("We moved sessions from Redis to Postgres.", days_ago=5)

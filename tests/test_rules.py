@@ -1,12 +1,16 @@
 """Lessons, rules, and what is said at a tool call."""
 
 from datetime import UTC, datetime, timedelta
+from pathlib import Path
 
 import pytest
 
 from backstory import Turn
+from backstory.companion import tool_calls
+from backstory.hosts.base import ToolCall
+from backstory.records import Rule
 from backstory.text import shell
-from backstory.text.lessons import lesson_in
+from backstory.text.lessons import lessons_in
 from tests.world import git, repository
 
 
@@ -20,10 +24,22 @@ from tests.world import git, repository
         "don't use default exports in this repo",
         "Use uv, not pip.",
         "I prefer small commits",
+        "don't use npm, use pnpm",
+        "No, use the logger instead of print",
+        "When you write tests, always use pytest fixtures",
+        "Never access the database from a view",
     ],
 )
 def test_a_standing_preference_is_a_lesson(text):
-    assert lesson_in(text) == text
+    assert lessons_in(text) == [text]
+
+
+def test_each_rule_of_a_list_is_a_lesson_that_can_be_dismissed_alone(engine):
+    engine.retain("shop", "Rules for this repo:\n- **Never** push to main\n- always use pnpm")
+    first, second = engine.rulebook.lessons(["shop"])
+    engine.rulebook.remove(["shop"], first.id)
+
+    assert [lesson.text for lesson in engine.rulebook.lessons(["shop"])] == [second.text] == ["always use pnpm"]
 
 
 @pytest.mark.parametrize(
@@ -33,6 +49,14 @@ def test_a_standing_preference_is_a_lesson(text):
         "never mind, go on",
         "the build always fails on Mondays",
         "it never returns",
+        "no errors anymore, thanks",
+        "I prefer the second option",
+        "we might add Redis in the future",
+        "The button should always be visible on the checkout page",
+        "I always run out of memory on CI",
+        "We don't use this helper anymore, remove it",
+        "No, use port 3001",
+        "Here's the log\nyou should always pin your dependencies",
         "should we always use a transaction?",
         "no, use the other file",
         "for now, always skip the slow tests",
@@ -43,7 +67,7 @@ def test_a_standing_preference_is_a_lesson(text):
     ],
 )
 def test_a_one_off_a_report_or_a_quotation_is_not(text):
-    assert lesson_in(text) is None
+    assert lessons_in(text) == []
 
 
 def lessons_after(engine, *said):
@@ -68,6 +92,8 @@ def test_repeats_merge_and_rank_first_and_then_the_latest(engine):
     ("old", "new", "is_a_lesson"),
     [
         ("always use npm", "no, use pnpm, not npm", True),
+        ("Always use npm.", "no, use pnpm", True),
+        ("Always use npm.", "switch to pnpm", False),
         ("always use semicolons", "never use semicolons", True),
         ("never squash commits", "always squash commits", True),
         ("always indent with tabs", "from now on indent with spaces", True),
@@ -80,8 +106,43 @@ def test_a_reversed_lesson_drops_out(engine, old, new, is_a_lesson):
 
 
 @pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("Never push to main.", "You can push to the feature branch, main is protected."),
+        ("Never mock the database.", "You can mock the payment API but keep the real database."),
+        ("Always run the tests before committing.", "Never run the tests against production."),
+        ("Always run the tests before committing.", "Always run the linter and formatter before committing."),
+        ("Always use pnpm.", "Never use pnpm in the docs folder."),
+    ],
+)
+def test_an_exception_or_a_neighbour_ends_no_lesson(engine, old, new):
+    assert (old, 1) in lessons_after(engine, old, new)
+
+
+@pytest.mark.parametrize(
+    ("pattern", "file", "denied"),
+    [
+        ("/dist", "dist/a.js", True),
+        ("app/[id]/page.tsx", "app/[id]/page.tsx", True),
+        ("src/**/*.{ts,tsx}", "src/a.tsx", True),
+        ("*.lock", "web/uv.lock", True),
+        ("src/*.py", "src/a/b.py", False),
+        ("shop", "src/a.py", False),
+    ],
+)
+def test_paths_are_matched_from_the_root_of_the_project(pattern, file, denied):
+    rule = Rule(id="", bank="", text="", created_at=datetime.now(UTC), path=pattern)
+
+    assert tool_calls._applies(rule, ToolCall(files=(f"/work/shop/{file}",)), Path("/work/shop")) is denied
+
+
+@pytest.mark.parametrize(
     ("pattern", "line", "matches"),
     [
+        ("npm install", "git commit -m \"$(cat <<'EOF'\nchore(deps): drop `npm install`\nEOF\n)\"", False),
+        ("rm -rf", "rm -fR build", True),
+        ("pytest", "uv run --frozen pytest", True),
+        ("prisma migrate reset", "npx prisma migrate reset", True),
         ("npm install", "cd web && npm install", True),
         ("npm install", "CI=1 sudo -u app /usr/bin/npm --prefix web i left-pad >log 2>&1", True),
         ("npm install", "bash -lc 'ls; npm install'", True),
@@ -198,5 +259,11 @@ def test_an_error_is_met_with_what_fixed_it_once(world):
     shown = world.call("Bash", talk, error.format(88), command="python app.py")["additionalContext"]
 
     assert "apt install libpq5" in shown and "was missing" in shown and "psycopg" not in shown
-    for again in (error.format(9), "error: theme furo is unknown", "ImportError: no module named yaml", "Exit code 1"):
+    for again in (
+        error.format(9),
+        error.format(9).replace("libpq", "libssl"),
+        "error: theme furo is unknown",
+        "ImportError: no module named yaml",
+        "Exit code 1",
+    ):
         assert world.call("Bash", talk, again, command="python app.py") == {}

@@ -53,6 +53,7 @@ SETTINGS = [
     "secret key = {}",
     "password = '${}'",
     "DB_PW={}",
+    "| user | Password |\n|---|---|\n| ada | {} |",
     "set the password to {}",
     "the password is:\n\n{}\n",
     "Password:\n```\n{}\n```",

@@ -69,9 +69,9 @@ def test_a_forgotten_part_of_a_note_stays_gone_when_the_note_changes(world):
     note.write_text("# One\nFirst\n# Two\nSecond\n", encoding="utf-8")
     world.run("notes", "add", note.parent)
     world.run("forget", world.items("--bank", "@notes")[0]["id"], "--yes")
-    note.write_text("# One\nFirst\n# Two\nOther\n", encoding="utf-8")
+    note.write_text("# One\nFirst\n# Two\nOther #new\n", encoding="utf-8")
 
-    assert world.texts("--bank", "@notes") == ["A › Two: Other"]
+    assert world.texts("--bank", "@notes") == ["A › Two: Other #new"]
 
 
 def test_setup_opens_the_vault_to_the_agent_and_uninstall_closes_it(world):

@@ -71,12 +71,12 @@ def profile(
 ) -> None:
     """Show or change a bank's missions and disposition, which steer the model."""
     given = {
-
-            "retain_mission": retain_mission,
-            "observations_mission": observations_mission,
-            "reflect_mission": reflect_mission
-        ,
-        "skepticism": skepticism, "literalism": literalism, "empathy": empathy,
+        "retain_mission": retain_mission,
+        "observations_mission": observations_mission,
+        "reflect_mission": reflect_mission,
+        "skepticism": skepticism,
+        "literalism": literalism,
+        "empathy": empathy,
     }
     bank, changes = common.bank_named(bank), {name: value for name, value in given.items() if value is not None}
     now = client().profiles.change(bank, **changes) if changes else client().profiles.get(bank)

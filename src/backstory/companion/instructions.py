@@ -6,12 +6,11 @@ from functools import lru_cache
 from pathlib import Path
 
 from backstory.hosts.base import InstructionFile
-from backstory.text.terms import telling_terms
+from backstory.text.lessons import refused, subject
 
 SAID_ALREADY, LARGEST = 0.85, 200_000
 _SENTENCE_END = re.compile(r"\n|(?<=[.!?])\s")
-_NO = re.compile(r"\b(?:never|not|no|don'?t|avoid)\b", re.IGNORECASE)
-Statement = tuple[frozenset[str], bool]
+Statement = tuple[frozenset[str], frozenset[str]]  # What it is about, and the part that it refuses.
 
 
 class Instructions:
@@ -23,15 +22,16 @@ class Instructions:
             return False
         sentences = [found for sentence in _SENTENCE_END.split(text) if (found := _statement(sentence))[0]]
         return bool(sentences) and all(
-            any(len(terms & known) >= SAID_ALREADY * len(terms) and refuses == also for known, also in self._statements)
+            any(
+                len(terms & known) >= SAID_ALREADY * len(terms) and refuses & known == also & terms
+                for known, also in self._statements
+            )
             for terms, refuses in sentences
         )
 
 
 def _statement(sentence: str) -> Statement:
-    # The "no" that opens a correction refuses nothing.
-    sentence = re.sub(r"^\W*no[,.]", "", sentence, flags=re.IGNORECASE)
-    return frozenset(telling_terms(sentence)), _NO.search(sentence) is not None
+    return subject(sentence), refused(sentence)
 
 
 def _statements_in(file: InstructionFile) -> list[Statement]:

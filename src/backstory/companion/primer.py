@@ -19,6 +19,8 @@ MOST_SHOWN, MOST_ITEMS, LONGEST = 2, 5, 240
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s+|\n+")
 _CHECK = re.compile(r"test|spec|lint|build|check|compile|\b(?:tsc|mypy|ruff|make|jest|tox|clippy|vet)\b")
 _SHELL_CALL = re.compile(r"(?:Ran|Failed): (?![A-Z][a-z]|mcp_)")
+_RUNS_NOTHING = {"--version", "--help", "--collect-only", "--list", "--listTests", "--dry-run"}
+_LIST_ITEM = re.compile(r"\s*\n\s*(?:[-*]|\d+[.)]) +")
 _ASIDE = ("cd", "ls", "cat", "grep", "rg", "find", "echo", "head", "tail", "sed", "source", "export", "git", "test")
 
 
@@ -91,7 +93,12 @@ def _closing_reply(said: Sequence[Memory], request: Memory) -> list[str]:
         and not cues.is_small_talk(memory.text)
     ]
     text = "\n".join(memory.text for memory in replies if memory.said_at == replies[-1].said_at)
-    prose = re.sub(r":\s*\n\s*(?:[-*]|\d+\.)? *", ": ", re.sub(r"```.*?(?:```|\Z)", "", text, flags=re.DOTALL))
+    # A list is one sentence with the line that leads into it.
+    prose = re.sub(
+        r"[.:]?\0",
+        lambda gap: ": " if gap[0][0] == ":" else "; ",
+        _LIST_ITEM.sub("\0", re.sub(r"```.*?(?:```|\Z)", "", text, flags=re.DOTALL)),
+    )
     return [sentence.strip(" -*#") for sentence in _SENTENCE_END.split(prose) if sentence.strip(" -*#")] or [
         "Done."
     ] * any(
@@ -110,11 +117,19 @@ def _blockers(said: Sequence[Memory]) -> Iterator[str]:
         for words in programs:
             named = tuple(word for word in words if not word.startswith("-"))
             # The whole suite passing clears a failure in one part of it.
-            failing = {key: text for key, text in failing.items() if key[: len(named)] != named}
+            if not _RUNS_NOTHING.intersection(words):
+                failing = {
+                    key: text for key, text in failing.items() if not f"{' '.join(key)} ".startswith(_starts(named))
+                }
         if memory.kind == "failure" and programs and (memory is done[-1] or _CHECK.search(command)):
             key = tuple(word for word in programs[-1] if not word.startswith("-"))
             failing[key] = f"`{_short(command, 80)}` ({_short(actions.gist_of(memory.text), 120)})"
     return iter(failing.values())
+
+
+def _starts(command: Sequence[str]) -> tuple[str, ...]:
+    """Of the commands that this one includes."""
+    return tuple(" ".join(command).removesuffix(" .").rstrip("/") + joint for joint in " /:")
 
 
 def _open_items(said: Sequence[Memory]) -> list[str]:

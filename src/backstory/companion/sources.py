@@ -36,7 +36,7 @@ class Sources:
                 return
             commits = [commit for commit in git.commits(top, head, last) if commit.files and commit.message]
             for at in range(0, len(commits), PER_TRANSACTION):
-                self._store_commits(bank, commits[at : at + PER_TRANSACTION])
+                self._store_commits(bank, commits[at : at + PER_TRANSACTION], git.branch(top) if last else None)
             for commit in commits[-PER_TRANSACTION:] if self._engine.meter.has_model else ():
                 self._store_rewrites(top, bank, commit)
             self._database.set_state(cursor, head)
@@ -61,6 +61,7 @@ class Sources:
                         drafted[name] = self._drafts(found[name][0])
                     except BackstoryError as error:
                         skipped.append(str(error))
+                        drafted |= {name: []} if name in known else {}  # What it said before may be untrue now.
                 with self._database.writing() as db:
                     for name, drafts in drafted.items():
                         changed |= self._engine.mirror(bank, name, drafts) is not None or name in known
@@ -99,7 +100,7 @@ class Sources:
                     text=f"{title}: {passage}",
                     kind="section",
                     at=at,
-                    key=_digest(f"{path}\n{title}\n{passage}\n{note.tags}\n{note.names}"),
+                    key=f"{_digest(passage)}/" + _digest(f"{path}\n{title}\n{passage}\n{note.tags}\n{note.names}"),
                     tags=note.tags,
                     entities=(*note.names, *markdown.links(passage)),
                     metadata={"path": str(path)},
@@ -116,8 +117,8 @@ class Sources:
         drafted = [retain.drafted(turn, self._engine.clock()) for turn in turns]
         self._engine.append(bank, f"rewrite:{commit.hash}", [draft for draft in drafted if not draft.falls_in(pauses)])
 
-    def _store_commits(self, bank: str, commits: Sequence[git.Commit]) -> None:
-        drafts = {commit.hash: retain.drafted(_turn_of(commit), self._engine.clock()) for commit in commits}
+    def _store_commits(self, bank: str, commits: Sequence[git.Commit], branch: str | None) -> None:
+        drafts = {commit.hash: retain.drafted(_turn_of(commit, branch), self._engine.clock()) for commit in commits}
         with self._database.writing() as db:
             pauses = conversations.paused_periods(db)
             erasing.bury(db, [draft.key for draft in drafts.values() if draft.key and draft.falls_in(pauses)])
@@ -125,7 +126,7 @@ class Sources:
                 self._engine.append(bank, f"git:{name}", [draft])
 
 
-def _turn_of(commit: git.Commit) -> Turn:
+def _turn_of(commit: git.Commit, branch: str | None) -> Turn:
     more = f" and {len(commit.files) - FILES_NAMED} more" if len(commit.files) > FILES_NAMED else ""
     return Turn(
         speaker="git",
@@ -135,6 +136,7 @@ def _turn_of(commit: git.Commit) -> Turn:
         # What a rebase leaves as it was.
         key=_digest(f"{commit.author}\n{commit.at}\n{commit.message}"),
         files=commit.files[: retain.MOST_FILES],
+        branch=branch,
         author=commit.author,
         commit=commit.hash,
     )

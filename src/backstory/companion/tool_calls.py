@@ -1,12 +1,14 @@
 """What an agent is told at the moment of action: a rule, a file's pitfall, or what fixed this error before."""
 
-import fnmatch
 import os
+import re
 from collections.abc import Collection, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
+from pathspec import GitIgnoreSpec
 
 from backstory.companion import injection
 from backstory.companion.code_state import CodeState
@@ -24,7 +26,8 @@ from backstory.text import cues, shell
 from backstory.text.clean import clean, clip
 from backstory.text.dates import zone_named
 from backstory.text.entities import entity_key
-from backstory.text.passages import files_named, fingerprint
+from backstory.text.lessons import is_one_off
+from backstory.text.passages import fingerprint
 from backstory.text.terms import telling_terms
 
 CANDIDATES, MOST_SHOWN, LONGEST = 30, 2, 400
@@ -33,6 +36,12 @@ SAME_ERROR, FEWEST_TERMS = 0.75, 3
 FOLLOWED, STEPS_SHOWN = 60, 3
 _SAID = [KINDS.index(kind) for kind in ("message", "note", "section", "fact", "observation")]
 _REPORTS = [KINDS.index(kind) for kind in ("message", "failure")]
+# Places, times and addresses differ from run to run.
+_VOLATILE = re.compile(
+    r"\bline \d+|\S{0,200}\.[a-z]{1,4}[:(]\d[\d:,]*|(?<!\S)/\S*/|\d[\d.]*+ ?m?s\b"
+    r"|\d{4}-\d\d-\d\d\S*|\d\d:\d\d:\d\d\S*|0x\w+|\b\d\d?\b"
+)
+_PARTICULAR = re.compile(r"""['"`][^\s'"`]{1,80}['"`]|\b\d{3,5}\b|\btest_\w+""")
 _LOOKS = ("ls", "cat", "grep", "rg", "find", "echo", "head", "tail", "pwd", "which", "cd", "wc")
 
 
@@ -51,7 +60,11 @@ class ToolCalls:
 
     def before(self, visit: Visit, call: ToolCall, held: Collection[int]) -> Advice:
         files = [actions.within(visit.top or Path("/"), os.path.normpath(file)) for file in call.files]
-        rules = [rule for rule in self._engine.rulebook.rules(visit.scope.banks) if _applies(rule, call, files)]
+        rules = [
+            rule
+            for rule in self._engine.rulebook.rules(visit.scope.banks)
+            if _applies(rule, call, visit.top or Path("/"))
+        ]
         for rule in rules:
             by_command = bool(rule.command and shell.runs(call.command, rule.command))
             if rule.deny and rule.confirmed and (by_command or call.writes):
@@ -72,13 +85,14 @@ class ToolCalls:
         return Advice(text, why="A rule or a memory bears on the call.", memories=tuple(found), marks=marks)
 
     def after_failure(self, visit: Visit, call: ToolCall, held: Collection[int]) -> Advice:
-        signature = _signature(clean(clip(call.error, 20_000)))
+        error = clean(clip(call.error, 20_000))
+        signature = _signature(error)
         mark = _mark(" ".join(sorted(signature)))
         wanted = visit.settings.auto_recall and visit.settings.recall.at_tool_calls
         if not wanted or len(signature) < FEWEST_TERMS or mark in held or actions.is_ours("", call.command):
             return Advice()
         for earlier in self._found(visit, "terms", sorted(signature)):
-            if _is_the_same_error(earlier, signature) and (
+            if _is_the_same_error(earlier, error) and (
                 fix := [step for step in self._fix(earlier) if step.fingerprint not in held]
             ):
                 text = injection.aside(
@@ -115,7 +129,7 @@ class ToolCalls:
             memory
             for memory in self._found(visit, "entities", [entity_key(file)])
             if memory.fingerprint not in held and _is_about(memory, file) and cues.warns(memory.text)
-            if not memory.text.endswith("?")
+            if not (memory.text.endswith("?") or (memory.speaker == USER and is_one_off(memory.text)))
         ]
         known = Instructions(visit.instruction_files() if found else [])
         distinct = {memory.fingerprint: memory for memory in found if not known.say(memory.text)}
@@ -135,7 +149,7 @@ class ToolCalls:
         for memory in later:
             if memory.speaker == USER and (passed or (replies and not cues.is_small_talk(memory.text))):
                 break
-            if memory.kind == "failure" and _is_the_same_error(memory, _signature(failure.text)):
+            if memory.kind == "failure" and _is_the_same_error(memory, failure.text):
                 steps, replies, passed = [], [], False  # What came before did not help.
             elif memory.kind == "message" and memory.speaker == ASSISTANT:
                 replies = [*replies, memory] if replies and replies[-1].said_at == memory.said_at else [memory]
@@ -163,36 +177,46 @@ def _mark(what: str) -> int:
     return fingerprint(f"\0{what}")
 
 
-def _applies(rule: Rule, call: ToolCall, files: Sequence[str]) -> bool:
+def _applies(rule: Rule, call: ToolCall, top: Path) -> bool:
     if rule.command and call.command and shell.runs(call.command, rule.command):
         return True
-    return rule.path is not None and any(_is_under(file, rule.path) for file in (*files, *call.files))
+    pattern = actions.within(top, os.path.expanduser(rule.path)) if rule.path else None
+    return pattern is not None and any(
+        _is_under(actions.within(top, os.path.normpath(file)), pattern) for file in call.files
+    )
 
 
 def _is_under(file: str, pattern: str) -> bool:
-    """As in .gitignore: a folder covers what is in it, and a bare name is found at any depth."""
-    pattern = os.path.expanduser(pattern).removeprefix("./").rstrip("/")
-    shapes = {pattern, pattern.replace("**/", "")} | (set() if "/" in pattern else {f"*/{pattern}"})
-    return any(fnmatch.fnmatchcase(file, shape) or fnmatch.fnmatchcase(file, f"{shape}/*") for shape in shapes)
+    """As in .gitignore, and also with `{a,b}`, and with brackets that are part of a name."""
+    if choice := re.search(r"\{([^{}]*)\}", pattern):
+        return any(_is_under(file, pattern.replace(choice[0], one, 1)) for one in choice[1].split(","))
+    pattern = re.sub(r"^\./", "/", pattern)
+    with suppress(ValueError):
+        return GitIgnoreSpec.from_lines([pattern.replace("[", r"\[").replace("]", r"\]"), pattern]).match_file(file)
+    return False
 
 
 def _is_about(memory: Memory, file: str) -> bool:
     """It names the file, or closes a turn that touched little else."""
-    named = [name.removeprefix("./") for name in files_named(memory.text)]
-    in_text = any(f"/{file}".endswith(f"/{name}") for name in named) or file in memory.text.replace("`", " ").split()
-    return in_text or (file in memory.files and len(memory.files) <= 2 and memory.kind == "message")
+    # Where it says `utils.py` and edited `billing/utils.py`, the longer name counts.
+    named = [name.removeprefix("./") for name in memory.files if name.rpartition("/")[2] == file.rpartition("/")[2]]
+    fitting = [name for name in named if f"/{file}".endswith(f"/{name}")]
+    if not fitting or (file not in named and len(fitting) < len(named)):
+        return False
+    return file.rpartition("/")[2] in memory.text or (len(memory.files) <= 2 and memory.kind == "message")
 
 
 def _signature(error: str) -> frozenset[str]:
-    """Line numbers, times and ids differ from run to run."""
-    return frozenset(term for term in telling_terms(actions.gist_of(error)[:600]) if not term[0].isdigit())
+    return frozenset(telling_terms(_VOLATILE.sub(" ", actions.gist_of(error)[:600])))
 
 
-def _is_the_same_error(memory: Memory, signature: frozenset[str]) -> bool:
+def _is_the_same_error(memory: Memory, error: str) -> bool:
     if memory.kind != "failure" and not (memory.speaker == USER and cues.reports_trouble(memory.text)):
         return False
-    theirs = _signature(memory.text)
-    return len(theirs & signature) >= SAME_ERROR * max(len(theirs), len(signature))
+    theirs, ours = _signature(memory.text), _signature(error)
+    # What is quoted or numbered is what one error of a kind has and the next has not.
+    particular = {term for text in (memory.text, error) for term in telling_terms(" ".join(_PARTICULAR.findall(text)))}
+    return len(theirs & ours) >= SAME_ERROR * max(len(theirs), len(ours)) and not (theirs ^ ours) & particular
 
 
 def _only_looks(memory: Memory) -> bool:

@@ -49,7 +49,7 @@ from backstory.store.banks import Bank
 from backstory.store.database import Database
 from backstory.text.clean import clean
 from backstory.text.entities import entity_key
-from backstory.text.lessons import lesson_in
+from backstory.text.lessons import lessons_in
 from backstory.text.passages import PASSAGE_CHARACTERS
 
 _Result = TypeVar("_Result")
@@ -296,7 +296,7 @@ class Engine:
             repeats = memories.repeats_of(touched[0].id, memory.fingerprint)
             touched_files = [file for file in memory.files if file not in memory.text]
             columns = text_columns(text, memory.said_at, touched_files)
-            lesson = memory.lesson and lesson_in(text)
+            lesson = "\n".join(lessons_in(text) if memory.lesson else ()) or None
             numbers = erasing.rewrite(db, repeats, edited_at=self.clock(), lesson=lesson, quote=None, **columns)
             learning.note_change(db, numbers, self.clock(), "Edited")
         self.publish(touched[0].id, sorted(numbers))

@@ -12,7 +12,7 @@ from backstory.records import ASSISTANT, SUBAGENT, USER, Turn
 from backstory.text.clean import clean, clip
 from backstory.text.dates import mentions
 from backstory.text.entities import entities
-from backstory.text.lessons import lesson_in
+from backstory.text.lessons import lessons_in
 from backstory.text.passages import files_named, fingerprint, passages
 from backstory.text.redact import MARK
 
@@ -51,11 +51,14 @@ def drafted(turn: Turn, now: datetime) -> Draft:
     }
     text = clip(clean(turn.text), MOST_CHARACTERS)
     teaches = turn.speaker == USER and turn.kind in ("message", "note")
-    lesson = teaches and lesson_in(text if turn.own_words is None else clean(turn.own_words))
+    lessons = lessons_in(text if turn.own_words is None else clean(turn.own_words)) if teaches else []
     touched, named = list(map(label, turn.files)), list(map(label, turn.entities))
     rows = (
         {"id": str(uuid.uuid4()), "part": part, **shared, **text_columns(passage, said_at, touched, named)}
-        | {"lesson": lesson if lesson and " ".join(lesson.split()) in " ".join(passage.split()) else None}
+        | {
+            "lesson": "\n".join(one for one in lessons if one[:30] in " ".join(passage.replace("**", "").split()))
+            or None
+        }
         for part, passage in enumerate(passages(text))
         if passage != MARK
     )

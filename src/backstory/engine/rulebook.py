@@ -16,6 +16,7 @@ from backstory.store import memories, recollections, rules
 from backstory.store.tables import microseconds
 from backstory.text import shell
 from backstory.text.clean import clean
+from backstory.text.rivals import rivals
 
 if TYPE_CHECKING:
     from backstory.engine.engine import Engine
@@ -41,9 +42,7 @@ class Rulebook:
         for lesson in lessons.merged(self._said(banks), self._engine.clock()):
             this = lessons.stance(lesson.text)
             settled = any(
-                this.agrees_with(stance)
-                or set(rule.sources) & set(lesson.sources)
-                or (this.opposes(stance) and rule.created_at > lesson.created_at)
+                this.agrees_with(stance) or (stance.ends(this) and rule.created_at > lesson.created_at)
                 for rule, stance in zip(confirmed, stances, strict=True)
             )
             if not settled and not self._was_taken_back(banks, lesson):
@@ -81,7 +80,8 @@ class Rulebook:
     ) -> Rule:
         new = Rule(id=str(uuid.uuid4()), bank=bank, text=text, created_at=self._engine.clock(), confirmed=True)
         known = (rule for rule in self.rules([bank]) if (rule.text, rule.command, rule.path) == (text, command, path))
-        return self.save(replace(next(known, new), command=command, path=path, deny=deny))
+        rule = next(known, new)
+        return self.save(replace(rule, command=command, path=path, deny=deny or rule.deny))
 
     def confirm(
         self,
@@ -124,14 +124,17 @@ class Rulebook:
     def remove(self, banks: Sequence[str], rule_id: str) -> Rule:
         """A lesson's memories stay, but teach nothing any more."""
         rule = self.get(banks, rule_id)
-        repeats = [
-            lesson
-            for lesson in lessons.merged(self._said(banks), self._engine.clock())
-            if set(lesson.sources) & set(rule.sources)
-        ]
+        this = lessons.stance(rule.text)
         with self._database.writing() as db:
             rules.delete(db, rule.id)
-            memories.update(db, [number for one in (rule, *repeats) for number in one.sources], lesson=None)
+            kept: dict[int, list[str]] = {}
+            for memory in self._said(banks):
+                kept.setdefault(memory.number, []).append(
+                    "" if this.agrees_with(lessons.stance(memory.lesson or "")) else memory.lesson or ""
+                )
+            for number, lines in kept.items():
+                if "" in lines:
+                    memories.update(db, [number], lesson="\n".join(filter(None, lines)) or None)
             self._database.request_scrub()
             if not rules.any_denies(db):
                 self._engine.home.denying.unlink(missing_ok=True)
@@ -139,14 +142,12 @@ class Rulebook:
 
     def _said(self, banks: Sequence[str]) -> list[Memory]:
         with self._database.reading() as db:
-            return [
-                memory
-                for bank in self._engine.existing(banks)
-                for memory in recollections.with_lessons(db, bank.id, CONSIDERED)
-            ]
+            found = [recollections.with_lessons(db, bank.id, CONSIDERED) for bank in self._engine.existing(banks)]
+        return [one for some in found for memory in some for one in lessons.one_by_one(memory)]
 
     def _was_taken_back(self, banks: Sequence[str], lesson: Rule) -> bool:
-        wanted, since = sorted(lessons.stance(lesson.text).about), microseconds(lesson.created_at)
+        about, since = lessons.stance(lesson.text).about, microseconds(lesson.created_at)
+        wanted = [*about, *rivals(about)]
 
         def changes(indexes: list[BankIndex]) -> list[int]:
             return [

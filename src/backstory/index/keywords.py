@@ -7,9 +7,9 @@ from typing import Any, Literal
 import tantivy
 from tantivy import Occur, Query
 
-from backstory.text.cues import announces_change, hints_at_change
+from backstory.text.cues import marks_a_turn
 from backstory.text.entities import entity_key
-from backstory.text.lessons import permits
+from backstory.text.lessons import permitted
 from backstory.text.terms import terms
 
 Field = Literal["terms", "entities"]
@@ -43,7 +43,7 @@ class KeywordIndex:
             document = tantivy.Document()
             document.add_unsigned("number", number)
             document.add_integer("said_at", said_at)
-            document.add_boolean("change", announces_change(text) or hints_at_change(text) or permits(text))
+            document.add_boolean("change", marks_a_turn(text) or bool(permitted(text)))
             document.add_text("terms", " ".join(terms(text)))
             document.add_text("entities", " ".join(map(entity_key, entities)))
             writer.add_document(document)

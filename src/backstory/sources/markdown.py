@@ -11,11 +11,12 @@ import yaml
 from backstory.errors import BackstoryError
 
 LARGEST_NOTE = 2_000_000
-_FRONT_MATTER = re.compile(r"\A---[ \t]*\n(.*?\n)??(?:---|\.\.\.)[ \t]*(?:\n|\Z)", re.DOTALL)
+_FRONT_MATTER = re.compile(r"\A---[ \t]*\n([\w-]+:.*?\n)??(?:---|\.\.\.)[ \t]*(?:\n|\Z)", re.DOTALL)
 _HEADING = re.compile(r"(#{1,6})[ \t]+(.*)")
 _FENCE = re.compile(r" {0,3}(?:```|~~~)")
 _TAG = re.compile(r"(?<!\S)#([^\W\d][\w/-]{0,60})")
 _CODE = re.compile(r"```.*?```|`[^`\n]*`", re.DOTALL)
+_BOOKKEEPING = ("tags", "title", "aliases", "name", "created", "updated", "modified", "date", "cssclasses", "id")
 _LINK = re.compile(r"\[\[([^\]|#\n]{1,100})")
 
 
@@ -31,7 +32,7 @@ def listed(folder: Path) -> Iterator[tuple[Path, str]]:
     for parent, folders, names in os.walk(folder):
         folders[:] = [name for name in folders if not name.startswith(".") and name != "node_modules"]
         for name in names:
-            if name.lower().endswith((".md", ".markdown")) and not name.startswith("."):
+            if name.lower().endswith((".md", ".markdown")) and not name.startswith(".") and ".excalidraw." not in name:
                 path = Path(parent, name)
                 try:
                     found = path.stat()
@@ -52,11 +53,15 @@ def read(path: Path) -> Note:
     front = _FRONT_MATTER.match(text)
     body, fields = text[front.end() if front else 0 :], _fields(front[1] or "" if front else "")
     tags = [tag.lstrip("#") for value in fields.get("tags", []) for tag in re.split(r"[,\s]+", value)]
-    summary = [("", line) for line in fields.get("description", [])]
+    properties = "\n".join(
+        f"{key}: {', '.join(values)}" for key, values in fields.items() if values and key not in _BOOKKEEPING
+    )
+    # A note of headings alone is a list, and one with nothing in it is its title.
+    sections = [*([("", properties)] if properties else []), *_sections(body)] or [("", body.strip() or path.stem)]
     return Note(
         names=(path.stem, *fields.get("title", []), *fields.get("aliases", [])),
         tags=tuple(dict.fromkeys(filter(None, [*tags, *_TAG.findall(_CODE.sub("", body))]))),
-        sections=(*summary, *_sections(body)),
+        sections=tuple(sections),
     )
 
 
@@ -93,4 +98,4 @@ def _sections(body: str) -> Iterator[tuple[str, str]]:
         lines = []
         if heading:
             above = {level: name for level, name in above.items() if level < len(heading[1])}
-            above[len(heading[1])] = heading[2].rstrip("# ")
+            above[len(heading[1])] = re.sub(r"\s#+$", "", heading[2].rstrip())

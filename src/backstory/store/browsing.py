@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from datetime import datetime
 from typing import Any
 
@@ -42,7 +42,7 @@ def selected(
             )
         )
     by_agent = select(documents.c.id).where(documents.c.agent == where.agent)
-    optional = [
+    optional: list[tuple[object, Callable[[], ColumnElement[bool]]]] = [
         (where.types, lambda: _ROW.type.in_(where.types)),
         (where.kinds, lambda: _ROW.kind.in_(where.kinds)),
         (where.agent, lambda: _ROW.document_id.in_(by_agent)),

@@ -22,7 +22,8 @@ from backstory.store.tables import (
 
 
 def bury(db: Connection, keys: Collection[str]) -> None:
-    for some in chunks(set(keys)):
+    """A key may begin with a hash of its text and a slash, and then that text is kept out under any key."""
+    for some in chunks({key.partition("/")[0] for key in keys}):
         db.execute(tombstones.delete().where(tombstones.c.turn_key.in_(some)))
         db.execute(tombstones.insert(), [{"turn_key": key} for key in some])
 

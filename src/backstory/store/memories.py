@@ -71,7 +71,9 @@ def spent_keys(db: Connection, bank: str, keys: Collection[str]) -> set[str]:
     for some in chunks(keys):
         stored = select(memories.c.turn_key, banks.c.name).join(banks).where(memories.c.turn_key.in_(some))
         spent.update(key for key, owner in db.execute(stored) if owner == bank)
-        spent.update(db.scalars(select(tombstones.c.turn_key).where(tombstones.c.turn_key.in_(some))))
+        starts = {key: key.partition("/")[0] for key in some}
+        buried = set(db.scalars(select(tombstones.c.turn_key).where(tombstones.c.turn_key.in_(set(starts.values())))))
+        spent.update(key for key, start in starts.items() if start in buried)
     return spent
 
 

@@ -29,7 +29,7 @@ def _any_of(phrases: str) -> re.Pattern[str]:
 
 
 _CHANGE = _any_of(
-    r"""no\ longer | any\ ?more | from\ now\ on | in\ favou?r\ of | never\ mind
+    r"""^no[,.]\ use | no\ longer | any\ ?more | from\ now\ on | in\ favou?r\ of | never\ mind
     | switch(?:ed|ing)? | replac(?:e[ds]?|ing) | revers(?:e[ds]|ing) | revert(?:ed|ing)? | supersed\w+
     | (?:mov|migrat)(?:e|ed|ing)\ (?:\S+\ ){0,4}?(?:to|off|away|from) | changed?\ (?:\S+\ ){0,4}?to
     | dropp(?:ed|ing) | remov(?:ed|ing) | deleted | (?:is|are)\ gone | retired | abandon\w* | scrap(?:ped)? | ditch\w*

@@ -1,103 +1,101 @@
-"""Finds a standing preference in what a user typed. A wrong lesson opens every conversation, so doubt means no."""
+"""Finds standing preferences in what a user typed. A wrong lesson opens every conversation, so doubt means no."""
 
 import re
+from collections.abc import Iterator
 
 from backstory.text.cues import is_question
 from backstory.text.terms import telling_terms, terms
 
-SHORTEST, LONGEST = 8, 260
-# Of a longer message, all but the first paragraph is likely to be pasted.
+SHORTEST, LONGEST, MOST = 8, 260, 8
+# Of a longer message, all but the first line is likely to be pasted.
 TYPED_CHARACTERS = 700
 
 _QUOTED = re.compile(
-    r"```.*?(?:```|\Z)|^(?:>| {4}|\t|\$ ).*?$|:[ ]*\n.*|(?<!\b[iI] )\b(?:says|said|wrote|prints)\b.*",
-    re.DOTALL | re.MULTILINE,
+    r"""```.*?(?:```|\Z) | ^(?:>|[ ]{4}|\t|\$[ ]|\[?[A-Z]{4,}\b[:\]]|\#|//)[^\n]*
+    | (?<!\b[iI][ ])\b(?:says|said|wrote)\b.*
+    # What follows "here is the log" is that log, and so is what follows a colon, unless it is a list of rules.
+    | ^[^\n]{0,40}\b(?i:here'?s|here[ ]is|this[ ]is|look[ ]at|see)\b[^\n.]{0,60}\n.*
+    | ^(?![^\n]*(?i:rule|convention|preference|remember))[^\n]*:[ ]*\n.*""",
+    re.DOTALL | re.MULTILINE | re.VERBOSE,
 )
+_MARKUP = re.compile(r"^\s*(?:[-*•]|\d+[.)])\s+|\*\*")
 _SENTENCE = re.compile(r"(?:[^.!?\n]|[.!?](?=[^\s.!?]))++[.!?]*+")
-_VERB = """use|run|add|write|put|keep|call|commit|push|merge|mock|log|touch|edit|change|install|import|make|create|ask
-|check|test|deploy|delete|remove|store|send|go|do|let|leave|name|format|return|read|print|include|open|squash|rebase
-|force|hard-?code|skip|disable|modify|rename|bump|pin|wrap|prefix|start|tell|show|explain|reply|answer|prefer|block
-|cast|catch|throw|swallow|update|upgrade|generate|apply|pass|set|sign|avoid|rely|assume|bypass|expose|share|drop"""
-_START = r"(?:^|[,;:] |\b(?:and|but|so|also|please|pls|just|no|nope|ok|remember) )"
-_WE = r"(?:(?:we|you|u|i) (?:should |must |need to |have to )?)?"
-
-
-def _pattern(source: str) -> re.Pattern[str]:
-    return re.compile(source.replace("VERB", f"(?:{_VERB})".replace("\n", "")))
-
-
-_STANDING = _pattern(
-    rf"{_START}{_WE}(?:never(?: ever)?|always|(?:do not|don'?t) ever) VERB\b"
-    rf"|^(?:please )?never (?!mind|seen|heard|had|knew|thought|got|been|saw|\w+ed\b|\w+s\b)"
-    r"|\b(?:from now on|from here on|going forward|in (?:the )?future|as a rule)\b|\b(?:rule|in general):"
-    r"|\b(?:must|should) (?:never|always) |\b(?:i|we) (?:always |much |strongly )?prefer\b"
-    rf"|{_START}we (?:do not|don'?t|only) VERB\b|{_START}stop (?:using|adding|writing|putting|mocking|committing)\b"
-    r"|^no \w.*, ever\b|\bnever go(?:es)? in\b"
+_VERBS = """use run add write put keep call commit push merge mock log touch edit change install import make create ask
+check test deploy delete remove store send go do let leave name format return read print include open squash rebase
+force hardcode hard-code skip disable modify rename bump pin wrap prefix start tell show explain reply answer prefer
+block cast catch throw swallow update upgrade generate apply pass set sign avoid rely assume bypass expose share drop
+lint access process indent validate sort document handle branch follow work build quote escape split annotate"""
+_VERB = f"(?:{'|'.join(_VERBS.split())})"
+_START = r"(?:^|[,;:] |\b(?:and|but|so|also|please|pls|just|no|nope|ok|remember|remember to|make sure|be sure to) )"
+_WE = r"(?:(?:we|you|u) (?:should |must |need to |have to )?)?"
+_STANDING = re.compile(
+    rf"{_START}{_WE}(?:never(?: ever)?|always|(?:do not|don'?t) ever) {_VERB}\b(?! out| into)"
+    r"|^(?:please )?never (?!mind|seen|heard|had|knew|thought|got|been|saw|\w+ed\b|\w+[^s]s\b)"
+    r"|\b(?:from now on|from here on|going forward|as a rule)\b|\b(?:rule|in general):"
+    rf"|^in (?:the )?future,? (?:please |always |never |don'?t )?{_VERB}\b"
+    r"|\bi (?:always |much |strongly )?prefer (?!the\b|th[aieo]\w+|it\b|option|your|yours|a\b)"
+    rf"|{_START}we (?:do not|don'?t|only) {_VERB}\b(?! th(?:is|at|ese|ose)\b| it\b)"
+    rf"|{_START}stop (?:using|adding|writing|putting|mocking|committing)\b"
+    r"|^no \w.*\bever\W*$|^no \w+ \w+.* anywhere\b|\bnever go(?:es)? in\b"
 )
-# These hold only with a word that widens them, or as the correction of a choice.
-_ORDER = _pattern(rf"{_START}{_WE}(?:(?:do not|don'?t|only) VERB|use|avoid|no \w+)\b")
-_WIDE = re.compile(
-    r"\b(?:in this (?:repo|project|codebase)|anywhere|everywhere|ever|any ?more|always|never)\b"
-    r"|^we use.* here\b"
-)
+# An order holds only with a word that widens it, or as the correction of a choice.
+_ORDER = re.compile(rf"{_START}{_WE}(?:(?:do not|don'?t|only) {_VERB}|use|avoid)\b")
+_WIDE = re.compile(r"\b(?:in this (?:repo|project|codebase)|anywhere|everywhere|ever|always)\b|^we use.* here\b")
+_CHOICE = r"(?!the\b|that|this|it\b|an? |those|my )[^\s\d,]\S*"
 _CORRECTION = re.compile(
-    r"^(?:no|nope|wrong)\b[,.!]* (?:please |we )?use (?!the|that|this|it\b|an? |those|my )"
-    r"|^(?:we )?use \S+,? (?:not|instead of|rather than) \S+"
+    rf"^(?:no|nope|wrong)\b[,.!]* (?:please |we )?use {_CHOICE}(?! \S*\d)(?: |$)"
+    rf"|^(?:no,? )?(?:please |we )?use (?:the )?{_CHOICE},? (?:not|instead of|rather than) {_CHOICE}\W*$"
+    rf"|^(?:no,? )?(?:do not|don'?t) use {_CHOICE},? use {_CHOICE}"
     r"|^(?:actually,? |let'?s |we )?switch(?:ed)? (?:back )?from \S+ to \S+"
 )
 _ONE_OFF = re.compile(
     r"\b(?:yet|for now|right now|today|tonight|this time|this once|for the moment|just now|for this (?!repo|project)"
-    r"|in this (?:pr|case|test|file|function|one|commit|change)|this one|until (?:i|we|then))\b"
+    r"|in this (?:pr|case|test|file|function|one|commit|change)|this one|until then|might|maybe|perhaps)\b"
 )
 _POINTS_BACK = re.compile(r"\b(?:do (?:that|this|it)|like that)\b")
+_ANOTHER_MATTER = ("now ", "then ", "next", "also", "anyway", "fix ", "add ", "can you", "please ", "thanks")
 _REFUSAL = re.compile(
-    r"\b(?:never|not|don'?t|no|stop|avoid|instead of|rather than|over|from(?! now))\b((?: [^\s,;]+){1,4})"
+    r"\b(?:never|not|don'?t|no|stop|avoid|instead of|rather than|over|from(?! now))\b((?: [^\s,;]+){1,9})"
 )
-_PERMISSION = re.compile(
-    r"\b(?:(?:it'?s|is|are) (?:now )?(?:ok|okay|fine|allowed)|you (?:can|may)|feel free|forget (?:the|that|what))\b"
-)
+_PERMISSION = re.compile(r"\b(?:(?:it'?s|is|are) (?:now )?(?:ok|okay|fine|allowed)|you (?:can|may)|feel free)\b")
+_CLAUSE_END = re.compile(r"[,;.] | but ")
 _EMPTY = frozenset(
-    terms(
-        "use always prefer ever repo project codebase future forward "
-        "going actually instead rather stop avoid switch move back rule"
-    )
+    terms("use always prefer ever repo project codebase future forward actually instead rather stop avoid switch rule")
 )
 
 
-def lesson_in(text: str) -> str | None:
+def lessons_in(text: str) -> list[str]:
     typed = _QUOTED.sub("", text if len(text) <= TYPED_CHARACTERS else text[:TYPED_CHARACTERS].partition("\n")[0])
-    for line in typed.splitlines():
-        sentences = list(_SENTENCE.finditer(line))
-        for place, sentence in enumerate(sentences):
-            before = sentences[place - 1][0].strip().lower() if place else ""
-            words = sentence[0].strip().lower().replace("’", "'")
-            if _teaches(f"{before} {words}" if before in ("no.", "no!", "nope.") else words, words):
-                # What follows tends to say what to do instead, and "never do that" needs what came before.
-                first = sentences[max(place - 2, 0) if _POINTS_BACK.search(words) else place].start()
-                ends = [sentence.end()]
-                for later in sentences[place + 1 : place + 3]:
-                    if later[0].endswith("?") or _ONE_OFF.search(later[0].lower()) or _is_another_matter(later[0]):
-                        break
-                    ends.append(later.end())
-                fitting = [line[first:end].strip() for end in ends if end - first <= LONGEST]
-                if fitting and len(fitting[-1]) >= SHORTEST and subject(fitting[-1]):
-                    return fitting[-1]
-    return None
+    return [lesson for line in typed.splitlines() for lesson in _in_line(line)][:MOST]
 
 
-def _is_another_matter(sentence: str) -> bool:
-    return (
-        sentence.strip().lower().startswith(("now ", "then ", "next", "also", "anyway", "fix ", "can you", "please "))
-    )
+def _in_line(line: str) -> Iterator[str]:
+    sentences = [found[0].strip() for found in _SENTENCE.finditer(_MARKUP.sub("", line))]
+    lowered = [sentence.lower().replace("’", "'") for sentence in sentences]
+    leads = ["no, " if before in ("no.", "no!", "nope.") else "" for before in ["", *lowered]]
+    teaching = [_teaches(lead, words) for lead, words in zip(leads, lowered, strict=False)]
+    for place in (place for place, teaches in enumerate(teaching) if teaches):
+        # What follows tends to say what to do instead, and "never do that" needs what came before.
+        lesson = " ".join(sentences[max(place - 2, 0) if _POINTS_BACK.search(lowered[place]) else place : place + 1])
+        for later in range(place + 1, min(place + 3, len(sentences))):
+            apart = teaching[later] or lowered[later].startswith(_ANOTHER_MATTER) or is_one_off(lowered[later])
+            if apart or lowered[later].endswith("?") or len(lesson) + len(sentences[later]) >= LONGEST:
+                break
+            lesson += f" {sentences[later]}"
+        if SHORTEST <= len(lesson) <= LONGEST and subject(lesson):
+            yield lesson
 
 
-def _teaches(with_lead: str, words: str) -> bool:
+def _teaches(lead: str, words: str) -> bool:
     words = re.sub(r'"[^"]*"|“[^”]*”', '""', words)
-    if words.endswith("?") or is_question(words) or _ONE_OFF.search(words):
+    if words.endswith("?") or (is_question(words) and not words.startswith("when ")) or is_one_off(words):
         return False
-    return bool(
-        _STANDING.search(words) or _CORRECTION.search(with_lead) or (_ORDER.search(words) and _WIDE.search(words))
-    )
+    corrects = _CORRECTION.search(lead + words)
+    return bool(_STANDING.search(words) or corrects or (_ORDER.search(words) and _WIDE.search(words)))
+
+
+def is_one_off(text: str) -> bool:
+    return _ONE_OFF.search(text.lower()) is not None
 
 
 def subject(lesson: str) -> frozenset[str]:
@@ -106,8 +104,11 @@ def subject(lesson: str) -> frozenset[str]:
 
 def refused(lesson: str) -> frozenset[str]:
     """The part of its subject that it says no to."""
-    return subject(" ".join(_REFUSAL.findall(lesson.lower().replace("’", "'"))))
+    clauses = re.sub(r"(\bfrom \S+) to ", r"\1, ", lesson)
+    return subject(" ".join(_REFUSAL.findall(clauses.lower().replace("’", "'"))))
 
 
-def permits(text: str) -> bool:
-    return _PERMISSION.search(text.lower()) is not None and not _ONE_OFF.search(text.lower()) and "?" not in text
+def permitted(text: str) -> frozenset[str]:
+    """The subject of a clause that allows something for good."""
+    lowered = "" if "?" in text or not _PERMISSION.search(text.lower()) or is_one_off(text) else text.lower()
+    return subject(" ".join(clause for clause in _CLAUSE_END.split(lowered) if _PERMISSION.search(clause)))

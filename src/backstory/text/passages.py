@@ -17,6 +17,7 @@ _PIECE = re.compile(r"[A-Za-z]{1,10}|\d{1,3}|[\u00c0-\u058f]{1,2}|[!-/:-@\[-`{-~
 _PATH = re.compile(
     r"(?<![\w/.:@-])(?:[\w.@-]{1,80}+/){0,12}+[\w-]{1,80}+(?:\.[\w-]{1,30})*?\.(?:py|pyi|[cm]?[jt]sx?|go|rs|rb"
     r"|java|kt|swift|[ch]|[ch]pp|cc|cs|php|sh|sql|md|json|ya?ml|toml|ini|cfg|lock|html|s?css|vue|tf|proto)\b"
+    r"|(?<![\w/.-])(?:[\w.-]{1,80}+/){0,12}+(?:Docker|Make|Jenkins|Proc|Gem)file\b"
 )
 
 

@@ -85,6 +85,8 @@ _CODE = re.compile(r"[A-Za-z_][\w.]*[(\[]|(?:[A-Za-z_]+\??\.)+[A-Za-z_]+!?$|(?:a
 # After a colon, `Summer(2024)` and `john.smith` are passwords, and `user.password` is not.
 _NOT_QUITE_CODE = re.compile(r"[A-Z][a-z]+\(\d{4}|(?!.*(?i:pass|pw|secret|env|string|value|self|this))[a-z]+\.[a-z]+$")
 _UUID_OR_HASH = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}|[0-9a-f]{40}", re.IGNORECASE)
+_TABLE = re.compile(r"^\|[^\n]*+\n\|[-:| ]++(?:\n\|[^\n]*+)++", re.MULTILINE)
+_SECRET_HEADING = re.compile(r"(?i)pass(?:word|phrase)?|secret|token|(?:api|secret|access) ?key")
 _LONG_RUN = re.compile(r"(?<![\w+/-])[\w+/-]{32,}+={0,2}", re.ASCII)
 _WORDLIKE = re.compile(r"[a-z]{4,}|[A-Z]{5,}|[0-9a-f]{8,}")
 
@@ -95,7 +97,7 @@ def redact(text: str) -> str:
     text = _VENDOR_TOKEN.sub(MARK, text)
     for pattern in _AFTER_A_MARKER:
         text = pattern.sub(rf"\g<1>{MARK}", text)
-    text = _without_labelled(text)
+    text = _TABLE.sub(_without_secret_columns, _without_labelled(text))
     return _LONG_RUN.sub(lambda run: MARK if _looks_random(run[0]) else run[0], text)
 
 
@@ -111,6 +113,15 @@ def _without_private(text: str) -> str:
             depth -= 1
             start = tag.end()
     return "".join(kept) + ("" if depth else text[start:])
+
+
+def _without_secret_columns(table: re.Match[str]) -> str:
+    heading, rule, *rows = (line.split("|") for line in table[0].split("\n"))
+    secret = [place for place, name in enumerate(heading) if _SECRET_HEADING.fullmatch(name.strip(" *`"))]
+    rows = [
+        [f" {MARK} " if place in secret and cell.strip() else cell for place, cell in enumerate(row)] for row in rows
+    ]
+    return "\n".join("|".join(row) for row in (heading, rule, *rows))
 
 
 def _without_labelled(text: str) -> str:

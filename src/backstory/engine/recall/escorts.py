@@ -12,12 +12,15 @@ from backstory.engine.recall.shelf import Shelf
 from backstory.index.catalog import KINDS, speaker_code
 from backstory.records import USER
 from backstory.text import cues
+from backstory.text.rivals import rivals
 from backstory.text.terms import telling_terms
 
 # The whole bank is searched for changes to this many. For the others, what the query found must do.
 SEARCHED_FOR, SUBJECT_TERMS, CHANGES_EACH = 3, 6, 3
 # Below this cosine, shared terms are a coincidence.
 UNRELATED = 0.33
+# Naming a rival of the tool in a statement this short counts as this much more cosine.
+SHORT, RIVAL = 200, 0.45
 # A later memory revises an earlier one if it announces a change and they are this alike: their cosine, plus some
 # for each rare term in both. More is asked if it only hints at a change.
 REVISES_AT, PER_TERM, HINTED = 0.62, 0.1, 0.25
@@ -39,7 +42,9 @@ class Escorts:
         wanted = [self._answer(number) for number in leaders]
         for number in leaders[:SEARCHED_FOR]:
             said_at = int(self.pool.entries["said_at"][self.pool.place(number)])
-            wanted += shelf.changes_to(list(self._subject(number)), CHANGES_EACH, said_at)
+            wanted += shelf.changes_to(
+                [*self._subject(number), *self._rivals(self.pool.place(number))], CHANGES_EACH, said_at
+            )
         self.pool = self.pool.extended(db, shelf, wanted)
         # What a model has linked: a fact may have been superseded, or gathered into an observation, in its turn.
         for _ in range(2):
@@ -64,6 +69,8 @@ class Escorts:
         if (known := pool.rows[place].revised_by) and known in pool and self.passing[pool.place(known)]:
             return Revision(known, True)
         cosines = pool.vectors @ pool.vectors[place]
+        if opposed := self._rivals(place):
+            cosines = np.where(pool.having(opposed).any(axis=1), cosines + RIVAL, cosines)
         related = np.flatnonzero(((cosines >= UNRELATED) | (cosines == 0)) & self._said & (self.age > self.age[place]))
         doubts = {found: self._doubt(found) for found in related.tolist() if self._stands_apart(found, place)}
         if not (changes := [found for found, doubt in doubts.items() if doubt < math.inf]):
@@ -76,6 +83,11 @@ class Escorts:
         if margins[best] + self._benefit[best] < 0:
             return None
         return Revision(int(pool.entries["number"][best]), bool(margins[best] >= 0))
+
+    def _rivals(self, place: int) -> list[str]:
+        """Only of a short statement, where the tool is the point."""
+        text = self.pool.texts[place]
+        return list(rivals(telling_terms(text))) if len(text) < SHORT else []
 
     def _stands_apart(self, new: int, old: int) -> bool:
         """A repeat is no change of mind. Neither is a reply, or the rest of the same reply."""

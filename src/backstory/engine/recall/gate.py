@@ -22,7 +22,7 @@ OPENS_AT = 0.38
 # An exact match needs no model, and so holds in any language.
 EXACT_SHARE, EXACT_RARITY = 0.75, 0.6
 # Once the gate is open, a memory this far below the best is still shown.
-MARGIN = 4.5
+MARGIN, RELATED = 4.5, 0.15
 MOST_SHOWN = 10
 
 
@@ -84,4 +84,8 @@ def _chance(measured: Mapping[str, float], weighting: Mapping[str, float]) -> fl
 
 def _near_the_best(ranked: Ranked, order: list[int]) -> list[int]:
     scores = ranked.scores
-    return [place for place in order if scores[place] >= scores[order[0]] - MARGIN]
+    known = ranked.signals
+    # In a small bank the second best may have nothing to do with the prompt.
+    related = np.maximum(known["exchange meaning"], known["conversation meaning"]) >= RELATED
+    related |= (known["keyword"] > 0) | (known["in period"] > 0)
+    return [order[0], *(place for place in order[1:] if related[place] and scores[place] >= scores[order[0]] - MARGIN)]
