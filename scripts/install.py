@@ -14,7 +14,10 @@ program, link = programs / "backstory", Path.home() / ".local" / "bin" / "backst
 if os.name == "posix" and not os.path.lexists(link):
     link.parent.mkdir(parents=True, exist_ok=True)
     link.symlink_to(program)
-code = subprocess.run([program, "setup", *sys.argv[1:]]).returncode
+# The plugin brings its own hooks.
+code = subprocess.run(
+    [program, *(["adopt"] if "--for-the-plugin" in sys.argv else ["setup", *sys.argv[1:]])]
+).returncode
 found = shutil.which("backstory")
 if not found or Path(found).resolve().parent != programs.resolve():
     folder = link.parent if link.resolve() == program.resolve() else programs

@@ -16,7 +16,8 @@ from backstory.home import Home  # noqa: E402
 from backstory.models import files  # noqa: E402
 from backstory.settings import DEFAULT_MODEL  # noqa: E402
 from tests.mock_providers import MockProviders  # noqa: E402
-from tests.world import World  # noqa: E402
+from tests.postgres import Postgres  # noqa: E402
+from tests.world import World, require  # noqa: E402
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -33,9 +34,28 @@ def home(tmp_path):
     return Home(tmp_path / "data")
 
 
+@pytest.fixture(scope="session")
+def postgres():
+    require("initdb")
+    with closing(Postgres()) as server:
+        yield server
+
+
 @pytest.fixture
-def engine(home):
+def local_engine(home):
     with home.owned(), closing(Engine(home, DEFAULT_MODEL)) as opened:
+        opened.embedding.wait(None)
+        yield opened
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def engine(request, home):
+    if request.param == "sqlite":
+        yield request.getfixturevalue("local_engine")
+        return
+    url = request.getfixturevalue("postgres").new_database()
+    home.prepare()
+    with closing(Engine(home, DEFAULT_MODEL, database_url=url)) as opened:
         opened.embedding.wait(None)
         yield opened
 

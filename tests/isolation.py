@@ -9,12 +9,14 @@ import tempfile
 from pathlib import Path
 
 REPOSITORY = Path(__file__).parent.parent
-AGENT_FILES = (".claude", ".claude.json", ".codex", ".gemini", ".cursor", ".local/share/backstory")
+AGENT_FILES = (".claude", ".claude.json", ".codex", ".gemini", ".cursor", ".hindsight", ".local/share/backstory")
 KEPT = ("PATH", "TMPDIR", "CI", "NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE")
 KEPT_PREFIXES = ("HF_HUB_", "HF_HOME", "HF_ENDPOINT", "SSL_CERT_", "OPENBLAS_", "PYTEST_")
 FILE_EVENTS = {"open", "os.listdir", "os.scandir", "os.mkdir", "os.remove", "os.rename", "os.chmod"}
 
 real_homes: set[str] = set()
+# For the one test that installs packages.
+INSTALLER_VARIABLES = {name: value for name, value in os.environ.items() if name.startswith("PIP_")}
 
 
 class Trespass(BaseException):

@@ -1,4 +1,4 @@
-"""A loopback stand-in for Anthropic's Messages API, which replies from a script."""
+"""A loopback stand-in for the models behind the clients, which replies from a script."""
 
 import json
 import threading
@@ -17,7 +17,9 @@ class MockModel:
             def do_POST(self):
                 request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
                 model.requests.append(request)
-                body = stream(request["model"], model.script.pop(0) if model.script else "Done.")
+                reply = model.script.pop(0) if model.script else "Done."
+                writer = stream if "messages" in request else _codex_stream if "input" in request else _gemini_stream
+                body = writer(request.get("model"), reply)
                 self.send_response(200)
                 self.send_header("Content-Type", "text/event-stream")
                 self.send_header("Content-Length", str(len(body)))
@@ -53,4 +55,32 @@ def stream(model, reply):
         {"type": "message_delta", "delta": {"stop_reason": reason}, "usage": usage},
         {"type": "message_stop"},
     ]
+    return _events(events)
+
+
+def _codex_stream(_model, reply):
+    name = uuid.uuid4().hex
+    if isinstance(reply, str):
+        item = {"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": reply}]}
+    else:
+        item = {"type": "function_call", "call_id": f"call_{name}", "name": reply[0], "arguments": json.dumps(reply[1])}
+    usage = {"input_tokens": 10, "output_tokens": 10, "total_tokens": 20}
+    done = {"type": "response.completed", "response": {"id": name, "usage": usage}}
+    return _events(
+        [
+            {"type": "response.created", "response": {"id": name}},
+            {"type": "response.output_item.done", "item": item | {"id": name}},
+            done,
+        ]
+    )
+
+
+def _gemini_stream(_model, reply):
+    part = {"text": reply} if isinstance(reply, str) else {"functionCall": {"name": reply[0], "args": reply[1]}}
+    candidate = {"content": {"role": "model", "parts": [part]}, "finishReason": "STOP"}
+    usage = {"promptTokenCount": 10, "candidatesTokenCount": 10, "totalTokenCount": 20}
+    return f"data: {json.dumps({'candidates': [candidate], 'usageMetadata': usage})}\n\n".encode()
+
+
+def _events(events):
     return "".join(f"event: {event['type']}\ndata: {json.dumps(event)}\n\n" for event in events).encode()

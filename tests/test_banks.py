@@ -14,8 +14,8 @@ REMOTE = "git@github.com:acme/shop.git"
 
 
 @pytest.fixture
-def scope(home, engine):
-    projects = Projects(home, engine)
+def scope(home, local_engine):
+    projects = Projects(home, local_engine)
 
     def find(folder, agent=None, **values):
         settings = Settings.model_validate(values)
@@ -85,13 +85,13 @@ def test_a_repository_moved_to_another_disk_keeps_its_bank(tmp_path, bank):
     assert bank(tmp_path / "new") == "old"
 
 
-def test_a_repository_that_gains_a_known_remote_brings_its_memories_along(tmp_path, engine, bank):
-    engine.retain(bank(repository(tmp_path / "clone", REMOTE)), "From the clone")
-    engine.retain(bank(repository(tmp_path / "local")), "From before the remote")
+def test_a_repository_that_gains_a_known_remote_brings_its_memories_along(tmp_path, local_engine, bank):
+    local_engine.retain(bank(repository(tmp_path / "clone", REMOTE)), "From the clone")
+    local_engine.retain(bank(repository(tmp_path / "local")), "From before the remote")
     git(tmp_path / "local", "remote", "add", "origin", REMOTE)
 
     assert bank(tmp_path / "local") == "shop"
-    assert len(engine.recall("shop", "clone remote").hits) == 2
+    assert len(local_engine.recall("shop", "clone remote").hits) == 2
 
 
 def test_a_folder_keeps_its_bank_when_it_becomes_a_repository(tmp_path, bank):
@@ -145,11 +145,11 @@ def test_settings_fix_map_and_split_banks(tmp_path, scope):
     assert scope(shop, bank={"split": ["user"]}).bank.startswith("shop::")
 
 
-def test_a_project_follows_its_bank_through_renames(tmp_path, engine, bank):
+def test_a_project_follows_its_bank_through_renames(tmp_path, local_engine, bank):
     shop = repository(tmp_path / "shop")
-    engine.retain(bank(shop), "A note")
-    engine.rename_bank("shop", "store")
-    engine.rename_bank("store", "market")
+    local_engine.retain(bank(shop), "A note")
+    local_engine.rename_bank("shop", "store")
+    local_engine.rename_bank("store", "market")
 
     assert bank(shop) == "market"
     assert bank(repository(tmp_path / "other/market")) == "other-market"

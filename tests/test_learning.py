@@ -60,7 +60,8 @@ def ids_in(asked):
 @pytest.mark.parametrize(
     "provider", ["anthropic", "openai", "gemini", "groq", "ollama", "lmstudio", "openai-compatible", "claude-code"]
 )
-def test_no_failure_loses_input_or_stores_junk_and_success_follows(engine, providers, provider, caplog):
+def test_no_failure_loses_input_or_stores_junk_and_success_follows(local_engine, providers, provider, caplog):
+    engine = local_engine
     if provider == "claude-code":
         require("claude")
     engine.retain("b", "Stored before there was a model.")

@@ -1,58 +1,26 @@
 """The real Claude Code client, against a mock model."""
 
 import json
-import subprocess
 import sys
 from contextlib import closing
+from functools import partial
 
 import pytest
 
-from tests.mock_model import MockModel
-from tests.world import git, repository, require
+from tests.clients import Clients
+from tests.world import git, repository
 
-QUIET = (
-    "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC",
-    "DISABLE_TELEMETRY",
-    "DISABLE_ERROR_REPORTING",
-    "DISABLE_AUTOUPDATER",
-    "CLAUDE_CODE_DISABLE_OFFICIAL_MARKETPLACE_AUTOINSTALL",
-)
 FACT = "The retry job duplicates charges unless the idempotency key comes from the provider's event id."
 QUESTION = "Extend the retry job so that it also retries failed charges"
 
 
 @pytest.fixture
 def claude(new_world):
-    require("claude")
-    world = new_world()
-    world.run("setup", "--yes")
-    world.run("stop")
-    with closing(MockModel()) as model:
-
-        def converse(prompt, *options, replies=(), cwd=world.project):
-            """The first request that the model received."""
-            model.requests, model.script = [], list(replies)
-            environment = world.environment | dict.fromkeys(QUIET, "1")
-            environment |= {"ANTHROPIC_BASE_URL": model.url, "ANTHROPIC_API_KEY": "dummy"}
-            environment |= {"CLAUDE_CODE_ENABLE_TODO_TOOLS": "1", "CLAUDE_CODE_ENABLE_TASKS": "1"}
-            environment |= dict.fromkeys(("TMPDIR", "XDG_RUNTIME_DIR", "CLAUDE_CODE_TMPDIR"), str(world.root))
-            command = [
-                "claude",
-                "-p",
-                prompt,
-                "--permission-mode",
-                "acceptEdits",
-                "--allowedTools",
-                "Bash",
-                *options,
-            ]
-            done = subprocess.run(
-                command, cwd=cwd, env=environment, stdin=subprocess.DEVNULL, capture_output=True, timeout=120
-            )
-            assert done.returncode == 0, done.stdout + done.stderr
-            return json.dumps(model.requests[0]["messages"])
-
-        converse.world, converse.model = world, model
+    with closing(Clients(new_world(), "claude")) as clients:
+        clients.world.run("setup", "--yes", "--agent", "claude-code")
+        clients.world.run("stop")
+        converse = partial(clients.claude)
+        converse.world, converse.model = clients.world, clients.model
         yield converse
 
 
@@ -142,3 +110,12 @@ def test_open_to_dos_reach_the_primer(claude):
     claude("Plan the release", replies=[*made, ("TaskUpdate", {"taskId": "1", "status": "completed"})])
 
     assert "- To do: Ship it\n" in claude.world.run("primer")
+
+
+def test_the_agent_can_call_recall(claude):
+    claude.world.run("retain", FACT)
+
+    claude("go on", replies=[("mcp__backstory__recall", {"query": "idempotency key"})])
+
+    assert FACT in json.dumps(claude.model.requests[1]["messages"])
+    assert [text for text in claude.world.texts() if "idempotency" in text] == [FACT]

@@ -9,13 +9,17 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
+import httpx2
 import psutil
 import pytest
 
 from backstory.daemon.client import Client, daemon_environment
 from backstory.home import Home
 from backstory.hosts import wiring
+from tests.postgres import free_port
 from tests.transcripts import Transcript
+
+TOKEN = "for-tests"
 
 
 def eventually(condition, seconds=30):
@@ -47,6 +51,26 @@ def files_holding(root, text):
     return [path for path in root.rglob("*") if path.is_file() and needle in path.read_bytes().lower()]
 
 
+class Served:
+    def __init__(self, process, port, log):
+        self.process, self.port, self.url, self.log = process, port, f"http://127.0.0.1:{port}", log
+
+    def ready(self):
+        def answers():
+            assert self.process.poll() is None, self.log.read_text(encoding="utf-8")
+            return b"Listening" in self.log.read_bytes()
+
+        eventually(answers, 90)
+        return self
+
+    def client(self, token=TOKEN):
+        return httpx2.Client(base_url=self.url, headers={"Authorization": f"Bearer {token}"}, timeout=60)
+
+    def kill(self):
+        self.process.kill()
+        self.process.wait()
+
+
 class World:
     def __init__(self, root, variables):
         self.root = root
@@ -60,7 +84,7 @@ class World:
             **variables,
         }
         self.command = wiring.command_for("claude-code", self.home)
-        self.daemon = Client(self.home)
+        self.daemon, self.servers = Client(self.home), []
 
     def wired(self):
         """The part of `setup` that hooks depend on, without its self-check."""
@@ -152,6 +176,17 @@ class World:
         self.run("wait")
         return transcript
 
+    def serve(self, *arguments, port=None, **variables):
+        """A running `backstory serve`, which ends with this world."""
+        port, log = port or free_port(), self.root / f"serve-{len(self.servers)}.log"
+        command = [sys.executable, "-m", "backstory", "serve", "--port", str(port), *arguments]
+        with log.open("wb") as output:
+            process = subprocess.Popen(
+                command, env=self.environment | variables, stdout=output, stderr=output, cwd=self.root
+            )
+        self.servers.append(Served(process, port, log))
+        return self.servers[-1]
+
     def daemons(self):
         """Only those of this world's own data folder."""
         wanted = ["backstory.daemon", str(self.home.root)]
@@ -166,6 +201,8 @@ class World:
         eventually(lambda: not self.daemons())
 
     def end(self):
+        for server in self.servers:
+            server.kill()
         self.kill_daemon()
 
 

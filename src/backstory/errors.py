@@ -13,5 +13,13 @@ class Occupied(BackstoryError):
     """Another process owns the data folder."""
 
 
+class Forbidden(BackstoryError):
+    """The token does not allow it."""
+
+
+class Outage(BackstoryError):
+    """The database cannot be used for now."""
+
+
 class Conflict(BackstoryError):
     """The name is taken, or the thing is not in a state for that."""

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Self
+from typing import BinaryIO, Self
 
 from backstory import hook
 from backstory.errors import BackstoryError, Occupied
@@ -76,6 +76,16 @@ class Home:
         return self.root / "granted.json"
 
     @property
+    def token(self) -> Path:
+        """The one that `serve` made at its first start."""
+        return self.root / "token"
+
+    @property
+    def serving(self) -> Path:
+        """A copy of the endpoint, if that is a server's and not a daemon's."""
+        return self.run / "serving"
+
+    @property
     def notices(self) -> Path:
         """The problems that the user has been told of."""
         return self.run / "notices"
@@ -120,13 +130,19 @@ class Home:
 
 
 def write_atomically(path: Path, content: bytes) -> None:
+    with replacing(path) as file:
+        file.write(content)
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[BinaryIO]:
     """A new file is private; an existing one keeps its mode, and a link stays a link."""
     target = path.resolve()
     target.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     handle, temporary = tempfile.mkstemp(dir=target.parent, prefix=f".{target.name}.")
     try:
         with open(handle, "wb") as file:
-            file.write(content)
+            yield file
             file.flush()
             os.fsync(handle)
         if target.exists():

@@ -20,9 +20,17 @@ DONE, LATER, RETIRING = b"+", b"~", b"-"
 INTERNAL = "BACKSTORY_INTERNAL"
 # The promise is 1 s and 4 s, the interpreter's start included.
 WARM_SECONDS, COLD_SECONDS = 0.85, 3.7
-AWAITED_EVENTS, DENIABLE_EVENTS = ("SessionStart", "UserPromptSubmit"), ("PreToolUse",)
 # Never the prompt or an answer, which are not redacted yet.
-NOTED_FIELDS = ("hook_event_name", "session_id", "transcript_path", "cwd", "source")
+NOTED_FIELDS = (
+    "hook_event_name",
+    "session_id",
+    "transcript_path",
+    "cwd",
+    "source",
+    "conversation_id",
+    "cursor_version",
+    "workspace_roots",
+)
 FORWARDED = (
     "CLAUDE_PROJECT_DIR",
     "TZ",
@@ -147,7 +155,7 @@ def keep_note(home: str, host: str, event: dict[str, object]) -> None:
     import json
     import zlib
 
-    fields = {name: event[name] for name in NOTED_FIELDS if isinstance(event.get(name), str)}
+    fields = {name: event[name] for name in NOTED_FIELDS if isinstance(event.get(name), (str, list))}
     note = json.dumps({"host": host, "event": fields, "variables": forwarded()}).encode()
     folder = os.path.join(home, RUN, NOTES)
     os.makedirs(folder, exist_ok=True)
@@ -156,6 +164,16 @@ def keep_note(home: str, host: str, event: dict[str, object]) -> None:
     with open(f"{path}.{os.getpid()}", "wb") as file:
         file.write(note)
     os.replace(file.name, path + ".json")
+
+
+def recorded_environment(home: str) -> dict[str, str]:
+    import json
+
+    try:
+        with open(os.path.join(home, RUN, ENVIRONMENT), "rb") as file:
+            return dict(json.load(file))
+    except (OSError, ValueError):
+        return {"PATH": os.defpath}
 
 
 def recover(home: str, host: str, payload: bytes, start_by: float | None) -> bool:
@@ -170,13 +188,14 @@ def recover(home: str, host: str, payload: bytes, start_by: float | None) -> boo
         pass  # A full disk need not cost the recall too.
     if start_by is None:
         return False
-    try:
-        with open(os.path.join(home, RUN, ENVIRONMENT), "rb") as file:
-            environment = json.load(file)
-    except (OSError, ValueError):
-        environment = {"PATH": os.defpath}
-    name = event.get("hook_event_name")
-    if name in AWAITED_EVENTS or (name in DENIABLE_EVENTS and os.path.exists(os.path.join(home, DENYING))):
+    environment = recorded_environment(home)
+    # Hosts name their events alike enough that this knows none of them.
+    name = str(event.get("hook_event_name")).lower()
+    if "tool" in name or "shell" in name:
+        awaited = name.startswith(("pre", "before")) and os.path.exists(os.path.join(home, DENYING))
+    else:
+        awaited = name.startswith("before") or name.endswith(("start", "submit"))
+    if awaited:
         return await_daemon(home, environment, start_by)
     start_daemon(home, environment)
     return False

@@ -15,6 +15,7 @@ ASSISTANT = "assistant"
 SUBAGENT = "subagent"
 PERSONAL = "personal"
 NOTES = "@notes"
+EVERY_PROJECT = "*"
 SHORT_ID = 8
 
 
@@ -48,27 +49,27 @@ class Memory:
     kind: Kind
     speaker: str
     said_at: datetime
-    occurred_start: datetime | None  # When the text says that it happened.
-    occurred_end: datetime | None
-    agent: str | None  # The host that it was captured from.
-    branch: str | None
-    files: tuple[str, ...]
-    context: str | None
-    tags: tuple[str, ...]
-    entities: tuple[str, ...]
-    metadata: dict[str, str]
-    author: str | None
-    commit: str | None  # What was checked out when it was said; for a commit message, that commit.
-    digests: dict[str, int]  # Of the files that it names, at that time.
+    occurred_start: datetime | None = None  # When the text says that it happened.
+    occurred_end: datetime | None = None
+    agent: str | None = None  # The host that it was captured from.
+    branch: str | None = None
+    files: tuple[str, ...] = ()
+    context: str | None = None
+    tags: tuple[str, ...] = ()
+    entities: tuple[str, ...] = ()
+    metadata: dict[str, str] = field(default_factory=dict)
+    author: str | None = None
+    commit: str | None = None  # What was checked out when it was said; for a commit message, that commit.
+    digests: dict[str, int] = field(default_factory=dict)  # Of the files that it names, at that time.
     learned_at: datetime
-    edited_at: datetime | None
-    true_until: datetime | None  # Set once it is retracted or superseded.
-    reason: str | None
-    pinned: bool
-    unhelpful: int
-    lesson: str | None  # A standing preference in it.
-    quote: str | None  # For a fact, the words that it rests on.
-    number: int  # Its place in the order of storing.
+    edited_at: datetime | None = None
+    true_until: datetime | None = None  # Set once it is retracted or superseded.
+    reason: str | None = None
+    pinned: bool = False
+    unhelpful: int = 0
+    lesson: str | None = None  # A standing preference in it.
+    quote: str | None = None  # For a fact, the words that it rests on.
+    number: int = 0  # Its place in the order of storing.
     fingerprint: int  # Equal for texts that differ only in case and spacing.
 
     @property
@@ -190,7 +191,9 @@ class Scope:
 
     bank: str | None  # Written to. None: the folder is never recorded.
     own: tuple[str, ...]  # The project's banks, more than one when they are split.
-    shared: tuple[str, ...]  # The personal bank and the extra ones.
+    shared: tuple[str, ...]  # The personal bank, the notes and the extra ones, if this project may read them.
+    personal: str = PERSONAL
+    is_private: bool = True  # If not, what an agent says here goes to a team.
 
     @property
     def banks(self) -> tuple[str, ...]:
@@ -324,7 +327,7 @@ class Reflection:
     seen: tuple[int, ...] = ()  # The numbers of all the memories that were read.
     pages: tuple[Page, ...] = ()
     directives: tuple[Directive, ...] = ()
-    searches: tuple[str, ...] = ()
+    searches: dict[str, float] = field(default_factory=dict)  # Each further one, and its milliseconds.
     structured: Any = None
     problem: str | None = None  # Why there is no answer by the model, or none in the schema.
     input_tokens: int = 0
@@ -387,3 +390,46 @@ class Provenance:
     evidence: tuple[Memory, ...]
     derived: tuple[Memory, ...]
     history: tuple[tuple[datetime, str], ...]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Delivery:
+    """A document, or more of one."""
+
+    document: str
+    turns: tuple[Turn, ...]
+    replaces: bool = False  # What the document held before, instead of adding to it.
+    original: str | None = None  # The text as it was given, to be given back.
+    agent: str | None = None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Access:
+    """What the bearer of a token may do."""
+
+    id: str = ""
+    name: str = ""
+    banks: tuple[str, ...] = ()  # Names, perhaps ending in *. None listed: all.
+    writes: bool = True
+    created_at: datetime | None = None
+
+    def reaches(self, bank: str) -> bool:
+        return not self.banks or any(
+            bank == one or (one.endswith("*") and bank.startswith(one[:-1])) for one in self.banks
+        )
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Link:
+    """A bank that is shared through a server."""
+
+    bank: str
+    server: str | None
+    remote_bank: str
+    author: str
+    distilled: bool = False  # Only facts, lessons, fixes and what was retained on purpose.
+    with_private: bool = False  # Notes and personal memories are injected all the same.
+    since: datetime  # What was said before this stays here.
+    sent_to: int = 0
+    sending_to: int = 0
+    pushing_to: int = 0

@@ -63,6 +63,11 @@ class LlmSettings(_Section):
     timeout_seconds: float = Field(default=120, gt=0, le=600, description="How long one reply may take.")
 
 
+class ServerSettings(_Section):
+    url: str = Field(pattern=r"^https?://[^\s@]+$")
+    token: SecretStr | None = None
+
+
 class NotesSettings(_Section):
     folders: tuple[Folder, ...] = Field(default=(), description="Markdown folders that every project recalls from.")
 
@@ -91,6 +96,7 @@ class Settings(_Section):
     debug: bool = Field(default=False, description="Log each event, and why it injected what it did.")
     embedder: str = Field(default=DEFAULT_MODEL, min_length=1, description="An ONNX model: a hub name or a folder.")
     idle_seconds: float = Field(default=1800, ge=1, description="The daemon ends after this long without work.")
+    servers: dict[str, ServerSettings] = Field(default={}, description="Named servers, each with a url and a token.")
     recall: RecallSettings = RecallSettings()
     retain: RetainSettings = RetainSettings()
     briefing: BriefingSettings = BriefingSettings()
@@ -119,6 +125,20 @@ def load(path: Path, variables: Mapping[str, str] | None = None) -> Settings:
     return _parse(path, _read(path), overrides)
 
 
+def llm_from_variables(variables: Mapping[str, str]) -> LlmSettings | None:
+    """For `serve` alone, which an operator starts. Ours win over Hindsight's."""
+    prefixes = ("HINDSIGHT_API_LLM_", "BACKSTORY_LLM_")
+    values = {
+        name: text
+        for prefix in prefixes
+        for name in LlmSettings.model_fields
+        if (text := variables.get(prefix + name.upper()))
+    }
+    if "provider" not in values:
+        return None
+    return LlmSettings() if values["provider"] == "none" else _validate({"llm": values}, "the LLM variables").llm
+
+
 def value_of(settings: Settings, key: str) -> Any:
     values = settings.model_dump(mode="json")
     table, name = _table_of(values, _known(key))
@@ -138,12 +158,22 @@ def change(path: Path, key: str, text: str | None, *, dropping: Sequence[str] = 
         values: dict[str, Any] = {}
         _put(values, key, value)
         checked = value_of(_validate(values, "the value given"), key)
-        table[name] = value.strip() if key.endswith("api_key") else checked
+        table[name] = value.strip() if key.endswith("api_key") else value if key == "servers" else checked
     elif table.pop(name, None) is None:
         _known(key)
     for other in dropping:
         table, name = _table_of(document, other)
         table.pop(name, None)
+    write_atomically(path, tomlkit.dumps(document).encode())
+
+
+def name_server(path: Path, name: str, url: str, token: str | None) -> None:
+    import tomlkit
+
+    server = {"url": url} | ({"token": token} if token else {})
+    _validate({"servers": {name: server}}, "the address given")
+    document = tomlkit.parse(_read(path))
+    document.setdefault("servers", {})[name] = server
     write_atomically(path, tomlkit.dumps(document).encode())
 
 
@@ -183,7 +213,7 @@ def _validate(values: dict[str, Any], source: str) -> Settings:
         key = ".".join(str(part) for part in first["loc"][:2])
         if first["type"] == "extra_forbidden":
             raise BackstoryError(f"In {source}: {_unknown(key)}") from None
-        given = "that" if key.endswith(("api_key", "token")) else redact(repr(first["input"]))
+        given = "that" if key.endswith("api_key") or key.startswith("servers") else redact(repr(first["input"]))
         wanted = first["msg"].removeprefix("Value error, ").replace("tuple", "list")
         raise BackstoryError(
             f"In {source}: `{key}` cannot be {given} ({wanted}). Correct it, or remove it to get the default."

@@ -42,3 +42,11 @@ def return_free_memory() -> None:
     """glibc keeps what an import freed, a third of the daemon's size, until it is asked."""
     if platform.libc_ver()[0] == "glibc":
         ctypes.CDLL(None).malloc_trim(0)
+
+
+def tune_for_recall() -> None:
+    """Before NumPy is loaded."""
+    # Our matrices are small: more threads would only cost memory and spin.
+    os.environ["OPENBLAS_NUM_THREADS"] = "1"
+    # A recall gives up the interpreter at every query, and by default waits 5 ms to get it back.
+    sys.setswitchinterval(0.0005)

@@ -1,14 +1,16 @@
 """Records in the shapes of the REST API, which `--json` prints."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import asdict
 from datetime import UTC, datetime
-from typing import Any
+from typing import Any, Literal
 
 from backstory.records import (
     BankStats,
     Directive,
     Entity,
+    Hit,
     Job,
     Listing,
     Memory,
@@ -16,11 +18,23 @@ from backstory.records import (
     Recall,
     Reflection,
     Retained,
+    TagRule,
     Told,
 )
 from backstory.text.pages import as_markdown
 
 Json = dict[str, Any]
+TagsMatch = Literal["any", "all", "any_strict", "all_strict", "exact"]
+# The version of Hindsight's API that this one follows. Clients choose features by it.
+API_VERSION = "1.1.0"
+_LACKING = (
+    "bank_llm_health",
+    "file_upload_api",
+    "document_export_api",
+    "document_import_api",
+    "audit_log",
+    "llm_trace",
+)
 OPERATION_TYPES = {
     "retain": "batch_retain",
     "extract": "retain",
@@ -29,20 +43,34 @@ OPERATION_TYPES = {
 }
 
 
+def tag_rule(tags: Sequence[str] | None, match: TagsMatch) -> TagRule | None:
+    if match == "exact":
+        return TagRule(test="exact", tags=tuple(tags or ()))
+    test: Literal["any", "all"] = "any" if match.startswith("any") else "all"
+    return TagRule(test=test, tags=tuple(tags), or_untagged=match in ("any", "all")) if tags else None
+
+
+def version(ours: str, *, has_model: bool) -> Json:
+    features = dict.fromkeys(("mcp", "worker", "bank_config_api", "store_document_text"), True) | dict.fromkeys(
+        _LACKING, False
+    )
+    return {"api_version": API_VERSION, "backstory_version": ours, "features": features | {"observations": has_model}}
+
+
 def memory(found: Memory) -> Json:
     return {
         **_shared(found),
         "type": found.type,
         "entities": found.entities,
-        "date": _time(found.said_at),
+        "date": time(found.said_at),
         "state": "invalidated" if found.true_until else "valid",
-        "invalidated_at": _time(found.true_until),
+        "invalidated_at": time(found.true_until),
         "invalidation_reason": found.reason or ("superseded" if found.true_until else None),
         "proof_count": int(found.metadata["proof_count"]) if found.kind == "observation" else 1,
-        "updated_at": _time(found.edited_at or found.learned_at),
-        "learned_at": _time(found.learned_at),
+        "updated_at": time(found.edited_at or found.learned_at),
+        "learned_at": time(found.learned_at),
         "quote": found.quote,
-        "edited_at": _time(found.edited_at),
+        "edited_at": time(found.edited_at),
     }
 
 
@@ -60,7 +88,7 @@ def recall(found: Recall, *, trace: bool = False) -> Json:
             "revised_by": hit.revised_by,
             "source_fact_ids": None,
             "scores": {
-                "final": hit.score,
+                "final": final_score(hit),
                 "reranker": None,
                 "semantic": hit.semantic,
                 "keyword": hit.keyword,
@@ -75,6 +103,11 @@ def recall(found: Recall, *, trace: bool = False) -> Json:
         "chunks": None,
         "source_facts": None,
     }
+
+
+def final_score(hit: Hit) -> float:
+    """From 0 to 1, as clients expect. A good match scores about 15."""
+    return 1 / (1 + math.exp(min((10 - hit.score) / 4, 50)))
 
 
 def retained(done: Retained) -> Json:
@@ -93,20 +126,27 @@ def bank(stats: BankStats) -> Json:
     return {
         "bank_id": stats.name,
         "name": stats.name,
-        "created_at": _time(stats.created_at),
-        "last_write_at": _time(stats.last_write_at),
+        "created_at": time(stats.created_at),
+        "last_write_at": time(stats.last_write_at),
         "fact_count": stats.memories,
+        "updated_at": time(stats.last_write_at or stats.created_at),
+        "last_document_at": time(stats.last_write_at),
     }
 
 
-def bank_stats(stats: BankStats) -> Json:
+def bank_stats(stats: BankStats, jobs: dict[str, int]) -> Json:
     return {
         "bank_id": stats.name,
         "total_nodes": stats.memories,
         "total_documents": stats.documents,
         "nodes_by_fact_type": stats.by_type,
-        "pending_operations": stats.without_vector,
-        "last_memory_write_at": _time(stats.last_write_at),
+        "total_observations": stats.by_type.get("observation", 0),
+        "total_links": 0,
+        **{name: {} for name in ("links_by_link_type", "links_by_fact_type", "links_breakdown")},
+        "pending_operations": jobs.get("pending", 0) + jobs.get("processing", 0),
+        "failed_operations": jobs.get("failed", 0),
+        "operations_by_status": jobs,
+        "last_memory_write_at": time(stats.last_write_at),
     }
 
 
@@ -145,9 +185,9 @@ def operation(job: Job) -> Json:
         "status": job.status,
         "items_count": job.items,
         "document_id": job.subject if job.kind in ("retain", "extract") else None,
-        "created_at": _time(job.created_at),
-        "updated_at": _time(job.updated_at),
-        "completed_at": _time(job.updated_at) if job.status == "completed" else None,
+        "created_at": time(job.created_at),
+        "updated_at": time(job.updated_at),
+        "completed_at": time(job.updated_at) if job.status == "completed" else None,
         "error_message": job.error,
         "retry_count": job.attempts,
     }
@@ -155,12 +195,12 @@ def operation(job: Job) -> Json:
 
 def directive(one: Directive, bank_id: str) -> Json:
     shown = {name: getattr(one, name) for name in ("id", "name", "content", "priority", "tags")}
-    times = {"created_at": _time(one.created_at), "updated_at": _time(one.updated_at)}
+    times = {"created_at": time(one.created_at), "updated_at": time(one.updated_at)}
     return shown | times | {"bank_id": bank_id, "is_active": one.active}
 
 
 def entity(one: Entity) -> Json:
-    times = {"first_seen": _time(one.first_seen), "last_seen": _time(one.last_seen)}
+    times = {"first_seen": time(one.first_seen), "last_seen": time(one.last_seen)}
     return {"id": one.key, "canonical_name": one.name, "mention_count": one.mentions, "metadata": None, **times}
 
 
@@ -174,7 +214,7 @@ def node(one: Page) -> Json:
         "managed": False,
         "description": one.question or None,
         "tags": one.tags,
-        "timestamp": _time(one.refreshed_at or one.created_at),
+        "timestamp": time(one.refreshed_at or one.created_at),
         "is_stale": one.is_stale,
         "trigger": one.options or None,
         "children": [],
@@ -202,7 +242,7 @@ def page_results(found: Sequence[tuple[Page, float]]) -> Json:
             "snippet": one.answer[:300],
             "score": score,
             "source_query": one.question,
-            "updated_at": _time(one.refreshed_at),
+            "updated_at": time(one.refreshed_at),
         }
         for one, score in found
     ]
@@ -210,11 +250,11 @@ def page_results(found: Sequence[tuple[Page, float]]) -> Json:
 
 
 def told(entry: Told) -> Json:
-    return asdict(entry) | {"at": _time(entry.at), "memories": list(map(memory, entry.memories))}
+    return asdict(entry) | {"at": time(entry.at), "memories": list(map(memory, entry.memories))}
 
 
 def deleted(count: int) -> Json:
-    return {"success": True, "deleted_count": count}
+    return {"success": True, "message": f"Deleted {count} memories.", "deleted_count": count}
 
 
 def _trace(found: Recall) -> Json:
@@ -230,29 +270,24 @@ def _trace(found: Recall) -> Json:
 
 
 def _shared(found: Memory) -> Json:
-    metadata = {
-        "bank": found.bank,
-        "speaker": found.speaker,
-        "kind": found.kind,
-        "agent": found.agent,
-        "branch": found.branch,
-        "files": "\n".join(found.files),
-        "author": found.author,
-        "commit": found.commit,
-    }
+    source = {name: getattr(found, name) for name in ("speaker", "kind", "agent", "branch", "author", "commit")}
+    # Clients that know only Hindsight's fields see the source in the metadata, unless that is their own.
+    told = {} if found.kind == "note" and found.metadata else source | {"files": "\n".join(found.files)}
     return {
         "id": found.id,
         "text": found.text,
         "context": found.context,
-        "mentioned_at": _time(found.said_at),
-        "occurred_start": _time(found.occurred_start),
-        "occurred_end": _time(found.occurred_end),
+        "mentioned_at": time(found.said_at),
+        "occurred_start": time(found.occurred_start),
+        "occurred_end": time(found.occurred_end),
         "document_id": None if found.kind == "observation" else found.document,
         "chunk_id": None,
         "tags": found.tags,
-        "metadata": {key: value for key, value in metadata.items() if value} | found.metadata,
+        "metadata": {key: value for key, value in told.items() if value} | found.metadata,
+        "bank_id": found.bank,
+        **source,
     }
 
 
-def _time(moment: datetime | None) -> str | None:
+def time(moment: datetime | None) -> str | None:
     return None if moment is None else moment.astimezone(UTC).isoformat()

@@ -9,18 +9,22 @@ import typer
 
 from backstory import __version__
 from backstory.cli import (
+    archive,
     banks,
     config,
     demo,
     doctor,
+    hindsight_verbs,
     learning,
     memories,
     notes,
     pages,
     recording,
     rules,
+    serving,
     setup,
     steering,
+    team,
     told,
 )
 from backstory.errors import BackstoryError
@@ -31,7 +35,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for commands in (setup, demo, memories, learning, told, recording, doctor):
+for commands in (setup, demo, memories, learning, told, recording, doctor, serving, hindsight_verbs, team, archive):
     app.add_typer(commands.app)
 app.add_typer(banks.app, name="bank")
 app.add_typer(rules.app, name="rule")
@@ -40,6 +44,8 @@ app.add_typer(pages.app, name="page")
 app.add_typer(steering.directives, name="directive")
 app.add_typer(steering.entities, name="entity")
 app.add_typer(learning.jobs_app, name="jobs")
+app.add_typer(serving.tokens, name="token")
+app.add_typer(hindsight_verbs.memory, name="memory")
 app.add_typer(config.app, name="config")
 
 
@@ -54,6 +60,9 @@ def options(
     version: Annotated[
         bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version.")
     ] = False,
+    output: Annotated[hindsight_verbs.Format | None, typer.Option("--output", "-o", hidden=True)] = None,
+    profile: Annotated[str | None, typer.Option("--profile", "-p", hidden=True)] = None,
+    verbose: Annotated[bool, typer.Option("--verbose", "-v", hidden=True)] = False,
 ) -> None:
     pass
 

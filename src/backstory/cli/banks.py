@@ -7,6 +7,7 @@ import typer
 from backstory import wire
 from backstory.cli import common
 from backstory.cli.common import AsJson, Yes, client
+from backstory.cli.hindsight_verbs import Call, Output, Profile
 from backstory.cli.memories import forget
 from backstory.errors import NotFound
 
@@ -31,10 +32,18 @@ def list_banks(as_json: AsJson = False) -> None:
 
 @app.command()
 def stats(
+    invocation: typer.Context,
     bank: Annotated[str | None, typer.Argument(help="By default, the current folder's.")] = None,
     as_json: AsJson = False,
+    output: Output = None,
+    profile: Profile = None,
 ) -> None:
     """Count what a bank holds."""
+    call = Call(invocation, "json" if as_json else output, profile)
+    if call.server and bank:
+        reply = call.ask("GET", bank, "/stats")
+        call.show(reply, common.fields({"documents": reply["total_documents"], "memories": reply["total_nodes"]}))
+        return
     names = common.scope(bank).own
     found = next((known for known in client().memories.banks() if known.name in names), None)
     if found is None:
@@ -42,7 +51,7 @@ def stats(
     about: dict[str, object] = {"bank": found.name, "documents": found.documents, "memories": found.memories}
     about |= {f"  {name}": number for name, number in found.by_type.items()}
     about["without a vector"] = found.without_vector
-    common.show(as_json, wire.bank_stats(found), common.fields(about))
+    call.show(wire.bank_stats(found, client().worker.counts(bank=found.name)), common.fields(about))
 
 
 @app.command()

@@ -3,19 +3,24 @@
 import json
 import os
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import closing, contextmanager
 from datetime import datetime
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
 from rich.table import Table
 
+from backstory import settings
 from backstory.daemon.client import Client
 from backstory.errors import BackstoryError, NotFound
 from backstory.home import Home
 from backstory.records import Memory, Scope
+
+if TYPE_CHECKING:
+    from backstory.engine.engine import Engine
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")]
@@ -24,6 +29,21 @@ BankOption = Annotated[str | None, typer.Option("--bank", help="This bank instea
 
 def client() -> Client:
     return Client(Home.find())
+
+
+@contextmanager
+def operated() -> Iterator["Client | Engine"]:
+    """A server's database, if the variable names one, or else this machine's own."""
+    if url := os.environ.get("BACKSTORY_DATABASE_URL"):
+        from backstory.engine.engine import Engine
+
+        Home.find().prepare()
+        with closing(
+            Engine(Home.find(), settings.load(Home.find().settings).embedder, database_url=url, works=False)
+        ) as engine:
+            yield engine
+    else:
+        yield client()
 
 
 def folder() -> str:

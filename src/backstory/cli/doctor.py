@@ -1,5 +1,6 @@
 """`backstory doctor`."""
 
+import os
 import secrets
 import tempfile
 from collections.abc import Callable
@@ -49,12 +50,23 @@ class Finding:
 def doctor(as_json: AsJson = False) -> None:
     """Check everything, with a real write and read through the wired hook."""
     hosts = [host for host in HOSTS.values() if host.is_installed()]
-    findings = examine(Home.find(), hosts)
+    # An agent that is left unwired on purpose is no fault, as long as one is wired.
+    wired = [host for host in hosts if _mentions_us(host)]
+    findings = examine(Home.find(), wired or hosts)
+    hint = "It is not connected. `backstory setup --agent {}` connects it."
+    findings += [
+        Finding(host.title, True, hint.format(host.name), warning=True) for host in hosts if wired and host not in wired
+    ]
     healthy = all(finding.ok for finding in findings)
     report = {"ok": healthy, "checks": [asdict(finding) for finding in findings]}
     common.show(as_json, report, "\n".join(map(str, findings)))
     if not healthy:
         raise typer.Exit(1)
+
+
+def _mentions_us(host: Host) -> bool:
+    path = host.targets(wiring.installation(host.name, Home.find()))[0].path
+    return os.path.isfile(path) and os.access(path, os.R_OK) and b"backstory" in path.read_bytes()
 
 
 def examine(home: Home, hosts: list[Host], *, fetch: bool = True) -> list[Finding]:
@@ -123,6 +135,8 @@ def _model(daemon: Client, fetch: bool) -> str:
 
 def _capture(daemon: Client) -> str:
     daemon.service.read_transcripts()
+    if not daemon.outbox.flush():
+        raise BackstoryError(" ".join(daemon.outbox.problems()))
     status = daemon.service.status()
     state = "paused; `backstory resume` records again" if status.paused else "on"
     read = common.count(status.transcripts, "transcript")
@@ -133,6 +147,8 @@ def _hook(daemon: Client, host: Host) -> str:
     again = f"Run `backstory setup --agent {host.name}`."
     target = host.targets(wiring.installation(host.name, daemon.home))[0]
     command = settings_file.wired_command(host, target)
+    if command is None and host.name == "claude-code" and '"backstory@' in (settings_file.read(target.path) or ""):
+        command = wiring.command_for(host.name, daemon.home)  # What the plugin runs.
     if command is None:
         raise BackstoryError(f"Backstory's hooks are missing from {target.path}. {again}")
     if json_text.parse(target.path.read_text(encoding="utf-8")).get("disableAllHooks"):
@@ -140,6 +156,8 @@ def _hook(daemon: Client, host: Host) -> str:
     if not wiring.is_this_installation(command, host.name, daemon.home):
         raise BackstoryError(f"The hooks name another installation or data folder. {again}")
     daemon.home.checks.mkdir(mode=0o700, exist_ok=True)
+    # The rehearsal speaks as Claude Code does, through the same program and folder.
+    command = command.replace(f" {host.name} ", " claude-code ", 1)
     word = secrets.token_hex(4)
     with tempfile.TemporaryDirectory(dir=daemon.home.checks, prefix="check-") as folder:
         try:

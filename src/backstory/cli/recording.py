@@ -10,7 +10,8 @@ import typer
 
 from backstory import __version__, hook
 from backstory.cli import common
-from backstory.cli.common import AsJson, client, count
+from backstory.cli.archive import import_file
+from backstory.cli.common import AsJson, Yes, client, count
 from backstory.hosts import HOSTS, host_named
 
 app = typer.Typer()
@@ -20,11 +21,33 @@ FILES_PER_CALL = 50
 
 
 @app.command("import")
-def import_history(
-    agent: Annotated[str, typer.Argument(help=", ".join(HOSTS), autocompletion=lambda: list(HOSTS))],
+def import_from(
+    source: Annotated[
+        str,
+        typer.Argument(
+            help=f"{', '.join(HOSTS)}, hindsight, or an export's file.", autocompletion=lambda: [*HOSTS, "hindsight"]
+        ),
+    ],
+    url: Annotated[str | None, typer.Option(help="Hindsight's address, if not HINDSIGHT_API_URL.")] = None,
+    bank: Annotated[
+        list[str] | None, typer.Option(help="Of Hindsight, only this bank. For a file, the bank to put it in.")
+    ] = None,
+    yes: Yes = False,
     as_json: AsJson = False,
 ) -> None:
-    """Read an agent's past conversations, each into its own project's bank."""
+    """Read an agent's past conversations, a Hindsight server's banks, or an export."""
+    if source == "hindsight":
+        from backstory.cli.hindsight_import import import_hindsight
+
+        import_hindsight(url, bank or [], yes, as_json)
+    elif source not in HOSTS and os.path.isfile(source):
+        import_file(Path(source), bank[0] if bank else None, as_json)
+    else:
+        import_history(source, as_json)
+
+
+def import_history(agent: str, as_json: bool = False) -> None:
+    """Each conversation goes into its own project's bank."""
     # Oldest first, so that a turn belongs to its own conversation and not to a fork of it.
     found = {path: path.stat() for path in host_named(agent).history() if path.exists()}
     sizes = {path: found[path].st_size for path in sorted(found, key=lambda path: found[path].st_mtime)}
@@ -77,6 +100,7 @@ def status(as_json: AsJson = False) -> None:
     """Show what is stored, what is waiting and what is wrong."""
     daemon = client()
     now, scope = daemon.service.status(), daemon.companion.scope(common.folder())
+    link = daemon.outbox.shared(scope.bank) if scope.bank else None
     about = {
         "version": __version__,
         "data": str(daemon.home.root),
@@ -91,6 +115,7 @@ def status(as_json: AsJson = False) -> None:
         "memories": f"{now.memories:,} in {count(now.banks, 'bank')}",
         "waiting": f"{now.without_vector:,} without a vector" if now.without_vector else None,
         "transcripts": f"{now.transcripts:,} read, {count(now.bad_lines, 'bad line')}",
+        "shared": link and f"as {link.remote_bank} on {link.server}; {daemon.outbox.waiting(link.bank):,} waiting",
         "llm": now.llm,
         "jobs": ", ".join(f"{number} {state}" for state, number in now.jobs.items() if state in ("pending", "failed")),
         "problems": " ".join(now.problems),
@@ -110,6 +135,7 @@ def wait() -> None:
             while not service.wait_for_vectors(2):
                 bar.update(task, completed=total - service.status().without_vector)
     client().worker.finish()
+    client().outbox.flush()
     service.wait_for_vectors(60)
     for problem in service.status().problems:
         common.note(problem)

@@ -44,7 +44,7 @@ _WORTH_LISTING = (
 
 def _banks(bank: str | None) -> tuple[str, ...]:
     scope = common.scope(bank)
-    return (*scope.own, *scope.shared[:1])
+    return (*scope.own, scope.personal)
 
 
 @app.command("list")
@@ -68,7 +68,7 @@ def add(
     """Add a rule. Without a command or path, it opens every conversation."""
     scope = common.scope(None)
     rule = client().rulebook.add(
-        scope.shared[0] if personal else bank or common.own_bank(scope), text, command, path, deny
+        scope.personal if personal else bank or common.own_bank(scope), text, command, path, deny
     )
     common.show(as_json, _json(rule), _line(rule))
 
@@ -84,7 +84,7 @@ def confirm(
     as_json: AsJson = False,
 ) -> None:
     """Make a lesson a rule, or change what a rule is tied to."""
-    into = common.scope(None).shared[0] if personal else None
+    into = common.scope(None).personal if personal else None
     rule = client().rulebook.confirm(_banks(bank), rule_id, command, path, deny, into)
     common.show(as_json, _json(rule), _line(rule))
 

@@ -46,6 +46,7 @@ def setup(
     if not hosts:
         titles = ", ".join(host.title for host in HOSTS.values())
         print(f"No coding agent was found (looked for {titles}). Install one and run `backstory setup` again.")
+        print(_for_other_clients(home))
         print("Meanwhile, this is `backstory demo`.\n")
         demo()
         for vault in vaults:
@@ -74,6 +75,7 @@ def setup(
     print("\n".join(map(str, findings)))
     if not all(finding.ok or finding.check in (doctor.MODEL, "llm") for finding in findings):
         raise typer.Exit(1)
+    print(f"\n{_for_other_clients(home)}")
     print("\nDone. Conversations that you start from now on are remembered.")
 
 
@@ -91,6 +93,21 @@ def uninstall(agents: Agents = None, yes: Yes = False) -> None:
                 Client(home).companion.unfollow(host.name)
     Client(home).stop()
     print(f"Your memories are in {home.root}. Delete that folder to remove them.")
+
+
+@app.command(hidden=True)
+def adopt() -> None:
+    """For the plugin: let its hooks find this installation, and take in what they noted meanwhile."""
+    home = Home.find()
+    record_environment(home)
+    doctor.fetch_model(home)
+    Client(home).service.catch_up()
+
+
+def _for_other_clients(home: Home) -> str:
+    program, *arguments = wiring.installation("", home).mcp_command[:-2]
+    entry = {"mcpServers": {"backstory": {"command": program, "args": arguments}}}
+    return f"Any other MCP client takes this, started in the project's folder:\n{json.dumps(entry, ensure_ascii=False)}"
 
 
 def _granted(home: Home) -> list[str]:

@@ -39,7 +39,7 @@ def log(
     as_json: AsJson = False,
 ) -> None:
     """Show what agents were given lately, or why they were given nothing."""
-    entries = client().companion.told(common.scope(bank).own, conversation, limit)
+    entries = client().library.told(common.scope(bank).own, conversation, limit)
     text = "\n\n".join(map(_entry, reversed(entries)))
     common.show(as_json, {"items": list(map(wire.told, entries))}, text or "No agent has asked here yet.")
 

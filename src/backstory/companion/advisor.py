@@ -5,16 +5,18 @@ import threading
 import time
 from collections import defaultdict
 from collections.abc import Callable, Collection
+from typing import get_args
 
 from backstory.companion import injection
 from backstory.companion.briefing import Briefing
 from backstory.companion.code_state import CodeState
 from backstory.companion.instructions import Instructions
-from backstory.companion.tool_calls import Advice, ToolCalls
+from backstory.companion.team.recall import TeamRecall
+from backstory.companion.tool_calls import Advice, ToolCalls, mark_of
 from backstory.companion.visit import Visit
 from backstory.engine.engine import Engine
 from backstory.hosts.base import Event
-from backstory.records import Filter, Injection, Situation
+from backstory.records import Filter, Injection, Kind, Situation
 from backstory.store import conversations, injections, memories
 from backstory.text.clean import clean
 from backstory.text.cues import refers_back
@@ -25,10 +27,13 @@ log = logging.getLogger(__name__)
 LONGEST_FOLLOW_UP, LONGEST_LOGGED_PROMPT = 500, 20_000
 # A lesson that is this much of its memory leaves nothing to add at a prompt.
 WHOLE = 0.8
+_BRIEFED = mark_of("briefing")
+_ALL_BUT_NOTES = tuple(kind for kind in get_args(Kind) if kind != "section")
 
 
 class Advisor:
-    def __init__(self, engine: Engine, code: CodeState) -> None:
+    def __init__(self, engine: Engine, code: CodeState, team: TeamRecall) -> None:
+        self._team = team
         self._engine, self._database, self._code = engine, engine.database, code
         self.briefing, self._tool_calls = Briefing(engine), ToolCalls(engine, code)
         self._answering: defaultdict[str, threading.Lock] = defaultdict(threading.Lock)
@@ -54,13 +59,13 @@ class Advisor:
         if visit.conversation and len(prompt) < LONGEST_FOLLOW_UP and refers_back(prompt):
             with self._database.reading() as db:
                 previous = memories.last_request(db, visit.scope.own, visit.conversation)
-        found = self._engine.recall(
+        found = self._team.recall(
             visit.scope.banks,
             prompt,
             max_tokens=injection.room(chosen.max_tokens),
             budget=chosen.budget,
             reranker=chosen.reranker,
-            where=Filter(types=chosen.types),
+            where=Filter(types=chosen.types, kinds=() if visit.scope.is_private else _ALL_BUT_NOTES),
             situation=Situation(now=visit.now, zone=visit.zone, previous=previous, held=tuple(held)),
             gated=True,
         )
@@ -78,24 +83,27 @@ class Advisor:
 
     def _advice(self, visit: Visit, event: Event, held: Collection[int]) -> Advice:
         if event.kind == "prompt":
-            found = self.at_a_prompt(visit, event.prompt, held)
+            opening = self._opening(visit, own=False) if event.with_briefing and _BRIEFED not in held else Advice()
+            found = self.at_a_prompt(visit, event.prompt, {*held, *opening.marks})
             shown = tuple(hit.memory for hit in found.hits)
+            marks = (*opening.marks, *(memory.fingerprint for memory in shown))
             return Advice(
-                found.text, why=found.why, memories=shown, marks=tuple(memory.fingerprint for memory in shown)
+                f"{opening.text}\n{found.text}".strip(), why=found.why, memories=opening.memories + shown, marks=marks
             )
         if event.call:
             return (self._tool_calls.before if event.kind == "call" else self._tool_calls.after_failure)(
                 visit, event.call, held
             )
-        if event.kind in ("start", "cleared", "compacted") and visit.settings.auto_recall:
-            text, rules = self.briefing.compose(visit, own=event.kind == "compacted")
-            with self._database.reading() as db:
-                sources = memories.numbered(db, [number for rule in rules for number in rule.sources[:1]]).values()
-            marks = tuple(
-                memory.fingerprint for memory in sources if len(memory.lesson or "") >= WHOLE * len(memory.text)
-            )
-            return Advice(text, why="The briefing." if text else "", memories=tuple(sources), marks=marks)
+        if event.kind in ("start", "cleared", "compacted"):
+            return self._opening(visit, own=event.kind == "compacted")
         return Advice()
+
+    def _opening(self, visit: Visit, *, own: bool) -> Advice:
+        text, rules = self.briefing.compose(visit, own=own) if visit.settings.auto_recall else ("", [])
+        with self._database.reading() as db:
+            sources = memories.numbered(db, [number for rule in rules for number in rule.sources[:1]]).values()
+        marks = (_BRIEFED, *(one.fingerprint for one in sources if len(one.lesson or "") >= WHOLE * len(one.text)))
+        return Advice(text, why="The briefing." if text else "", memories=tuple(sources), marks=marks)
 
     def _record(self, visit: Visit, event: Event, holder: str, advice: Advice, seconds: float) -> None:
         if visit.settings.debug:

@@ -58,7 +58,7 @@ class Briefing:
     def _rules(self, visit: Visit) -> list[Rule]:
         book, known = self._engine.rulebook, Instructions(visit.instruction_files())
         # What teammates or a reference bank say is not this user's preference.
-        banks = [*visit.scope.own, *visit.scope.shared[:1]]
+        banks = [*visit.scope.own, *[visit.scope.personal] * visit.scope.is_private]
         # A rule with a trigger waits for its moment.
         rules = [rule for rule in book.rules(banks) if rule.confirmed and not (rule.command or rule.path)]
         return [rule for rule in (*rules, *book.lessons(banks, 2 * LESSONS)) if not known.say(rule.text)][

@@ -78,7 +78,7 @@ class Capture:
             self._read(file, replace(cursor, modified=found.st_mtime_ns), transcript, settings, haul)
 
     def _read(self, file: BinaryIO, cursor: Cursor, transcript: Transcript, settings: Settings, haul: Haul) -> None:
-        reader = host_named(transcript.host).reader(Path(transcript.top))
+        reader = host_named(transcript.host).reader(Path(transcript.top), Path(cursor.path))
         batch, read_to, bad_lines = _Batch(), cursor.read_to, 0
 
         def commit() -> None:
@@ -127,7 +127,7 @@ class Capture:
             pauses = conversations.paused_periods(db)
             unpaused = [draft for draft in batch.drafts if not draft.falls_in(pauses)]
             erasing.bury(db, [draft.key for draft in batch.drafts if draft.key and draft.falls_in(pauses)])
-            appended = self._engine.append(
+            appended = self._engine.intake.append(
                 scope.bank,
                 conversation,
                 unpaused,

@@ -14,7 +14,10 @@ from backstory.companion.capture import Capture, Haul
 from backstory.companion.code_state import CodeState
 from backstory.companion.enrolment import Enrolment
 from backstory.companion.follower import EVERY_TRANSCRIPT, Follower
-from backstory.companion.projects import Project, Projects
+from backstory.companion.projects import SPLIT, Project, Projects
+from backstory.companion.team.outbox import Outbox
+from backstory.companion.team.recall import TeamRecall
+from backstory.companion.team.servers import Servers
 from backstory.companion.tool_calls import Advice
 from backstory.companion.upkeep import Upkeep
 from backstory.companion.visit import Visit
@@ -24,10 +27,10 @@ from backstory.errors import BackstoryError
 from backstory.home import Home
 from backstory.hosts import HOSTS, host_named
 from backstory.hosts.base import Event, Host
-from backstory.records import Imported, Injection, Retained, Scope, Told
+from backstory.records import Imported, Injection, Memory, Retained, Scope
 from backstory.settings import Settings
 from backstory.sources import git
-from backstory.store import conversations, injections, recollections
+from backstory.store import banks, conversations, recollections
 
 # How long after a turn ends a prompt elsewhere will wait for it to be stored.
 FRESH_SECONDS = 0.3
@@ -40,7 +43,9 @@ class Companion:
         self._home, self._engine, self._database = home, engine, engine.database
         self._projects, self._code = Projects(home, engine), CodeState(engine)
         self._capture, self._enrolment = Capture(engine, self._projects), Enrolment(engine, self._projects)
-        self._advisor = Advisor(engine, self._code)
+        self.outbox = Outbox(engine, servers := Servers(engine))
+        self.memories = TeamRecall(engine, servers, self.outbox.wanted)
+        self._advisor = Advisor(engine, self._code, self.memories)
         self.upkeep = Upkeep(engine, self._projects, self._code)
         self._looking = threading.Lock()
         self.follower = Follower(self._look)
@@ -87,10 +92,21 @@ class Companion:
             self.follower.settle()
             self._engine.worker.hasten(visit.conversation)
         if opening:
+            self.outbox.expect_rules()
             self._engine.warm(visit.scope.banks)
 
     def scope(self, folder: str) -> Scope:
         return self._visit(folder).scope
+
+    def reach(self, folder: str, agent: str | None) -> tuple[Scope, str | None]:
+        """The banks for an agent's own calls, and why it may not write, if so."""
+        settings = self._settings()
+        project = self._projects.project(Path(folder), settings)
+        with self._database.reading() as db:
+            paused = "Recording is paused." if conversations.is_paused(db) else None
+        return self._projects.scope(
+            project.name if project else None, settings, agent
+        ), paused if project else "This folder is never recorded."
 
     def context(
         self, folder: str, prompt: str, variables: Mapping[str, str], at: datetime | None, bank: str | None
@@ -110,9 +126,18 @@ class Companion:
     def primer(self, folder: str) -> list[str]:
         return self._advisor.briefing.primer(self._visit(folder))
 
-    def told(self, banks: Sequence[str], conversation: str = "", limit: int = 20) -> list[Told]:
+    def against_the_code(self, memory: Memory) -> str | None:
+        """What has become of its files; empty if nothing. None: no checkout of its project is at hand."""
         with self._database.reading() as db:
-            return injections.latest(db, banks, conversation, limit)
+            renamed, places = banks.renamed(db), conversations.known_places(db)
+        for place in places:
+            if renamed.get(place.bank, place.bank) == memory.bank.partition(SPLIT)[0] and os.path.isdir(
+                top := Path(place.path)
+            ):
+                with suppress(git.TooSlow):
+                    self._code.refresh(top, [memory.bank])
+                return self._code.caveat(top, memory, git.branch(top))
+        return None
 
     def commands_run(self, folder: str, limit: int) -> list[str]:
         bank_ids = [bank.id for bank in self._engine.existing(self.scope(folder).own)]
@@ -143,7 +168,7 @@ class Companion:
                     self.upkeep.expect(transcript)
         finally:
             for bank_id in haul.numbers:
-                self._engine.publish(bank_id)
+                self._engine.intake.publish(bank_id)
         self._stamp(haul)
         return haul.summary()
 
@@ -205,7 +230,7 @@ class Companion:
                         conversations.drop_transcript(db, transcript.path)
         finally:
             for bank_id, numbers in haul.numbers.items():
-                self._engine.publish(bank_id, numbers)
+                self._engine.intake.publish(bank_id, numbers)
         self._stamp(haul)
         if haul.skipped:
             raise BackstoryError(f"Cannot read {haul.skipped[0]}. Check its permissions.")

@@ -71,6 +71,6 @@ def _origin(host: Host, path: Path) -> tuple[str, Path | None]:
     with path.open("rb") as file:
         for _, _, row in lines.rows(file, 0):
             with suppress(*MALFORMED):
-                if row and (origin := host.origin(row)):
+                if row and (origin := host.origin(row, path)):
                     return str(origin[0] or path.stem), Path(origin[1])
     return path.stem, None

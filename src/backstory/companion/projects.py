@@ -15,7 +15,7 @@ from backstory.home import Home
 from backstory.hosts import HOSTS
 from backstory.records import NOTES, PERSONAL, Scope
 from backstory.settings import Settings
-from backstory.store import banks, conversations
+from backstory.store import banks, conversations, links
 from backstory.store.conversations import Place, Transcript
 from backstory.text.clean import plain
 
@@ -50,19 +50,26 @@ class Projects:
     def scope(self, project: str | None, settings: Settings, agent: str | None = None) -> Scope:
         """Without an agent, as for the command line, it reads what every agent wrote."""
         with self._engine.database.reading() as db:
-            renamed = banks.renamed(db)
+            renamed, linked = banks.renamed(db), links.every(db)
 
         def current(*names: str) -> tuple[str, ...]:
             return tuple(renamed.get(name, name) for name in names)
 
         shared = current(PERSONAL, *settings.bank.extra, *([NOTES] if settings.notes.folders else []))
         if project is None:
-            return Scope(bank=None, own=(), shared=shared)
+            return Scope(bank=None, own=(), shared=shared, personal=shared[0])
         if "user" in settings.bank.split:
             project += SPLIT + getpass.getuser()
         agents = ([agent] if agent else list(HOSTS)) if "agent" in settings.bank.split else []
         own = current(project, *(project + SPLIT + name for name in agents))
-        return Scope(bank=own[-1] if agent else own[0], own=own, shared=shared)
+        # The agent would repeat them, and so pass them on to the team.
+        is_private = not any(
+            link and not link.with_private for link in (links.of(linked, name, is_project=True) for name in own)
+        )
+        allowed = shared if is_private else tuple(name for name in shared if name not in (shared[0], NOTES))
+        return Scope(
+            bank=own[-1] if agent else own[0], own=own, shared=allowed, personal=shared[0], is_private=is_private
+        )
 
     def _recognise(self, checkout: Checkout, settings: Settings) -> str:
         database = self._engine.database

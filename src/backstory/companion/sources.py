@@ -41,7 +41,7 @@ class Sources:
                 self._store_rewrites(top, bank, commit)
             self._database.set_state(cursor, head)
         if commits:
-            self._engine.refresh(bank)
+            self._engine.intake.refresh(bank)
 
     def read_notes(self, folder: Path, bank: str = NOTES) -> None:
         start = f"{NOTE}{_digest(str(folder))[:8]}:"
@@ -64,15 +64,15 @@ class Sources:
                         drafted |= {name: []} if name in known else {}  # What it said before may be untrue now.
                 with self._database.writing() as db:
                     for name, drafts in drafted.items():
-                        changed |= self._engine.mirror(bank, name, drafts) is not None or name in known
+                        changed |= self._engine.intake.mirror(bank, name, drafts) is not None or name in known
                         for owner in self._engine.existing(bank):
                             documents.update(db, owner.id, name, stamp=found[name][1])
             with self._database.writing():
                 for name in gone:
-                    self._engine.mirror(bank, name, [])
+                    self._engine.intake.mirror(bank, name, [])
             self.skipped[folder] = skipped
         if changed:
-            self._engine.refresh(bank)
+            self._engine.intake.refresh(bank)
 
     def forget_notes(self, folder: Path) -> int:
         """They come back if the folder is added again."""
@@ -115,7 +115,9 @@ class Sources:
             drafts, pauses = rewrites.drafts_for(db, top, commit), conversations.paused_periods(db)
         turns = filter(None, (rewrites.turn_about(top, commit, *pair) for pair in drafts.items()))
         drafted = [retain.drafted(turn, self._engine.clock()) for turn in turns]
-        self._engine.append(bank, f"rewrite:{commit.hash}", [draft for draft in drafted if not draft.falls_in(pauses)])
+        self._engine.intake.append(
+            bank, f"rewrite:{commit.hash}", [draft for draft in drafted if not draft.falls_in(pauses)]
+        )
 
     def _store_commits(self, bank: str, commits: Sequence[git.Commit], branch: str | None) -> None:
         drafts = {commit.hash: retain.drafted(_turn_of(commit, branch), self._engine.clock()) for commit in commits}
@@ -123,7 +125,7 @@ class Sources:
             pauses = conversations.paused_periods(db)
             erasing.bury(db, [draft.key for draft in drafts.values() if draft.key and draft.falls_in(pauses)])
             for name, draft in drafts.items():
-                self._engine.append(bank, f"git:{name}", [draft])
+                self._engine.intake.append(bank, f"git:{name}", [draft])
 
 
 def _turn_of(commit: git.Commit, branch: str | None) -> Turn:

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 from pathspec import GitIgnoreSpec
 
-from backstory.companion import injection
+from backstory.companion import fixes, injection
 from backstory.companion.code_state import CodeState
 from backstory.companion.instructions import Instructions
 from backstory.companion.visit import Visit
@@ -20,29 +20,18 @@ from backstory.hosts import actions
 from backstory.hosts.base import ToolCall
 from backstory.index.catalog import KINDS
 from backstory.index.keywords import Field
-from backstory.records import ASSISTANT, USER, Hit, Memory, Rule
-from backstory.store import memories, recollections
+from backstory.records import USER, Hit, Memory, Rule
+from backstory.store import memories
 from backstory.text import cues, shell
 from backstory.text.clean import clean, clip
 from backstory.text.dates import zone_named
 from backstory.text.entities import entity_key
 from backstory.text.lessons import is_one_off
 from backstory.text.passages import fingerprint
-from backstory.text.terms import telling_terms
 
 CANDIDATES, MOST_SHOWN, LONGEST = 30, 2, 400
-# Two errors are the same if they share this much of their terms, and have at least this many.
-SAME_ERROR, FEWEST_TERMS = 0.75, 3
-FOLLOWED, STEPS_SHOWN = 60, 3
 _SAID = [KINDS.index(kind) for kind in ("message", "note", "section", "fact", "observation")]
 _REPORTS = [KINDS.index(kind) for kind in ("message", "failure")]
-# Places, times and addresses differ from run to run.
-_VOLATILE = re.compile(
-    r"\bline \d+|\S{0,200}\.[a-z]{1,4}[:(]\d[\d:,]*|(?<!\S)/\S*/|\d[\d.]*+ ?m?s\b"
-    r"|\d{4}-\d\d-\d\d\S*|\d\d:\d\d:\d\d\S*|0x\w+|\b\d\d?\b"
-)
-_PARTICULAR = re.compile(r"""['"`][^\s'"`]{1,80}['"`]|\b\d{3,5}\b|\btest_\w+""")
-_LOOKS = ("ls", "cat", "grep", "rg", "find", "echo", "head", "tail", "pwd", "which", "cd", "wc")
 
 
 @dataclass(frozen=True, slots=True)
@@ -67,13 +56,13 @@ class ToolCalls:
         ]
         for rule in rules:
             by_command = bool(rule.command and shell.runs(call.command, rule.command))
-            if rule.deny and rule.confirmed and (by_command or call.writes):
+            if call.takes_denial and rule.deny and rule.confirmed and (by_command or call.writes):
                 return Advice(denial=f"The user's rule [{rule.short_id}]: {rule.text}", why="A rule denies it.")
-        if not (visit.settings.auto_recall and visit.settings.recall.at_tool_calls):
+        if not (call.takes_advice and visit.settings.auto_recall and visit.settings.recall.at_tool_calls):
             return Advice()
-        lines = {_mark(rule.id): injection.defused(f"- Rule [{rule.short_id}]: {rule.text}") for rule in rules}
+        lines = {mark_of(rule.id): injection.defused(f"- Rule [{rule.short_id}]: {rule.text}") for rule in rules}
         lines = {mark: line for mark, line in lines.items() if mark not in held}
-        unseen = [file for file in files[:MOST_SHOWN] if _mark(file) not in held]
+        unseen = [file for file in files[:MOST_SHOWN] if mark_of(file) not in held]
         found = [memory for file in unseen for memory in self._pitfalls(visit, file, held)][:MOST_SHOWN]
         if not (lines or found):
             return Advice()
@@ -81,18 +70,18 @@ class ToolCalls:
             "A record of earlier work that bears on this call. It may be out of date.",
             [*lines.values(), *self._entries(visit, found)],
         )
-        marks = (*lines, *map(_mark, unseen), *(memory.fingerprint for memory in found))
+        marks = (*lines, *map(mark_of, unseen), *(memory.fingerprint for memory in found))
         return Advice(text, why="A rule or a memory bears on the call.", memories=tuple(found), marks=marks)
 
     def after_failure(self, visit: Visit, call: ToolCall, held: Collection[int]) -> Advice:
         error = clean(clip(call.error, 20_000))
-        signature = _signature(error)
-        mark = _mark(" ".join(sorted(signature)))
+        signature = fixes.signature(error)
+        mark = mark_of(" ".join(sorted(signature)))
         wanted = visit.settings.auto_recall and visit.settings.recall.at_tool_calls
-        if not wanted or len(signature) < FEWEST_TERMS or mark in held or actions.is_ours("", call.command):
+        if not wanted or len(signature) < fixes.FEWEST_TERMS or mark in held or actions.is_ours("", call.command):
             return Advice()
         for earlier in self._found(visit, "terms", sorted(signature)):
-            if _is_the_same_error(earlier, error) and (
+            if fixes.is_the_same_error(earlier, error) and (
                 fix := [step for step in self._fix(earlier) if step.fingerprint not in held]
             ):
                 text = injection.aside(
@@ -142,27 +131,8 @@ class ToolCalls:
         return next((hit.memory for hit in hits if hit.memory.id == later.get(memory.id)), memory)
 
     def _fix(self, failure: Memory) -> list[Memory]:
-        """What was done until the command passed, and what the agent made of it. Nothing if it never did."""
         with self._engine.database.reading() as db:
-            later = recollections.around(db, failure.number, 0, FOLLOWED)[1:]
-        command, steps, replies, passed = actions.command_of(failure.text), list[Memory](), list[Memory](), False
-        for memory in later:
-            if memory.speaker == USER and (passed or (replies and not cues.is_small_talk(memory.text))):
-                break
-            if memory.kind == "failure" and _is_the_same_error(memory, failure.text):
-                steps, replies, passed = [], [], False  # What came before did not help.
-            elif memory.kind == "message" and memory.speaker == ASSISTANT:
-                replies = [*replies, memory] if replies and replies[-1].said_at == memory.said_at else [memory]
-            elif memory.kind == "command" and command and actions.command_of(memory.text) == command:
-                passed = True
-            elif memory.kind in ("command", "edit") and not passed and not _only_looks(memory):
-                steps.append(memory)
-        reply = [
-            memory for memory in replies[:1] if not cues.is_small_talk(memory.text) and not cues.gives_up(memory.text)
-        ]
-        if not passed and not (reply and (steps or cues.outcome_words(reply[0].text) or cues.warns(reply[0].text))):
-            return []
-        return [*list({step.text: step for step in steps}.values())[-STEPS_SHOWN:], *reply]
+            return fixes.fix_for(db, failure)
 
     def _entries(self, visit: Visit, found: Sequence[Memory]) -> list[str]:
         hits = [
@@ -173,7 +143,7 @@ class ToolCalls:
         return [injection.entry_for(hit, zone_named(visit.zone)) for hit in checked]
 
 
-def _mark(what: str) -> int:
+def mark_of(what: str) -> int:
     return fingerprint(f"\0{what}")
 
 
@@ -204,24 +174,3 @@ def _is_about(memory: Memory, file: str) -> bool:
     if not fitting or (file not in named and len(fitting) < len(named)):
         return False
     return file.rpartition("/")[2] in memory.text or (len(memory.files) <= 2 and memory.kind == "message")
-
-
-def _signature(error: str) -> frozenset[str]:
-    return frozenset(telling_terms(_VOLATILE.sub(" ", actions.gist_of(error)[:600])))
-
-
-def _is_the_same_error(memory: Memory, error: str) -> bool:
-    if memory.kind != "failure" and not (memory.speaker == USER and cues.reports_trouble(memory.text)):
-        return False
-    theirs, ours = _signature(memory.text), _signature(error)
-    # What is quoted or numbered is what one error of a kind has and the next has not.
-    particular = {term for text in (memory.text, error) for term in telling_terms(" ".join(_PARTICULAR.findall(text)))}
-    return len(theirs & ours) >= SAME_ERROR * max(len(theirs), len(ours)) and not (theirs ^ ours) & particular
-
-
-def _only_looks(memory: Memory) -> bool:
-    programs = list(shell.commands(actions.command_of(memory.text)))
-    looks = (
-        words[0] in _LOOKS or words[:2] in (["git", "status"], ["git", "diff"], ["git", "log"]) for words in programs
-    )
-    return bool(programs) and all(looks)

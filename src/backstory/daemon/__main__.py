@@ -43,10 +43,7 @@ def _announce_ready() -> None:
 def main(home: Home) -> None:
     build = hook.build()
     system.keep_new_files_private()
-    # Our matrices are small: more threads would only cost memory and spin.
-    os.environ["OPENBLAS_NUM_THREADS"] = "1"
-    # A recall gives up the interpreter at every query, and by default waits 5 ms to get it back.
-    sys.setswitchinterval(0.0005)
+    system.tune_for_recall()
     with home.owned(HANDOVER_SECONDS):
         from backstory.daemon.server import Server
         from backstory.daemon.service import Service

@@ -2,13 +2,15 @@
 
 import json
 import os
+import sys
 import time
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
-from typing import TYPE_CHECKING, Any, cast
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
-from backstory import hook, system
+from backstory import __version__, hook, system
 from backstory.api import Memories
 from backstory.daemon import codec
 from backstory.errors import BackstoryError, Occupied
@@ -17,14 +19,18 @@ from backstory.text.redact import redact
 
 if TYPE_CHECKING:
     from backstory.companion.companion import Companion
+    from backstory.companion.team.outbox import Outbox
     from backstory.companion.upkeep import Upkeep
     from backstory.daemon.service import Service
+    from backstory.engine.archive import Archive
+    from backstory.engine.intake import Intake
     from backstory.engine.learning.meter import Meter
     from backstory.engine.learning.pages import Pages
     from backstory.engine.learning.worker import Worker
     from backstory.engine.library import Library
     from backstory.engine.profiles import Profiles
     from backstory.engine.rulebook import Rulebook
+    from backstory.engine.tokens import Tokens
 
 START_SECONDS = 60
 STOP_SECONDS = 3
@@ -50,7 +56,17 @@ _PASSED_ON = (
         "OPENBLAS_L2_SIZE",
     ),
     *("SSL_CERT_FILE", "SSL_CERT_DIR", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"),
-    *("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY", "HF_HOME", "HF_ENDPOINT", "CLAUDE_CONFIG_DIR"),
+    *(
+        "HTTP_PROXY",
+        "HTTPS_PROXY",
+        "ALL_PROXY",
+        "NO_PROXY",
+        "HF_HOME",
+        "HF_ENDPOINT",
+        "CLAUDE_CONFIG_DIR",
+        "CODEX_HOME",
+        "GEMINI_CLI_HOME",
+    ),
 )
 
 
@@ -68,6 +84,11 @@ def record_environment(home: Home) -> None:
     """For daemons that a hook starts. A hook's own environment may be a repository's doing."""
     home.prepare()
     write_atomically(home.environment, json.dumps(daemon_environment()).encode())
+    # How the plugin finds this installation.
+    write_atomically(
+        home.run / "program",
+        os.fsencode("\n".join([__version__, sys.executable, str(Path(hook.__file__).with_name("run_hook.py"))])),
+    )
 
 
 class _Proxy:
@@ -81,18 +102,31 @@ class _Proxy:
 
 
 class Client:
-    def __init__(self, home: Home) -> None:
-        self.home = home
-        self.memories = cast("Memories", _Proxy(partial(self._call, "memories")))
-        self.companion = cast("Companion", _Proxy(partial(self._call, "companion")))
-        self.rulebook = cast("Rulebook", _Proxy(partial(self._call, "rulebook")))
-        self.upkeep = cast("Upkeep", _Proxy(partial(self._call, "upkeep")))
-        self.library = cast("Library", _Proxy(partial(self._call, "library")))
-        self.profiles = cast("Profiles", _Proxy(partial(self._call, "profiles")))
-        self.pages = cast("Pages", _Proxy(partial(self._call, "pages")))
-        self.worker = cast("Worker", _Proxy(partial(self._call, "worker")))
-        self.meter = cast("Meter", _Proxy(partial(self._call, "meter")))
-        self.service = cast("Service", _Proxy(partial(self._call, "service")))
+    """Each of these stands for the daemon's own."""
+
+    memories: "Memories"
+    companion: "Companion"
+    service: "Service"
+    upkeep: "Upkeep"
+    outbox: "Outbox"
+    intake: "Intake"
+    rulebook: "Rulebook"
+    library: "Library"
+    profiles: "Profiles"
+    pages: "Pages"
+    worker: "Worker"
+    meter: "Meter"
+    tokens: "Tokens"
+    archive: "Archive"
+
+    def __init__(self, home: Home, *, recorded: bool = False) -> None:
+        """With `recorded`, a daemon is started as a hook would start it."""
+        self.home, self._recorded = home, recorded
+        for part in Client.__annotations__:
+            setattr(self, part, _Proxy(partial(self._call, part)))
+
+    def is_up(self) -> bool:
+        return bool(hook.exchange(str(self.home.root), ["ping"], b"", time.monotonic() + STOP_SECONDS))
 
     def stop(self) -> bool:
         """Whether there was a daemon. On return there is none."""
@@ -134,7 +168,12 @@ class Client:
         reply = request()
         if reply is None:
             self.home.prepare()
-            if hook.await_daemon(root, daemon_environment(), time.monotonic() + START_SECONDS):
+            environment = (
+                hook.recorded_environment(root)
+                if self._recorded and self.home.environment.exists()
+                else daemon_environment()
+            )
+            if hook.await_daemon(root, environment, time.monotonic() + START_SECONDS):
                 reply = request()
         if reply is None:
             raise BackstoryError(f"The daemon did not start. The end of {self.home.log} says why.")

@@ -2,6 +2,7 @@
 
 import json
 import logging
+import math
 import os
 import threading
 import zlib
@@ -12,7 +13,6 @@ from pathlib import Path
 from typing import Any
 
 from backstory import hook, settings
-from backstory.api import Memories
 from backstory.companion.capture import MALFORMED
 from backstory.companion.companion import Companion
 from backstory.companion.follower import EVERY_TRANSCRIPT
@@ -28,14 +28,16 @@ from backstory.store import conversations
 log = logging.getLogger(__name__)
 # At a cold start, the first prompt waits this long for the turns that piled up.
 BACKLOG_SECONDS = 0.8
+_ENGINE_PARTS = ("intake", "rulebook", "library", "profiles", "pages", "worker", "meter", "tokens", "archive")
 _SWITCHES = ("BACKSTORY_AUTO_RECALL", "BACKSTORY_AUTO_RETAIN")
 
 
 class Service:
     """With bad settings or a bad database it stays up, says so, and tries again at each request."""
 
-    def __init__(self, home: Home) -> None:
-        self._home = home
+    def __init__(self, home: Home, *, llm: settings.LlmSettings | None = None, stays: bool = False) -> None:
+        """A server passes the model that its variables name, and stays however long it is idle."""
+        self._home, self._llm, self._stays = home, llm, stays
         self._opening, self._replaying = threading.Lock(), threading.Lock()
         self._parts: tuple[Engine, Companion] | None = None
         self.idle_seconds = settings.Settings().idle_seconds
@@ -44,6 +46,10 @@ class Service:
         with suppress(BackstoryError):
             self._replay_notes()
             self._open()[1].follower.expect(EVERY_TRANSCRIPT, awaited_for=BACKLOG_SECONDS)
+
+    @property
+    def engine(self) -> Engine:
+        return self._open()[0]
 
     def tick(self) -> bool:
         """Whether there is work in hand."""
@@ -60,11 +66,11 @@ class Service:
     def call(self, target: str, method: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
         """Only the folder's owner can reach the socket, and they could open the database as well."""
         engine, companion = self._open()
-        memories: Memories = engine
-        parts = {"memories": memories, "companion": companion, "upkeep": companion.upkeep}
-        parts |= {
-            name: getattr(engine, name) for name in ("rulebook", "library", "profiles", "pages", "worker", "meter")
+        parts = {
+            "companion": companion,
+            **{name: getattr(companion, name) for name in ("memories", "upkeep", "outbox")},
         }
+        parts |= {name: getattr(engine, name) for name in _ENGINE_PARTS}
         if method.startswith("_") or not hasattr(receiver := parts.get(target, self), method):
             raise BackstoryError(f"The daemon offers no `{method}`.")
         return getattr(receiver, method)(*args, **kwargs)
@@ -75,6 +81,8 @@ class Service:
             event = host.event(json.loads(payload), variables)
         except (*MALFORMED, RecursionError) as error:
             log.warning("A hook's input was not understood (%s)", type(error).__name__)
+            event = None
+        if event is None:
             send(hook.DONE)
             return
 
@@ -149,13 +157,13 @@ class Service:
 
     def _open(self) -> tuple[Engine, Companion]:
         current = settings.load(self._home.settings)
-        self.idle_seconds = current.idle_seconds
+        self.idle_seconds = math.inf if self._stays else current.idle_seconds
         with self._opening:
             if self._parts is None:
-                engine = Engine(self._home, current.embedder, current.llm)
+                engine = Engine(self._home, current.embedder, self._llm or current.llm)
                 self._parts = engine, Companion(self._home, engine)
             self._parts[0].use_embedder(current.embedder)
-            self._parts[0].worker.use(current.llm)
+            self._parts[0].worker.use(self._llm or current.llm)
             return self._parts
 
     def _on_event(
@@ -189,8 +197,8 @@ class Service:
                 try:
                     note = json.loads(path.read_bytes())
                     host = HOSTS[note["host"]]
-                    event = host.event(note["event"], note["variables"])
-                    self._on_event(host, event, note["variables"], None)
+                    if event := host.event(note["event"], note["variables"]):
+                        self._on_event(host, event, note["variables"], None)
                 except MALFORMED as error:
                     log.warning("A note of an event was not understood (%s)", type(error).__name__)
                 path.unlink(missing_ok=True)
@@ -199,7 +207,12 @@ class Service:
         if self._parts is None:
             return []
         engine, companion = self._parts
-        found = [engine.embedding.problem, engine.worker.problem, *companion.follower.problems.values()]
+        found = [
+            engine.embedding.problem,
+            engine.worker.problem,
+            *companion.follower.problems.values(),
+            *companion.outbox.problems(),
+        ]
         return [problem for problem in dict.fromkeys(found) if problem]
 
     def _news(self, problems: Sequence[str]) -> str:

@@ -28,14 +28,24 @@ RETRY_SECONDS = 300
 # Time enough to take the model from the hub's cache, so that the first answer has it.
 _FIRST_FETCH_SECONDS = 1.5
 _MADE_WITH = "vectors_made_with"
+_ANOTHER_MODEL = (
+    "The database's vectors are another model's, so recall here uses keywords only. Set `embedder` to that model, "
+    "or run `backstory reindex --embedder NAME`."
+)
 
 
 class Embedding:
     def __init__(
-        self, home: Home, name: str, database: Database, indexes: Indexes, give_way: Callable[[], None]
+        self,
+        home: Home,
+        name: str,
+        database: Database,
+        indexes: Indexes,
+        give_way: Callable[[], None],
+        takes_over: bool = False,
     ) -> None:
         self._home, self._database, self._indexes, self._give_way = home, database, indexes, give_way
-        self.name = name
+        self.name, self._takes_over, self._identity = name, takes_over, ""
         self.embedder: Embedder | None = None
         self.problem: str | None = None
         self._changed = threading.Condition()
@@ -51,6 +61,12 @@ class Embedding:
             worker.start()
         self.retry()
         self.wait_for_model(None if files.installed(home, name) else _FIRST_FETCH_SECONDS)
+
+    def current(self) -> Embedder | None:
+        """On a shared database another process may have changed the model."""
+        if self.embedder and self._database.is_shared and self._database.state(_MADE_WITH) != self._identity:
+            self.embedder, self.problem = None, _ANOTHER_MODEL
+        return self.embedder
 
     def wait_for_model(self, seconds: float | None) -> None:
         with self._changed:
@@ -74,10 +90,10 @@ class Embedding:
                 self._changed.notify_all()
 
     @contextmanager
-    def covering(self, numbers: Sequence[int]) -> Iterator[None]:
+    def covering(self, numbers: Sequence[int], most: int) -> Iterator[None]:
         """Embed the last few of these new memories while the block runs, and the rest soon."""
         try:
-            embedder, pending = self.embedder, self._pending(numbers[-BATCH:])
+            embedder, pending = self.embedder, self._pending(numbers[-most:])
             made = self._helpers.map(partial(self._encoded, embedder), pending) if embedder else ()
             yield
             self._store(dict(made))
@@ -111,13 +127,15 @@ class Embedding:
                 self._changed.notify_all()
 
     def _adopt(self, embedder: Embedder, identity: str) -> None:
-        if self._database.state(_MADE_WITH) != identity:
+        if (before := self._database.state(_MADE_WITH)) != identity:
+            if before and self._database.is_shared and not self._takes_over:
+                raise BackstoryError(_ANOTHER_MODEL)
             # Vectors from different models cannot be compared.
             with self._database.writing() as db:
                 vectors.clear(db)
                 self._database.set_state(_MADE_WITH, identity)
             self._indexes.close_all()
-        self.embedder, self.problem = embedder, None
+        self.embedder, self.problem, self._identity = embedder, None, identity
 
     def _fail(self, error: Exception) -> None:
         log.warning("No vectors for now: %s", error)
@@ -169,7 +187,7 @@ class Embedding:
         if not made:
             return
         with self._database.writing() as db:
-            stored = [] if self._closed else vectors.add(db, made)
+            stored = [] if self._closed or not self.current() else vectors.add(db, made)
         by_bank = defaultdict(list)
         for item in stored:
             by_bank[item.bank_id].append((item.number, made[item].vector))

@@ -2,9 +2,9 @@
 
 import re
 import uuid
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from datetime import UTC, datetime
 from functools import partial
 from typing import Any, TypeVar, get_args
@@ -12,8 +12,11 @@ from typing import Any, TypeVar, get_args
 from sqlalchemy import Connection
 
 from backstory import settings
+from backstory.api import Memories
+from backstory.engine.archive import Archive
 from backstory.engine.embedding import Embedding
 from backstory.engine.indexes import BankIndex, Indexes
+from backstory.engine.intake import Intake
 from backstory.engine.learning.meter import Meter
 from backstory.engine.learning.pages import Pages
 from backstory.engine.learning.reflect import Question, reflect
@@ -22,8 +25,9 @@ from backstory.engine.library import Library
 from backstory.engine.priority import RightOfWay
 from backstory.engine.profiles import Profiles
 from backstory.engine.recall.pipeline import Request, recall
-from backstory.engine.retain import YEARS, Draft, checked_name, drafted, text_columns, turns_of
+from backstory.engine.retain import checked_name, text_columns
 from backstory.engine.rulebook import Rulebook
+from backstory.engine.tokens import Tokens
 from backstory.errors import BackstoryError, NotFound
 from backstory.home import Home
 from backstory.models.cross_encoder import CrossEncoder
@@ -31,6 +35,7 @@ from backstory.records import (
     SHORT_ID,
     BankStats,
     Budget,
+    Delivery,
     Filter,
     Listing,
     Memory,
@@ -44,29 +49,21 @@ from backstory.records import (
 )
 from backstory.settings import LlmSettings
 from backstory.store import banks as bank_store
-from backstory.store import documents, erasing, learning, memories
+from backstory.store import browsing, documents, erasing, learning, memories
 from backstory.store.banks import Bank
 from backstory.store.database import Database
 from backstory.text.clean import clean
-from backstory.text.entities import entity_key
+from backstory.text.conversation import turns_of
 from backstory.text.lessons import lessons_in
 from backstory.text.passages import PASSAGE_CHARACTERS
 
 _Result = TypeVar("_Result")
 LONGEST_EDIT = 4 * PASSAGE_CHARACTERS
-LEARNED_FROM = ("message", "note", "command", "failure")
 _ID = re.compile(r"[0-9a-f-]{4,36}")
 
 
 def utc_now() -> datetime:
     return datetime.now(UTC)
-
-
-@dataclass(frozen=True, slots=True)
-class Appended:
-    bank_id: int
-    numbers: list[int]
-    ids: list[str]
 
 
 @contextmanager
@@ -78,38 +75,51 @@ def owning(home: Home) -> Iterator["Engine"]:
 
 
 class Engine:
-    """The caller must own `home`."""
+    """The caller must own `home`, unless the database is PostgreSQL. Unless it `works`, it takes no jobs."""
 
     def __init__(
-        self, home: Home, embedder: str, llm: LlmSettings | None = None, clock: Callable[[], datetime] = utc_now
+        self,
+        home: Home,
+        embedder: str,
+        llm: LlmSettings | None = None,
+        clock: Callable[[], datetime] = utc_now,
+        *,
+        database_url: str | None = None,
+        works: bool = True,
     ) -> None:
         self.clock = clock
         self.right_of_way = RightOfWay()
-        self.database = Database(home.database)
-        self._indexes = Indexes(self.database, home.indexes, self.right_of_way.give_way)
+        self.database = Database(home.database, database_url)
+        self.indexes = Indexes(self.database, home.indexes, self.right_of_way.give_way)
         with suppress(BackstoryError):  # It stays due, and a full disk must not end recall.
             self.database.scrub()
         self.home = home
         self._cross_encoder = CrossEncoder()
-        self.rulebook = Rulebook(self)
+        self.intake, self.rulebook, self.tokens = Intake(self), Rulebook(self), Tokens(self.database, clock)
         self.library, self.profiles, self.pages = Library(self), Profiles(self), Pages(self)
+        self.archive = Archive(self)
         self.meter, self.worker = Meter(self.database, clock), Worker(self)
         self.embedding = self._embedding(embedder)
         self.worker.use(llm or LlmSettings())
-        self.worker.start()
+        if works:
+            self.worker.start()
 
-    def use_embedder(self, name: str) -> None:
-        if name != self.embedding.name:
+    def use_embedder(self, name: str, *, taking_over: bool = False) -> None:
+        if name != self.embedding.name or taking_over:
             self.embedding.close()
-            self.embedding = self._embedding(name)
+            self.embedding = self._embedding(name, taking_over)
 
-    def _embedding(self, name: str) -> Embedding:
-        return Embedding(self.home, name, self.database, self._indexes, self.right_of_way.give_way)
+    def _embedding(self, name: str, takes_over: bool = False) -> Embedding:
+        return Embedding(self.home, name, self.database, self.indexes, self.right_of_way.give_way, takes_over)
+
+    @property
+    def memories(self) -> Memories:
+        return self
 
     def close(self) -> None:
         self.worker.close()
         self.embedding.close()
-        self._indexes.close_all()
+        self.indexes.close_all()
         self.database.close()
 
     def retain(
@@ -122,100 +132,19 @@ class Engine:
         context: str | None = None,
         tags: Sequence[str] = (),
     ) -> Retained:
-        document = checked_name(document or str(uuid.uuid4()), "document")
-        said_at = at or self.clock()
-        if said_at.year not in YEARS:
-            raise BackstoryError(f"The year {said_at.year} is out of range. Give one from {YEARS[0]} to {YEARS[-1]}.")
-        turns = [
-            replace(turn, at=turn.at or said_at, context=turn.context or context, tags=(*turn.tags, *tags))
+        turns = tuple(
+            replace(turn, at=turn.at or at, context=turn.context or context, tags=(*turn.tags, *tags))
             for turn in turns_of(content)
-        ]
-        drafts = [drafted(turn, self.clock()) for turn in turns]
-        if not any(draft.rows for draft in drafts):
-            raise BackstoryError("There is no text to retain. Give some that is not blank, private or injected memory.")
-        appended = self.append(checked_name(bank, "bank"), document, drafts)
-        if appended:
-            self.publish(appended.bank_id, appended.numbers)
-        return Retained(bank=bank, document=document, memory_ids=tuple(appended.ids if appended else ()))
-
-    def append(
-        self, bank: str, document: str, drafts: Sequence[Draft], agent: str | None = None, *, history: bool = False
-    ) -> Appended | None:
-        """Store the turns that are new, in the caller's transaction if it has one. `publish` follows.
-
-        `history`, and whatever is stored while no model is set, is not given to one without the user's word.
-        """
-        with self.database.writing() as db:
-            spent = memories.spent_keys(db, bank, {draft.key for draft in drafts if draft.key})
-            rows: list[dict[str, Any]] = []
-            for draft in drafts:
-                if draft.key not in spent:
-                    rows += draft.rows
-                if draft.key:
-                    spent.add(draft.key)
-            if not rows:
-                return None
-            bank_id, aliases = bank_store.ensure(db, bank, self.clock()).id, self.profiles.get(bank).aliases
-            document_id = documents.touch(
-                db, bank_id, document, agent, self.clock(), max(row["said_at"] for row in rows)
-            )
-            state = "due" if self.meter.has_model and not history else "held"
-            rows = [
-                {
-                    "bank_id": bank_id,
-                    "document_id": document_id,
-                    "learning": state if row["kind"] in LEARNED_FROM else None,
-                }
-                | row
-                | ({"entities": [aliases.get(entity_key(name), name) for name in row["entities"]]} if aliases else {})
-                for row in rows
-            ]
-            numbers = memories.add(db, rows)
-            if any(row["learning"] == "due" and row["kind"] != "fact" for row in rows):
-                self.worker.expect(db, bank_id, "extract", document)
-            self.worker.note_change(db, bank_id)
-        return Appended(bank_id, sorted(numbers), [row["id"] for row in rows])
-
-    def derive(
-        self, bank: str, document: str, draft: Draft, sources: Sequence[int], values: Mapping[str, Any]
-    ) -> Memory | None:
-        """Store what a model drew from other memories, in the caller's transaction."""
-        with self.database.writing() as db:
-            appended = self.append(
-                bank, document, [replace(draft, rows=tuple({**row, **values} for row in draft.rows[:1]))]
-            )
-            if appended is None:
-                return None
-            learning.link(db, appended.numbers[0], sources)
-            return memories.numbered(db, appended.numbers)[appended.numbers[0]]
-
-    def mirror(self, bank: str, document: str, drafts: Sequence[Draft]) -> Appended | None:
-        """Make a document hold these turns and no others, keeping those that it has by their keys."""
-        with self.database.writing() as db:
-            for found in self.existing(bank):
-                outdated = memories.in_banks([found.id], document) & memories.without_keys(
-                    [draft.key for draft in drafts if draft.key]
-                )
-                if count := erasing.erase(db, outdated, for_good=False):
-                    bank_store.note_dropped(db, found.id, count)
-            return self.append(bank, document, drafts)
-
-    def refresh(self, bank: str, urgent: Sequence[int] = ()) -> None:
-        """`publish` for a bank that `mirror` has changed."""
-        for found in self.existing(bank):
-            self.publish(found.id, urgent)
-        self._indexes.remove_outdated()
-
-    def publish(self, bank_id: int, urgent: Sequence[int] = ()) -> None:
-        """Make what was appended recallable: all of it by keyword, and the `urgent` by meaning too."""
-        with self.embedding.covering(urgent):
-            self._indexes.catch_up(bank_id)
+        )
+        delivery = Delivery(document=document or str(uuid.uuid4()), turns=turns)
+        ids = self.intake.deliver(bank, [delivery], needs_text=True)
+        return Retained(bank=bank, document=delivery.document, memory_ids=tuple(ids))
 
     def warm(self, banks: Sequence[str]) -> None:
         self.search(banks, len)
 
     def search(self, banks: str | Sequence[str], search: Callable[[list[BankIndex]], _Result]) -> _Result:
-        return self._indexes.search(self.existing(banks), search)
+        return self.indexes.search(self.existing(banks), search)
 
     def recall(
         self,
@@ -237,7 +166,7 @@ class Engine:
         situation = replace(situation, now=situation.now or self.clock())
         request = Request(query, max_tokens, budget, reranker, where, situation, gated, explain)
         with self.right_of_way.taken():
-            run = partial(recall, request, self.database, self.embedding.embedder, self._cross_encoder)
+            run = partial(recall, request, self.database, self.embedding.current(), self._cross_encoder)
             return self.search(banks, run)
 
     def reflect(
@@ -299,22 +228,34 @@ class Engine:
             lesson = "\n".join(lessons_in(text) if memory.lesson else ()) or None
             numbers = erasing.rewrite(db, repeats, edited_at=self.clock(), lesson=lesson, quote=None, **columns)
             learning.note_change(db, numbers, self.clock(), "Edited")
-        self.publish(touched[0].id, sorted(numbers))
+        self.intake.publish(touched[0].id, sorted(numbers))
         return self.get(memory.bank, memory.id)
 
     def forget(self, banks: str | Sequence[str], memory_id: str) -> int:
         with self._erasing() as (db, touched):
             memory = self.get(banks, memory_id)
             touched += self.existing(memory.bank)
-            return erasing.erase(db, memories.repeats_of(touched[0].id, memory.fingerprint))
+            repeats = memories.repeats_of(touched[0].id, memory.fingerprint)
+            erasing.bury_ids(db, repeats)
+            return erasing.erase(db, repeats)
 
     def forget_document(self, banks: str | Sequence[str], document: str) -> int:
         with self._erasing() as (db, touched):
             candidates = self.existing(banks)
             name = _document(db, [bank.id for bank in candidates], document)
+            erasing.let_return(db, memories.in_banks([bank.id for bank in candidates], name))
+            erasing.bury_ids(db, memories.in_banks([bank.id for bank in candidates], name))
             erased = {bank: erasing.erase(db, memories.in_banks([bank.id], name)) for bank in candidates}
             touched += [bank for bank in candidates if erased[bank]]
             return sum(erased.values())
+
+    def clear(self, bank: str, types: Sequence[MemoryType] = ()) -> int:
+        """Erase a bank's memories, and keep its profile, pages and rules."""
+        with self._erasing() as (db, touched):
+            touched.append(self._required(bank))
+            which = browsing.selected(db, [touched[0].id], Filter(types=tuple(types)))
+            erasing.let_return(db, which)
+            return erasing.erase(db, which)
 
     def erase_source(self, bank: str, start: str) -> int:
         """The documents whose names have this start, in such a way that they can be read again."""
@@ -325,6 +266,7 @@ class Engine:
     def delete_bank(self, bank: str) -> int:
         with self._erasing() as (db, touched):
             touched.append(self._required(bank))
+            erasing.let_return(db, memories.in_banks([touched[0].id]))
             erased = erasing.erase(db, memories.in_banks([touched[0].id]))
             bank_store.delete(db, touched[0].id)
             return erased
@@ -352,9 +294,9 @@ class Engine:
             bank_store.move(db, source, target)
         self._reindex(touched)
 
-    def banks(self) -> Sequence[BankStats]:
+    def banks(self, only: str | None = None) -> Sequence[BankStats]:
         with self.database.reading() as db:
-            return bank_store.stats(db)
+            return bank_store.stats(db, only)
 
     @contextmanager
     def _erasing(self) -> Iterator[tuple[Connection, list[Bank]]]:
@@ -374,9 +316,9 @@ class Engine:
     def _reindex(self, touched: Sequence[Bank]) -> None:
         try:
             for bank in touched:
-                self._indexes.catch_up(bank.id)
+                self.indexes.catch_up(bank.id)
         finally:
-            self._indexes.remove_outdated()
+            self.indexes.remove_outdated()
 
     def existing(self, banks: str | Sequence[str]) -> list[Bank]:
         with self.database.reading() as db:

@@ -9,26 +9,28 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
+from backstory.engine.shared_index import SharedIndex
 from backstory.errors import BackstoryError
 from backstory.index.catalog import Catalog
 from backstory.index.keywords import KeywordIndex
 from backstory.index.matrix import Matrix
 from backstory.store import banks, memories, vectors
+from backstory.store import search as search_store
 from backstory.store.banks import Bank
 from backstory.store.database import Database
 
 log = logging.getLogger(__name__)
 _Result = TypeVar("_Result")
 # An import opens every bank in turn; only the latest stay in memory.
-MOST_OPEN = 12
+MOST_OPEN, MOST_OPEN_ON_A_SERVER = 12, 200
 _ROWS_AT_ONCE = 1000
 
 
 @dataclass(frozen=True, slots=True)
 class BankIndex:
     name: str
-    keywords: KeywordIndex
-    matrix: Matrix
+    keywords: KeywordIndex | SharedIndex
+    matrix: Matrix | SharedIndex
     catalog: Catalog
 
 
@@ -43,11 +45,14 @@ class Indexes:
         self._open: dict[int, BankIndex] = {}
         self._locks: defaultdict[int, threading.Lock] = defaultdict(threading.Lock)
         folder.mkdir(mode=0o700, exist_ok=True)
+        if database.is_shared:
+            with database.writing() as db:
+                search_store.prepare(db)
         self.remove_outdated()
 
     def search(self, chosen: Sequence[Bank], search: Callable[[list[BankIndex]], _Result]) -> _Result:
-        """An open index is used as it is, so a search never waits for a write."""
-        opened = [self._open.get(bank.id) or self.catch_up(bank.id) for bank in chosen]
+        """An open index is used as it is, so a search never waits for a write, unless another replica made it."""
+        opened = [self._current(bank) or self.catch_up(bank.id) for bank in chosen]
         try:
             return search([index for index in opened if index])
         except BaseException as error:
@@ -55,6 +60,16 @@ class Indexes:
                 raise
             log.warning("Rebuilding an index after a failed search", exc_info=error)
         return search([index for bank in chosen if (index := self.catch_up(bank.id, afresh=True))])
+
+    def _current(self, bank: Bank) -> BankIndex | None:
+        index = self._open.get(bank.id)
+        if index and isinstance(index.keywords, SharedIndex):
+            with self._database.reading() as db:
+                unchanged = (
+                    index.name == bank.index_name and memories.last_number(db, bank.id) <= index.keywords.counted_to
+                )
+            return index if unchanged else None
+        return index
 
     def catch_up(self, bank_id: int, *, afresh: bool = False) -> BankIndex | None:
         """Bring a bank's index up to date, rebuilding it if it is missing, outdated or damaged."""
@@ -66,11 +81,14 @@ class Indexes:
                 self._open.pop(bank_id, None)
             else:
                 self._open[bank_id] = index
-            for oldest in list(self._open)[:-MOST_OPEN]:
+            for oldest in list(self._open)[: -(MOST_OPEN_ON_A_SERVER if self._database.is_shared else MOST_OPEN)]:
                 self._open.pop(oldest, None)
             return index
 
     def add_vectors(self, bank_id: int, stored: Sequence[tuple[int, bytes]]) -> None:
+        if self._database.is_shared:
+            SharedIndex(self._database, bank_id, Catalog()).add(stored)
+            return
         with self._locks[bank_id]:
             if index := self._open.get(bank_id):
                 index.matrix.add(stored)
@@ -81,6 +99,8 @@ class Indexes:
                 self._open.pop(bank_id, None)
 
     def remove_outdated(self) -> None:
+        if self._database.is_shared:
+            return  # The folders there belong to this machine's own database.
         # Listed first: a folder made after this line belongs to a bank that the query may miss.
         folders = list(self._folder.glob("[0-9a-f]" * 32))
         with self._database.reading() as db:
@@ -110,10 +130,15 @@ class Indexes:
             ) from error
 
     def _load(self, bank: Bank) -> BankIndex:
-        index = BankIndex(bank.index_name, KeywordIndex(self._folder / bank.index_name), Matrix(), Catalog())
+        if self._database.is_shared:
+            shared = SharedIndex(self._database, bank.id, catalog := Catalog())
+            self._extend(bank, index := BankIndex(bank.index_name, shared, shared, catalog))
+            return index
+        keywords = KeywordIndex(self._folder / bank.index_name)
+        index = BankIndex(bank.index_name, keywords, Matrix(), Catalog())
         with self._database.reading() as db:
-            kept = memories.count(db, memories.up_to(bank.id, index.keywords.last_number()))
-            if not kept <= len(index.keywords) <= kept + bank.dropped:
+            kept = memories.count(db, memories.up_to(bank.id, keywords.last_number()))
+            if not kept <= len(keywords) <= kept + bank.dropped:
                 raise ValueError("it does not match the database")
             for stored in vectors.of_bank(db, bank.id):
                 index.matrix.add(stored)
@@ -132,9 +157,11 @@ class Indexes:
                     yield row
                 rows = after(rows[-1][0])
 
-        if first := after(index.keywords.last_number()):
+        if isinstance(index.keywords, KeywordIndex) and (first := after(index.keywords.last_number())):
             index.keywords.add(starting_with(first))
         with self._database.reading() as db:
             for listed in memories.listed_after(db, bank.id, index.catalog.last_number()):
                 self._give_way()
                 index.catalog.add(listed)
+        if isinstance(index.keywords, SharedIndex):
+            index.keywords.catch_up()

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any
 
 from backstory.engine.retain import label
 from backstory.errors import NotFound
-from backstory.records import Document, Entity, Filter, Listing, Memory, Provenance
+from backstory.records import Document, Entity, Filter, Listing, Memory, Provenance, Told
 from backstory.store import banks as bank_store
-from backstory.store import browsing, erasing, learning, memories, recollections
+from backstory.store import browsing, erasing, injections, learning, memories, recollections
 from backstory.text.entities import entity_key
 
 if TYPE_CHECKING:
@@ -71,6 +71,15 @@ class Library:
         with self._database.reading() as db:
             return learning.sources_of(db, memory.number) if memory.kind in ("fact", "observation") else []
 
+    def told(self, banks: Sequence[str], conversation: str = "", limit: int = 20) -> list[Told]:
+        with self._database.reading() as db:
+            return injections.latest(db, banks, conversation, limit)
+
+    def health(self) -> dict[str, Any]:
+        engine = self._engine
+        problems = [problem for problem in (engine.embedding.problem, engine.worker.problem) if problem]
+        return {"problems": problems, "llm": engine.meter.settings.provider, "cap": engine.meter.settings.daily_tokens}
+
     def tags(self, banks: Sequence[str]) -> list[tuple[str, int]]:
         with self._database.reading() as db:
             return browsing.tag_counts(db, self._ids(banks)).most_common()
@@ -118,7 +127,7 @@ class Library:
                 }
                 memories.update(db, [memory.number], entities=list(names.values()))
             bank_store.outdate_index(db, self._ids([bank])[0])
-        self._engine.refresh(bank)
+        self._engine.intake.refresh(bank)
         return len(found)
 
     def retract(self, banks: Sequence[str], memory_id: str, reason: str = "") -> Memory:
@@ -148,7 +157,7 @@ class Library:
             memories.update(db, numbers, **values)
             learning.note_change(db, numbers, self._engine.clock(), f"Changed: {', '.join(values)}")
             bank_store.outdate_index(db, self._ids([bank])[0])
-        self._engine.refresh(bank)
+        self._engine.intake.refresh(bank)
 
     def _mark(self, banks: Sequence[str], memory_id: str, what: str, *, derived: bool = False, **values: Any) -> Memory:
         with self._database.writing() as db:

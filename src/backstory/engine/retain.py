@@ -1,6 +1,5 @@
 """Turns what was said into passages that are fit to store."""
 
-import json
 import uuid
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,13 +9,13 @@ from typing import Any
 from backstory.errors import BackstoryError
 from backstory.records import ASSISTANT, SUBAGENT, USER, Turn
 from backstory.text.clean import clean, clip
+from backstory.text.conversation import MOST_CHARACTERS
 from backstory.text.dates import mentions
 from backstory.text.entities import entities
 from backstory.text.lessons import lessons_in
 from backstory.text.passages import files_named, fingerprint, passages
 from backstory.text.redact import MARK
 
-MOST_CHARACTERS = 2_000_000
 MOST_FILES = 20
 # Of the files touched in a turn, this many link it to other memories.
 FEW_FILES = 4
@@ -99,27 +98,3 @@ def checked_name(name: str, what: str) -> str:
             "nothing that looks like a secret. Choose another."
         )
     return name
-
-
-def turns_of(content: str | Sequence[Turn]) -> Sequence[Turn]:
-    size = len(content) if isinstance(content, str) else sum(len(turn.text) for turn in content)
-    if size > MOST_CHARACTERS:
-        raise BackstoryError(f"That is {size:,} characters; the limit is {MOST_CHARACTERS:,}. Send it in parts.")
-    if not isinstance(content, str):
-        return content
-    return _conversation(content) or [Turn(speaker=USER, text=content, kind="note")]
-
-
-def _conversation(content: str) -> list[Turn]:
-    """A JSON list of `{"role", "content"}`, where the content is text or blocks of text."""
-    try:
-        messages = json.loads(content.removeprefix("\ufeff"))
-        return [Turn(speaker=message["role"].strip(), text=_text(message["content"])) for message in messages]
-    except (ValueError, TypeError, KeyError, AttributeError, RecursionError):
-        return []
-
-
-def _text(content: Any) -> str:
-    if isinstance(content, str):
-        return content
-    return "\n\n".join(block["text"] for block in content or () if block["type"] == "text")

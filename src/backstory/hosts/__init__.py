@@ -3,8 +3,11 @@
 from backstory.errors import BackstoryError
 from backstory.hosts.base import Host
 from backstory.hosts.claude_code import ClaudeCode
+from backstory.hosts.codex import Codex
+from backstory.hosts.cursor import Cursor
+from backstory.hosts.gemini import Gemini
 
-HOSTS: dict[str, Host] = {host.name: host for host in (ClaudeCode(),)}
+HOSTS: dict[str, Host] = {host.name: host for host in (ClaudeCode(), Codex(), Gemini(), Cursor())}
 
 
 def host_named(name: str) -> Host:

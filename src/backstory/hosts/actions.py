@@ -1,10 +1,15 @@
 """How tool calls are put into words, the same for every host."""
 
+import hashlib
 import os
 import re
 from collections.abc import Mapping, Sequence
+from datetime import datetime
 from pathlib import Path
+from typing import Any
 
+from backstory.hosts.base import Said
+from backstory.records import ASSISTANT, Kind, Turn
 from backstory.text.clean import clean, clip
 from backstory.text.cues import reports_trouble
 from backstory.text.passages import PASSAGE_CHARACTERS
@@ -24,6 +29,33 @@ _OUR_TOOL = re.compile(r"mcp__(?:plugin_backstory_\w+?|backstory)__")
 def is_ours(tool: str, command: str) -> bool:
     """Our own calls and their results hold memories, which must not be stored a second time."""
     return bool(_OUR_TOOL.match(tool) or _OUR_COMMAND.search(command))
+
+
+def said(speaker: str, text: str, identity: str, at: str | None, kind: Kind = "message", **more: Any) -> Said:
+    """`identity` is the same each time that this turn is read, and no other turn's."""
+    key = hashlib.blake2b(identity.encode(errors="replace"), digest_size=16).hexdigest()
+    moment = datetime.fromisoformat(at).astimezone() if at else None
+    return Said(Turn(speaker=speaker, text=text, kind=kind, at=moment, key=key, **more), None)
+
+
+def shell_call(command: str, error: str | None, identity: str, at: str | None) -> list[Said]:
+    if not command or is_ours("", command):
+        return []
+    return [
+        said(
+            ASSISTANT,
+            ran(command) if error is None else failed(command, error),
+            identity,
+            at,
+            "command" if error is None else "failure",
+        )
+    ]
+
+
+def file_edit(folder: Path, file: str, identity: str, at: str | None) -> Said:
+    return said(
+        ASSISTANT, edited(within(folder, file)), f"{identity}\n{file}", at, "edit", files=(within(folder, file),)
+    )
 
 
 def ran(command: str) -> str:

@@ -16,6 +16,9 @@ class ToolCall:
     files: tuple[str, ...] = ()  # In full.
     writes: bool = False
     error: str = ""
+    # Some hosts take a refusal only before the call, and advice only after it.
+    takes_denial: bool = True
+    takes_advice: bool = True
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,6 +39,7 @@ class Event:
     prompt: str = ""  # The person's own words; empty if a machine wrote it.
     call: ToolCall | None = None
     subagent: str = ""
+    with_briefing: bool = False  # A prompt that should bring the briefing, if none was given yet.
 
 
 @dataclass(frozen=True, slots=True)
@@ -86,7 +90,8 @@ class Host(Protocol):
     name: str
     title: str
 
-    def event(self, payload: Mapping[str, Any], variables: Mapping[str, str]) -> Event: ...
+    def event(self, payload: Mapping[str, Any], variables: Mapping[str, str]) -> Event | None:
+        """None: it is another host's."""
 
     def reply(self, event: Event, context: str, notice: str, denial: str) -> dict[str, Any]:
         """The hook's output: `context` for the model, `notice` for the user, and a reason to refuse the call."""
@@ -98,14 +103,16 @@ class Host(Protocol):
 
     def memory_folder(self, checkout: Path, transcript: Path | None) -> Path | None:
         """Where the host keeps notes of its own on this project."""
+        return None
 
-    def reader(self, folder: Path) -> Reader: ...
+    def reader(self, folder: Path, transcript: Path) -> Reader: ...
 
-    def origin(self, row: dict[str, Any]) -> tuple[str | None, str] | None:
+    def origin(self, row: dict[str, Any], transcript: Path) -> tuple[str | None, str] | None:
         """The conversation and folder, if this row names them."""
 
     def companions(self, transcript: Path) -> Iterator[Path]:
         """Other files of the same conversation."""
+        return iter(())
 
     def history(self) -> list[Path]:
         """Every transcript on this machine."""
@@ -120,3 +127,4 @@ class Host(Protocol):
 
     def reminders(self, folder: Path) -> list[str]:
         """What the user should know or do about this host, for a project in this folder."""
+        return []

@@ -5,16 +5,18 @@ import re
 import shlex
 import sys
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from backstory import hook
 from backstory.home import Home
 from backstory.hosts import json_text
-from backstory.hosts.base import Installation
+from backstory.hosts.base import Installation, Target
 
 # The hook keeps its own, shorter deadline.
 TIMEOUT_SECONDS = 10
+_SERVER, _SERVING = ("mcpServers", "backstory"), ("-P", "-m", "backstory", "mcp", "--home")
 _OURS = re.compile(r" -I -S .*backstory[/\\]run_hook\.py")
 
 
@@ -32,7 +34,7 @@ def command_for(host: str, home: Home) -> str:
 
 
 def installation(host: str, home: Home, vaults: Sequence[str] = ()) -> Installation:
-    serving = (sys.executable, "-P", "-m", "backstory", "mcp", "--home", str(home.root), "--agent", host)
+    serving = (sys.executable, *_SERVING, str(home.root), "--agent", host)
     return Installation(hook_command=command_for(host, home), mcp_command=serving, vaults=tuple(vaults))
 
 
@@ -47,7 +49,44 @@ def hook_command(settings: str, events: Mapping[str, str]) -> str | None:
     return ours[0][1] if complete and len({command for _, command in ours}) == 1 else None
 
 
-def with_hooks(settings: str, events: Mapping[str, str], command: str | None) -> str:
+def places(settings: str) -> list[tuple[str, int, int]]:
+    """Of our hooks: the event, the group and the place in it."""
+    return [found[:3] for found in _ours(_hooks(settings))]
+
+
+def usual_reply(event: str, context: str, notice: str, denial: str = "") -> dict[str, Any]:
+    """In the form that Claude Code began and other hosts took up."""
+    said = (
+        {"permissionDecision": "deny", "permissionDecisionReason": denial} if denial else {"additionalContext": context}
+    )
+    reply: dict[str, Any] = {"hookSpecificOutput": {"hookEventName": event, **said}} if context or denial else {}
+    return reply | ({"systemMessage": notice} if notice else {})
+
+
+def is_our_hook(entry: Any) -> bool:
+    return isinstance(entry, dict) and _OURS.search(str(entry.get("command"))) is not None
+
+
+def is_our_server(entry: Any) -> bool:
+    """A server that the user set up under the same name is theirs, and is left alone."""
+    return isinstance(entry, dict) and list(entry.get("args") or ())[:5] == list(_SERVING)
+
+
+def with_mcp(settings: str, command: Sequence[str] | None) -> str:
+    present = json_text.value_at(settings, _SERVER)
+    if present is not None and not is_our_server(present):
+        return settings
+    if command is None:
+        return json_text.prune(settings, _SERVER)
+    entry = {"command": command[0], "args": list(command[1:])}
+    return settings if present and entry.items() <= present.items() else json_text.put(settings, _SERVER, entry)
+
+
+def mcp_target(path: Path, installation: Installation, *more: str) -> Target:
+    return Target(path, partial(with_mcp, command=(*installation.mcp_command, *more)), partial(with_mcp, command=None))
+
+
+def with_hooks(settings: str, events: Mapping[str, str], command: str | None, timeouts: Mapping[str, int] = {}) -> str:
     if command is not None and (old := hook_command(settings, events)):
         moved = settings.replace(json.dumps(old, ensure_ascii=False), json.dumps(command, ensure_ascii=False))
         if hook_command(moved, events) == command:
@@ -57,8 +96,11 @@ def with_hooks(settings: str, events: Mapping[str, str], command: str | None) ->
     if command is None:
         return settings
     settings = settings if settings.strip("\ufeff \t\r\n") else "{}\n"
-    ours = {"hooks": [{"type": "command", "command": command, "timeout": TIMEOUT_SECONDS}]}
-    groups = {event: {"matcher": tools, **ours} if tools else ours for event, tools in events.items()}
+    groups = {
+        event: ({"matcher": tools} if tools else {})
+        | {"hooks": [{"type": "command", "command": command, "timeout": timeouts.get(event, TIMEOUT_SECONDS)}]}
+        for event, tools in events.items()
+    }
     if "hooks" not in json_text.parse(settings):
         return json_text.add(settings, [], "hooks", {event: [group] for event, group in groups.items()})
     for event, group in groups.items():
@@ -85,7 +127,7 @@ def _ours(hooks: dict[str, list[Any]]) -> Iterator[tuple[str, int, int, str]]:
         for group_at, group in enumerate(groups):
             entries = group.get("hooks") if isinstance(group, dict) else None
             for entry_at, entry in enumerate(entries if isinstance(entries, list) else ()):
-                if isinstance(entry, dict) and _OURS.search(str(entry.get("command"))):
+                if is_our_hook(entry):
                     yield event, group_at, entry_at, entry["command"]
 
 

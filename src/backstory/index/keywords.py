@@ -16,6 +16,10 @@ Field = Literal["terms", "entities"]
 _SMALLEST_HEAP = 15_000_000
 
 
+def marks_a_change(text: str) -> bool:
+    return marks_a_turn(text) or bool(permitted(text))
+
+
 class KeywordIndex:
     def __init__(self, folder: Path) -> None:
         builder = tantivy.SchemaBuilder()
@@ -43,7 +47,7 @@ class KeywordIndex:
             document = tantivy.Document()
             document.add_unsigned("number", number)
             document.add_integer("said_at", said_at)
-            document.add_boolean("change", marks_a_turn(text) or bool(permitted(text)))
+            document.add_boolean("change", marks_a_change(text))
             document.add_text("terms", " ".join(terms(text)))
             document.add_text("entities", " ".join(map(entity_key, entities)))
             writer.add_document(document)

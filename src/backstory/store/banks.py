@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import Connection, bindparam, func, select
+from sqlalchemy import Connection, bindparam, func, select, true
 
 from backstory.records import NOTES, PERSONAL, BankStats
 from backstory.store.tables import (
@@ -15,6 +15,7 @@ from backstory.store.tables import (
     documents,
     injections,
     jobs,
+    links,
     memories,
     pages,
     places,
@@ -90,6 +91,8 @@ def move(db: Connection, old: str, new: str) -> None:
     if old not in renamed(db):
         db.execute(renames.insert().values(old=old, new=new))
     db.execute(injections.update().where(injections.c.bank == old).values(bank=new))
+    if not db.scalar(select(links.c.bank).where(links.c.bank == new)):
+        db.execute(links.update().where(links.c.bank == old).values(bank=new))
     source, target = named(db, [old]), named(db, [new])
     if source and target:
         _merge(db, source[0].id, target[0].id)
@@ -113,23 +116,34 @@ def _merge(db: Connection, source: int, target: int) -> None:
     outdate_index(db, target)
 
 
-def stats(db: Connection) -> list[BankStats]:
+def stats(db: Connection, only: str | None) -> list[BankStats]:
+    chosen = select(banks.c.id).where(true() if only is None else banks.c.name == only).correlate(None)
+    these = memories.c.bank_id.in_(chosen)
     counted = db.execute(
-        select(memories.c.bank_id, memories.c.type, func.count(), func.count(vectors.c.number))
-        .outerjoin(vectors)
+        select(memories.c.bank_id, memories.c.type, func.count())
+        .where(these)
         .group_by(memories.c.bank_id, memories.c.type)
     ).all()
+    # Nearly always every memory has its vector, and two totals show that far sooner than a join.
+    totals = {db.scalar(select(func.count()).select_from(table)) for table in (memories, vectors)}
+    lacking = (
+        select(memories.c.bank_id, func.count())
+        .outerjoin(vectors)
+        .where(these, vectors.c.number.is_(None))
+        .group_by(memories.c.bank_id)
+    )
+    without_vector = {row[0]: row[1] for row in db.execute(lacking)} if len(totals) > 1 else {}
     written = db.execute(
         select(banks.c.id, banks.c.name, banks.c.created_at)
         .add_columns(func.count(documents.c.id), func.max(documents.c.updated_at))
         .outerjoin(documents)
+        .where(banks.c.id.in_(chosen))
         .group_by(banks.c.id)
         .order_by(banks.c.name)
     )
     found = []
     for bank_id, name, created_at, document_count, last_write_at in written:
-        by_type = {type_: count for owner, type_, count, _ in counted if owner == bank_id}
-        embedded = sum(count for owner, _, _, count in counted if owner == bank_id)
+        by_type = {type_: count for owner, type_, count in counted if owner == bank_id}
         found.append(
             BankStats(
                 name=name,
@@ -137,7 +151,7 @@ def stats(db: Connection) -> list[BankStats]:
                 last_write_at=last_write_at,
                 documents=document_count,
                 memories=sum(by_type.values()),
-                without_vector=sum(by_type.values()) - embedded,
+                without_vector=without_vector.get(bank_id, 0),
                 by_type=by_type,
             )
         )

@@ -1,6 +1,7 @@
 """Opens the database, keeps its schema current, and hands out transactions."""
 
 import sqlite3
+import tempfile
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -9,15 +10,16 @@ from typing import Any
 
 import sqlalchemy
 from sqlalchemy import Connection, event
-from sqlalchemy.exc import DatabaseError, IntegrityError
+from sqlalchemy.exc import DBAPIError, IntegrityError
 
-from backstory.errors import BackstoryError
+from backstory.errors import BackstoryError, Outage
 from backstory.store import tables
 
 MIGRATIONS = Path(__file__).with_name("migrations")
 # Known here so that an ordinary start need not import Alembic.
 REVISION = "0001"
 BUSY_SECONDS = 5
+_WRITE_LOCK = 0x6261636B
 _SCRUB_DUE = "scrub_due"
 _AFTER_DAMAGE = (
     "It was left as it is. Run `backstory stop`, move it away, and restore a backup or run "
@@ -26,17 +28,11 @@ _AFTER_DAMAGE = (
 
 
 class Database:
-    def __init__(self, path: Path) -> None:
-        self._path, self.is_shared = path, False
-        path.touch(mode=0o600)
-        self._engine = sqlalchemy.create_engine(
-            sqlalchemy.URL.create("sqlite", database=str(path)),
-            connect_args={"isolation_level": None, "timeout": BUSY_SECONDS, "check_same_thread": False},
-            hide_parameters=True,
-            pool_use_lifo=True,
-            max_overflow=-1,
-        )
-        event.listen(self._engine, "connect", _configure)
+    def __init__(self, path: Path, url: str | None = None) -> None:
+        """With a URL it is PostgreSQL, which other processes share. Otherwise it is the SQLite file."""
+        self.is_shared = url is not None
+        self._engine = _postgres(url) if url else _sqlite(path)
+        self._path = self._engine.url.set(query={}).render_as_string() if url else str(path)
         self._writer = threading.RLock()
         self._thread = threading.local()
         try:
@@ -58,7 +54,7 @@ class Database:
                 yield connection
         except IntegrityError:
             raise
-        except DatabaseError as error:
+        except (DBAPIError, sqlalchemy.exc.TimeoutError) as error:
             raise self._explained(error) from error
 
     @contextmanager
@@ -68,7 +64,10 @@ class Database:
             yield joined
             return
         with self._writer, self.reading() as connection:
-            connection.exec_driver_sql("BEGIN IMMEDIATE")
+            # Writes take turns on PostgreSQL too, so that memories become visible in the order of their numbers.
+            connection.exec_driver_sql(
+                f"SELECT pg_advisory_xact_lock({_WRITE_LOCK})" if self.is_shared else "BEGIN IMMEDIATE"
+            )
             self._thread.transaction, self._thread.afterwards = connection, []
             try:
                 yield connection
@@ -101,7 +100,8 @@ class Database:
 
     def request_scrub(self) -> None:
         """Call in the transaction that erases text, so that a crash cannot skip the scrub."""
-        self.set_state(_SCRUB_DUE, "yes")
+        if not self.is_shared:
+            self.set_state(_SCRUB_DUE, "yes")
 
     def scrub(self) -> None:
         """Rewrite the files, since deleted text lingers in the log and in the slack of pages."""
@@ -118,6 +118,20 @@ class Database:
                 )
             self.set_state(_SCRUB_DUE, None)
 
+    def copy_to(self, path: Path) -> None:
+        """A consistent copy of the SQLite file, which replaces any that is there only once it is whole."""
+        with tempfile.TemporaryDirectory(dir=path.parent) as folder, self.reading() as connection:
+            (draft := Path(folder, path.name)).touch(0o600)
+            connection.exec_driver_sql("VACUUM INTO ?", (str(draft),))
+            draft.replace(path)
+
+    @contextmanager
+    def snapshot(self) -> Iterator[Connection]:
+        """Reads that see one moment, while writes go on."""
+        with self.reading() as connection:
+            connection.exec_driver_sql("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ" if self.is_shared else "BEGIN")
+            yield connection
+
     def _migrate(self) -> None:
         with self.reading() as connection:
             found = None
@@ -127,7 +141,10 @@ class Database:
                 return
             if found is not None and found > REVISION:
                 raise BackstoryError(f"{self._path} was written by a newer Backstory. Upgrade this one.")
-            connection.exec_driver_sql("PRAGMA journal_mode=WAL")
+            if not self.is_shared:
+                connection.exec_driver_sql("PRAGMA journal_mode=WAL")
+        if found is not None and not self.is_shared:
+            self.copy_to(Path(f"{self._path}.before-{REVISION}"))
         from alembic import command
         from alembic.config import Config
 
@@ -136,15 +153,53 @@ class Database:
             config.set_main_option("script_location", str(MIGRATIONS).replace("%", "%%"))
             command.upgrade(config, REVISION)
 
-    def _explained(self, error: DatabaseError) -> BackstoryError:
-        cause = getattr(error.orig, "sqlite_errorname", "")
+    def _explained(self, error: Exception) -> BackstoryError:
+        original = getattr(error, "orig", None) or error
+        if self.is_shared:
+            return Outage(
+                f"Cannot use the database {self._path}: {str(original).splitlines()[0]}. Check that it is up."
+            )
+        cause = getattr(original, "sqlite_errorname", "")
         if cause.startswith(("SQLITE_BUSY", "SQLITE_LOCKED")):
             remedy = "Close the other program that has it open."
         elif cause.startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB")):
             remedy = _AFTER_DAMAGE
         else:
             remedy = "Check that its disk has room and that you may write there."
-        return BackstoryError(f"Cannot use the database {self._path}: {error.orig}. {remedy}")
+        return Outage(f"Cannot use the database {self._path}: {original}. {remedy}")
+
+
+def _sqlite(path: Path) -> sqlalchemy.Engine:
+    path.touch(mode=0o600)
+    engine = sqlalchemy.create_engine(
+        sqlalchemy.URL.create("sqlite", database=str(path)),
+        connect_args={"isolation_level": None, "timeout": BUSY_SECONDS, "check_same_thread": False},
+        hide_parameters=True,
+        pool_use_lifo=True,
+        max_overflow=-1,
+    )
+    event.listen(engine, "connect", _configure)
+    return engine
+
+
+def _postgres(url: str) -> sqlalchemy.Engine:
+    try:
+        if not url.startswith("postgres"):
+            raise ValueError
+        return sqlalchemy.create_engine(
+            sqlalchemy.make_url(url).set(drivername="postgresql+psycopg"),
+            # Plans are made for each query's own values: a word may be in one memory or in most.
+            connect_args={"connect_timeout": BUSY_SECONDS, "prepare_threshold": None},
+            hide_parameters=True,
+            pool_pre_ping=True,
+            pool_use_lifo=True,
+            pool_size=8,
+            max_overflow=16,
+        )
+    except (ValueError, sqlalchemy.exc.ArgumentError):
+        raise BackstoryError("BACKSTORY_DATABASE_URL must look like postgresql://user:password@host/name.") from None
+    except ImportError:
+        raise BackstoryError("PostgreSQL needs an extra. In a clone, run `pip install '.[postgres]'`.") from None
 
 
 def _configure(connection: sqlite3.Connection, _record: Any) -> None:

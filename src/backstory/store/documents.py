@@ -47,3 +47,9 @@ def starting(db: Connection, bank_ids: Sequence[int], start: str) -> set[str]:
         documents.c.bank_id.in_(bank_ids), documents.c.name.startswith(start, autoescape=True)
     )
     return set(db.scalars(query))
+
+
+def original(db: Connection, bank_id: int, name: str) -> str | None:
+    """Empty for a document that does not exist yet. None: it is not kept."""
+    row = db.execute(select(documents.c.original).where(named(bank_id, name))).first()
+    return "" if row is None else row.original

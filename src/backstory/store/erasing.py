@@ -20,12 +20,25 @@ from backstory.store.tables import (
     vectors,
 )
 
+# Begins the key of a turn that a program sent.
+RETURNABLE = "sent:"
+
+
+def let_return(db: Connection, which: ColumnElement[bool]) -> None:
+    """A program that deletes a document or a bank may well send it again, and means it."""
+    db.execute(memories.update().where(which, memories.c.turn_key.startswith(RETURNABLE)).values(turn_key=None))
+
 
 def bury(db: Connection, keys: Collection[str]) -> None:
     """A key may begin with a hash of its text and a slash, and then that text is kept out under any key."""
     for some in chunks({key.partition("/")[0] for key in keys}):
         db.execute(tombstones.delete().where(tombstones.c.turn_key.in_(some)))
         db.execute(tombstones.insert(), [{"turn_key": key} for key in some])
+
+
+def bury_ids(db: Connection, which: ColumnElement[bool]) -> None:
+    """So that no older export brings them back."""
+    bury(db, db.scalars(select(memories.c.id).where(which)).all())
 
 
 def erase(db: Connection, which: ColumnElement[bool], *, for_good: bool = True) -> int:

@@ -71,10 +71,20 @@ def spent_keys(db: Connection, bank: str, keys: Collection[str]) -> set[str]:
     for some in chunks(keys):
         stored = select(memories.c.turn_key, banks.c.name).join(banks).where(memories.c.turn_key.in_(some))
         spent.update(key for key, owner in db.execute(stored) if owner == bank)
-        starts = {key: key.partition("/")[0] for key in some}
-        buried = set(db.scalars(select(tombstones.c.turn_key).where(tombstones.c.turn_key.in_(set(starts.values())))))
-        spent.update(key for key, start in starts.items() if start in buried)
-    return spent
+    return spent | buried(db, keys)
+
+
+def buried(db: Connection, keys: Collection[str]) -> set[str]:
+    starts = {key: key.partition("/")[0] for key in keys}
+    queries = (
+        select(tombstones.c.turn_key).where(tombstones.c.turn_key.in_(some)) for some in chunks(set(starts.values()))
+    )
+    found = {start for query in queries for start in db.scalars(query)}
+    return {key for key, start in starts.items() if start in found}
+
+
+def update_turn(db: Connection, bank_id: int, key: str, **values: Any) -> None:
+    db.execute(memories.update().where(memories.c.turn_key == key, memories.c.bank_id == bank_id).values(**values))
 
 
 def add(db: Connection, rows: Sequence[Mapping[str, Any]]) -> list[int]:
@@ -146,6 +156,10 @@ def up_to(bank_id: int, number: int) -> ColumnElement[bool]:
 
 def repeats_of(bank_id: int, fingerprint: int) -> ColumnElement[bool]:
     return (memories.c.bank_id == bank_id) & (memories.c.fingerprint == fingerprint)
+
+
+def last_number(db: Connection, bank_id: int) -> int:
+    return db.scalar(select(func.max(memories.c.number)).where(memories.c.bank_id == bank_id)) or 0
 
 
 def count(db: Connection, which: ColumnElement[bool]) -> int:

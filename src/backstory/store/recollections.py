@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from sqlalchemy import Connection, Text, cast, select
+from sqlalchemy import ColumnElement, Connection, Text, cast, select
 
 from backstory.records import USER, Memory
 from backstory.store.memories import chunks, matching
@@ -51,3 +51,11 @@ def with_lessons(db: Connection, bank_id: int, limit: int) -> list[Memory]:
 def commands_run(db: Connection, bank_ids: Sequence[int], limit: int) -> list[str]:
     query = select(_ROW.text).where(_ROW.bank_id.in_(bank_ids), _ROW.kind == "command")
     return list(db.scalars(query.order_by(_ROW.number.desc()).limit(limit)))
+
+
+def later_than(bank_id: int, number: int) -> ColumnElement[bool]:
+    return (_ROW.bank_id == bank_id) & (_ROW.number > number)
+
+
+def after(db: Connection, bank_id: int, number: int, limit: int) -> list[Memory]:
+    return matching(db, later_than(bank_id, number), limit=limit)

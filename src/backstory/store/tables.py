@@ -99,7 +99,7 @@ memories = Table(
     # Only ever grows, so an index catches up from the last number that it has.
     Column("number", Integer, primary_key=True),
     Column("id", Text, nullable=False, unique=True),
-    _in_a_bank(),
+    Column("bank_id", ForeignKey("banks.id", ondelete="CASCADE"), nullable=False),
     Column("document_id", ForeignKey("documents.id", ondelete="CASCADE"), nullable=False, index=True),
     Column("turn_key", Text, index=True),
     Column("part", Integer, nullable=False),  # Its place among the passages of one turn.
@@ -133,6 +133,7 @@ memories = Table(
     Column("quote", Text),
     Column("text", Text, nullable=False),
     Index("ix_memories_bank_id_said_at", "bank_id", "said_at"),
+    Index("ix_memories_bank_id_number", "bank_id", "number"),
     Index("ix_memories_bank_id_type", "bank_id", "type"),
     Index("ix_memories_fingerprint", "fingerprint"),
     *(_index_of_the_few(column) for column in ("revised_by", "covered_by", "learning")),
@@ -359,4 +360,20 @@ tokens = Table(
     Column("banks", JSON, nullable=False),  # Patterns. None listed: all.
     Column("writes", Boolean, nullable=False),
     Column("created_at", Moment, nullable=False),
+)
+
+# The banks that are shared through a server. A bank's own memories are its outbox, and this is the cursor.
+links = Table(
+    "links",
+    metadata,
+    Column("bank", Text, primary_key=True),  # * stands for every project that has no row.
+    Column("server", Text),  # A name in the settings. None: this one is not shared.
+    Column("remote_bank", Text, nullable=False),
+    Column("author", Text, nullable=False),
+    Column("distilled", Boolean, nullable=False),
+    Column("with_private", Boolean, nullable=False),
+    Column("since", Moment, nullable=False),
+    Column("sent_to", Integer, nullable=False),
+    Column("sending_to", Integer, nullable=False),  # The end of a batch that has not been acknowledged.
+    Column("pushing_to", Integer, nullable=False),  # Up to here, what is older than `since` is sent, and only that.
 )

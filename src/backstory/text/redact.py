@@ -20,7 +20,7 @@ _VENDOR_TOKEN = re.compile(
       | (?:AKIA|ASIA|ABIA|ACCA)[A-Z0-9]{16}
       | AIza[\w-]{30,}+ | ya29\.[\w.-]{20,}+ | GOCSPX-[\w-]{20,}+
       | (?:hf|npm|gsk|r8|sbp|ntn|lin_api|do[opr]_v1|shp(?:at|ss|ca|pa)|secret|figd|sntryu)_[A-Za-z0-9]{28,}+
-      | (?:pypi-Ag|xai-|pplx-|nvapi-|tskey-|dckr_pat_|sb_secret_|glsa_|sntrys_)[\w=-]{24,}+
+      | (?:bst_|pypi-Ag|xai-|pplx-|nvapi-|tskey-|dckr_pat_|sb_secret_|glsa_|sntrys_)[\w=-]{24,}+
       | (?:hv[sb]\.|ATATT|PMAK-)[\w=-]{24,}+
       | dapi[0-9a-f]{32} | key-[0-9a-f]{32} | AGE-SECRET-KEY-1[A-Z0-9]{20,}+
       | SG\.[\w-]{16,}+\.[\w-]{16,}+

@@ -83,7 +83,7 @@ def extract(engine: "Engine", bank_id: int, job: Job) -> bool:
             documents.update(db, bank_id, job.subject, summary=" ".join(clean(reply.summary).split())[:400])
         if stored and profile.consolidate:
             engine.worker.expect(db, bank_id, "consolidate")
-    engine.publish(bank_id, stored)
+    engine.intake.publish(bank_id, stored)
     return len(batch) < len(due) or len(due) == 500
 
 
@@ -156,7 +156,7 @@ def _store(
         digests = {path: digest for path, digest in source.digests.items() if path.rpartition("/")[2] in text}
         more = {"type": fact.type, "quote": clean(fact.quote), "learning": "due", "digests": digests, **_occurred(fact)}
         if not (
-            new := engine.derive(
+            new := engine.intake.derive(
                 source.bank, source.document, retain.drafted(turn, engine.clock()), [source.number], more
             )
         ):

@@ -66,7 +66,7 @@ def consolidate(engine: "Engine", bank_id: int, job: Job) -> bool:
             return True
         stored = [number for found in reply.observations[:MOST] if (number := _store(engine, db, found, shown))]
         memories.update(db, [fact.number for fact in due], learning=None)
-    engine.publish(bank_id, stored)
+    engine.intake.publish(bank_id, stored)
     return more
 
 
@@ -115,7 +115,7 @@ def _store(engine: "Engine", db: Connection, found: Observation, shown: Mapping[
         and all(one.kind != "failure" for one in passages)
     )
     more = {"type": "observation", "lesson": text if teaches else None}
-    new = engine.derive(cited[0].bank, DOCUMENT, retain.drafted(turn, engine.clock()), list(facts), more)
+    new = engine.intake.derive(cited[0].bank, DOCUMENT, retain.drafted(turn, engine.clock()), list(facts), more)
     if new and old:
         learning.supersede(db, old, new.number, new.id, latest, engine.clock())
     return new.number if new else None

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 from backstory.engine.learning.meter import Shape, quoted
+from backstory.engine.recall.stopwatch import Stopwatch
 from backstory.errors import BackstoryError
 from backstory.models.llm import ModelError
 from backstory.records import Budget, Directive, Filter, Memory, Page, Profile, Reflection
@@ -111,24 +112,27 @@ def as_recorded(found: Sequence[Memory], max_tokens: int) -> Reflection:
 
 
 def by_model(engine: "Engine", question: Question, first: Sequence[Memory]) -> Reflection:
-    bank, seen, searches = question.banks[0], {memory.short_id: memory for memory in first}, [question.text]
+    bank, seen, searches = question.banks[0], {memory.short_id: memory for memory in first}, dict[str, float]()
     directives = [one for one in engine.profiles.directives(bank) if one.active and _applies(one, question)]
     read_pages = _pages(engine, question, seen)
     read = written = 0
     for calls_left in reversed(range(CALLS[question.budget])):
         instructions = _instructions(engine.profiles.get(bank), directives, question, may_search=calls_left > 0)
-        text = _dossier(engine, question, seen.values(), read_pages, searches)
+        text = _dossier(engine, question, seen.values(), read_pages, [question.text, *searches])
         step, reply = engine.meter.ask_for(Step, bank, question.purpose, instructions, text, question.max_tokens)
         read, written = read + reply.input_tokens, written + reply.output_tokens
         wanted = [
             clean(search)[:500]
             for search in step.searches[:SEARCHES_A_CALL]
-            if search.strip() and search not in searches
+            if search.strip() and search not in (question.text, *searches)
         ]
         if not (wanted and calls_left):
             break
-        searches += wanted
-        seen |= {memory.short_id: memory for search in wanted for memory in evidence(engine, question, search)}
+        for search in wanted:
+            watch = Stopwatch()
+            seen |= {memory.short_id: memory for memory in evidence(engine, question, search)}
+            watch.lap(search)
+            searches |= watch.milliseconds
 
     def checked(citation: re.Match[str]) -> str:
         return "".join(f" [{name}]" for name in re.findall(r"\w+", citation[1]) if name in seen)
@@ -146,7 +150,7 @@ def by_model(engine: "Engine", question: Question, first: Sequence[Memory]) -> R
         seen=tuple(memory.number for memory in seen.values()),
         pages=tuple(read_pages),
         directives=tuple(directives),
-        searches=tuple(searches),
+        searches=searches,
         input_tokens=read,
         output_tokens=written,
     )

@@ -50,7 +50,8 @@ class Worker:
     def close(self) -> None:
         self._closed = True
         self._wanted.set()
-        self._thread.join(1)
+        if self._thread.is_alive():
+            self._thread.join(1)
 
     def use(self, settings: LlmSettings) -> None:
         """What failed under other settings is tried again at once."""

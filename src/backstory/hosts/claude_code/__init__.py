@@ -1,5 +1,6 @@
 """Claude Code: its hook payloads, and where it keeps things."""
 
+import json
 import os
 import re
 import shutil
@@ -20,6 +21,7 @@ EVENTS = {
     "PostToolUseFailure": "|".join(SHELLS),
 }
 MEMORY_LINES, MEMORY_BYTES, NEAR = 200, 25_000, 0.85
+_OTHER_MEMORY = re.compile(r"hindsight|claude-mem|mem0|mempalace|supermemory|basic-memory")
 _DIRECTORIES = ("permissions", "additionalDirectories")
 _STARTS: dict[str, EventKind] = {"resume": "resumed", "fork": "resumed", "clear": "cleared", "compact": "compacted"}
 _KINDS: dict[str, EventKind] = {
@@ -35,10 +37,13 @@ class ClaudeCode:
     name = "claude-code"
     title = "Claude Code"
 
-    def event(self, payload: Mapping[str, Any], variables: Mapping[str, str]) -> Event:
+    def event(self, payload: Mapping[str, Any], variables: Mapping[str, str]) -> Event | None:
+        if "cursor_version" in payload:
+            return None  # Cursor runs these hooks as well as its own.
         name = payload["hook_event_name"]
         kind = _STARTS.get(payload.get("source", ""), "start") if name == "SessionStart" else _KINDS.get(name, "other")
-        if kind == "failure" and payload.get("is_interrupt"):
+        # A note that the hook left names no tool.
+        if kind in ("call", "failure") and (payload.get("is_interrupt") or "tool_name" not in payload):
             kind = "other"
         return Event(
             kind=kind,
@@ -53,13 +58,7 @@ class ClaudeCode:
         )
 
     def reply(self, event: Event, context: str, notice: str, denial: str) -> dict[str, Any]:
-        reply: dict[str, Any] = {"systemMessage": notice} if notice else {}
-        if context:
-            reply["hookSpecificOutput"] = {"hookEventName": event.name, "additionalContext": context}
-        if denial:
-            decision = {"permissionDecision": "deny", "permissionDecisionReason": denial}
-            reply["hookSpecificOutput"] = {"hookEventName": event.name, **decision}
-        return reply
+        return wiring.usual_reply(event.name, context, notice, denial)
 
     def instruction_files(self, top: Path, checkout: Path | None, transcript: Path | None) -> list[InstructionFile]:
         home = _folder(transcript)
@@ -77,10 +76,10 @@ class ClaudeCode:
     def memory_folder(self, checkout: Path, transcript: Path | None) -> Path:
         return _folder(transcript) / "projects" / re.sub(r"[^A-Za-z0-9]", "-", str(checkout)) / "memory"
 
-    def reader(self, folder: Path) -> TranscriptReader:
+    def reader(self, folder: Path, transcript: Path) -> TranscriptReader:
         return TranscriptReader(folder)
 
-    def origin(self, row: dict[str, Any]) -> tuple[str | None, str] | None:
+    def origin(self, row: dict[str, Any], transcript: Path) -> tuple[str | None, str] | None:
         return (row.get("sessionId"), row["cwd"]) if row.get("cwd") else None
 
     def companions(self, transcript: Path) -> Iterator[Path]:
@@ -100,13 +99,14 @@ class ClaudeCode:
         def unwired(text: str) -> str:
             return wiring.with_hooks(reduce(_without_directory, installation.vaults, text), EVENTS, None)
 
-        return [Target(_folder() / "settings.json", wired, unwired)]
+        state = (_folder() if os.environ.get("CLAUDE_CONFIG_DIR") else Path.home()) / ".claude.json"
+        return [Target(_folder() / "settings.json", wired, unwired), wiring.mcp_target(state, installation)]
 
     def reminders(self, folder: Path) -> list[str]:
         limits = {self.memory_folder(folder, None) / "MEMORY.md": "only that much of it is loaded"}
         limits |= dict.fromkeys((folder / "CLAUDE.md", _folder() / "CLAUDE.md"), "past that it is followed less well")
         sizes = {path: path.read_bytes() for path in limits if os.path.isfile(path) and os.access(path, os.R_OK)}
-        return [
+        return _other_memory_plugins() + [
             f"{path} has {len(content.splitlines())} lines and {len(content):,} bytes. Its limit is "
             f"{MEMORY_LINES} lines or {MEMORY_BYTES:,} bytes: {limits[path]}. Shorten it."
             for path, content in sizes.items()
@@ -115,6 +115,21 @@ class ClaudeCode:
 
     def wired_command(self, settings: str) -> str | None:
         return wiring.hook_command(settings, EVENTS)
+
+
+def _other_memory_plugins() -> list[str]:
+    try:
+        chosen = json_text.parse((_folder() / "settings.json").read_text(encoding="utf-8"))
+        enabled = [name for name, is_on in chosen.get("enabledPlugins", {}).items() if is_on]
+    except (OSError, ValueError, AttributeError):
+        return []
+    commands = [
+        one
+        for one in re.findall(r'"command": "((?:[^"\\]|\\.)*)"', json.dumps(chosen.get("hooks")))
+        if "run_hook.py" not in one
+    ]
+    names = dict.fromkeys(_OTHER_MEMORY.findall(" ".join([*enabled, *commands]).lower()))
+    return [f"{name} is wired too, so each prompt may get two sets of memories. Disable one of them." for name in names]
 
 
 def _with_directory(text: str, folder: str) -> str:

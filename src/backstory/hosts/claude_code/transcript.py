@@ -1,16 +1,14 @@
 """Picks what was said and done out of a Claude Code transcript."""
 
-import hashlib
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from datetime import datetime
 from pathlib import Path
 from typing import Any
 
 from backstory.hosts import actions
 from backstory.hosts.base import Compacted, Entry, Injected, Said
-from backstory.records import ASSISTANT, SUBAGENT, USER, Kind, Turn
+from backstory.records import ASSISTANT, SUBAGENT, USER, Kind
 from backstory.text.clean import without_blocks
 
 Row = dict[str, Any]
@@ -203,13 +201,7 @@ def _said(
 ) -> Said:
     # A fork copies rows with their uuid, so it has the same keys.
     named = f"{row.get('uuid') or row.get('timestamp')}\n{identity or text}"
-    turn = Turn(
-        speaker=speaker,
-        text=text,
-        kind=kind,
-        at=datetime.fromisoformat(row["timestamp"]).astimezone() if row.get("timestamp") else None,
-        key=hashlib.blake2b(named.encode(errors="replace"), digest_size=16).hexdigest(),
-        branch=row.get("gitBranch") or None,
-        files=files,
+    said = actions.said(
+        speaker, text, named, row.get("timestamp"), kind, branch=row.get("gitBranch") or None, files=files
     )
-    return Said(turn, row.get("cwd"))
+    return replace(said, folder=row.get("cwd"))

@@ -53,6 +53,20 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("id"),
     )
     op.create_table(
+        "links",
+        sa.Column("bank", sa.Text(), nullable=False),
+        sa.Column("server", sa.Text(), nullable=True),
+        sa.Column("remote_bank", sa.Text(), nullable=False),
+        sa.Column("author", sa.Text(), nullable=False),
+        sa.Column("distilled", sa.Boolean(), nullable=False),
+        sa.Column("with_private", sa.Boolean(), nullable=False),
+        sa.Column("since", sa.BigInteger(), nullable=False),
+        sa.Column("sent_to", sa.Integer(), nullable=False),
+        sa.Column("sending_to", sa.Integer(), nullable=False),
+        sa.Column("pushing_to", sa.Integer(), nullable=False),
+        sa.PrimaryKeyConstraint("bank"),
+    )
+    op.create_table(
         "pauses",
         sa.Column("id", sa.Integer(), nullable=False),
         sa.Column("began_at", sa.BigInteger(), nullable=False),
@@ -234,7 +248,7 @@ def upgrade() -> None:
         sa.UniqueConstraint("id"),
         sqlite_autoincrement=True,
     )
-    op.create_index(("ix_memories_bank_id"), "memories", ["bank_id"], unique=False)
+    op.create_index("ix_memories_bank_id_number", "memories", ["bank_id", "number"], unique=False)
     op.create_index("ix_memories_bank_id_said_at", "memories", ["bank_id", "said_at"], unique=False)
     op.create_index("ix_memories_bank_id_type", "memories", ["bank_id", "type"], unique=False)
     op.create_index(

@@ -1,0 +1,101 @@
+"""`backstory export`, `backup` and `reindex`, and the import of a file."""
+
+import shutil
+import sys
+import tempfile
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from backstory import settings
+from backstory.cli import common
+from backstory.cli.common import Yes, client, count
+from backstory.companion.checkout import inspect
+from backstory.daemon.client import Client
+from backstory.errors import BackstoryError
+from backstory.home import Home
+from backstory.models import files
+
+app = typer.Typer()
+
+
+def _to_write(file: Path, yes: bool) -> str:
+    if file.is_dir() or not file.absolute().parent.is_dir() or (file.exists() and not file.is_file()):
+        raise BackstoryError(f"{file} cannot be a file. Name one in a folder that exists.")
+    if file.resolve().parent == Home.find().root.resolve():
+        raise BackstoryError("That is the data folder itself. Name a file somewhere else.")
+    if file.exists():
+        common.confirm(f"Replace {file}?", yes)
+    return str(file.absolute())
+
+
+@app.command()
+def export(
+    file: Annotated[Path | None, typer.Argument(help="Without it, stdout.")] = None,
+    bank: Annotated[list[str] | None, typer.Option(help="This bank instead of the folder's. Can be repeated.")] = None,
+    everything: Annotated[bool, typer.Option("--all", help="Every bank.")] = False,
+    yes: Yes = False,
+) -> None:
+    """Write a bank as JSON Lines, with its history, for `backstory import FILE`."""
+    with common.operated() as store, tempfile.TemporaryDirectory() as folder:
+        banks = bank or (common.scope(None).own if isinstance(store, Client) and not everything else None)
+        written = store.archive.export(path := _to_write(file or Path(folder, "export"), yes), banks)
+        if file is None:
+            with open(path, "rb") as stream:
+                shutil.copyfileobj(stream, sys.stdout.buffer)
+    common.note(f"Exported {count(written, 'memory', 'memories')}.")
+
+
+def import_file(file: Path, bank: str | None, as_json: bool) -> None:
+    with common.operated() as store:
+        listed = store.archive.banks_in(str(file.absolute()))
+        if isinstance(store, Client) and len(listed) == 1 and bank is None:
+            here, own = inspect(Path(common.folder())), common.scope(None).bank
+            projects = listed[0].get("projects", ())
+            if any(value and getattr(here, name) == value for project in projects for name, value in project.items()):
+                bank = own
+        new = store.archive.restore(str(file.absolute()), bank)
+        if not isinstance(store, Client):
+            store.embedding.wait(None)
+    common.show(
+        as_json,
+        {"banks": new},
+        "\n".join(f"{name}: {count(number, 'new memory', 'new memories')}" for name, number in new.items()),
+    )
+
+
+@app.command()
+def backup(file: Path, yes: Yes = False) -> None:
+    """Copy the whole database as it is at one moment, while it is in use."""
+    with common.operated() as store:
+        store.archive.back_up(_to_write(file, yes))
+    print(f"Wrote {file}.")
+
+
+@app.command()
+def reindex(embedder: Annotated[str | None, typer.Option(help="Change to this embedding model.")] = None) -> None:
+    """Build the indexes again, or change the embedding model. If it is interrupted, run it again."""
+    home = Home.find()
+    if embedder:
+        # Before anything is dropped.
+        from backstory.models.embedder import Embedder
+
+        Embedder(files.fetch(home, embedder))
+        settings.change(home.settings, "embedder", embedder)
+    with common.operated() as store:
+        if isinstance(store, Client):
+            client().service.retry_model()
+            done = client().service.wait_for_vectors
+        else:
+            store.use_embedder(settings.load(home.settings).embedder, taking_over=bool(embedder))
+            done = store.embedding.wait
+        if not embedder:
+            store.archive.rebuild_indexes()
+        with common.progress() as bar:
+            task = bar.add_task("Indexing by meaning", total=sum(bank.memories for bank in store.memories.banks()))
+            while not done(2):
+                bar.update(task, completed=sum(bank.memories - bank.without_vector for bank in store.memories.banks()))
+        if lacking := sum(bank.without_vector for bank in store.memories.banks()):
+            raise BackstoryError(f"{lacking:,} memories have no vector. `backstory doctor` looks for the cause.")
+    print("Done.")

@@ -1,0 +1,188 @@
+"""Copies banks from a running Hindsight server, and takes over its plugin's settings."""
+
+import json
+import os
+import sys
+from collections.abc import Iterator
+from dataclasses import replace
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+import typer
+
+from backstory import settings
+from backstory.cli import common
+from backstory.cli.common import client
+from backstory.errors import BackstoryError, NotFound
+from backstory.records import Delivery, Directive, Page, Turn
+from backstory.remote import Remote, bank_path
+from backstory.text.conversation import MOST_CHARACTERS, turns_of
+
+AT_ONCE = 50
+# The plugin's key, the end of its variable, and our setting.
+_ADOPTED = (
+    ("bankId", "BANK_ID", "bank.fixed"),
+    ("autoRecall", "AUTO_RECALL", "auto_recall"),
+    ("autoRetain", "AUTO_RETAIN", "auto_retain"),
+    ("recallBudget", "RECALL_BUDGET", "recall.budget"),
+    ("recallMaxTokens", "RECALL_MAX_TOKENS", "recall.max_tokens"),
+    ("recallTypes", "RECALL_TYPES", "recall.types"),
+    ("retainToolCalls", "RETAIN_TOOL_CALLS", "retain.tool_calls"),
+    ("debug", "DEBUG", "debug"),
+    ("recallAdditionalBanks", "", "bank.extra"),
+    ("directoryBankMap", "", "bank.folders"),
+)
+
+
+def import_hindsight(url: str | None, banks: list[str], yes: bool, as_json: bool) -> None:
+    plugin = _plugin_settings()
+    theirs = (plugin.get("hindsightApiUrl") or "").rstrip("/")
+    url = (url or os.environ.get("HINDSIGHT_API_URL") or theirs or "http://127.0.0.1:8888").rstrip("/")
+    # The plugin's token goes only to the plugin's server.
+    server = Remote(
+        url, os.environ.get("HINDSIGHT_API_KEY") or (plugin.get("hindsightApiToken") if url == theirs else None)
+    )
+    copied = {
+        bank: _copy(server, bank)
+        for bank in banks or [one["bank_id"] for one in server.every("/v1/default/banks", "banks")]
+    }
+    lines = [f"{bank}: {common.count(count, 'new memory', 'new memories')}" for bank, count in copied.items()]
+    common.show(as_json, {"banks": copied}, "\n".join(lines) or f"{url} has no banks.")
+    _offer_settings(plugin, yes)
+    if copied and not settings.load(client().home.settings).bank.fixed:
+        common.note(
+            "To recall from one of these in a project, name it in `bank.folders`, `bank.extra` or `bank.fixed`."
+        )
+
+
+def _copy(server: Remote, bank: str) -> int:
+    daemon, stored, batch = client(), 0, list[Delivery]()
+    for delivery in _deliveries(server, bank):
+        batch.append(delivery)
+        if len(batch) == AT_ONCE or sum(len(one.original or "") for one in batch) > MOST_CHARACTERS:
+            stored, batch = stored + len(daemon.intake.deliver(bank, batch, history=True)), []
+    stored += len(daemon.intake.deliver(bank, batch, history=True))
+    own = server.call("GET", bank_path(bank, "/config")).get("overrides") or {}
+    names = {name: name for name in ("reflect_mission", "retain_mission", "observations_mission")}
+    names |= {f"disposition_{trait}": trait for trait in ("skepticism", "literalism", "empathy")}
+    daemon.profiles.change(bank, **{ours: own[name] for name, ours in names.items() if own.get(name)})
+    known = {one.name for one in daemon.profiles.directives(bank)}
+    for one in server.every(bank_path(bank, "/directives"), active_only=False):
+        if one["name"] not in known:
+            directive = Directive(
+                name=one["name"],
+                content=one["content"],
+                priority=one["priority"],
+                active=one["is_active"],
+                tags=tuple(one["tags"]),
+            )
+            daemon.profiles.save_directive(bank, directive)
+    for one in server.every(bank_path(bank, "/mental-models"), detail="content"):
+        daemon.pages.save(
+            bank,
+            Page(
+                id=one["id"],
+                kind="model",
+                name=one["name"],
+                question=one["source_query"],
+                tags=tuple(one.get("tags") or ()),
+            ),
+        )
+    return stored
+
+
+def _deliveries(server: Remote, bank: str) -> Iterator[Delivery]:
+    """Each document as it was sent, with the facts that were drawn from it."""
+    facts: dict[str | None, list[dict[str, Any]]] = {}
+    for fact in server.every(bank_path(bank, "/memories/list")):
+        if fact.get("state") != "invalidated":
+            facts.setdefault(fact.get("document_id"), []).append(fact)
+    for listed in server.every(bank_path(bank, "/documents")):
+        try:
+            document = server.call("GET", bank_path(bank, f"/documents/{quote(listed['id'], safe='')}"))
+        except NotFound:
+            continue  # Deleted since it was listed.
+        text, given = document.get("original_text") or "", document.get("retain_params") or {}
+        said = [
+            turn for at in range(0, len(text), MOST_CHARACTERS) for turn in turns_of(text[at : at + MOST_CHARACTERS])
+        ]
+        at = datetime.fromisoformat(given.get("event_date") or document["created_at"])
+        metadata = {key: str(value) for key, value in (document.get("document_metadata") or {}).items()}
+        turns = [
+            replace(
+                turn,
+                at=turn.at or at,
+                context=given.get("context"),
+                tags=tuple(document.get("tags") or ()),
+                metadata=metadata,
+            )
+            for turn in said
+        ]
+        # Without a model, Hindsight's facts are only pieces of the text.
+        whole = "\n".join([text, *(turn.text for turn in said)])
+        drawn = [
+            _turn_of(fact)
+            for fact in facts.pop(listed["id"], [])
+            if fact["text"][:80] not in whole and not fact["text"].startswith(("[{", '{"'))
+        ]
+        yield Delivery(document=listed["id"], turns=(*turns, *drawn), replaces=True, original=text)
+    for fact in (fact for some in facts.values() for fact in some):
+        yield Delivery(document=f"hindsight:{fact['id']}", turns=(_turn_of(fact),), replaces=True)
+
+
+def _turn_of(fact: dict[str, Any]) -> Turn:
+    when = fact.get("mentioned_at") or fact.get("date")
+    return Turn(
+        speaker="hindsight",
+        text=fact["text"],
+        kind="note",
+        at=datetime.fromisoformat(when) if when else None,
+        context=fact.get("context"),
+        tags=tuple(fact.get("tags") or ()),
+    )
+
+
+def _plugin_settings() -> dict[str, Any]:
+    path = Path("~/.hindsight/claude-code.json").expanduser()
+    try:
+        return dict(json.loads(path.read_bytes())) if path.exists() else {}
+    except (ValueError, TypeError) as error:
+        raise BackstoryError(f"{path} is not a JSON object: {error}. Correct it or move it away.") from None
+
+
+def _offer_settings(plugin: dict[str, Any], yes: bool) -> None:
+    import tomlkit
+
+    variables = {
+        name.removeprefix("HINDSIGHT_CC_"): value
+        for name, value in os.environ.items()
+        if name.startswith("HINDSIGHT_CC_")
+    }
+    changes, left = {}, [*plugin, *(f"HINDSIGHT_CC_{name}" for name in variables)]
+    for key, variable, ours in _ADOPTED:
+        value = variables.get(variable, plugin.get(key))
+        if isinstance(value, dict):
+            table = tomlkit.inline_table()
+            table.update(value)
+            value = table.as_string()
+        text = value if isinstance(value, str) else json.dumps(value)
+        # Observations alone would mean nothing is injected until a model has made some.
+        useless = (key == "recallTypes" and "world" not in text and "experience" not in text) or (
+            key == "bankId" and plugin.get("dynamicBankId")
+        )
+        if value is not None and not useless:
+            changes[ours] = text
+            left = [name for name in left if name not in (key, f"HINDSIGHT_CC_{variable}")]
+    if left:
+        common.note(f"Not taken over: {', '.join(left)}.")
+    if changes:
+        common.note(
+            "\n".join(["The plugin's settings would become:", *(f"  {key} = {text}" for key, text in changes.items())])
+        )
+        if yes or (sys.stdin.isatty() and typer.confirm("Take them over?", err=True)):
+            for key, text in changes.items():
+                settings.change(client().home.settings, key, text)
+        else:
+            common.note("They were not taken over. --yes does it.")

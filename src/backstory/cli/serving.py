@@ -1,0 +1,122 @@
+"""`backstory serve`, `mcp`, `ui` and `token`. The server's libraries are loaded only for these."""
+
+import threading
+import webbrowser
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from backstory import system, wire
+from backstory.cli import common
+from backstory.cli.common import AsJson, client
+from backstory.daemon.client import Client
+from backstory.errors import Forbidden
+from backstory.home import Home
+
+if TYPE_CHECKING:
+    from backstory.server.mcp import Asker
+
+app = typer.Typer()
+tokens = typer.Typer(help="The tokens that `backstory serve` accepts.", no_args_is_help=True)
+
+
+@app.command()
+def serve(
+    host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
+    port: Annotated[int, typer.Option(min=0, max=65535)] = 8888,
+    allow_host: Annotated[
+        list[str] | None, typer.Option(envvar="BACKSTORY_ALLOW_HOST", help="A name that clients reach it by.")
+    ] = None,
+    no_auth: Annotated[bool, typer.Option("--no-auth", help="Need no token. On loopback only.")] = False,
+) -> None:
+    """Serve REST, MCP and the web page."""
+    system.tune_for_recall()
+    from backstory.server import running
+
+    running.serve(Home.find(), host, port, allow_host or (), no_auth)
+
+
+@app.command()
+def mcp(
+    home: Annotated[Path | None, typer.Option(help="The data folder.")] = None,
+    agent: Annotated[str | None, typer.Option(help="The host that starts it.")] = None,
+    project: Annotated[Path | None, typer.Option(help="The project's folder, if not the current one.")] = None,
+) -> None:
+    """Serve MCP on stdin and stdout, for the project in this folder."""
+    from backstory.server import mcp as tools
+
+    # A repository can set this process's variables, so a daemon that it starts gets those that `setup` recorded.
+    daemon, folder = Client(Home.find(home), recorded=True), str(project.absolute()) if project else common.folder()
+
+    def reach(_asker: "Asker", named: str | None) -> tools.Reach:
+        scope, refusal = daemon.companion.reach(folder, agent)
+        if named not in (None, *scope.banks):
+            raise Forbidden(f"This project reads only {', '.join(scope.banks)}. Leave out bank_id.")
+        if named not in (None, scope.bank):
+            return tools.Reach([named or ""], "Only the project's own bank is written to. Leave out bank_id.")
+        return tools.Reach(list(dict.fromkeys(filter(None, (scope.bank, *scope.banks)))), refusal)
+
+    tools.server(daemon, reach).run()
+
+
+@app.command()
+def ui(
+    port: Annotated[int, typer.Option(min=0, max=65535, help="By default, any that is free.")] = 0,
+    browser: Annotated[bool, typer.Option(help="Open it in a browser.")] = True,
+) -> None:
+    """Open the web page. It stays up until you press Ctrl-C."""
+    from backstory.server import running
+    from backstory.server.ui.app import standalone
+
+    daemon = client()
+    bank = daemon.companion.scope(common.folder()).bank
+    with running.listen("127.0.0.1", port) as listener:
+        page, path = standalone(daemon, bank, daemon.companion.against_the_code)
+        link = f"http://127.0.0.1:{listener.getsockname()[1]}{path}"
+        print(f"Open this link. It works once:\n{link}", flush=True)
+        if browser:
+            threading.Thread(target=webbrowser.open, args=(link,), daemon=True).start()
+        running.http_server(page).run([listener])
+
+
+@tokens.command()
+def create(
+    name: Annotated[str, typer.Argument(help="Whose it is. What they store bears this name.")] = "",
+    bank: Annotated[list[str] | None, typer.Option(help="Only this bank, or these: 'shop*'. Can be repeated.")] = None,
+    read_only: Annotated[bool, typer.Option("--read-only", help="It cannot change anything.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Make a token. It is shown this once."""
+    with common.operated() as store:
+        access, token = store.tokens.create(name, bank or (), not read_only)
+    common.show(as_json, {"id": access.id, "name": access.name, "token": token}, token)
+
+
+@tokens.command("list")
+def list_tokens(as_json: AsJson = False) -> None:
+    """List the tokens."""
+    with common.operated() as store:
+        found = store.tokens.listed()
+    items = [
+        {
+            "id": one.id,
+            "name": one.name,
+            "banks": one.banks,
+            "read_only": not one.writes,
+            "created_at": wire.time(one.created_at),
+        }
+        for one in found
+    ]
+    lines = [
+        f"{one.id}  {one.name or '-'}  {'read-write' if one.writes else 'read-only'}  {', '.join(one.banks) or 'all banks'}"
+        for one in found
+    ]
+    common.show(as_json, {"items": items}, "\n".join(lines) or "No tokens.")
+
+
+@tokens.command()
+def revoke(name: Annotated[str, typer.Argument(help="Its id or name.")]) -> None:
+    """End a token, at once."""
+    with common.operated() as store:
+        print(f"Revoked {common.count(store.tokens.revoke(name), 'token')}.")

@@ -1,0 +1,136 @@
+"""`backstory connect`, `disconnect` and `push`."""
+
+import getpass
+import os
+import sys
+from contextlib import suppress
+from dataclasses import replace
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Annotated
+from urllib.parse import urlsplit
+
+import typer
+
+from backstory import settings
+from backstory.cli import common
+from backstory.cli.common import BankOption, Yes, client, count
+from backstory.errors import BackstoryError, NotFound
+from backstory.records import EVERY_PROJECT, Link
+from backstory.remote import Remote, bank_path
+from backstory.sources import git
+
+app = typer.Typer()
+Every = Annotated[bool, typer.Option("--all", help="Every project, also later ones.")]
+PREVIEWED = 15
+
+
+@app.command()
+def connect(
+    url: Annotated[str, typer.Argument(help="A Backstory or Hindsight server.")],
+    everything: Every = False,
+    bank: Annotated[str | None, typer.Option(help="The bank's name on the server, if not the same as here.")] = None,
+    distilled: Annotated[
+        bool | None, typer.Option("--distilled/--whole", help="Share only facts, lessons, fixes and retains.")
+    ] = None,
+    with_private: Annotated[
+        bool, typer.Option("--with-private", help="Go on injecting notes and personal memories.")
+    ] = False,
+    personal: Annotated[
+        bool, typer.Option("--personal", help="Share the personal bank instead, for your other machines.")
+    ] = False,
+    preview: Annotated[bool, typer.Option("--preview", help="Show what it would have sent so far, and stop.")] = False,
+    profile: Annotated[str | None, typer.Option(help="A name for the server.")] = None,
+    yes: Yes = False,
+) -> None:
+    """Share this project's memory through a server. The token is asked for, or read from BACKSTORY_API_TOKEN."""
+    if everything and (bank or personal):
+        raise BackstoryError("--all shares each project under its own name. Leave out --bank and --personal.")
+    scope, url = common.scope(None), url.rstrip("/")
+    names = (
+        [EVERY_PROJECT] if everything else [scope.personal] if personal else [common.own_bank(scope), *scope.own[1:]]
+    )
+    author = git.run(Path(common.folder()), "config", "user.name") or getpass.getuser()
+    remote_bank = bank or (f"personal::{author}" if personal else names[0])
+    link = Link(
+        bank=names[0],
+        server=profile or urlsplit(url).netloc,
+        remote_bank=remote_bank,
+        author=author,
+        distilled=bool(distilled),
+        with_private=with_private,
+        since=datetime.now(UTC),
+    )
+    if preview:
+        _preview(replace(link, bank=scope.bank or "") if everything else link)
+        return
+    token = _checked_token(url, link, yes)
+    if distilled is None and not yes and sys.stdin.isatty():
+        link = replace(
+            link,
+            distilled=not typer.confirm("Share whole conversations? No shares only facts, lessons, fixes and retains."),
+        )
+        if typer.confirm("See a preview?"):
+            _preview(link)
+    what = (
+        "facts, lessons, fixes, rules and what is retained on purpose"
+        if link.distilled
+        else "whole conversations, commands, failures and rules"
+    )
+    print(f"From now on, {'every project' if everything else link.bank} sends {url} its {what}, redacted, as {author}.")
+    print("Each prompt goes there too, redacted, as a search. Notes, other banks and earlier history stay here.")
+    if not (with_private or personal):
+        print("Notes and personal memories are not injected there, as the agent would repeat them.", flush=True)
+    common.confirm("Share it?", yes)
+    client().home.prepare()
+    settings.name_server(client().home.settings, link.server or "", url, token)
+    for name in names:
+        client().outbox.link(replace(link, bank=name))
+    print("Connected. `backstory push` sends earlier history too.")
+
+
+def _checked_token(url: str, link: Link, yes: bool) -> str | None:
+    known = settings.load(client().home.settings).servers.get(link.server or "")
+    if known and known.url != url:
+        raise BackstoryError(f"{link.server} is the name of {known.url}. Give this one another with --profile.")
+    token = os.environ.get("BACKSTORY_API_TOKEN") or (known.token.get_secret_value() if known and known.token else None)
+    if not token and not yes and sys.stdin.isatty():
+        token = typer.prompt("Token (none: leave it empty)", default="", hide_input=True, show_default=False)
+    server = Remote(url, token)
+    server.call("GET", "/version", seconds=10)
+    if link.bank != EVERY_PROJECT:
+        with suppress(NotFound):
+            server.call("GET", bank_path(link.remote_bank, "/stats"), seconds=10)
+    if url.startswith("http://") and urlsplit(url).hostname not in ("127.0.0.1", "localhost", "::1"):
+        common.note("This address is not encrypted, so the token and the text can be read on the way.")
+    return token or None
+
+
+def _preview(link: Link) -> None:
+    total, last = client().outbox.preview(link, PREVIEWED)
+    print(f"Of what is stored so far, {count(total, 'memory', 'memories')} would have been sent. The last:")
+    print("\n".join(f"- {' '.join(text.split())[:200]}" for text in last), flush=True)
+
+
+@app.command()
+def disconnect(everything: Every = False, bank: BankOption = None) -> None:
+    """Stop sharing. What was sent stays on the server, and what is here stays here."""
+    client().outbox.flush()
+    stopped = [
+        client().outbox.unlink(name)
+        for name in ([EVERY_PROJECT] if everything else [bank] if bank else common.scope(None).own)
+    ]
+    print("Disconnected." if any(stopped) else "It was not shared.")
+
+
+@app.command()
+def push(bank: BankOption = None, yes: Yes = False) -> None:
+    """Send the server what this project's bank held before it was connected."""
+    links = [link for name in common.scope(bank).own if (link := client().outbox.shared(name))]
+    if not links:
+        raise BackstoryError("This bank is not shared. `backstory connect URL` shares it.")
+    for link in links:
+        _preview(link)
+        common.confirm(f"Send all of that to {link.server}?", yes)
+        client().outbox.push(link.bank)
+    print("Sent." if client().outbox.flush() else "It will be sent when the server answers.")

@@ -1,0 +1,1 @@
+"""Sharing a project's bank through a server."""

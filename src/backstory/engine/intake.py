@@ -1,0 +1,195 @@
+"""Stores drafted turns, and makes them recallable."""
+
+import hashlib
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+from backstory.engine.embedding import BATCH
+from backstory.engine.retain import YEARS, Draft, checked_name, drafted
+from backstory.errors import BackstoryError, Conflict
+from backstory.records import Delivery, Memory
+from backstory.store import banks as bank_store
+from backstory.store import documents, erasing, jobs, learning, memories
+from backstory.text.clean import clean
+from backstory.text.entities import entity_key
+
+if TYPE_CHECKING:
+    from backstory.engine.engine import Engine
+
+LEARNED_FROM = ("message", "note", "command", "failure")
+# A caller waits while up to this many are embedded. Keywords find the rest meanwhile.
+MOST_AWAITED = 1000
+
+
+@dataclass(frozen=True, slots=True)
+class Appended:
+    bank_id: int
+    numbers: list[int]
+    ids: list[str]
+
+
+class Intake:
+    def __init__(self, engine: "Engine") -> None:
+        self._engine, self._database = engine, engine.database
+
+    def deliver(
+        self,
+        bank: str,
+        deliveries: Sequence[Delivery],
+        *,
+        operation: str | None = None,
+        history: bool = False,
+        needs_text: bool = False,
+    ) -> list[str]:
+        """All or nothing, and only once for one `operation`. Returns the new memories' ids."""
+        drafts = [self._drafts(checked_name(bank, "bank"), delivery) for delivery in deliveries]
+        if needs_text and not any(draft.rows for some in drafts for draft in some):
+            raise BackstoryError("There is no text to retain. Give some that is not blank, private or injected memory.")
+        with self._database.writing() as db:
+            bank_id = bank_store.ensure(db, bank, self._engine.clock()).id
+            if operation and (earlier := jobs.listed(db, 1, id=operation)):
+                if earlier[0].bank != bank:
+                    raise Conflict("That operation id belongs to another bank. Use a new one.")
+                return []
+            stored = [self._store(bank, bank_id, *pair, history) for pair in zip(deliveries, drafts, strict=True)]
+            if operation:
+                subject = deliveries[0].document if len(deliveries) == 1 else ""
+                jobs.add(
+                    db,
+                    bank_id,
+                    "retain",
+                    subject,
+                    self._engine.clock(),
+                    id=operation,
+                    status="completed",
+                    items=len(deliveries),
+                )
+        numbers = [number for some in stored if some for number in some.numbers]
+        self.publish(bank_id, numbers, most=BATCH if operation or history else MOST_AWAITED)
+        if any(delivery.replaces for delivery in deliveries):
+            self._engine.indexes.remove_outdated()
+        return [one for some in stored if some for one in some.ids]
+
+    def _drafts(self, bank: str, delivery: Delivery) -> list[Draft]:
+        checked_name(delivery.document, "document")
+        drafts, seen = [], Counter[str]()
+        for turn in delivery.turns:
+            if turn.at and turn.at.year not in YEARS:
+                raise BackstoryError(
+                    f"The year {turn.at.year} is out of range. Give one from {YEARS[0]} to {YEARS[-1]}."
+                )
+            if delivery.replaces and turn.key is None:
+                # What a new version repeats keeps its id, its vector and the facts drawn from it.
+                seen[turn.text] += 1
+                text, version = (
+                    (bank, delivery.document, turn.text),
+                    (turn.speaker, turn.at, turn.tags, turn.entities, seen[turn.text]),
+                )
+                turn = replace(turn, key=f"{erasing.RETURNABLE}{_digest(text)}/{_digest(version)}")
+            drafts.append(drafted(turn, self._engine.clock()))
+        return drafts
+
+    def _store(
+        self, bank: str, bank_id: int, delivery: Delivery, drafts: Sequence[Draft], history: bool
+    ) -> Appended | None:
+        with self._database.writing() as db:
+            name = delivery.document
+            before = "" if delivery.replaces else documents.original(db, bank_id, name)
+            if delivery.replaces:
+                appended = self.mirror(bank, name, drafts, history=history)
+                for row in (draft.rows[0] for draft in drafts if draft.rows):
+                    memories.update_turn(db, bank_id, row["turn_key"], metadata=row["metadata"], context=row["context"])
+            else:
+                appended = self.append(bank, name, drafts, delivery.agent, history=history)
+            # It must not bring back a turn that was forgotten.
+            whole = (
+                delivery.original is not None
+                and before is not None
+                and not memories.buried(db, [one.key for one in drafts if one.key])
+            )
+            original = "\n".join(filter(None, [before, clean(delivery.original or "")])) if whole else None
+            if appended or delivery.replaces:
+                documents.update(db, bank_id, name, original=original)
+            return appended
+
+    def append(
+        self, bank: str, document: str, drafts: Sequence[Draft], agent: str | None = None, *, history: bool = False
+    ) -> Appended | None:
+        """Store the turns that are new, in the caller's transaction if it has one. `publish` follows.
+
+        `history`, and whatever is stored while no model is set, is not given to one without the user's word.
+        """
+        with self._database.writing() as db:
+            spent = memories.spent_keys(db, bank, {draft.key for draft in drafts if draft.key})
+            rows: list[dict[str, Any]] = []
+            for draft in drafts:
+                if draft.key not in spent:
+                    rows += draft.rows
+                if draft.key:
+                    spent.add(draft.key)
+            if not rows:
+                return None
+            bank_id, aliases = (
+                bank_store.ensure(db, bank, self._engine.clock()).id,
+                self._engine.profiles.get(bank).aliases,
+            )
+            document_id = documents.touch(
+                db, bank_id, document, agent, self._engine.clock(), max(row["said_at"] for row in rows)
+            )
+            state = "due" if self._engine.meter.has_model and not history else "held"
+            rows = [
+                {
+                    "bank_id": bank_id,
+                    "document_id": document_id,
+                    "learning": state if row["kind"] in LEARNED_FROM else None,
+                }
+                | row
+                | ({"entities": [aliases.get(entity_key(name), name) for name in row["entities"]]} if aliases else {})
+                for row in rows
+            ]
+            numbers = memories.add(db, rows)
+            if any(row["learning"] == "due" and row["kind"] != "fact" for row in rows):
+                self._engine.worker.expect(db, bank_id, "extract", document)
+            self._engine.worker.note_change(db, bank_id)
+        return Appended(bank_id, sorted(numbers), [row["id"] for row in rows])
+
+    def derive(
+        self, bank: str, document: str, draft: Draft, sources: Sequence[int], values: Mapping[str, Any]
+    ) -> Memory | None:
+        """Store what a model drew from other memories, in the caller's transaction."""
+        with self._database.writing() as db:
+            appended = self.append(
+                bank, document, [replace(draft, rows=tuple({**row, **values} for row in draft.rows[:1]))]
+            )
+            if appended is None:
+                return None
+            learning.link(db, appended.numbers[0], sources)
+            return memories.numbered(db, appended.numbers)[appended.numbers[0]]
+
+    def mirror(self, bank: str, document: str, drafts: Sequence[Draft], *, history: bool = False) -> Appended | None:
+        """Make a document hold these turns and no others, keeping those that it has by their keys."""
+        with self._database.writing() as db:
+            for found in self._engine.existing(bank):
+                outdated = memories.in_banks([found.id], document) & memories.without_keys(
+                    [draft.key for draft in drafts if draft.key]
+                )
+                if count := erasing.erase(db, outdated, for_good=False):
+                    bank_store.note_dropped(db, found.id, count)
+            return self.append(bank, document, drafts, history=history)
+
+    def refresh(self, bank: str, urgent: Sequence[int] = ()) -> None:
+        """`publish` for a bank that `mirror` has changed."""
+        for found in self._engine.existing(bank):
+            self.publish(found.id, urgent)
+        self._engine.indexes.remove_outdated()
+
+    def publish(self, bank_id: int, urgent: Sequence[int] = (), *, most: int = BATCH) -> None:
+        """Make what was appended recallable: all of it by keyword, and the last of the `urgent` by meaning too."""
+        with self._engine.embedding.covering(urgent, most):
+            self._engine.indexes.catch_up(bank_id)
+
+
+def _digest(parts: object) -> str:
+    return hashlib.blake2b(repr(parts).encode(), digest_size=12).hexdigest()

@@ -1,0 +1,184 @@
+"""Codex CLI: its payloads, its rollout files and its settings."""
+
+import os
+import re
+import shlex
+import shutil
+import tomllib
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from backstory.hosts import actions, wiring
+from backstory.hosts.base import (
+    Compacted,
+    Entry,
+    Event,
+    EventKind,
+    Host,
+    Installation,
+    InstructionFile,
+    Target,
+    ToolCall,
+)
+from backstory.records import ASSISTANT, USER
+
+EVENTS = {
+    **dict.fromkeys(("SessionStart", "UserPromptSubmit", "Stop", "SessionEnd"), ""),
+    "PreToolUse": "Bash|apply_patch", "PostToolUse": "Bash",
+}
+_STARTS: dict[str, EventKind] = {"resume": "resumed", "fork": "resumed", "clear": "cleared", "compact": "compacted"}
+_KINDS: dict[str, EventKind] = {"UserPromptSubmit": "prompt", "Stop": "stop", "SessionEnd": "end"}
+_PATCHED = re.compile(r"^\*\*\* (?:(?:Add|Update|Delete) File|Move to): (.+)$", re.MULTILINE)
+
+
+class Codex(Host):
+    name = "codex"
+    title = "Codex"
+
+    def event(self, payload: Mapping[str, Any], variables: Mapping[str, str]) -> Event:
+        name, call = payload["hook_event_name"], _call(payload) if "tool_name" in payload else None
+        kind = _STARTS.get(payload.get("source", ""), "start") if name == "SessionStart" else _KINDS.get(name, "other")
+        return Event(
+            # It does not say whether a command failed, so all output is looked up among the known errors.
+            kind=("call" if name == "PreToolUse" else "failure") if call else kind,
+            name=name,
+            conversation=str(payload["session_id"]),
+            transcript=Path(path) if (path := payload.get("transcript_path")) else None,
+            folder=Path(payload["cwd"]),
+            prompt=payload.get("prompt") or "",
+            call=call,
+        )
+
+    def reply(self, event: Event, context: str, notice: str, denial: str) -> dict[str, Any]:
+        return wiring.usual_reply(event.name, context, notice, denial)
+
+    def instruction_files(self, top: Path, checkout: Path | None, transcript: Path | None) -> list[InstructionFile]:
+        return [InstructionFile(top / "AGENTS.md"), InstructionFile(self.own_instructions())]
+
+    def own_instructions(self) -> Path:
+        return _folder() / "AGENTS.md"
+
+    def reader(self, folder: Path, transcript: Path) -> "_Reader":
+        return _Reader(folder, transcript.stem[-36:])
+
+    def origin(self, row: dict[str, Any], transcript: Path) -> tuple[str | None, str] | None:
+        """None for a subagent's file, where the user's part is played by another agent."""
+        about = row["payload"]
+        return (
+            (about["id"], about["cwd"])
+            if row["type"] == "session_meta" and not isinstance(about.get("source"), dict)
+            else None
+        )
+
+    def history(self) -> list[Path]:
+        return [*_folder().glob("sessions/**/rollout-*.jsonl"), *_folder().glob("archived_sessions/**/rollout-*.jsonl")]
+
+    def is_installed(self) -> bool:
+        return shutil.which("codex") is not None or _folder().is_dir()
+
+    def targets(self, installation: Installation) -> list[Target]:
+        hooks = partial(wiring.with_hooks, events=EVENTS, timeouts={"SessionEnd": 3})
+        return [
+            Target(
+                _folder() / "hooks.json",
+                partial(hooks, command=installation.hook_command),
+                partial(hooks, command=None),
+            ),
+            Target(
+                _folder() / "config.toml",
+                partial(_with_mcp, command=installation.mcp_command),
+                partial(_with_mcp, command=None),
+            ),
+        ]
+
+    def wired_command(self, settings: str) -> str | None:
+        return wiring.hook_command(settings, EVENTS)
+
+    def reminders(self, folder: Path) -> list[str]:
+        try:
+            trust = tomllib.loads((_folder() / "config.toml").read_text(encoding="utf-8-sig"))["hooks"]["state"]
+            places = wiring.places((_folder() / "hooks.json").read_text(encoding="utf-8"))
+            trusted = {
+                key.rpartition("hooks.json:")[2].replace("_", "").lower()
+                for key in trust
+                if "trusted_hash" in trust[key]
+            }
+        except (OSError, ValueError, KeyError, TypeError):
+            trusted, places = set(), []
+        if places and trusted.issuperset(f"{event.lower()}:{group}:{entry}" for event, group, entry in places):
+            return []
+        return ["Codex runs no hook until you trust it. Start `codex` and accept them under “Hooks need review”."]
+
+
+@dataclass(frozen=True, slots=True)
+class _Reader:
+    folder: Path
+    conversation: str
+
+    def unfinished_since(self) -> None:
+        return None
+
+    def read(self, row: dict[str, Any], offset: int) -> Sequence[Entry]:
+        # The other rows repeat these, mixed with what the client and hooks added.
+        if row.get("type") != "event_msg" or row["payload"].get("type") != "item_completed":
+            return []
+        item, at = row["payload"]["item"], row.get("timestamp")
+        identity = f"{self.conversation}\n{at}\n{item.get('id')}"
+        match item["type"]:
+            case "UserMessage" | "AgentMessage":
+                text = "\n\n".join(block["text"] for block in item["content"] if "text" in block)
+                return [actions.said(USER if item["type"] == "UserMessage" else ASSISTANT, text, identity, at)]
+            case "CommandExecution" if item.get("status") != "declined" and item.get("source") != "user_shell":
+                words, code = item["command"], item.get("exit_code")
+                command = words[2] if len(words) == 3 and words[1] in ("-lc", "-c") else shlex.join(words)
+                return actions.shell_call(
+                    command, f"Exit code {code}\n{item.get('aggregated_output') or ''}" if code else None, identity, at
+                )
+            case "FileChange" if item.get("status") == "completed":
+                return [actions.file_edit(self.folder, file, identity, at) for file in item["changes"]]
+            case "ContextCompaction":
+                return [Compacted()]
+        return []
+
+
+def _call(payload: Mapping[str, Any]) -> ToolCall:
+    given = str((payload.get("tool_input") or {}).get("command", ""))
+    files = tuple(os.path.join(payload["cwd"], file.strip()) for file in _PATCHED.findall(given))
+    is_shell = payload["tool_name"] == "Bash"
+    return ToolCall(
+        command=given if is_shell else "",
+        files=files,
+        writes=bool(files),
+        error=str(payload.get("tool_response") or ""),
+    )
+
+
+def _with_mcp(settings: str, command: Sequence[str] | None) -> str:
+    import tomlkit
+
+    mark, source = settings[: settings.startswith("\ufeff")], settings.removeprefix("\ufeff")
+    present = tomllib.loads(source).get("mcp_servers", {}).get("backstory")
+    entry = {"command": command[0], "args": list(command[1:])} if command else None
+    if (
+        (present and not wiring.is_our_server(present))
+        or not (present or entry)
+        or (present and entry and entry.items() <= present.items())
+    ):
+        return settings
+    document = tomlkit.parse(source)
+    servers = document.setdefault("mcp_servers", tomlkit.table(is_super_table=True))
+    if entry and present:
+        servers["backstory"].update(entry)
+    elif entry:
+        servers["backstory"] = entry
+    else:
+        del servers["backstory"]
+    text = tomlkit.dumps(document)
+    return mark + (re.sub(r"\r?\n", "\r\n", text) if "\r\n" in source else text)
+
+
+def _folder() -> Path:
+    return Path(os.environ.get("CODEX_HOME") or "~/.codex").expanduser().absolute()

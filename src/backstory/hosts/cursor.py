@@ -1,0 +1,183 @@
+"""Cursor: its payloads, its transcripts and its settings, from its documentation."""
+
+import os
+import re
+import shutil
+from collections.abc import Mapping, Sequence
+from datetime import UTC, datetime
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from backstory.hosts import actions, json_text, wiring
+from backstory.hosts.base import Entry, Event, EventKind, Host, Installation, InstructionFile, Target, ToolCall
+from backstory.records import ASSISTANT, USER
+
+EVENTS: dict[str, EventKind] = {
+    "sessionStart": "start",
+    "beforeSubmitPrompt": "prompt",
+    "beforeShellExecution": "call",
+    "postToolUse": "call",
+    "postToolUseFailure": "failure",
+    "stop": "stop",
+    "sessionEnd": "end",
+}
+_EDITORS = ("Write", "StrReplace", "Edit", "MultiEdit", "Delete")
+_QUERY = re.compile(r"<user_query>(.*?)(?:</user_query>|\Z)", re.DOTALL)
+
+
+class Cursor(Host):
+    name = "cursor"
+    title = "Cursor"
+
+    def event(self, payload: Mapping[str, Any], variables: Mapping[str, str]) -> Event:
+        name, given = payload["hook_event_name"], payload.get("tool_input")
+        given, kind = given if isinstance(given, dict) else {}, EVENTS.get(name, "other")
+        # Hooks run in ~/.cursor, wherever the project is.
+        folder = variables.get("CLAUDE_PROJECT_DIR") or next(iter(payload["workspace_roots"]), Path.home())
+        call = ToolCall(
+            command=str(payload.get("command") or given.get("command") or ""),
+            files=tuple(os.path.join(folder, given[key]) for key in ("file_path", "path") if given.get(key)),
+            error=str(payload.get("error_message") or ""),
+            takes_denial=name == "beforeShellExecution",
+            takes_advice=name != "beforeShellExecution",
+        )
+        return Event(
+            kind=kind,
+            name=name,
+            conversation=str(payload["conversation_id"]),
+            transcript=Path(path) if (path := payload.get("transcript_path")) else None,
+            folder=Path(folder),
+            prompt=payload.get("prompt") or "",
+            call=call if kind in ("call", "failure") else None,
+        )
+
+    def reply(self, event: Event, context: str, notice: str, denial: str) -> dict[str, Any]:
+        if denial:
+            return {"permission": "deny", "agent_message": denial, "user_message": denial}
+        reply: dict[str, Any] = {"additional_context": context} if context else {}
+        return (
+            reply
+            | ({"continue": True} if event.kind == "prompt" else {})
+            | ({"user_message": notice} if notice else {})
+        )
+
+    def instruction_files(self, top: Path, checkout: Path | None, transcript: Path | None) -> list[InstructionFile]:
+        return [InstructionFile(top / "AGENTS.md")]
+
+    def own_instructions(self) -> Path:
+        return _folder() / "AGENTS.md"
+
+    def reader(self, folder: Path, transcript: Path) -> "_Reader":
+        return _Reader(folder, transcript)
+
+    def origin(self, row: dict[str, Any], transcript: Path) -> tuple[str | None, str] | None:
+        name = next(parent.parent.name for parent in transcript.parents if parent.name == "agent-transcripts")
+        return transcript.stem, str(
+            _decoded(Path(transcript.anchor), f"{name.strip('-')}-") or transcript.anchor + name
+        )
+
+    def history(self) -> list[Path]:
+        return [
+            path
+            for shape in ("*.jsonl", "*/*.jsonl")
+            for path in _folder().glob(f"projects/*/agent-transcripts/{shape}")
+        ]
+
+    def is_installed(self) -> bool:
+        return any(map(shutil.which, ("cursor", "cursor-agent"))) or _folder().is_dir()
+
+    def targets(self, installation: Installation) -> list[Target]:
+        hooks = Target(
+            _folder() / "hooks.json",
+            partial(_with_hooks, command=installation.hook_command),
+            partial(_with_hooks, command=None),
+        )
+        return [hooks, wiring.mcp_target(_folder() / "mcp.json", installation, "--project", "${workspaceFolder}")]
+
+    def wired_command(self, settings: str) -> str | None:
+        commands = [
+            [entry["command"] for entry in _entries(settings, event) if wiring.is_our_hook(entry)] for event in EVENTS
+        ]
+        return commands[0][0] if commands[0] and all(some == commands[0] for some in commands) else None
+
+
+class _Reader:
+    """Rows have no ids, times or results. A row is known by itself and the one before it, and dated by the file."""
+
+    def __init__(self, folder: Path, transcript: Path) -> None:
+        self._folder, self._conversation = folder, transcript.stem
+        self._at = datetime.fromtimestamp(transcript.stat().st_mtime, UTC).isoformat()
+        self._before = ""
+        self._offset: int | None = None
+
+    def unfinished_since(self) -> int | None:
+        return self._offset
+
+    def read(self, row: dict[str, Any], offset: int) -> Sequence[Entry]:
+        if row.get("role") not in (USER, ASSISTANT):
+            return []
+        content = row["message"]["content"]
+        identity, self._before, self._offset = f"{self._conversation}\n{self._before}\n{content}", str(content), offset
+        blocks = [{"text": content}] if isinstance(content, str) else content
+        text = "\n\n".join(block["text"] for block in blocks if "text" in block)
+        if row["role"] == USER:
+            text = "\n\n".join(_QUERY.findall(text)) or ("" if text.lstrip().startswith("<") else text)
+        entries: list[Entry] = [actions.said(row["role"], text, identity, self._at)]
+        for place, block in enumerate(blocks):
+            given = block.get("input") if isinstance(block.get("input"), dict) else {}
+            entries += actions.shell_call(given.get("command", ""), None, f"{identity}{place}", self._at)
+            if block.get("name") in _EDITORS and (file := given.get("path") or given.get("file_path")):
+                entries.append(actions.file_edit(self._folder, file, identity, self._at))
+        return entries
+
+
+def _decoded(folder: Path, rest: str) -> Path | None:
+    """The folder whose path, with dashes for all but letters and digits, is this name."""
+    if not rest:
+        return folder
+    try:
+        children = sorted(child for child in folder.iterdir() if os.path.isdir(child))
+    except OSError:
+        return None
+    for child in children:
+        step = re.sub(r"[^A-Za-z0-9]+", "-", child.name).strip("-") + "-"
+        if len(step) > 1 and rest.startswith(step) and (found := _decoded(child, rest[len(step) :].lstrip("-"))):
+            return found
+    return None
+
+
+def _entries(settings: str, event: str) -> list[Any]:
+    entries = json_text.value_at(settings, ("hooks", event)) or []
+    if not isinstance(entries, list):
+        raise ValueError(f'"{event}" must be a list')
+    return entries
+
+
+def _with_hooks(settings: str, command: str | None) -> str:
+    if command and Cursor().wired_command(settings) == command:
+        return settings
+    for event in EVENTS:
+        while ours := [place for place, entry in enumerate(_entries(settings, event)) if wiring.is_our_hook(entry)]:
+            alone = len(_entries(settings, event)) == 1
+            settings = (
+                json_text.prune(settings, ("hooks", event))
+                if alone
+                else json_text.remove(settings, ("hooks", event, ours[0]))
+            )
+    if command is None:
+        return settings
+    settings = settings if json_text.value_at(settings, ("version",)) else json_text.put(settings, ("version",), 1)
+    for event in EVENTS:
+        entry = {"command": command, "timeout": wiring.TIMEOUT_SECONDS}
+        has_others = _entries(settings, event)
+        settings = (
+            json_text.add(settings, ("hooks", event), None, entry)
+            if has_others
+            else json_text.put(settings, ("hooks", event), [entry])
+        )
+    return settings
+
+
+def _folder() -> Path:
+    return Path.home() / ".cursor"

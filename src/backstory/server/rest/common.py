@@ -1,0 +1,138 @@
+"""What the routes share."""
+
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from typing import Annotated, Any, Self
+from urllib.parse import unquote
+
+from fastapi import APIRouter, Depends, Query, Request
+from fastapi.dependencies.utils import get_flat_params
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
+
+from backstory.engine.engine import Engine
+from backstory.engine.retain import YEARS
+from backstory.errors import BackstoryError, NotFound
+from backstory.records import Access, TagRule
+from backstory.server.guard import ignored
+from backstory.wire import Json, TagsMatch, tag_rule
+
+Tags = Annotated[list[Annotated[str, Field(max_length=200)]], Field(max_length=200)]
+TagsQuery = Annotated[list[str] | None, Query(max_length=200)]
+Limit = Annotated[int, Query(ge=0, le=10_000)]
+Offset = Annotated[int, Query(ge=0, le=10**9)]
+MaxTokens = Annotated[int, Field(ge=0, le=1_000_000)]
+
+
+def _in_range(moment: datetime) -> datetime:
+    if moment.year not in YEARS:
+        raise ValueError(f"the year must be from {YEARS[0]} to {YEARS[-1]}")
+    return moment.replace(tzinfo=moment.tzinfo or UTC)
+
+
+Time = Annotated[datetime, AfterValidator(_in_range)]
+
+
+def time_from(text: str | None) -> datetime | None:
+    try:
+        return _in_range(datetime.fromisoformat(text)) if text else None
+    except ValueError:
+        raise BackstoryError(f"{text!r} is not a time. Write it like 2026-04-01T09:30:00Z.") from None
+
+
+class Body(BaseModel):
+    model_config = ConfigDict(extra="allow")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _null_is_unset(cls, given: Any) -> Any:
+        kept = getattr(cls, "NULLABLE", ())
+        return (
+            {key: value for key, value in given.items() if value is not None or key in kept}
+            if isinstance(given, dict)
+            else given
+        )
+
+    @model_validator(mode="after")
+    def _name_the_rest(self) -> Self:
+        ignore(*self.model_extra or ())
+        return self
+
+
+class TagGroup(Body):
+    tags: Tags | None = None
+    match: TagsMatch = "any_strict"
+    all_of: list["TagGroup"] | None = Field(None, alias="and", max_length=100)
+    any_of: list["TagGroup"] | None = Field(None, alias="or", max_length=100)
+    negated: "TagGroup | None" = Field(None, alias="not")
+
+    def rule(self) -> TagRule:
+        if self.negated:
+            return TagRule(test="not", parts=(self.negated.rule(),))
+        if self.tags is not None:
+            return tag_rule(self.tags, self.match) or TagRule(test="and")
+        return TagRule(
+            test="or" if self.any_of else "and", parts=tuple(part.rule() for part in self.any_of or self.all_of or ())
+        )
+
+
+class Tagged(Body):
+    tags: Tags | None = None
+    tags_match: TagsMatch = "any"
+    tag_groups: list[TagGroup] | None = Field(None, max_length=100)
+
+    @model_validator(mode="after")
+    def _one_way(self) -> Self:
+        if self.tags and self.tag_groups:
+            raise ValueError("send either tags or tag_groups")
+        return self
+
+    def rule(self) -> TagRule | None:
+        if self.tag_groups:
+            return TagRule(test="and", parts=tuple(group.rule() for group in self.tag_groups))
+        return tag_rule(self.tags, self.tags_match)
+
+
+def ignore(*names: str) -> None:
+    ignored.get([]).extend(names)
+
+
+def paged(items: Sequence[Json], limit: int, offset: int) -> Json:
+    return {"items": items[offset : offset + limit], "total": len(items), "limit": limit, "offset": offset}
+
+
+async def _engine(request: Request) -> Engine:
+    engine: Engine = request.app.state.engine
+    return engine
+
+
+async def _access(request: Request) -> Access:
+    access: Access = request.state.access
+    return access
+
+
+async def _any_bank(bank_id: str) -> str:
+    return unquote(bank_id)
+
+
+Core = Annotated[Engine, Depends(_engine)]
+Caller = Annotated[Access, Depends(_access)]
+AnyBank = Annotated[str, Depends(_any_bank)]
+
+
+def known(engine: Core, bank: AnyBank) -> str:
+    if not engine.existing(bank):
+        raise NotFound(f"Bank '{bank}' not found")
+    return bank
+
+
+Bank = Annotated[str, Depends(known)]
+
+
+async def name_unknown_queries(request: Request) -> None:
+    if request.query_params:
+        declared = {field.alias for field in get_flat_params(request.scope["route"].dependant)}
+        ignore(*(name for name in request.query_params if name not in declared))
+
+
+def bank_router(title: str) -> APIRouter:
+    return APIRouter(prefix="/v1/default/banks/{bank_id}", tags=[title], dependencies=[Depends(name_unknown_queries)])

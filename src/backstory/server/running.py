@@ -1,0 +1,119 @@
+"""Runs the server: for a team on PostgreSQL, or in the daemon's place on this machine's own data."""
+
+import json
+import logging
+import os
+import socket
+import threading
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, closing
+from datetime import UTC, datetime
+
+import uvicorn
+from starlette.types import ASGIApp
+
+from backstory import hook, settings, system
+from backstory.daemon.client import Client
+from backstory.daemon.server import Server
+from backstory.daemon.service import Service
+from backstory.engine.engine import Engine
+from backstory.errors import BackstoryError
+from backstory.home import Home, write_atomically
+from backstory.server.app import application
+from backstory.server.guard import LOOPBACK, Policy
+from backstory.text.redact import redact
+
+log = logging.getLogger("backstory")
+
+
+class _AsJson(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        fields = getattr(record, "fields", None)
+        when = datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds")
+        message = record.msg if fields else redact(super().format(record))
+        return json.dumps({"time": when, "level": record.levelname, "message": message, **(fields or {})})
+
+
+def listen(host: str, port: int) -> socket.socket:
+    try:
+        listener = socket.create_server(
+            (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET, backlog=1024
+        )
+    except OSError as error:
+        raise BackstoryError(f"Cannot listen on {host}:{port}: {error.strerror}. Choose another with --port.") from None
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
+
+
+def http_server(app: ASGIApp) -> uvicorn.Server:
+    return uvicorn.Server(
+        uvicorn.Config(
+            app,
+            log_config=None,
+            access_log=False,
+            server_header=False,
+            timeout_graceful_shutdown=5,
+            timeout_keep_alive=75,
+        )
+    )
+
+
+def serve(home: Home, host: str, port: int, names: Sequence[str], no_auth: bool) -> None:
+    if no_auth and (host not in LOOPBACK or names):
+        raise BackstoryError("--no-auth is only for this machine. Leave it out, or leave out --host and --allow-host.")
+    handler = logging.StreamHandler()
+    handler.setFormatter(_AsJson())
+    logging.getLogger().addHandler(handler)
+    log.setLevel(logging.INFO)
+    system.keep_new_files_private()
+    with ExitStack() as stack:
+        listener = stack.enter_context(listen(host, port))
+        engine, run_socket = _open(home, stack)
+        token = os.environ.get("BACKSTORY_API_TOKEN", "").strip() or None
+        if not (no_auth or token or engine.tokens.listed()):
+            write_atomically(home.token, engine.tokens.create("")[1].encode() + b"\n")
+        if not (no_auth or token) and home.token.exists():
+            log.info("The first token is in %s", home.token)
+        hosts = (*LOOPBACK, *map(str.lower, names)) if host in LOOPBACK or names else None
+        server = http_server(
+            application(
+                engine, Policy(hosts=hosts, stored=engine.tokens.with_digest, operator_token=token, open_to_all=no_auth)
+            )
+        )
+
+        def serve_hooks_too() -> None:
+            run_socket()
+            server.should_exit = True
+
+        threading.Thread(target=serve_hooks_too, daemon=True).start()
+        engine.embedding.wait_for_model(120)
+        log.info("Listening on http://%s:%d, with the web page at /ui/", host, listener.getsockname()[1])
+        server.run([listener])
+
+
+def _open(home: Home, stack: ExitStack) -> tuple[Engine, Callable[[], object]]:
+    """The engine, and a function that returns when the server should end."""
+    llm = settings.llm_from_variables(os.environ)
+    if url := os.environ.get("BACKSTORY_DATABASE_URL"):
+        home.prepare()
+        chosen = settings.load(home.settings)
+        engine = Engine(home, chosen.embedder, llm or chosen.llm, database_url=url)
+        return stack.enter_context(closing(engine)), threading.Event().wait
+    if (
+        home.serving.exists()
+        and home.serving.read_bytes() == (home.endpoint.read_bytes() if home.endpoint.exists() else None)
+        and Client(home).is_up()
+    ):
+        raise BackstoryError(f"Another `backstory serve` is using {home.root}. Stop it, or set BACKSTORY_HOME.")
+    # While this claim is held, no hook starts a daemon.
+    home.prepare()
+    Client(home).stop()
+    claim = hook.claim_start(str(home.root))
+    stack.enter_context(home.owned(5))
+    service = Service(home, llm=llm, stays=True)
+    service.start()
+    socket_server = Server(home, service, hook.build())
+    write_atomically(home.serving, home.endpoint.read_bytes())
+    if claim is not None:
+        os.close(claim)
+    return service.engine, socket_server.run

@@ -1,0 +1,109 @@
+"""The real clients, each against a mock of its model."""
+
+import json
+import subprocess
+
+from tests.mock_model import MockModel
+from tests.world import require
+
+QUIET = (
+    "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC",
+    "DISABLE_TELEMETRY",
+    "DISABLE_ERROR_REPORTING",
+    "DISABLE_AUTOUPDATER",
+    "CLAUDE_CODE_DISABLE_OFFICIAL_MARKETPLACE_AUTOINSTALL",
+)
+CODEX_SETTINGS = """# Mine.
+model_provider = "mock"
+check_for_update_on_startup = false
+analytics = {{ enabled = false }}
+features = {{ daemon_auto_start = false, plugins = false, apps = false }}
+model_providers.mock = {{ name = "mock", base_url = "{url}/v1", wire_api = "responses", env_key = "OPENAI_API_KEY" }}
+projects."{project}" = {{ trust_level = "trusted" }}
+"""
+GEMINI_SETTINGS = {
+    "security": {"auth": {"selectedType": "gemini-api-key"}},
+    "privacy": {"usageStatisticsEnabled": False},
+    "telemetry": {"enabled": False},
+    "general": {"enableAutoUpdate": False, "enableAutoUpdateNotification": False},
+}
+
+
+class Clients:
+    """Each method holds one conversation, and returns the first request that the model received."""
+
+    def __init__(self, world, *programs):
+        for program in programs:
+            require(program)
+        self.world, self.model = world, MockModel()
+        settings = {
+            "codex": (".codex/config.toml", CODEX_SETTINGS.format(url=self.model.url, project=world.project)),
+            "gemini": (".gemini/settings.json", json.dumps(GEMINI_SETTINGS)),
+        }
+        for name, text in (settings[program] for program in programs if program in settings):
+            (world.root / name).parent.mkdir()
+            (world.root / name).write_text(text, encoding="utf-8")
+
+    def close(self):
+        self.model.close()
+
+    def run(self, *command, cwd=None, **variables):
+        environment = self.world.environment | dict.fromkeys(
+            (*QUIET, "CLAUDE_CODE_ENABLE_TODO_TOOLS", "CLAUDE_CODE_ENABLE_TASKS"), "1"
+        )
+        environment |= dict.fromkeys(("TMPDIR", "XDG_RUNTIME_DIR", "CLAUDE_CODE_TMPDIR"), str(self.world.root))
+        environment |= dict.fromkeys(("ANTHROPIC_API_KEY", "OPENAI_API_KEY", "GEMINI_API_KEY"), "dummy")
+        environment |= dict.fromkeys(("ANTHROPIC_BASE_URL", "GOOGLE_GEMINI_BASE_URL"), self.model.url)
+        environment |= {"GEMINI_CLI_TRUST_WORKSPACE": "true", **variables}
+        done = subprocess.run(
+            command,
+            cwd=cwd or self.world.project,
+            env=environment,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            timeout=120,
+        )
+        assert done.returncode == 0, done.stdout + done.stderr
+        return done.stdout.decode()
+
+    def request(self, place):
+        body = self.model.requests[place]
+        return json.dumps(body.get("messages") or body.get("input") or body["contents"])
+
+    def claude(self, prompt, *options, **how):
+        return self._converse(
+            [
+                "claude",
+                "-p",
+                prompt,
+                "--permission-mode",
+                "acceptEdits",
+                "--allowedTools",
+                "Bash,mcp__backstory,mcp__plugin_backstory_backstory",
+                *options,
+            ],
+            **how,
+        )
+
+    def codex(self, prompt, **how):
+        return self._converse(
+            [
+                "codex",
+                "exec",
+                "--dangerously-bypass-hook-trust",
+                "-s",
+                "danger-full-access",
+                "-m",
+                "mock-model",
+                prompt,
+            ],
+            **how,
+        )
+
+    def gemini(self, prompt, **how):
+        return self._converse(["gemini", "-m", "gemini-2.5-flash", "--approval-mode", "yolo", "-p", prompt], **how)
+
+    def _converse(self, command, replies=(), **how):
+        self.model.requests, self.model.script = [], list(replies)
+        self.run(*command, **how)
+        return self.request(0)

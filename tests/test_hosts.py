@@ -1,0 +1,196 @@
+"""Codex, Gemini CLI, Cursor and the plugin."""
+
+import json
+import os
+import re
+import shutil
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+
+from backstory import __version__
+from backstory.hosts import claude_code, wiring
+from tests import isolation
+from tests.clients import Clients
+from tests.world import eventually, git
+
+FACTS = {
+    "claude": ("Invoices are numbered by the ledger service.", "how are invoices numbered?"),
+    "codex": ("Thumbnails are resized by the media worker.", "what resizes thumbnails?"),
+    "gemini": ("Newsletters go out through the mailer queue.", "how do newsletters go out?"),
+}
+CHECK = "sh -c 'test -f made || { echo error: the generated schema is stale; exit 3; }'"
+SHELL = {
+    "codex": lambda line: ("exec_command", {"cmd": line}),
+    "gemini": lambda line: ("run_shell_command", {"command": line}),
+}
+
+
+def test_a_fact_passes_from_each_agent_to_the_others(new_world):
+    with closing(Clients(new_world(), *FACTS)) as clients:
+        assert "Hooks need review" in clients.world.run("setup", "--yes")
+        for name, (fact, _) in FACTS.items():
+            getattr(clients, name)(fact)
+
+        for name in FACTS:
+            others = [FACTS[other] for other in FACTS if other != name]
+            request = getattr(clients, name)(" And ".join(question for _, question in others))
+            memories = request.partition("backstory_memories")[2]
+            assert all(fact in memories for fact, _ in others) and "Branch: main" in request
+        assert not [text for text in clients.world.texts() if "backstory_" in text or "Branch:" in text]
+        assert "trusted_hash" not in (clients.world.root / ".codex/config.toml").read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize("name", SHELL)
+def test_fixes_rules_and_import_work_with_the_real_client(new_world, name):
+    with closing(Clients(world := new_world(), name)) as clients:
+        converse, shell = getattr(clients, name), SHELL[name]
+        converse("Check it", replies=[shell(CHECK), shell("touch made"), shell(CHECK), "It needed generating."])
+        (world.project / "made").unlink()
+        world.run("setup", "--yes", "--agent", name, "--import")
+        failure = f"Failed: {CHECK}\nExit code 3\nerror: the generated schema is stale"
+        assert world.texts() == ["Check it", failure, "Ran: touch made", f"Ran: {CHECK}", "It needed generating."]
+        world.run("rule", "add", "No markers.", "--command", "mkdir", "--deny")
+
+        converse("go on", replies=[shell(CHECK), shell("cd . && mkdir marker")])
+
+        assert "Ran: touch made" in clients.request(1)
+        assert "No markers." in clients.request(2) and not (world.project / "marker").exists()
+        assert "backstory" in json.dumps(clients.model.requests[0]["tools"])
+
+
+def cursor_event(world, host, event, transcript, **fields):
+    world.command = wiring.command_for(host, world.home)
+    payload = {"conversation_id": transcript.stem, "cursor_version": "3.20", "workspace_roots": [str(world.project)]}
+    return world.raw_hook(
+        json.dumps({"hook_event_name": event, "transcript_path": str(transcript), **payload, **fields}).encode()
+    )
+
+
+def test_cursor_by_its_documented_contract(world):
+    (fact, question), name = FACTS["claude"], re.sub(r"\W+", "-", str(world.project)).strip("-").replace("_", "-")
+    old, new = (world.root / f".cursor/projects/{name}/agent-transcripts/{one}/{one}.jsonl" for one in ("old", "new"))
+    rows = [
+        {
+            "role": "user",
+            "message": {"content": [{"type": "text", "text": f"<open_files/><user_query>\n{fact}\n</user_query>"}]},
+        },
+        {
+            "role": "assistant",
+            "message": {"content": [{"type": "tool_use", "name": "Shell", "input": {"command": "ls"}}]},
+        },
+        {"type": "turn_ended"},
+    ]
+    old.parent.mkdir(parents=True)
+    old.write_text("".join(f"{json.dumps(row)}\n" for row in rows), encoding="utf-8")
+    world.run("import", "cursor")
+    world.run("rule", "add", "No npm.", "--command", "npm", "--deny")
+    cursor_event(world, "cursor", "stop", old)
+
+    assert world.texts() == [fact, "Ran: ls"]
+    assert (
+        cursor_event(
+            world, "claude-code", "UserPromptSubmit", new, prompt=question, session_id="new", cwd=str(world.project)
+        )
+        == {}
+    )
+    reply = cursor_event(world, "cursor", "beforeSubmitPrompt", new, prompt=question)
+    assert reply["continue"] is True and fact in reply["additional_context"]
+    assert "Branch: main" in cursor_event(world, "cursor", "sessionStart", new)["additional_context"]
+    assert cursor_event(world, "cursor", "beforeShellExecution", new, command="npm ci")["permission"] == "deny"
+    assert cursor_event(world, "cursor", "beforeShellExecution", new, command="ls") == {}
+
+
+ORIGINALS = {
+    ".claude.json": '{"mcpServers": {"mine": {"command": "x"}}, "theme": "dark"}',
+    ".codex/config.toml": '# Mine.\r\nmodel = "o9"  # The best.\r\n\r\n[mcp_servers.mine]\r\ncommand = "x"\r\n\r\n[tui]\r\na = 1\r\n',
+    ".gemini/settings.json": '{\n\t// Mine.\n\t"theme": "dark",\n}\n',
+    ".cursor/hooks.json": '{"version": 1, "hooks": {"stop": [{"command": "say done"}]}}',
+}
+EVERY_AGENT = [word for name in ("claude-code", "codex", "gemini", "cursor") for word in ("--agent", name)]
+
+
+def host_files(world):
+    folders = [world.root / name for name in (".claude", ".codex", ".gemini", ".cursor")]
+    files = [*world.root.glob(".claude.json*"), *(file for folder in folders for file in folder.glob("*"))]
+    return {str(file.relative_to(world.root)): file.read_bytes().decode() for file in files}
+
+
+def test_uninstall_removes_exactly_what_was_added_on_every_host(new_world):
+    world = new_world()
+    for name, text in ORIGINALS.items():
+        (world.root / name).parent.mkdir(exist_ok=True)
+        (world.root / name).write_bytes(text.encode())
+
+    assert '{"mcpServers": {"backstory"' in world.run("setup", "--yes", *EVERY_AGENT)
+    wired = host_files(world)
+    world.run("setup", "--yes", *EVERY_AGENT)
+
+    assert host_files(world) == wired and "# The best." in wired[".codex/config.toml"]
+    assert sum("--agent" in text for text in wired.values()) == 4
+    (world.root / ".codex/config.toml").write_bytes(wired[".codex/config.toml"].replace("o9", "o10").encode())
+    world.run("uninstall", "--yes")
+    left = {name: text for name, text in host_files(world).items() if "before-backstory" not in name}
+    assert left == {name: text.replace("o9", "o10") for name, text in ORIGINALS.items()}
+
+
+def test_a_file_that_cannot_be_parsed_is_left_alone_and_its_line_is_named(new_world):
+    world = new_world()
+    (world.root / ".codex").mkdir()
+    (world.root / ".codex/config.toml").write_text("a = 1\nb = = 2\n", encoding="utf-8")
+
+    assert "line 2" in world.run("setup", "--yes", "--agent", "codex", code=1)
+    assert host_files(world) == {".codex/config.toml": "a = 1\nb = = 2\n"}
+
+
+def test_the_plugin_names_this_version_and_every_event():
+    plugin = json.loads((isolation.REPOSITORY / ".claude-plugin/plugin.json").read_bytes())
+    hooks = json.loads((isolation.REPOSITORY / plugin["hooks"]).read_bytes())["hooks"]
+
+    assert plugin["version"] == __version__
+    assert {event: groups[0].get("matcher", "") for event, groups in hooks.items()} == claude_code.EVENTS
+
+
+def test_the_plugin_alone_installs_from_git_remembers_and_does_nothing_twice(new_world):
+    if not os.environ.get("CI"):
+        pytest.skip("It installs Backstory afresh. `.ci/run` runs it.")
+    path = os.pathsep.join(
+        part for part in os.environ["PATH"].split(os.pathsep) if not Path(part, "backstory").exists()
+    )
+    world = new_world(PATH=path, **isolation.INSTALLER_VARIABLES)
+    source, (fact, question) = world.root / "backstory.git", FACTS["claude"]
+    for name in git(isolation.REPOSITORY, "ls-files", "-co", "--exclude-standard").splitlines():
+        if (isolation.REPOSITORY / name).exists():
+            (source / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(isolation.REPOSITORY / name, source / name)
+    for arguments in (("init", "-b", "main"), ("add", "-A"), ("commit", "-m", "Release")):
+        git(source, *arguments)
+    git(
+        world.root,
+        "config",
+        "--file",
+        ".gitconfig",
+        f"url.file://{source}.insteadOf",
+        url := "https://127.0.0.1/backstory.git",
+    )
+    with closing(Clients(world, "claude")) as clients:
+        clients.run("claude", "plugin", "validate", str(source))
+        clients.run("claude", "plugin", "marketplace", "add", url)
+        clients.run("claude", "plugin", "install", "backstory")
+        shutil.rmtree(source)
+        clients.claude(fact)
+        eventually(lambda: world.daemons() or (world.home.root / "install.failed").exists(), 400)
+        assert world.daemons(), (world.home.root / "install.log").read_text(encoding="utf-8")
+
+        second = clients.claude(question, replies=[("mcp__plugin_backstory_backstory__status", {})])
+        assert fact in second.partition("<backstory_memories>")[2] and "Last injected" in clients.request(1)
+        assert "word for word" in clients.claude("/backstory:remember $(touch pwned)")
+        assert not (world.project / "pwned").exists()
+
+        clients.run(str(world.root / ".local/bin/backstory"), "setup", "--yes", "--agent", "claude-code")
+        both = clients.claude(question)
+        assert both.count("<backstory_briefing>") == both.count("<backstory_memories>") == 1
+        assert "mcp__plugin_backstory" not in json.dumps(clients.model.requests[0])
+        clients.run("claude", "plugin", "uninstall", "backstory")
+        assert fact in world.texts()
