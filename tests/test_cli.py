@@ -3,7 +3,7 @@ import re
 import pytest
 
 from backstory import BackstoryError, __version__, settings
-from tests.isolation import REPOSITORY
+from scripts import reference
 from tests.world import files_holding
 
 
@@ -107,11 +107,17 @@ def test_a_mistake_in_the_settings_names_file_key_and_remedy(tmp_path, content, 
         settings.load(tmp_path / "config.toml")
 
 
-def test_the_manual_names_every_setting_and_variable():
-    manual = (REPOSITORY / "docs/settings.md").read_text("utf-8")
+def test_the_reference_is_what_the_code_says():
+    """`python scripts/reference.py` writes it again."""
+    for path, text in reference.pages().items():
+        assert path.read_text(encoding="utf-8") == text
 
-    assert set(re.findall(r"^\| `([\w.]+)`", manual, re.MULTILINE)) == set(settings.KEYS)
-    assert all(variable in manual for variable in settings.VARIABLES)
+
+def test_every_link_in_the_manual_leads_somewhere():
+    for page in (*reference.DOCS.glob("*.md"), *reference.DOCS.parent.glob("*.md")):
+        for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8")):
+            content = (page.parent / target if target else page).read_bytes().decode(errors="replace")
+            assert not anchor or f"# {anchor.replace('-', ' ')}" in content.lower(), (page, anchor)
 
 
 def test_version_and_shell_completion(world):

@@ -72,26 +72,26 @@ def test_a_json_list_of_messages_is_a_conversation_and_other_json_is_text(engine
 
 
 @pytest.mark.parametrize("how", ["memory", "edit", "document", "bank"])
-def test_erased_text_is_in_no_file_and_does_not_return(engine, home, how):
+def test_erased_text_is_in_no_file_and_does_not_return(local_engine, home, how):
     secret = Turn(speaker="user", text="The codename is zqxjkvwplm.", key="k")
     filler = [Turn(speaker="user", text=f"Filler {number}") for number in range(150)]
-    engine.retain("b", filler, document="other")
-    memory_id = engine.retain("b", [secret], document="talk").memory_ids[0]
-    engine.retain("b", filler[:1], document="other")
+    local_engine.retain("b", filler, document="other")
+    memory_id = local_engine.retain("b", [secret], document="talk").memory_ids[0]
+    local_engine.retain("b", filler[:1], document="other")
     assert files_holding(home.root, "qxjkvwplm")
     index_files = set(home.indexes.rglob("*.term"))
 
     {
-        "memory": lambda: engine.forget("b", memory_id[:8]),
-        "edit": lambda: engine.edit("b", memory_id, "The codename is unknown."),
-        "document": lambda: engine.forget_document("b", "talk"),
-        "bank": lambda: engine.delete_bank("b"),
+        "memory": lambda: local_engine.forget("b", memory_id[:8]),
+        "edit": lambda: local_engine.edit("b", memory_id, "The codename is unknown."),
+        "document": lambda: local_engine.forget_document("b", "talk"),
+        "bank": lambda: local_engine.delete_bank("b"),
     }[how]()
 
-    assert engine.retain("b", [secret], document="talk").memory_ids == ()
+    assert local_engine.retain("b", [secret], document="talk").memory_ids == ()
     assert not files_holding(home.root, "qxjkvwplm")
     assert index_files and not any(path.exists() for path in index_files)  # Compressed: no search shows it.
-    assert bool(engine.recall("b", "Filler 7").hits) == (how != "bank")
+    assert bool(local_engine.recall("b", "Filler 7").hits) == (how != "bank")
 
 
 def test_an_edit_is_found_by_its_new_meaning(engine):
@@ -187,8 +187,8 @@ def test_a_swapped_default_model_is_not_loaded(home, tmp_path, cached_model):
         assert best(memory, "note").semantic is None
 
 
-def test_the_migrations_make_the_schema(engine):
-    with engine.database.reading() as db:
+def test_the_migrations_make_the_schema(local_engine):
+    with local_engine.database.reading() as db:
         assert compare_metadata(MigrationContext.configure(db), tables.metadata) == []
 
 
@@ -202,7 +202,7 @@ def test_a_database_from_a_newer_version_is_refused(home):
         pass
 
 
-def test_a_folder_has_one_owner(engine, home):
+def test_a_folder_has_one_owner(local_engine, home):
     with pytest.raises(BackstoryError, match="Another process"), backstory.embedded(home.root):
         pass
 
@@ -217,8 +217,8 @@ def test_the_api_is_the_same_through_the_daemon(world):
         memory.get("b", "ffffffff")
 
 
-def test_a_folder_of_the_users_own_among_the_indexes_is_left_alone(engine, home):
+def test_a_folder_of_the_users_own_among_the_indexes_is_left_alone(local_engine, home):
     (home.indexes / "mine").mkdir()
-    engine.forget("shop", engine.retain("shop", "Gone soon").memory_ids[0])
+    local_engine.forget("shop", local_engine.retain("shop", "Gone soon").memory_ids[0])
 
     assert (home.indexes / "mine").is_dir()

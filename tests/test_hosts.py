@@ -56,7 +56,7 @@ def test_fixes_rules_and_import_work_with_the_real_client(new_world, name):
         converse("go on", replies=[shell(CHECK), shell("cd . && mkdir marker")])
 
         assert "Ran: touch made" in clients.request(1)
-        assert "No markers." in clients.request(2) and not (world.project / "marker").exists()
+        assert "No markers" in clients.request(2) and not (world.project / "marker").exists()
         assert "backstory" in json.dumps(clients.model.requests[0]["tools"])
 
 
@@ -104,7 +104,8 @@ def test_cursor_by_its_documented_contract(world):
 
 ORIGINALS = {
     ".claude.json": '{"mcpServers": {"mine": {"command": "x"}}, "theme": "dark"}',
-    ".codex/config.toml": '# Mine.\r\nmodel = "o9"  # The best.\r\n\r\n[mcp_servers.mine]\r\ncommand = "x"\r\n\r\n[tui]\r\na = 1\r\n',
+    ".codex/config.toml": '# Mine.\r\nmodel = "o9"  # The best.\r\n\r\n'
+    '[mcp_servers.mine]\r\ncommand = "x"\r\n\r\n[tui]\r\na = 1\r\n',
     ".gemini/settings.json": '{\n\t// Mine.\n\t"theme": "dark",\n}\n',
     ".cursor/hooks.json": '{"version": 1, "hooks": {"stop": [{"command": "say done"}]}}',
 }

@@ -132,7 +132,7 @@ def test_banks_config_and_the_monitoring_routes(served, hindsight, bank):
     assert 'backstory_requests_total{route="/v1/default/banks/{bank_id}/config"' in served.client().get("/metrics").text
     assert json.loads(served.log.read_text(encoding="utf-8").splitlines()[-1])["status"]
     hindsight.delete_bank(bank)
-    assert status_of(lambda: hindsight.get_bank_config(bank)) == 404
+    assert status_of(lambda: run(hindsight.banks.get_bank_config(bank))) == 404
 
 
 def test_mental_models_pages_and_directives_in_the_coding_agents_sequence(served, hindsight, bank):

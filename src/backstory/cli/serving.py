@@ -109,7 +109,7 @@ def list_tokens(as_json: AsJson = False) -> None:
         for one in found
     ]
     lines = [
-        f"{one.id}  {one.name or '-'}  {'read-write' if one.writes else 'read-only'}  {', '.join(one.banks) or 'all banks'}"
+        f"{one.id}  {one.name or '-'}  {'writes' if one.writes else 'reads'}  {', '.join(one.banks) or 'all banks'}"
         for one in found
     ]
     common.show(as_json, {"items": items}, "\n".join(lines) or "No tokens.")

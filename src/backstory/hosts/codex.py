@@ -27,7 +27,8 @@ from backstory.records import ASSISTANT, USER
 
 EVENTS = {
     **dict.fromkeys(("SessionStart", "UserPromptSubmit", "Stop", "SessionEnd"), ""),
-    "PreToolUse": "Bash|apply_patch", "PostToolUse": "Bash",
+    "PreToolUse": "Bash|apply_patch",
+    "PostToolUse": "Bash",
 }
 _STARTS: dict[str, EventKind] = {"resume": "resumed", "fork": "resumed", "clear": "cleared", "compact": "compacted"}
 _KINDS: dict[str, EventKind] = {"UserPromptSubmit": "prompt", "Stop": "stop", "SessionEnd": "end"}

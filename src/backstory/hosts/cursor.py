@@ -125,7 +125,7 @@ class _Reader:
             text = "\n\n".join(_QUERY.findall(text)) or ("" if text.lstrip().startswith("<") else text)
         entries: list[Entry] = [actions.said(row["role"], text, identity, self._at)]
         for place, block in enumerate(blocks):
-            given = block.get("input") if isinstance(block.get("input"), dict) else {}
+            given: Any = block.get("input") if isinstance(block.get("input"), dict) else {}
             entries += actions.shell_call(given.get("command", ""), None, f"{identity}{place}", self._at)
             if block.get("name") in _EDITORS and (file := given.get("path") or given.get("file_path")):
                 entries.append(actions.file_edit(self._folder, file, identity, self._at))

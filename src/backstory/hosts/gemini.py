@@ -18,7 +18,8 @@ from backstory.text.clean import without_blocks
 _SHELL, _EDITORS = "run_shell_command", ("write_file", "replace")
 EVENTS = {
     **dict.fromkeys(("SessionStart", "BeforeAgent", "AfterAgent", "SessionEnd"), ""),
-    "BeforeTool": "|".join((_SHELL, *_EDITORS)), "AfterTool": "|".join((_SHELL, *_EDITORS, "read_file")),
+    "BeforeTool": "|".join((_SHELL, *_EDITORS)),
+    "AfterTool": "|".join((_SHELL, *_EDITORS, "read_file")),
 }
 # Context given at the start becomes part of the first prompt, and `--resume` then drops that prompt.
 _KINDS: dict[str, EventKind] = {

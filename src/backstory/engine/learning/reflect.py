@@ -87,7 +87,7 @@ def evidence(engine: "Engine", question: Question, query: str) -> list[Memory]:
         for gate in (True, False)
     )
     near = [hit for hit in wide if (hit.semantic or 0) >= LIKENESS or hit.keyword >= SHARE_OF_TERMS]
-    needed = {hit.revised_by for hit in near} | {hit.memory.id for hit in near}
+    needed = {hit.revised_by for hit in near if hit.revised_by} | {hit.memory.id for hit in near}
     return list(
         {
             hit.memory.id: hit.memory
