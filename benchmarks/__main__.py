@@ -7,16 +7,30 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from benchmarks import peer, quality, speed
+from benchmarks import answers, faults, peer, project, quality, serving, speed
 
-PARTS = {"quality": quality.run, "ablation": quality.ablate, "speed": speed.run, "peer": peer.run}
+UNAIDED = {
+    "quality": quality.run,
+    "ablation": quality.ablate,
+    "speed": speed.run,
+    "briefing": project.briefing,
+    "notes": project.notes,
+    "size": project.size,
+    "pages": serving.pages,
+    "throughput": serving.throughput,
+    "faults": faults.run,
+    "huge": faults.huge,
+}
+# These need a program or a key.
+PARTS = UNAIDED | {"postgres": serving.postgres, "peer": peer.run, "answers": answers.run}
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("data", type=Path, help="Holds locomo.json and coding/.")
-parser.add_argument("parts", nargs="*", default=list(PARTS), help=", ".join(PARTS))
+parser.add_argument("parts", nargs="*", default=list(UNAIDED), help=", ".join(PARTS))
 parser.add_argument("--sizes", type=int, nargs="+", default=[10_000, 100_000], help="Of the large banks.")
 parser.add_argument("--hindsight", type=Path, help="The hindsight-api program, in its own environment.")
 parser.add_argument("--postgres", help="The URL of an empty database with pgvector, for Hindsight.")
+parser.add_argument("--questions", type=int, help="For `answers`: how many of each conversation's.")
 parser.add_argument("--keep", type=Path, help="Work in this folder and leave it, instead of a temporary one.")
 options = parser.parse_args()
 with tempfile.TemporaryDirectory(prefix="bs") as temporary:

@@ -30,7 +30,7 @@ SEARCHES = {
 
 def stocked(bench, data):
     locomo = sets.read(data / "locomo.json")
-    projects = [*sets.fitting_projects(data), sets.read(data / "coding" / sets.CHECK_PROJECT)]
+    projects = [*sets.fitting_projects(data), sets.check_project(data)]
     bench.stock_locomo(locomo)
     for project in projects:
         bench.stock_project(project)

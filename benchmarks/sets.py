@@ -17,6 +17,14 @@ def read(path):
     return json.loads(Path(path).read_bytes())
 
 
+def check_project(data):
+    return read(data / "coding" / CHECK_PROJECT)
+
+
+def check_prompts(data):
+    return [probe["prompt"] for probe in check_project(data)["probes"]]
+
+
 def fitting_projects(data):
     shared = sorted(path for path in data.glob("coding/*.json") if path.name != CHECK_PROJECT)
     return [read(path) for path in (*shared, *OWN_PROJECTS)]

@@ -35,9 +35,11 @@ def rows(command, path):
 
 
 def settings_table():
+    defaults = settings.Settings()
     variables = {key: f"`{name}`" for name, key in settings.VARIABLES.items()}
     lines = [
-        f"| `{key}` | `{json.dumps(settings.value_of(settings.Settings(), key))}` | {info.description} | {variables.get(key, '')} |\n"
+        f"| `{key}` | `{json.dumps(settings.value_of(defaults, key))}` | {info.description} "
+        f"| {variables.get(key, '')} |\n"
         for key, info in settings.KEYS.items()
     ]
     return "| Setting | Default | Meaning | Variable |\n|---|---|---|---|\n" + "".join(lines).replace("`null`", "none")

@@ -1,0 +1,110 @@
+"""The server under load, its web page, and PostgreSQL."""
+
+import itertools
+import statistics
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import httpx2
+from sqlalchemy import select
+
+from backstory.engine.engine import Engine
+from backstory.home import Home
+from backstory.settings import DEFAULT_MODEL
+from backstory.store import tables
+from backstory.store.database import Database
+from benchmarks import filler, quality, sets
+from benchmarks.timing import large, milliseconds, spread
+from benchmarks.workbench import Workbench, situation
+from tests.postgres import Postgres
+from tests.world import TOKEN
+
+CLIENTS, SECONDS, WRITES_A_SECOND = 16, 20, 5
+VIEWS = ("", "search", "search?q=why+does+the+job+fail", "told", "timeline", "graph", "rules", "pages", "settings")
+
+
+def throughput(options, folder):
+    prompts, path = sets.check_prompts(options.data), "/v1/default/banks/shop/memories"
+    texts = (turn.text for turns in filler.conversations(sets.read(options.data / "locomo.json"), 9) for turn in turns)
+    with large(options.data, folder, min(options.sizes)) as world:
+        server = world.serve(BACKSTORY_API_TOKEN=TOKEN).ready()
+        clients = [server.client() for _ in range(CLIENTS + 1)]
+        clients[0].post(f"{path}/recall", json={"query": prompts[0]}).raise_for_status()
+        until = time.monotonic() + SECONDS
+
+        def post(client, rest, bodies, rest_seconds=0):
+            answers = []
+            for body in itertools.takewhile(lambda _: time.monotonic() < until, bodies):
+                answer = client.post(path + rest, json=body)
+                answers.append((answer.status_code, answer.elapsed.total_seconds() * 1000))
+                time.sleep(rest_seconds)
+            return answers
+
+        def recalls(place):
+            asked = itertools.islice(itertools.cycle(prompts), place, None)
+            return post(clients[place], "/recall", ({"query": prompt, "max_tokens": 1024} for prompt in asked))
+
+        with ThreadPoolExecutor(CLIENTS + 1) as pool:
+            items = ({"items": [{"content": f"{text} {until}"}]} for text in texts)
+            writing = pool.submit(post, clients[-1], "", items, 1 / WRITES_A_SECOND)
+            read = [answer for answers in pool.map(recalls, range(CLIENTS)) for answer in answers]
+        errors = sum(status != 200 for status, _ in read + writing.result())
+        print(f"{len(read) / SECONDS:.0f} recalls a second from {CLIENTS} clients: {spread([one for _, one in read])}")
+        print(f"{len(writing.result())} writes meanwhile, {errors} errors")
+
+
+def pages(options, folder):
+    with large(options.data, folder, max(options.sizes)) as world:
+        memory = world.json("list", "--limit", "1")["items"][0]["id"]
+        server = world.serve(BACKSTORY_API_TOKEN=TOKEN).ready()
+        with httpx2.Client(base_url=f"{server.url}/ui/", timeout=60) as browser:
+            browser.post("sign-in", data={"token": TOKEN})
+
+            def show(view):
+                browser.get(f"{view}{'&' if '?' in view else '?'}bank=shop").raise_for_status()
+
+            for view in (*VIEWS, f"memory?id={memory}"):
+                first, *later = (milliseconds(show, view) for _ in range(6))
+                print(f"/ui/{view}: {statistics.median(later):.0f} ms, the first time {first:.0f} ms")
+
+
+def postgres(options, folder):
+    """LoCoMo's small banks share their database with the large one."""
+    locomo, project = sets.read(options.data / "locomo.json"), sets.check_project(options.data)
+    with large(options.data, folder, max(options.sizes)) as world:
+        world.run("stop")
+    with closing(Postgres("shared_buffers=512MB")) as server, TemporaryDirectory() as temporary:
+        url, home = server.new_database(), Home(Path(temporary, "data"))
+        copy(world.home.database, url)
+        home.prepare()
+        with closing(Engine(home, DEFAULT_MODEL, database_url=url)) as engine:
+            engine.warm(["shop"])
+            bench = Workbench(Path(temporary), engine)
+            bench.stock_locomo(locomo)
+            with engine.database.writing() as db:
+                db.exec_driver_sql("ANALYZE")
+            taken = [
+                milliseconds(engine.recall, "shop", prompt, max_tokens=1024, situation=situation(project))
+                for prompt in sets.check_prompts(options.data) * 3
+            ]
+            print(f"Recall at {max(options.sizes):,} memories: {spread(taken)}", flush=True)
+            print(f"LoCoMo evidence recall: {sets.shown(quality.recalls_by_kind(bench, locomo))}")
+
+
+def copy(path, url):
+    """With the vectors, which an export leaves out and which take long to make."""
+    with (
+        closing(Database(path)) as source,
+        closing(Database(path, url)) as target,
+        source.reading() as read,
+        target.writing() as write,
+    ):
+        for table in (tables.state, tables.banks, tables.documents, tables.memories, tables.vectors, tables.words):
+            for rows in read.execute(select(table)).mappings().partitions(5000):
+                write.execute(table.insert(), [dict(row) for row in rows])
+            if (column := table.autoincrement_column) is not None:
+                sequence = f"pg_get_serial_sequence('{table.name}', '{column.name}')"
+                write.exec_driver_sql(f"SELECT setval({sequence}, max({column.name})) FROM {table.name}")

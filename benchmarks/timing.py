@@ -1,0 +1,74 @@
+"""A user's machine with a stopwatch, and large banks to put on it."""
+
+import shlex
+import statistics
+import subprocess
+import sys
+import time
+from contextlib import closing, contextmanager
+
+from benchmarks import filler, sets
+from tests.world import World
+
+
+class Timed(World):
+    close = World.end
+
+    def write(self, conversations):
+        for turns in conversations:
+            transcript = self.conversation()
+            for place, text, at in turns:
+                transcript.at = at
+                (transcript.assistant if place % 2 else transcript.user)(text)
+
+    def imported(self):
+        """Seconds until keywords find it, and until meaning does."""
+        self.run("wait")
+        began = time.perf_counter()
+        command = [sys.executable, "-m", "backstory", "import", "claude-code"]
+        subprocess.run(command, env=self.environment, check=True, stdout=subprocess.DEVNULL)
+        stored = time.perf_counter() - began
+        self.daemon.service.wait_for_vectors(None)
+        return stored, time.perf_counter() - began
+
+    def hook_milliseconds(self, event="UserPromptSubmit", **fields):
+        """Started as the bare interpreter is, without the host's shell. Each call opens a conversation."""
+        command = shlex.split(self.command.partition(" || ")[0])
+        return self.command_milliseconds(command, self.payload(event, self.conversation(), **fields))
+
+    def command_milliseconds(self, command, payload=b""):
+        return milliseconds(
+            subprocess.run, command, input=payload, env=self.environment, capture_output=True, check=True
+        )
+
+    def resident(self):
+        return self.daemons()[0].memory_info().rss / 1e6
+
+
+@contextmanager
+def large(data, folder, size):
+    """A machine whose bank `shop` has the check project among that much filler. It is stocked once."""
+    with closing(Timed(folder / str(size), {}).wired()) as world:
+        if not world.home.database.exists():
+            conversations = filler.conversations(sets.read(data / "locomo.json"), size // filler.TURNS)
+            world.write([(place, turn.text, turn.at) for place, turn in enumerate(turns)] for turns in conversations)
+            sets.write_transcripts(sets.check_project(data), world.root, world.project)
+            stored, embedded = world.imported()
+            disk = megabytes(world.home.root)
+            print(f"{size:,}: import {stored:.0f} s to keywords and {embedded:.0f} s in all, {disk:.0f} MB on disk")
+            print(f"  resident after the import: {world.resident():.0f} MB")
+        yield world
+
+
+def megabytes(folder):
+    return sum(path.stat().st_size for path in folder.rglob("*") if path.is_file()) / 1e6
+
+
+def milliseconds(call, *arguments, **options):
+    began = time.perf_counter()
+    call(*arguments, **options)
+    return (time.perf_counter() - began) * 1000
+
+
+def spread(values):
+    return f"p50 {statistics.median(values):.1f} ms, p95 {statistics.quantiles(values, n=20)[-1]:.1f} ms"
