@@ -7,7 +7,7 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from benchmarks import answers, faults, peer, project, quality, serving, speed
+from benchmarks import answers, faults, fuzz, peer, project, quality, serving, speed
 
 UNAIDED = {
     "quality": quality.run,
@@ -19,6 +19,7 @@ UNAIDED = {
     "pages": serving.pages,
     "throughput": serving.throughput,
     "faults": faults.run,
+    "fuzz": fuzz.run,
     "huge": faults.huge,
 }
 # These need a program or a key.

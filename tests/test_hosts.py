@@ -4,13 +4,15 @@ import json
 import os
 import re
 import shutil
+import tomllib
 from contextlib import closing
 from pathlib import Path
 
 import pytest
 
 from backstory import __version__
-from backstory.hosts import claude_code, wiring
+from backstory.home import Home
+from backstory.hosts import claude_code, toml_text, wiring
 from tests import isolation
 from tests.clients import Clients
 from tests.world import eventually, git
@@ -195,3 +197,39 @@ def test_the_plugin_alone_installs_from_git_remembers_and_does_nothing_twice(new
         assert "mcp__plugin_backstory" not in json.dumps(clients.model.requests[0])
         clients.run("claude", "plugin", "uninstall", "backstory")
         assert fact in world.texts()
+
+
+@pytest.mark.parametrize(
+    "original",
+    [
+        "",
+        'mcp_servers.a.command = "x"\nsandbox_mode = "read-only"\n',
+        'mcp_servers = {a = {command = "x"}}\nmodel = "o9"\n',
+        'notes = """\n[mcp_servers.other]\n"""\n[tui]\na = 1\n',
+    ],
+)
+def test_toml_keeps_every_setting_and_later_comments(original):
+    later = "\n# My notes.\n[profiles.mine]\nmodel = 'o9'\n"
+    wired = toml_text.with_mcp(original, wiring.installation("codex", Home(Path("/data"))).mcp_command)
+
+    parsed = tomllib.loads(wired)
+    assert parsed["mcp_servers"].pop("backstory") and parsed == {"mcp_servers": {}} | tomllib.loads(original)
+    unwired = toml_text.with_mcp(wired + later, None)
+    assert unwired.endswith(later) and tomllib.loads(unwired) == tomllib.loads(original + later)
+
+
+def test_uninstall_keeps_comments_a_running_server_and_goes_on_past_a_broken_file(new_world):
+    world = new_world()
+    world.run("setup", "--yes", "--agent", "gemini")
+    file = world.root / ".gemini/settings.json"
+    text = file.read_text(encoding="utf-8")
+    file.write_text(re.sub(r'("(hooks|mcpServers)": \{)', r"\1 // My \2.", text), encoding="utf-8")
+    (world.root / ".codex").mkdir()
+    (world.root / ".codex/config.toml").write_text("[[mcp_servers]]\n", encoding="utf-8")
+    server = world.serve("--no-auth").ready()
+
+    assert "config.toml was left alone" in world.run("uninstall", "--yes", code=1)
+
+    left = file.read_text(encoding="utf-8")
+    assert "My hooks." in left and "My mcpServers." in left and "backstory" not in left
+    assert server.client().get("/health").is_success

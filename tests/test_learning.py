@@ -3,6 +3,7 @@
 import json
 import re
 from datetime import UTC, datetime, timedelta
+from types import SimpleNamespace
 
 import pytest
 
@@ -10,7 +11,7 @@ from backstory import BackstoryError, Filter, Turn
 from backstory.records import Directive, Page
 from backstory.settings import LlmSettings
 from backstory.text.passages import count_tokens
-from benchmarks import sets
+from benchmarks import answers, sets
 from tests.mock_providers import HANG, Cut, Refusal
 from tests.world import eventually, files_holding, require
 
@@ -318,3 +319,31 @@ def test_pages_directives_profiles_and_entities_from_the_command_line(world):
     assert "Sessions" in world.run("page", "search", "redis") and "Be terse." in world.run("directive", "list")
     assert world.json("bank", "profile")["empathy"] == 5 and "cart_service" in world.run("entity", "show", "basket")
     assert "No model answered" in world.run("reflect", "where are sessions kept?")
+
+
+def test_a_small_cap_is_used_and_an_export_is_not_read_twice(local_engine, providers, tmp_path):
+    engine = local_engine
+    use(engine, providers, daily_tokens=5000)
+    engine.retain("b", [Turn(speaker="user", text=f"{SAID} Number {number}.") for number in range(500)])
+    engine.worker.finish()
+    engine.archive.export(file := str(tmp_path / "export"), None)
+    engine.archive.restore(file, "copy")
+
+    assert providers.asked and 0 < engine.worker.estimate(["copy"])[0] < 500
+
+
+def test_the_answer_benchmark_runs_through(providers, tmp_path, monkeypatch, capsys):
+    thread = {"id": "s", "at": "2023-05-08T13:56:00Z", "turns": [{"id": "1", "speaker": "Ada", "text": SAID}]}
+    questions = [{"query": f"{word} are sessions kept?", "kind": word, "evidence": ["1"]} for word in ("where", "why")]
+    data = {"banks": [{"id": "b", "threads": [thread], "questions": questions}]}
+    (tmp_path / "locomo.json").write_text(json.dumps(data), encoding="utf-8")
+    given = {"PROVIDER": "openai", "BASE_URL": providers.url, "API_KEY": KEY}
+    monkeypatch.setattr(answers, "LLM_VARIABLES", {f"BACKSTORY_LLM_{name}": value for name, value in given.items()})
+    providers.answer = lambda asked: {
+        "facts": [FACT], "observations": [], "answer": "", "reason": "",
+        "is_right": "where" in asked.text and SAID in asked.text,
+    }
+
+    answers.run(SimpleNamespace(data=tmp_path, questions=None), tmp_path)
+
+    assert "all 0.500, where 1.000, why 0.000" in capsys.readouterr().out

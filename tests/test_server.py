@@ -264,6 +264,43 @@ def test_hindsights_verbs_and_the_import_of_a_server(served, world):
     assert (world.json("status")["bank"], world.json("config", "get", "recall.budget")) == ("many", "low")
 
 
+def test_importing_a_server_again_only_adds_and_leaves_out_what_was_invalidated(served, world):
+    there, remote = served.client(), {"HINDSIGHT_API_URL": served.url, "HINDSIGHT_API_KEY": TOKEN}
+    items = [{"content": "The office is in Bergen."}, {"content": FACT, "document_id": "doc"}]
+    untrue, _ = there.post(path("moved", "/memories"), json={"items": items}).json()["memory_ids"]
+    there.patch(path("moved", f"/memories/{untrue}"), json={"state": "invalidated"})
+    folder = there.post(path("moved", "/knowledge-base/folders"), json={"name": "ops"}).json()["id"]
+    there.post(
+        path("moved", "/knowledge-base/pages"), json={"name": "Jobs", "source_query": "jobs", "parent_id": folder}
+    )
+
+    world.run("import", "hindsight", "--bank", "moved", **remote)
+    world.daemon.memories.retain("moved", "Added after moving.", document="doc")
+    world.run("import", "hindsight", "--bank", "moved", **remote)
+
+    assert world.texts("--bank", "moved") == [FACT, "Added after moving."]
+    assert world.daemon.pages.get("moved", "ops/Jobs").question == "jobs"
+
+
+def test_tags_keep_one_persons_memories_from_anothers(served, bank):
+    client = served.client()
+    items = [{"content": FACT, "tags": tags} for tags in (["ada"], ["bob"], [])]
+    first, *others = client.post(path(bank, "/memories"), json={"items": items}).json()["memory_ids"]
+
+    async def recalled(**filters):
+        async with over_http(served, "/mcp") as mcp:
+            return (await mcp.call_tool("recall", {"query": "retry", "bank_id": bank, **filters})).content[0].text
+
+    assert client.delete(path(bank, f"/memories/{first}")).json()["deleted_count"] == 1
+    for filters in ({"tags": ["ada"], "tags_match": "all_strict"}, {"tag_groups": [{"tags": ["ada"]}]}):
+        assert asyncio.run(recalled(**filters)) == "Nothing found."
+    assert others[0][:8] in asyncio.run(recalled(tags=["bob"], tags_match="all_strict"))
+    for group in ({}, {"or": []}, {"tags": ["a"], "not": {"tags": ["b"]}}):
+        assert (
+            client.post(path(bank, "/memories/recall"), json={"query": "a", "tag_groups": [group]}).status_code == 422
+        )
+
+
 @asynccontextmanager
 async def over_http(served, address, token=TOKEN):
     async with (

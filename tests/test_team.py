@@ -1,4 +1,4 @@
-"""Sharing through a server, replicas on PostgreSQL, and moving a bank."""
+"""Sharing through a server, and replicas on PostgreSQL."""
 
 import sqlite3
 import threading
@@ -6,10 +6,6 @@ from contextlib import closing
 
 import pytest
 
-from backstory import BackstoryError, Turn, embedded
-from backstory.engine.engine import Engine
-from backstory.records import Directive, Page
-from backstory.settings import DEFAULT_MODEL
 from tests.world import TOKEN, eventually, files_holding, git, repository
 
 FACT = "The retry job duplicates charges unless the idempotency key comes from the provider's event id."
@@ -75,8 +71,11 @@ def test_a_teammates_rule_is_shown_and_denies_only_once_confirmed(new_world, ser
         world.run("wait")
 
     assert "No npm." in bob.call("Bash", command="npm ci")["additionalContext"]
+    ada.run("rule", "confirm", rule, "--command", "yarn")
+    for world in (ada, bob):
+        world.run("wait")
     bob.run("rule", "confirm", rule)
-    assert bob.call("Bash", command="npm ci")["permissionDecision"] == "deny"
+    assert bob.call("Bash", command="yarn add")["permissionDecision"] == "deny"
 
 
 def test_an_outage_costs_one_notice_and_loses_nothing(new_world, server):
@@ -140,111 +139,42 @@ def test_replicas_lose_and_double_nothing_through_a_kill_and_a_database_crash(ne
     assert held_by(other) == sorted(said)
 
 
-def stock(engine):
-    engine.retain(
-        "shop",
-        [Turn(speaker="user", text=FACT, key="a" * 32), Turn(speaker="assistant", text="Noted. " * 100)],
-        tags=["x"],
-    )
-    ids = [
-        engine.retain("shop", text).memory_ids[0] for text in ("Wrong at first", "To be retracted", "To be forgotten")
-    ]
-    engine.rulebook.add("shop", "No npm.", "npm", None, True)
-    engine.profiles.change("shop", reflect_mission="Help.")
-    engine.profiles.save_directive("shop", Directive(name="Tone", content="Terse."))
-    engine.pages.save(
-        "shop",
-        Page(
-            name="Retries",
-            question=QUESTION,
-            parent=engine.pages.save("shop", Page(kind="folder", name="Billing"))[0].id,
-        ),
-    )
-    return ids
+def test_the_servers_copy_follows_each_edit_retraction_and_forgetting_through_an_outage(new_world, server):
+    ada = connected(new_world, "ada", server)
+    ada.told("Use Redis", "Agreed. Use Redis for sessions.", FACT, "The door code is tangerine.")
+    ada.run("retain", "--at", "2020-01-01", "Dated long ago.")
+    short, agreed, fact, code = (item["id"] for item in ada.items() if item["text"] != "Dated long ago.")
+    assert f"[{fact[:8]}]" in ada.prompt(QUESTION)
+
+    server.kill()
+    ada.run("forget", short, "--yes")
+    ada.run("edit", code, "The door has a key.")
+    ada.daemon.library.retract(["shop"], fact)
+    assert "will not be sent" in ada.run("disconnect", code=1)
+    again = server.world.serve(port=server.port, BACKSTORY_API_TOKEN=TOKEN).ready()
+    ada.run("wait")
+
+    assert held_by(again) == ["Agreed. Use Redis for sessions.", "Dated long ago.", "The door has a key."]
+    assert files_holding(server.world.root, "tangerine") == []
+    ada.daemon.library.restore(["shop"], fact)
+    for gone in (code, agreed):
+        ada.daemon.memories.forget("shop", gone)
+    ada.run("wait")
+    assert held_by(again) == ["Dated long ago.", FACT]
+    ada.run("forget", "--all", "--yes")
+    ada.run("wait")
+    assert held_by(again) == ["Dated long ago.", FACT]
 
 
-def described(engine, bank="shop"):
-    memories = [
-        (one.text, one.said_at, one.tags, one.reason, one.edited_at is None) for one in engine.list_memories(bank).items
-    ]
-    rules = [(rule.text, rule.deny) for rule in engine.rulebook.rules([bank])]
-    pages = [page.name for page in engine.pages.listed(bank)]
-    engine.embedding.wait(None)
-    return (
-        memories,
-        rules,
-        pages,
-        engine.profiles.get(bank),
-        len(engine.profiles.directives(bank)),
-        [hit.memory.text for hit in engine.recall(bank, QUESTION).hits],
-    )
+def test_a_shared_fact_goes_with_its_source_and_connecting_again_shares_no_more(new_world, server, providers):
+    ada = connected(new_world, "ada", server, "--distilled")
+    ada.run("connect", server.url, "--yes")
+    providers.answer = lambda asked: {"facts": [{"text": "Keys come from events.", "quote": FACT}], "observations": []}
+    for key, value in {"provider": "openai", "base_url": providers.url, "api_key": "dummy"}.items():
+        ada.run("config", "set", f"llm.{key}", value)
+    ada.told(FACT)
+    assert held_by(server) == ["Keys come from events."]
 
+    ada.run("forget", next(item["id"] for item in ada.items() if item["text"] == FACT), "--yes")
 
-def test_an_export_moves_a_bank_whole_between_databases_with_its_edits_and_what_was_forgotten(engine, tmp_path):
-    older, newer = str(tmp_path / "older.jsonl"), str(tmp_path / "newer.jsonl")
-    with embedded(tmp_path / "source") as source:
-        edited, retracted, forgotten = stock(source)
-        source.library.retract(["shop"], retracted, "untrue")
-        source.archive.export(older, ["shop"])
-        source.edit("shop", edited, "Right at last")
-        source.forget("shop", forgotten)
-        source.archive.export(newer, None)
-
-        assert [engine.archive.restore(file, None)["shop"] for file in (older, newer, older, newer)] == [6, 0, 0, 0]
-        assert described(engine) == described(source)
-        engine.archive.back_up(back := str(tmp_path / "back"))
-        if engine.database.is_shared:
-            source.archive.restore(back, "copy")
-            assert described(source, "copy") == described(source)
-
-
-def test_an_export_that_is_cut_short_or_newer_imports_nothing(local_engine, tmp_path):
-    stock(local_engine)
-    local_engine.archive.export(str(file := tmp_path / "export"), None)
-    lines = file.read_bytes().splitlines(keepends=True)
-
-    for content, why in (
-        (lines[:-1], "cut short"),
-        ([lines[0].replace(b"1", b"2"), *lines[1:]], "newer"),
-        (lines[1:], "not an export"),
-    ):
-        file.write_bytes(b"".join(content))
-        with pytest.raises(BackstoryError, match=why):
-            local_engine.archive.restore(str(file), "copy")
-    assert [bank.name for bank in local_engine.banks()] == ["shop"]
-
-
-def test_import_on_another_path_twice_gives_the_same_recall_and_a_backup_opens(new_world):
-    here, there = new_world("here").wired(), new_world("there").wired()
-    here.told(FACT, "Noted.")
-    git(there.root, "clone", here.project, clone := there.root / "moved")
-    git(clone, "remote", "remove", "origin")
-    (file := here.root / "shop.jsonl").write_text(here.run("export"), encoding="utf-8")
-    for _ in range(2):
-        there.run("import", file, cwd=there.root)
-
-    assert there.texts(cwd=clone) == here.texts() and there.prompt(QUESTION, there.conversation(clone)) == here.prompt(
-        QUESTION
-    )
-    restored = new_world("restored").wired()
-    here.run("backup", restored.home.database)
-    here.run("reindex")
-    assert restored.texts("--bank", "shop") == here.texts()
-
-
-def test_a_replica_never_compares_another_models_vectors(postgres, home, cached_model, tmp_path):
-    # The same network, with a field that ONNX ignores, is another model as far as its digest goes.
-    (tmp_path / "tokenizer.json").write_bytes((cached_model / "tokenizer.json").read_bytes())
-    (tmp_path / "model.onnx").write_bytes((cached_model / "onnx/model_quantized.onnx").read_bytes() + b"\x32\x01x")
-    url = postgres.new_database()
-    home.prepare()
-    with closing(Engine(home, DEFAULT_MODEL, database_url=url)) as old:
-        old.embedding.wait(None)
-        old.retain("shop", FACT)
-        with closing(Engine(home, str(tmp_path), database_url=url)) as new:
-            assert new.recall("shop", QUESTION).hits[0].semantic is None and "reindex" in new.embedding.problem
-            new.use_embedder(str(tmp_path), taking_over=True)
-            new.embedding.wait(None)
-
-            assert new.recall("shop", QUESTION).hits[0].semantic > 0.5
-            assert old.recall("shop", QUESTION).hits[0].semantic is None
+    assert held_by(server) == []

@@ -1,17 +1,5 @@
-import random
-
 from backstory.text.clean import clean
 from backstory.text.passages import passages
-
-
-def test_passages_are_verbatim_bounded_and_lose_nothing():
-    randomly = random.Random(7)
-    pieces = ["word ", "End. ", "\n", "\n\n", "```py\n", "用户。", "x" * 150, "\t", " " * 120]
-    for _ in range(300):
-        text = "".join(randomly.choices(pieces, k=randomly.randint(0, 60)))
-        cut = passages(text, 100)
-        assert all(0 < len(piece) <= 100 and piece in text for piece in cut)
-        assert "".join("".join(cut).split()) == "".join(text.split())
 
 
 def test_code_stays_with_the_sentence_that_introduces_it():

@@ -78,7 +78,7 @@ class Memories(Protocol):
         """Replace the text of a memory and of its exact repeats. The old text is erased."""
 
     def forget(self, banks: str | Sequence[str], memory_id: str) -> int:
-        """Erase a memory and its exact repeats for good. Returns how many went."""
+        """Erase a memory for good, with its exact repeats under the same tags. Returns how many went."""
 
     def forget_document(self, banks: str | Sequence[str], document: str) -> int:
         """Erase a conversation or a note for good. Returns how many memories went."""

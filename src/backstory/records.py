@@ -378,6 +378,7 @@ class Document:
     ended_at: datetime
     memories: int
     characters: int
+    tags: tuple[str, ...]  # Of all its memories.
     first: Memory
 
 

@@ -58,6 +58,8 @@ def import_file(file: Path, bank: str | None, as_json: bool) -> None:
         new = store.archive.restore(str(file.absolute()), bank)
         if not isinstance(store, Client):
             store.embedding.wait(None)
+        elif any(rule.deny and not rule.confirmed for rule in store.rulebook.rules(list(new))):
+            common.note("An imported rule denies nothing until you confirm it. `backstory rule list` shows them.")
     common.show(
         as_json,
         {"banks": new},

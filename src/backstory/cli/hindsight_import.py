@@ -3,7 +3,10 @@
 import json
 import os
 import sys
+import uuid
+from collections import Counter
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
@@ -59,15 +62,20 @@ def import_hindsight(url: str | None, banks: list[str], yes: bool, as_json: bool
 
 def _copy(server: Remote, bank: str) -> int:
     daemon, stored, batch = client(), 0, list[Delivery]()
+    here = {document.name for document in daemon.library.documents([bank], limit=10**9)[0]}
     for delivery in _deliveries(server, bank):
-        batch.append(delivery)
+        batch.append(_keyed(bank, replace(delivery, original=None) if delivery.document in here else delivery))
         if len(batch) == AT_ONCE or sum(len(one.original or "") for one in batch) > MOST_CHARACTERS:
             stored, batch = stored + len(daemon.intake.deliver(bank, batch, history=True)), []
     stored += len(daemon.intake.deliver(bank, batch, history=True))
     own = server.call("GET", bank_path(bank, "/config")).get("overrides") or {}
     names = {name: name for name in ("reflect_mission", "retain_mission", "observations_mission")}
     names |= {f"disposition_{trait}": trait for trait in ("skepticism", "literalism", "empathy")}
-    daemon.profiles.change(bank, **{ours: own[name] for name, ours in names.items() if own.get(name)})
+    names |= {"retain_custom_instructions": "retain_instructions", "enable_observations": "consolidate"}
+    changes = {ours: own[name] for name, ours in names.items() if own.get(name) is not None}
+    if own.get("retain_extraction_mode") in ("verbatim", "chunks"):
+        changes["extract"] = False
+    daemon.profiles.change(bank, **changes)
     known = {one.name for one in daemon.profiles.directives(bank)}
     for one in server.every(bank_path(bank, "/directives"), active_only=False):
         if one["name"] not in known:
@@ -79,18 +87,45 @@ def _copy(server: Remote, bank: str) -> int:
                 tags=tuple(one["tags"]),
             )
             daemon.profiles.save_directive(bank, directive)
-    for one in server.every(bank_path(bank, "/mental-models"), detail="content"):
-        daemon.pages.save(
-            bank,
-            Page(
-                id=one["id"],
-                kind="model",
-                name=one["name"],
-                question=one["source_query"],
-                tags=tuple(one.get("tags") or ()),
-            ),
-        )
+    for page in _pages(server, bank):
+        if all(page.id != ours.id for ours in daemon.pages.listed(bank)):
+            daemon.pages.save(bank, page)
     return stored
+
+
+def _keyed(bank: str, delivery: Delivery) -> Delivery:
+    """So that a second import only adds, and brings back nothing that was edited or forgotten here."""
+    seen, turns = Counter[str](), []
+    for turn in delivery.turns:
+        seen[turn.text] += 1
+        key = uuid.uuid5(uuid.NAMESPACE_OID, json.dumps([bank, delivery.document, turn.text, seen[turn.text]]))
+        turns.append(replace(turn, key=key.hex))
+    return replace(delivery, turns=tuple(turns))
+
+
+def _pages(server: Remote, bank: str) -> Iterator[Page]:
+    """A folder comes before what is in it."""
+    models = {
+        one["id"]: Page(
+            id=one["id"],
+            kind="model",
+            name=one["name"],
+            question=one["source_query"],
+            tags=tuple(one.get("tags") or ()),
+            max_tokens=one.get("max_tokens") or 2048,
+        )
+        for one in server.every(bank_path(bank, "/mental-models"), detail="content")
+    }
+    nodes = []
+    with suppress(NotFound):
+        nodes = server.call("GET", bank_path(bank, "/knowledge-base/tree"))["roots"]
+    for node in nodes:
+        nodes.extend(node.get("children") or ())
+        if node["kind"] == "folder":
+            yield Page(id=node["id"], kind="folder", name=node["name"], parent=node.get("parent_id"))
+        elif model := models.pop(node.get("mental_model_id"), None):
+            yield replace(model, kind="page", name=node["name"], parent=node.get("parent_id"))
+    yield from models.values()
 
 
 def _deliveries(server: Remote, bank: str) -> Iterator[Delivery]:
@@ -99,12 +134,16 @@ def _deliveries(server: Remote, bank: str) -> Iterator[Delivery]:
     for fact in server.every(bank_path(bank, "/memories/list")):
         if fact.get("state") != "invalidated":
             facts.setdefault(fact.get("document_id"), []).append(fact)
+    invalidated = server.every(bank_path(bank, "/memories/list"), state="invalidated")
+    untrue = {fact.get("document_id") for fact in invalidated if fact.get("state") == "invalidated"}
     for listed in server.every(bank_path(bank, "/documents")):
         try:
             document = server.call("GET", bank_path(bank, f"/documents/{quote(listed['id'], safe='')}"))
         except NotFound:
             continue  # Deleted since it was listed.
         text, given = document.get("original_text") or "", document.get("retain_params") or {}
+        if listed["id"] in untrue:
+            text = ""  # It says what was invalidated, so only the facts that still hold are taken.
         said = [
             turn for at in range(0, len(text), MOST_CHARACTERS) for turn in turns_of(text[at : at + MOST_CHARACTERS])
         ]
@@ -125,11 +164,11 @@ def _deliveries(server: Remote, bank: str) -> Iterator[Delivery]:
         drawn = [
             _turn_of(fact)
             for fact in facts.pop(listed["id"], [])
-            if fact["text"][:80] not in whole and not fact["text"].startswith(("[{", '{"'))
+            if fact["text"][:80] not in whole and not (text and fact["text"].startswith(("[{", '{"')))
         ]
-        yield Delivery(document=listed["id"], turns=(*turns, *drawn), replaces=True, original=text)
+        yield Delivery(document=listed["id"], turns=(*turns, *drawn), original=text or None)
     for fact in (fact for some in facts.values() for fact in some):
-        yield Delivery(document=f"hindsight:{fact['id']}", turns=(_turn_of(fact),), replaces=True)
+        yield Delivery(document=f"hindsight:{fact['id']}", turns=(_turn_of(fact),))
 
 
 def _turn_of(fact: dict[str, Any]) -> Turn:

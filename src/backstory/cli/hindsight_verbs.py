@@ -26,7 +26,7 @@ memory = typer.Typer(help="Retain, recall and reflect, as Hindsight's command li
 Format = Literal["pretty", "json", "yaml"]
 Output = Annotated[Format | None, typer.Option("--output", "-o", help="How to print.")]
 Profile = Annotated[str | None, typer.Option("--profile", "-p", help="A server from the `servers` setting.")]
-Words = Annotated[str, typer.Option(help="Separated by commas.")]
+Words = Annotated[list[str] | None, typer.Option(help="Repeated, or separated by commas.")]
 BudgetOption = Annotated[Budget, typer.Option("--budget", "-b")]
 ContextOption = Annotated[str | None, typer.Option("--context", "-c")]
 
@@ -65,8 +65,8 @@ def _server(profile: str | None) -> Remote | None:
     return Remote(url, token)
 
 
-def _words(text: str) -> tuple[str, ...]:
-    return tuple(word.strip() for word in text.split(",") if word.strip())
+def _words(given: list[str] | None) -> tuple[str, ...]:
+    return tuple(word.strip() for word in ",".join(given or ()).split(",") if word.strip())
 
 
 @app.command()
@@ -100,12 +100,13 @@ def retain(
     context: ContextOption = None,
     timestamp: Annotated[str | None, typer.Option("--timestamp", "-t")] = None,
     later: Annotated[bool, typer.Option("--async")] = False,
-    document_tags: Words = "",
+    document_tags: Words = None,
     output: Output = None,
     profile: Profile = None,
 ) -> None:
     """Remember a text."""
-    call, at, tags = Call(invocation, output, profile), common.moment(timestamp), _words(document_tags)
+    call, tags = Call(invocation, output, profile), _words(document_tags)
+    at = None if timestamp == "unset" else common.moment(timestamp)
     if call.server:
         item = {
             "content": content,
@@ -134,13 +135,15 @@ def recall(
     invocation: typer.Context,
     bank: str,
     query: str,
-    fact_type: Annotated[str, typer.Option("--fact-type", "-t", help="Separated by commas.")] = "",
+    fact_type: Annotated[
+        list[str] | None, typer.Option("--fact-type", "-t", help="Repeated, or separated by commas.")
+    ] = None,
     budget: BudgetOption = "mid",
     max_tokens: int = 4096,
     trace: Annotated[bool, typer.Option("--trace")] = False,
     include_chunks: Annotated[bool, typer.Option("--include-chunks", help="On a server.")] = False,
     chunk_max_tokens: int = 8192,
-    tags: Words = "",
+    tags: Words = None,
     tags_match: TagsMatch = "any",
     query_timestamp: str | None = None,
     prefer_observations: Annotated[bool, typer.Option("--prefer-observations", help="On a server.")] = False,
@@ -200,12 +203,12 @@ def reflect(
     context: ContextOption = None,
     max_tokens: Annotated[int, typer.Option("--max-tokens", "-m")] = 4096,
     schema: Annotated[Path | None, typer.Option("--schema", "-s")] = None,
-    tags: Words = "",
+    tags: Words = None,
     tags_match: TagsMatch = "any",
     include_facts: Annotated[bool, typer.Option("--include-facts")] = False,
-    fact_types: Words = "",
+    fact_types: Words = None,
     exclude_mental_models: Annotated[bool, typer.Option("--exclude-mental-models", help="On a server.")] = False,
-    exclude_mental_model_ids: Words = "",
+    exclude_mental_model_ids: Words = None,
     output: Output = None,
     profile: Profile = None,
 ) -> None:

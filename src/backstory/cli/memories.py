@@ -14,7 +14,7 @@ from backstory.cli import common, results
 from backstory.cli.common import AsJson, BankOption, Yes, client, count
 from backstory.errors import BackstoryError, NotFound
 from backstory.hosts.claude_code.transcript import spoken
-from backstory.records import Budget, Filter, Memory, MemoryType, Reranker, Situation
+from backstory.records import Budget, Filter, MemoryType, Reranker, Situation
 
 app = typer.Typer()
 MemoryId = Annotated[str, typer.Argument(metavar="ID", help="A memory's id, or the start of it.")]
@@ -217,37 +217,25 @@ def forget(
             common.note("What the team's server has stays there.")
     else:
         gone = _forget_one(scope.banks, target, yes)
+        if any(map(client().outbox.shared, scope.banks)) and not client().outbox.flush():
+            common.note("The team's server does not answer. Its copy is erased when it does.")
     common.show(as_json, wire.deleted(gone), f"Forgot {count(gone, 'memory', 'memories')}.")
 
 
 def _forget_one(banks: tuple[str, ...], target: str, yes: bool) -> int:
-    memories, shared = client().memories, [bank for bank in banks if client().outbox.shared(bank)]
+    memories, outbox = client().memories, client().outbox
     with suppress(NotFound):
         memory = memories.get(banks, target)
         common.confirm(f"{common.line(memory)}\nForget this for good?", yes)
-        gone = memories.forget(banks, memory.id)
-        _forget_there([bank for bank in shared if bank == memory.bank], None, memory)
-        return gone
+        return memories.forget(banks, memory.id)
     with suppress(NotFound):
         found = memories.list_memories(banks, document=target, limit=1)
         common.confirm(f"Forget that conversation's {count(found.total, 'memory', 'memories')} for good?", yes)
-        gone = memories.forget_document(banks, target)
-        _forget_there(shared, found.items[0].document, None)
-        return gone
-    if shared and re.fullmatch(r"[0-9a-f-]{8,36}", target):
+        return memories.forget_document(banks, target)
+    if (shared := list(filter(outbox.shared, banks))) and re.fullmatch(r"[0-9a-f-]{8,36}", target):
         common.confirm("It is not on this machine. Forget it on the team's server for good?", yes)
-        if gone := _forget_there(shared, None, target) or _forget_there(shared, target, None):
+        if gone := sum(outbox.forget_there(bank, target) for bank in shared):
             return gone
     raise NotFound(
         f"No memory or conversation in {', '.join(banks)} has the id {target!r}. `backstory list` shows ids."
     )
-
-
-def _forget_there(banks: list[str], document: str | None, memory: Memory | str | None) -> int:
-    try:
-        return sum(client().outbox.forget_there(bank, document, memory) for bank in banks)
-    except BackstoryError as error:
-        raise BackstoryError(
-            f"It is not on this machine any more, but the team's server may have it: {error} "
-            "When it answers, find it with `backstory recall` and forget that."
-        ) from None

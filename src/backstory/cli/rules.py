@@ -168,9 +168,10 @@ def _json(rule: Rule) -> dict[str, object]:
 
 def _line(rule: Rule) -> str:
     trigger = " or ".join(f"`{one}`" for one in (rule.command, rule.path) if one)
+    said_in = common.count(rule.conversations, "conversation")
     about = [
-        "rule" if rule.confirmed else f"lesson from {common.count(rule.conversations, 'conversation')}",
-        trigger and f"{'denies' if rule.deny else 'shown at'} {trigger}",
+        "rule" if rule.confirmed else f"lesson from {said_in}" if rule.conversations else "rule, not confirmed",
+        trigger and f"{'shown at' if not rule.deny else 'denies' if rule.confirmed else 'would deny'} {trigger}",
         rule.author and f"by {rule.author}",
         rule.bank,
     ]

@@ -83,15 +83,22 @@ def setup(
 def uninstall(agents: Agents = None, yes: Yes = False) -> None:
     """Disconnect Backstory from your coding agents. Your memories stay."""
     hosts = [host_named(name) for name in agents or HOSTS]
-    home = Home.find()
-    changes = {host.title: list(map(settings_file.to_unwire, _targets(host, home))) for host in hosts}
+    home, changes, problems = Home.find(), dict[str, list[Change]](), []
+    for host in hosts:
+        try:
+            changes[host.title] = list(map(settings_file.to_unwire, _targets(host, home)))
+        except BackstoryError as error:
+            problems.append(str(error))
     _show_and_ask(changes, yes, "is not connected")
     _apply(changes)
     if home.database.exists():
         with suppress(BackstoryError):  # A broken installation must still be removable.
             for host in hosts:
                 Client(home).companion.unfollow(host.name)
-    Client(home).stop()
+    if not Client(home).is_served():
+        Client(home).stop()
+    if problems:
+        raise BackstoryError("\n".join(problems))
     print(f"Your memories are in {home.root}. Delete that folder to remove them.")
 
 

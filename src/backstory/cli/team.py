@@ -51,13 +51,14 @@ def connect(
         [EVERY_PROJECT] if everything else [scope.personal] if personal else [common.own_bank(scope), *scope.own[1:]]
     )
     author = git.run(Path(common.folder()), "config", "user.name") or getpass.getuser()
+    before = client().outbox.shared(names[0])
     remote_bank = bank or (f"personal::{author}" if personal else names[0])
     link = Link(
         bank=names[0],
         server=profile or urlsplit(url).netloc,
         remote_bank=remote_bank,
         author=author,
-        distilled=bool(distilled),
+        distilled=bool(before and before.distilled) if distilled is None else distilled,
         with_private=with_private,
         since=datetime.now(UTC),
     )
@@ -78,7 +79,8 @@ def connect(
         else "whole conversations, commands, failures and rules"
     )
     print(f"From now on, {'every project' if everything else link.bank} sends {url} its {what}, redacted, as {author}.")
-    print("Each prompt goes there too, redacted, as a search. Notes, other banks and earlier history stay here.")
+    prompts = "Each prompt, in every project," if personal else "Each prompt"
+    print(f"{prompts} goes there too, redacted, as a search. Notes, other banks and earlier history stay here.")
     if not (with_private or personal):
         print("Notes and personal memories are not injected there, as the agent would repeat them.", flush=True)
     common.confirm("Share it?", yes)
@@ -113,13 +115,12 @@ def _preview(link: Link) -> None:
 
 
 @app.command()
-def disconnect(everything: Every = False, bank: BankOption = None) -> None:
+def disconnect(everything: Every = False, bank: BankOption = None, yes: Yes = False) -> None:
     """Stop sharing. What was sent stays on the server, and what is here stays here."""
-    client().outbox.flush()
-    stopped = [
-        client().outbox.unlink(name)
-        for name in ([EVERY_PROJECT] if everything else [bank] if bank else common.scope(None).own)
-    ]
+    if not client().outbox.flush():
+        common.confirm("A server does not answer. What still waits for it will not be sent. Disconnect?", yes)
+    names = [EVERY_PROJECT] if everything else [bank] if bank else common.scope(None).own
+    stopped = [client().outbox.unlink(name) for name in names]
     print("Disconnected." if any(stopped) else "It was not shared.")
 
 

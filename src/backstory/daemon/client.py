@@ -125,6 +125,12 @@ class Client:
         for part in Client.__annotations__:
             setattr(self, part, _Proxy(partial(self._call, part)))
 
+    def is_served(self) -> bool:
+        """Whether `backstory serve` runs in the daemon's place."""
+        with suppress(FileNotFoundError):
+            return self.home.serving.read_bytes() == self.home.endpoint.read_bytes() and self.is_up()
+        return False
+
     def is_up(self) -> bool:
         return bool(hook.exchange(str(self.home.root), ["ping"], b"", time.monotonic() + STOP_SECONDS))
 

@@ -147,7 +147,7 @@ class _Restorer:
 
     def _memories(self, db: Connection, records: Sequence[Record]) -> list[tuple[str, str]]:
         ids = self._local_ids(db, [record["id"] for record in records])
-        known, buried = archive.located(db, list(ids.values())), memories.buried(db, list(ids))
+        known, buried = archive.located(db, list(ids.values())), memories.buried(db, [*ids, *ids.values()])
         keys = {record["turn_key"] for record in records if record["turn_key"]}
         spent, edits = memories.spent_keys(db, self._bank, keys) - self._open_keys, []
         for (name, agent), some in groupby(records, key=lambda record: (record["document"], record["agent"])):
@@ -163,7 +163,9 @@ class _Restorer:
                     and (here.edited_at is None or here.edited_at < row["edited_at"])
                 ):
                     edits.append((here.id, row["text"]))
-                if not (here or record["id"] in buried or row["turn_key"] in spent) and row["kind"] in get_args(Kind):
+                is_gone = buried & {record["id"], ids[record["id"]]} or row["turn_key"] in spent
+                if not (here or is_gone) and row["kind"] in get_args(Kind):
+                    row |= {"learning": None} if record["learned_from"] else {}
                     rows.append(row | {"id": ids[record["id"]], "fingerprint": fingerprint(row["text"])})
             self._engine.intake.append(
                 self._bank, checked_name(name, "document"), [Draft(key=None, rows=tuple(rows))], agent, history=True
@@ -215,8 +217,8 @@ class _Restorer:
             if all(one.name != values["name"] for one in engine.profiles.directives(self._bank)):
                 engine.profiles.save_directive(self._bank, replace(Directive(**values), id=""))
         elif all(rule.text != values["text"] for rule in engine.rulebook.rules([self._bank])):
-            source = self._number(db, record["memory"])
-            if source or not record["memory"]:
-                engine.rulebook.save(
-                    replace(Rule(**values, bank=self._bank, sources=(source,) if source else ()), id=str(uuid.uuid4()))
-                )
+            source, own_id = self._number(db, record["memory"]), str(uuid.uuid5(uuid.UUID(values["id"]), self._bank))
+            if (source or not record["memory"]) and not memories.buried(db, [f"rule:{values['id']}", f"rule:{own_id}"]):
+                rule = Rule(**values, bank=self._bank, sources=(source,) if source else ())
+                # The file may be someone else's, and only this user's word lets a rule deny.
+                engine.rulebook.save(replace(rule, id=own_id, confirmed=rule.confirmed and not rule.deny))

@@ -49,7 +49,7 @@ from backstory.records import (
 )
 from backstory.settings import LlmSettings
 from backstory.store import banks as bank_store
-from backstory.store import browsing, documents, erasing, learning, memories
+from backstory.store import browsing, copies, documents, erasing, learning, memories
 from backstory.store.banks import Bank
 from backstory.store.database import Database
 from backstory.text.clean import clean
@@ -222,7 +222,7 @@ class Engine:
         with self._erasing() as (db, touched):
             memory = self.get(banks, memory_id)
             touched += self.existing(memory.bank)
-            repeats = memories.repeats_of(touched[0].id, memory.fingerprint)
+            repeats = memories.repeats_of(db, touched[0].id, memory)
             touched_files = [file for file in memory.files if file not in memory.text]
             columns = text_columns(text, memory.said_at, touched_files)
             lesson = "\n".join(lessons_in(text) if memory.lesson else ()) or None
@@ -235,8 +235,7 @@ class Engine:
         with self._erasing() as (db, touched):
             memory = self.get(banks, memory_id)
             touched += self.existing(memory.bank)
-            repeats = memories.repeats_of(touched[0].id, memory.fingerprint)
-            erasing.bury_ids(db, repeats)
+            repeats = memories.repeats_of(db, touched[0].id, memory)
             return erasing.erase(db, repeats)
 
     def forget_document(self, banks: str | Sequence[str], document: str) -> int:
@@ -244,10 +243,19 @@ class Engine:
             candidates = self.existing(banks)
             name = _document(db, [bank.id for bank in candidates], document)
             erasing.let_return(db, memories.in_banks([bank.id for bank in candidates], name))
-            erasing.bury_ids(db, memories.in_banks([bank.id for bank in candidates], name))
             erased = {bank: erasing.erase(db, memories.in_banks([bank.id], name)) for bank in candidates}
             touched += [bank for bank in candidates if erased[bank]]
             return sum(erased.values())
+
+    def withdraw(self, bank: str, keys: Sequence[str]) -> int:
+        """Erase the turns with these keys, under which their sender may send new versions."""
+        found = self._required(bank)
+        with self.database.reading() as db:
+            if not memories.count(db, which := memories.with_keys(found.id, keys)):
+                return 0
+        with self._erasing() as (db, touched):
+            touched.append(found)
+            return erasing.erase(db, erasing.without_keys(db, which))
 
     def clear(self, bank: str, types: Sequence[MemoryType] = ()) -> int:
         """Erase a bank's memories, and keep its profile, pages and rules."""
@@ -266,6 +274,7 @@ class Engine:
     def delete_bank(self, bank: str) -> int:
         with self._erasing() as (db, touched):
             touched.append(self._required(bank))
+            copies.leave(db, touched[0].id)
             erasing.let_return(db, memories.in_banks([touched[0].id]))
             erased = erasing.erase(db, memories.in_banks([touched[0].id]))
             bank_store.delete(db, touched[0].id)

@@ -44,7 +44,7 @@ class Intake:
         needs_text: bool = False,
     ) -> list[str]:
         """All or nothing, and only once for one `operation`. Returns the new memories' ids."""
-        drafts = [self._drafts(checked_name(bank, "bank"), delivery) for delivery in deliveries]
+        drafts = [self._drafts(checked_name(bank, "bank"), delivery, history) for delivery in deliveries]
         if needs_text and not any(draft.rows for some in drafts for draft in some):
             raise BackstoryError("There is no text to retain. Give some that is not blank, private or injected memory.")
         with self._database.writing() as db:
@@ -72,7 +72,7 @@ class Intake:
             self._engine.indexes.remove_outdated()
         return [one for some in stored if some for one in some.ids]
 
-    def _drafts(self, bank: str, delivery: Delivery) -> list[Draft]:
+    def _drafts(self, bank: str, delivery: Delivery, history: bool) -> list[Draft]:
         checked_name(delivery.document, "document")
         drafts, seen = [], Counter[str]()
         for turn in delivery.turns:
@@ -88,7 +88,7 @@ class Intake:
                     (turn.speaker, turn.at, turn.tags, turn.entities, seen[turn.text]),
                 )
                 turn = replace(turn, key=f"{erasing.RETURNABLE}{_digest(text)}/{_digest(version)}")
-            drafts.append(drafted(turn, self._engine.clock()))
+            drafts.append(drafted(turn, turn.at if history and turn.at else self._engine.clock()))
         return drafts
 
     def _store(

@@ -163,7 +163,7 @@ class Library:
         with self._database.writing() as db:
             memory = self._engine.get(banks, memory_id)
             bank_id = self._ids([memory.bank])[0]
-            numbers = {one.number for one in memories.matching(db, memories.repeats_of(bank_id, memory.fingerprint))}
+            numbers = {one.number for one in memories.matching(db, memories.repeats_of(db, bank_id, memory))}
             if derived:
                 numbers |= erasing.derived_from(db, numbers)
                 erasing.clear_pages(db, numbers)

@@ -12,7 +12,7 @@ from backstory.engine.retain import label
 from backstory.errors import BackstoryError, NotFound
 from backstory.records import NOTES, USER, Memory, Rule
 from backstory.store import banks as bank_store
-from backstory.store import memories, recollections, rules
+from backstory.store import erasing, memories, recollections, rules
 from backstory.store.tables import microseconds
 from backstory.text import shell
 from backstory.text.clean import clean
@@ -127,6 +127,7 @@ class Rulebook:
         this = lessons.stance(rule.text)
         with self._database.writing() as db:
             rules.delete(db, rule.id)
+            erasing.bury(db, [f"rule:{rule.id}"])
             kept: dict[int, list[str]] = {}
             for memory in self._said(banks):
                 kept.setdefault(memory.number, []).append(

@@ -11,7 +11,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from backstory.hosts import actions, wiring
+from backstory.hosts import actions, toml_text, wiring
 from backstory.hosts.base import (
     Compacted,
     Entry,
@@ -90,8 +90,8 @@ class Codex(Host):
             ),
             Target(
                 _folder() / "config.toml",
-                partial(_with_mcp, command=installation.mcp_command),
-                partial(_with_mcp, command=None),
+                partial(toml_text.with_mcp, command=installation.mcp_command),
+                partial(toml_text.with_mcp, command=None),
             ),
         ]
 
@@ -155,30 +155,6 @@ def _call(payload: Mapping[str, Any]) -> ToolCall:
         writes=bool(files),
         error=str(payload.get("tool_response") or ""),
     )
-
-
-def _with_mcp(settings: str, command: Sequence[str] | None) -> str:
-    import tomlkit
-
-    mark, source = settings[: settings.startswith("\ufeff")], settings.removeprefix("\ufeff")
-    present = tomllib.loads(source).get("mcp_servers", {}).get("backstory")
-    entry = {"command": command[0], "args": list(command[1:])} if command else None
-    if (
-        (present and not wiring.is_our_server(present))
-        or not (present or entry)
-        or (present and entry and entry.items() <= present.items())
-    ):
-        return settings
-    document = tomlkit.parse(source)
-    servers = document.setdefault("mcp_servers", tomlkit.table(is_super_table=True))
-    if entry and present:
-        servers["backstory"].update(entry)
-    elif entry:
-        servers["backstory"] = entry
-    else:
-        del servers["backstory"]
-    text = tomlkit.dumps(document)
-    return mark + (re.sub(r"\r?\n", "\r\n", text) if "\r\n" in source else text)
 
 
 def _folder() -> Path:

@@ -1,11 +1,11 @@
 """Gemini CLI: its payloads, its chat files and its settings."""
 
+import errno
 import json
 import os
 import re
 import shutil
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -65,12 +65,11 @@ class Gemini(Host):
     def origin(self, row: dict[str, Any], transcript: Path) -> tuple[str | None, str] | None:
         """The file names its project only by a short name, which another file explains."""
         if row.get("kind") != "subagent" and "sessionId" in row:
-            with suppress(OSError):
-                named = json.loads((transcript.parents[3] / "projects.json").read_bytes())["projects"]
-                return next(
-                    ((row["sessionId"], path) for path, name in named.items() if name == transcript.parents[1].name),
-                    None,
-                )
+            projects = transcript.parents[3] / "projects.json"
+            for path, name in json.loads(projects.read_bytes())["projects"].items() if projects.exists() else ():
+                if name == transcript.parents[1].name:
+                    return row["sessionId"], path
+            raise FileNotFoundError(errno.ENOENT, f"{projects} does not say which project it belongs to")
         return None
 
     def history(self) -> list[Path]:

@@ -55,7 +55,13 @@ def prune(text: str, route: Sequence[str]) -> str:
     if value_at(text, route) is None:
         return text
     alone = len(route) > 1 and len(value_at(text, route[:-1])) == 1
-    return prune(text, route[:-1]) if alone else remove(text, route)
+    return prune(text, route[:-1]) if alone and not has_comments(text, route[:-1]) else remove(text, route)
+
+
+def has_comments(text: str, route: Route) -> bool:
+    bare = _blanked(_COMMENT, text)
+    opening, _, closing = _container(bare, route)
+    return text[opening:closing] != bare[opening:closing]
 
 
 def add(text: str, route: Route, key: str | None, value: Any) -> str:

@@ -137,6 +137,6 @@ def _without(settings: str, route: list[str | int]) -> str:
     hooks = _hooks(settings)
     groups = hooks[str(event)]
     for depth, siblings in ((5, groups[int(group_at)]["hooks"]), (3, groups), (2, hooks)):
-        if len(siblings) > 1:
+        if len(siblings) > 1 or json_text.has_comments(settings, route[: depth - 1]):
             return json_text.remove(settings, route[:depth])
     return json_text.remove(settings, route[:1])

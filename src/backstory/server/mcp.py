@@ -10,13 +10,16 @@ from typing import Any
 from mcp.server.mcpserver import Context, MCPServer
 from mcp.server.mcpserver.exceptions import ToolError
 from mcp.types import Tool, ToolAnnotations
+from pydantic import ValidationError
 
 from backstory import __version__
 from backstory.errors import BackstoryError, Forbidden
-from backstory.records import ASSISTANT, Budget, Filter, Memory, MemoryType, Situation, TagRule, Turn
+from backstory.records import ASSISTANT, Budget, Filter, Memory, MemoryType, Situation, Turn
 from backstory.server.parts import Parts
+from backstory.server.rest.common import Tagged
 from backstory.text.dates import mentions
 from backstory.text.pages import path_of
+from backstory.wire import TagsMatch
 
 INSTRUCTIONS = """Long-term memory of this project: earlier conversations, commits and notes. What bears on a prompt is
 injected unasked. Call recall when the user refers to earlier work, before a design decision, or on an error that may
@@ -95,6 +98,8 @@ class _Tools:
         budget: Budget = "mid",
         types: list[MemoryType] | None = None,
         tags: list[str] | None = None,
+        tags_match: TagsMatch = "any",
+        tag_groups: list[dict[str, Any]] | None = None,
         query_timestamp: str | None = None,
         bank_id: str | None = None,
     ) -> str:
@@ -104,7 +109,7 @@ class _Tools:
             query,
             max_tokens=min(max_tokens, MOST_TOKENS),
             budget=budget,
-            where=_filter(tags, types),
+            where=_filter(tags, tags_match, tag_groups, types),
             situation=Situation(now=_time(query_timestamp)),
         )
         entries = [
@@ -122,12 +127,19 @@ class _Tools:
         max_tokens: int = 2048,
         response_schema: dict[str, Any] | None = None,
         tags: list[str] | None = None,
+        tags_match: TagsMatch = "any",
         bank_id: str | None = None,
     ) -> str:
         """Answer a question from memory with citations. With no model set, returns the dated evidence."""
         banks, room = self._reach(ctx, bank_id).banks, min(max_tokens, MOST_TOKENS)
         answer = self._parts.memories.reflect(
-            banks, query, budget=budget, context=context, max_tokens=room, schema=response_schema, where=_filter(tags)
+            banks,
+            query,
+            budget=budget,
+            context=context,
+            max_tokens=room,
+            schema=response_schema,
+            where=_filter(tags, tags_match),
         )
         return "\n".join(
             filter(None, [answer.problem, answer.text if answer.structured is None else json.dumps(answer.structured)])
@@ -226,10 +238,14 @@ def _line(memory: Memory) -> str:
     return f"- [{memory.short_id}] {memory.said_at.astimezone():%Y-%m-%d} {memory.origin}: {text}"
 
 
-def _filter(tags: Sequence[str] | None, types: Sequence[MemoryType] | None = None) -> Filter:
-    return Filter(
-        types=tuple(types or ()), tag_rule=TagRule(test="any", tags=tuple(tags), or_untagged=True) if tags else None
-    )
+def _filter(
+    tags: list[str] | None, match: TagsMatch, groups: object = None, types: Sequence[MemoryType] | None = None
+) -> Filter:
+    try:
+        tagged = Tagged.model_validate({"tags": tags, "tags_match": match, "tag_groups": groups})
+    except ValidationError as error:
+        raise BackstoryError(f"The tags are not valid: {error.errors()[0]['msg']}.") from None
+    return Filter(types=tuple(types or ()), tag_rule=tagged.rule())
 
 
 def _time(text: str | None) -> datetime | None:

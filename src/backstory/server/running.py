@@ -99,11 +99,7 @@ def _open(home: Home, stack: ExitStack) -> tuple[Engine, Callable[[], object]]:
         chosen = settings.load(home.settings)
         engine = Engine(home, chosen.embedder, llm or chosen.llm, database_url=url)
         return stack.enter_context(closing(engine)), threading.Event().wait
-    if (
-        home.serving.exists()
-        and home.serving.read_bytes() == (home.endpoint.read_bytes() if home.endpoint.exists() else None)
-        and Client(home).is_up()
-    ):
+    if Client(home).is_served():
         raise BackstoryError(f"Another `backstory serve` is using {home.root}. Stop it, or set BACKSTORY_HOME.")
     # While this claim is held, no hook starts a daemon.
     home.prepare()

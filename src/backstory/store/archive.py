@@ -50,7 +50,7 @@ def records(db: Connection, bank_id: int) -> Iterator[Record]:
     plain = [column for column in memories.c if column.name not in LINKS]
     query = select(*plain, documents.c.name.label("document"), documents.c.agent).join(documents).where(here)
     for row in db.execute(query.order_by(memories.c.number).execution_options(yield_per=1000)).mappings():
-        yield _plain("memory", row)
+        yield _plain("memory", row) | {"learned_from": row["learning"] is None}
     for link in LINKS:
         for source, target in db.execute(
             select(memories.c.id, id_of(memories.c[link])).where(here, memories.c[link].is_not(None))

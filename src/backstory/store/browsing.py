@@ -1,7 +1,7 @@
 """Queries behind lists: of memories, documents, tags and entities."""
 
 import json
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from datetime import datetime
 from typing import Any
@@ -85,8 +85,12 @@ def documents_in(
         for one in db.execute(sums.where(_ROW.document_id.in_([one.id for one in found])).group_by(_ROW.document_id))
     }
     firsts = store.numbered(db, [first for first, *_ in sizes.values()])
+    tags = defaultdict[int, dict[str, None]](dict)
+    for document, some in db.execute(select(_ROW.document_id, _TAGS).where(_ROW.document_id.in_(sizes)).distinct()):
+        tags[document].update(dict.fromkeys(json.loads(some)))
     listed = [
         Document(
+            tags=tuple(tags[one.id]),
             **{column.name: getattr(one, column.name) for column in columns[1:]},
             bank=firsts[sizes[one.id][0]].bank,
             first=firsts[sizes[one.id][0]],

@@ -36,9 +36,10 @@ def bury(db: Connection, keys: Collection[str]) -> None:
         db.execute(tombstones.insert(), [{"turn_key": key} for key in some])
 
 
-def bury_ids(db: Connection, which: ColumnElement[bool]) -> None:
-    """So that no older export brings them back."""
-    bury(db, db.scalars(select(memories.c.id).where(which)).all())
+def without_keys(db: Connection, which: ColumnElement[bool]) -> ColumnElement[bool]:
+    """Free their keys for other turns. Returns what chooses them from then on."""
+    freed = db.scalars(memories.update().where(which).values(turn_key=None).returning(memories.c.number))
+    return memories.c.number.in_(freed.all())
 
 
 def erase(db: Connection, which: ColumnElement[bool], *, for_good: bool = True) -> int:
@@ -79,6 +80,8 @@ def _delete(db: Connection, numbers: Collection[int], for_good: bool) -> None:
     empty = ~exists().where(memories.c.document_id == documents.c.id)
     for some in chunks(numbers):
         owners = _retire(db, some, for_good)
+        if for_good:  # So that no older export brings them back.
+            bury(db, db.scalars(select(memories.c.id).where(memories.c.number.in_(some))).all())
         # What these had superseded holds again.
         db.execute(
             memories.update()

@@ -154,8 +154,19 @@ def up_to(bank_id: int, number: int) -> ColumnElement[bool]:
     return (memories.c.bank_id == bank_id) & (memories.c.number <= number)
 
 
-def repeats_of(bank_id: int, fingerprint: int) -> ColumnElement[bool]:
-    return (memories.c.bank_id == bank_id) & (memories.c.fingerprint == fingerprint)
+def saying(bank_id: int, fingerprints: Collection[int]) -> ColumnElement[bool]:
+    return (memories.c.bank_id == bank_id) & memories.c.fingerprint.in_(fingerprints)
+
+
+def repeats_of(db: Connection, bank_id: int, memory: Memory) -> ColumnElement[bool]:
+    """Under other tags the same words may be another person's, and are no repeat."""
+    same = saying(bank_id, [memory.fingerprint])
+    found = db.execute(select(memories.c.number, memories.c.tags).where(same))
+    return same & memories.c.number.not_in([number for number, tags in found if set(tags) != set(memory.tags)])
+
+
+def with_keys(bank_id: int, keys: Collection[str]) -> ColumnElement[bool]:
+    return (memories.c.bank_id == bank_id) & memories.c.turn_key.in_(keys)
 
 
 def last_number(db: Connection, bank_id: int) -> int:

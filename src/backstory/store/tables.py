@@ -136,7 +136,7 @@ memories = Table(
     Index("ix_memories_bank_id_number", "bank_id", "number"),
     Index("ix_memories_bank_id_type", "bank_id", "type"),
     Index("ix_memories_fingerprint", "fingerprint"),
-    *(_index_of_the_few(column) for column in ("revised_by", "covered_by", "learning")),
+    *(_index_of_the_few(column) for column in ("revised_by", "covered_by", "learning", "edited_at", "true_until")),
     _index_of_the_few("lesson", "bank_id"),
     sqlite_autoincrement=True,
 )
@@ -376,4 +376,18 @@ links = Table(
     Column("sent_to", Integer, nullable=False),
     Column("sending_to", Integer, nullable=False),  # The end of a batch that has not been acknowledged.
     Column("pushing_to", Integer, nullable=False),  # Up to here, what is older than `since` is sent, and only that.
+)
+
+# What a server was sent, so that forgetting, editing and retracting reach it, after an outage too.
+copies = Table(
+    "copies",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("server", Text, nullable=False),
+    Column("remote_bank", Text, nullable=False),
+    Column("key", Text, nullable=False, index=True),  # The id of the memory that it was sent for.
+    Column("document", Text, nullable=False),
+    Column("source", ForeignKey("memories.number", ondelete="SET NULL"), index=True),  # One whose text is in it.
+    Column("edited_at", Moment),  # This and the next are the source's, at the time of sending.
+    Column("true_until", Moment, index=True),
 )

@@ -1,27 +1,26 @@
-"""Sends what is new in shared banks until a server has acknowledged it, and fetches teammates' rules."""
+"""Sends what is new in shared banks until a server has acknowledged it, and takes back what no longer holds."""
 
 import json
 import logging
 import threading
 import uuid
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any
+from datetime import UTC, datetime
 from urllib.parse import quote
 
 from backstory import system
-from backstory.companion.team import outgoing
+from backstory.companion.team import outgoing, rule_exchange
 from backstory.companion.team.servers import Server, Servers, explained
 from backstory.engine.engine import Engine
-from backstory.engine.retain import label
 from backstory.errors import BackstoryError, NotFound, Outage
-from backstory.records import EVERY_PROJECT, Link, Memory, Rule
+from backstory.records import EVERY_PROJECT, Link
 from backstory.remote import bank_path
-from backstory.store import links, memories, recollections, rules
+from backstory.store import archive, copies, links, memories, recollections
 
 log = logging.getLogger(__name__)
 BATCH, ROUND_SECONDS, RETRY_SECONDS, CALL_SECONDS, PROBE_SECONDS = 100, 2, 15, 60, 3
-RULE_TAG = "backstory:rule"
 
 
 class Outbox:
@@ -74,11 +73,14 @@ class Outbox:
             stored = [
                 one for bank in self._engine.existing(link.bank) for one in recollections.after(db, bank.id, 0, 20_000)
             ]
-            everything = replace(link, since=min((one.said_at for one in stored), default=link.since), pushing_to=0)
-            turns = [turn.text for _, turn in outgoing.turns_for(db, everything, stored)]
+            everything = replace(link, since=datetime.fromtimestamp(0, UTC))
+            turns = [one.turn.text for one in outgoing.turns_for(db, everything, stored)]
         return len(turns), turns[-limit:]
 
     def shared(self, bank: str) -> Link | None:
+        if bank == EVERY_PROJECT:
+            with self._database.reading() as db:
+                return links.every(db).get(bank)
         return self._servers.links().get(bank)
 
     def waiting(self, bank: str) -> int:
@@ -88,31 +90,19 @@ class Outbox:
                 for found in self._engine.existing(bank)
             )
 
-    def forget_there(self, bank: str, document: str | None, memory: Memory | str | None) -> int:
-        """The server's copy of a conversation or of one of our memories, or a memory of its own by id."""
-        with self._sending, suppress(NotFound):
-            link = self._link(bank)
-            server, gone = self._servers.of(link), 0
-            call, base = server.remote.call, bank_path(link.remote_bank)
-            if isinstance(memory, str):
-                return (
-                    int(call("DELETE", f"{base}/memories/{quote(memory, safe='')}")["deleted_count"])
-                    if server.identify(PROBE_SECONDS)
-                    else 0
-                )
-            if server.identify(PROBE_SECONDS) and memory:
-                copies = list(server.remote.every(f"{base}/memories/list", document_id=memory.document))
-                texts = (memory.text, memory.lesson or "\0")
-                return sum(
-                    call("DELETE", f"{base}/memories/{one['id']}")["deleted_count"]
-                    for one in copies
-                    if any(text in one["text"] for text in texts)
-                )
-            name = f"{memory.document}:{memory.id}" if memory else document or ""
-            for one in list(server.remote.every(f"{base}/documents", q=name)):
-                if one["id"] == name or one["id"].startswith(f"{name}:"):
-                    gone += call("DELETE", f"{base}/documents/{quote(one['id'], safe='')}")["memory_units_deleted"]
-            return gone
+    def forget_there(self, bank: str, name: str) -> int:
+        """A memory or a conversation that only the server has."""
+        link = self._link(bank)
+        remote, base = self._servers.of(link).remote, bank_path(link.remote_bank)
+        if self._servers.of(link).identify(PROBE_SECONDS):
+            with suppress(NotFound):
+                return int(remote.call("DELETE", f"{base}/memories/{quote(name, safe='')}")["deleted_count"])
+        with suppress(NotFound):
+            return sum(
+                remote.call("DELETE", f"{base}/documents/{quote(one['id'], safe='')}")["memory_units_deleted"]
+                for one in list(remote.every(f"{base}/documents", q=name))
+                if one["id"] == name or one["id"].startswith(f"{name}:")
+            )
         return 0
 
     def flush(self, *, with_rules: bool = True) -> bool:
@@ -147,10 +137,12 @@ class Outbox:
             if server.problem:
                 server.is_backstory = None
             server.identify(PROBE_SECONDS)
+            while self._take_back(server, link):
+                pass
             while sent := self._send(server, link):
                 link = sent
             if with_rules:
-                self._exchange_rules(server, link)
+                rule_exchange.exchange(self._engine, server, link)
         except BackstoryError as error:
             if server and isinstance(error, Outage):
                 server.problem = explained(error)
@@ -173,76 +165,50 @@ class Outbox:
                 stored = [one for one in stored if one.number <= link.sending_to]
             elif not stored:
                 return None
-            turns = list(outgoing.turns_for(db, link, stored))
+            turns = list(outgoing.turns_for(db, link, outgoing.due(db, link, stored)))
         link = replace(link, sending_to=max([link.sending_to, *(one.number for one in stored)]))
         if turns:
             with self._database.writing() as db:
                 links.save(db, link)
-            items = outgoing.items_of(link, turns, for_backstory=bool(server.is_backstory))
-            # Backstory knows each turn by its key, and stores at once. Hindsight's model takes its time.
-            operation = str(uuid.uuid5(uuid.NAMESPACE_OID, json.dumps([link.remote_bank, items])))
-            later = {} if server.is_backstory else {"async": True, "operation_id": operation}
-            server.remote.call(
-                "POST", bank_path(link.remote_bank, "/memories"), {"items": items, **later}, seconds=CALL_SECONDS
-            )
+                for one in turns:
+                    copies.note(db, link, one.memory, one.sources)
+            _post(server, link, turns)
         link = replace(link, sent_to=link.sending_to)
         with self._database.writing() as db:
             links.save(db, link)
         return link
 
-    def _exchange_rules(self, server: Server, link: Link) -> None:
-        """Each rule is a document. A teammate's arrives unconfirmed, so it is shown and denies nothing."""
-        base, theirs = bank_path(link.remote_bank), dict[str, dict[str, Any]]()
-        with suppress(NotFound):
-            listed = server.remote.every(f"{base}/documents", tags=RULE_TAG, tags_match="all_strict")
-            theirs = {one["id"].removeprefix("rule:"): one.get("document_metadata") or {} for one in listed}
-        ours = {rule.id: rule for rule in self._engine.rulebook.rules([link.bank])}
-        key = f"rules:{link.server}:{link.remote_bank}"
-        exchanged = set(json.loads(self._database.state(key) or "[]"))
-        for rule in ours.values():
-            fields = {
-                "text": rule.text,
-                "command": rule.command or "",
-                "path": rule.path or "",
-                "deny": str(rule.deny),
-                "author": link.author,
-            }
-            if (
-                rule.author is None
-                and (rule.created_at >= link.since or link.pushing_to)
-                and theirs.get(rule.id) != fields
-            ):
-                item = {
-                    "content": rule.text,
-                    "document_id": f"rule:{rule.id}",
-                    "tags": [RULE_TAG],
-                    "metadata": fields,
-                    "author": link.author,
-                }
-                server.remote.call("POST", f"{base}/memories", {"items": [item]})
-                exchanged.add(rule.id)
-            elif rule.author and not rule.confirmed and rule.id not in theirs:
-                with self._database.writing() as db:
-                    rules.delete(db, rule.id)
-        for rule_id, fields in theirs.items():
-            if rule_id in exchanged and rule_id not in ours and fields.get("author") == link.author:
-                server.remote.call("DELETE", f"{base}/documents/rule:{quote(rule_id, safe='')}")
-            elif rule_id not in (*ours, *exchanged):
-                with suppress(BackstoryError, KeyError, ValueError):
-                    given: dict[str, Any] = {
-                        "command": fields["command"] or None,
-                        "path": fields["path"] or None,
-                        "deny": fields["deny"] == "True",
-                    }
-                    self._engine.rulebook.save(
-                        Rule(
-                            id=str(uuid.UUID(rule_id)),
-                            bank=link.bank,
-                            text=fields["text"],
-                            author=label(fields["author"]) or "team",
-                            created_at=self._engine.clock(),
-                            **given,
-                        )
-                    )
-                    exchanged.add(rule_id)
-        self._database.set_state(key, json.dumps(sorted(exchanged)))
+    def _take_back(self, server: Server, link: Link) -> bool:
+        """One batch of outdated copies. What has a new version is sent again."""
+        with self._database.reading() as db:
+            if not (outdated := copies.outdated(db, link, BATCH)):
+                return False
+            left = memories.numbered(db, [row.number for row in archive.located(db, list(outdated)).values()])
+            turns = list(outgoing.turns_for(db, link, [left[number] for number in sorted(left)]))
+        base = bank_path(link.remote_bank)
+        if server.is_backstory:
+            with suppress(NotFound):
+                server.remote.call("POST", f"{base}/memories/withdraw", {"keys": list(outdated)}, seconds=CALL_SECONDS)
+        for key, document in () if server.is_backstory else outdated.items():
+            with suppress(NotFound):
+                server.remote.call("DELETE", f"{base}/documents/{quote(f'{document}:{key}', safe='')}")
+        if turns:
+            _post(server, link, turns, attempt=str(uuid.uuid4()))
+        with self._database.writing() as db:
+            copies.drop(db, link, outdated)
+            for one in turns:
+                copies.note(db, link, one.memory, one.sources)
+            # So that restoring it is noticed.
+            for memory in (memory for memory in left.values() if memory.true_until):
+                copies.note(db, link, memory, [memory])
+        return True
+
+
+def _post(server: Server, link: Link, turns: Sequence[outgoing.Outgoing], attempt: str = "") -> None:
+    items = outgoing.items_of(link, turns, for_backstory=bool(server.is_backstory))
+    # Backstory knows each turn by its key, and stores at once. Hindsight's model takes its time.
+    operation = str(uuid.uuid5(uuid.NAMESPACE_OID, json.dumps([link.remote_bank, items, attempt])))
+    later = {} if server.is_backstory else {"async": True, "operation_id": operation}
+    server.remote.call(
+        "POST", bank_path(link.remote_bank, "/memories"), {"items": items, **later}, seconds=CALL_SECONDS
+    )

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import groupby
-from typing import Any
+from typing import Any, NamedTuple
 
 from sqlalchemy import Connection
 
@@ -13,7 +13,18 @@ from backstory.store import learning, recollections
 from backstory.text.conversation import as_json
 
 
-def turns_for(db: Connection, link: Link, stored: Sequence[Memory]) -> Iterator[tuple[Memory, Turn]]:
+class Outgoing(NamedTuple):
+    memory: Memory
+    turn: Turn
+    sources: Sequence[Memory]  # Every memory whose text is in the turn.
+
+
+def due(db: Connection, link: Link, stored: Sequence[Memory]) -> list[Memory]:
+    """A push goes over the bank again for just what was held back."""
+    return [one for one in stored if _is_earlier(db, link, one) == (one.number <= link.pushing_to)]
+
+
+def turns_for(db: Connection, link: Link, stored: Sequence[Memory]) -> Iterator[Outgoing]:
     for memory in stored:
         turn = Turn(
             speaker=memory.speaker,
@@ -25,39 +36,38 @@ def turns_for(db: Connection, link: Link, stored: Sequence[Memory]) -> Iterator[
             files=memory.files,
             own_words=memory.lesson or "",
         )
-        # A push goes over the bank again for just what was held back.
-        if memory.true_until or _is_earlier(db, link, memory) != (memory.number <= link.pushing_to):
+        # Teammates have the commits, and notes are private.
+        if memory.true_until or memory.kind in ("commit", "section") or memory.speaker == "git":
             continue
         if memory.kind in ("fact", "observation"):
-            # With whole conversations, the server draws its own.
-            yield from [(memory, replace(turn, kind="note", own_words=""))] * link.distilled
-        elif memory.kind in ("commit", "section") or memory.speaker == "git":
-            continue  # Teammates have the commits, and notes are private.
+            if link.distilled:  # With whole conversations, the server draws its own.
+                yield Outgoing(memory, replace(turn, kind="note", own_words=""), [memory])
         elif not link.distilled or memory.kind == "note":
-            yield memory, turn
+            yield Outgoing(memory, turn, [memory])
         elif memory.lesson:
-            yield memory, replace(turn, text=memory.lesson, files=())
-        elif memory.kind == "message" and memory.speaker == ASSISTANT and (told := _fix_closed_by(db, link, memory)):
-            yield memory, replace(turn, kind="note", text=told)
+            yield Outgoing(memory, replace(turn, text=memory.lesson, files=()), [memory])
+        elif memory.kind == "message" and memory.speaker == ASSISTANT and (fix := _fix_closed_by(db, link, memory)):
+            told = "\n".join([fix[0].text[:300], "What fixed it:", *(step.text for step in fix[1:])])
+            yield Outgoing(memory, replace(turn, kind="note", text=told), fix)
 
 
 def _is_earlier(db: Connection, link: Link, memory: Memory) -> bool:
-    """An observation is as old as its oldest evidence."""
+    """An observation is as old as its oldest evidence, and a retain is new whatever date it is given."""
     sources = learning.sources_of(db, memory.number) if memory.kind == "observation" else []
-    return any(one.said_at < link.since for one in (memory, *sources))
+    return any((one.learned_at if one.kind == "note" else one.said_at) < link.since for one in (memory, *sources))
 
 
-def _fix_closed_by(db: Connection, link: Link, reply: Memory) -> str:
+def _fix_closed_by(db: Connection, link: Link, reply: Memory) -> list[Memory]:
+    """The failure, then the steps."""
     before = recollections.around(db, reply.number, fixes.FOLLOWED, 0)
-    for failure in (memory for memory in reversed(before) if memory.kind == "failure"):
-        if reply in (steps := fixes.fix_for(db, failure)) and _is_earlier(db, link, failure) == _is_earlier(
-            db, link, reply
-        ):
-            return "\n".join([failure.text[:300], "What fixed it:", *(step.text for step in steps)])
-    return ""
+    for failure in (memory for memory in reversed(before) if memory.kind == "failure" and not memory.true_until):
+        steps = fixes.fix_for(db, failure)
+        if reply in steps and _is_earlier(db, link, failure) == _is_earlier(db, link, reply):
+            return [failure, *steps]
+    return []
 
 
-def items_of(link: Link, turns: Sequence[tuple[Memory, Turn]], *, for_backstory: bool) -> list[dict[str, Any]]:
+def items_of(link: Link, turns: Sequence[Outgoing], *, for_backstory: bool) -> list[dict[str, Any]]:
     if not for_backstory:
         # Hindsight keeps what it is sent as one text, so each turn goes alone, under an id of its own.
         return [
@@ -67,18 +77,18 @@ def items_of(link: Link, turns: Sequence[tuple[Memory, Turn]], *, for_backstory:
                 **_about(memory),
                 "metadata": {"author": link.author, "speaker": turn.speaker},
             }
-            for memory, turn in turns
+            for memory, turn, _ in turns
         ]
     return [
         {
-            "content": as_json([turn for _, turn in some]),
+            "content": as_json([one.turn for one in some]),
             "document_id": document,
             "update_mode": "append",
-            **_about(some[0][0]),
-            "agent": some[0][0].agent,
+            **_about(some[0].memory),
+            "agent": some[0].memory.agent,
             "author": link.author,
         }
-        for document, group in groupby(turns, key=lambda pair: pair[0].document)
+        for document, group in groupby(turns, key=lambda one: one.memory.document)
         if (some := list(group))
     ]
 

@@ -15,7 +15,7 @@ from backstory.engine.engine import Engine
 from backstory.errors import BackstoryError, Outage
 from backstory.records import Filter, Hit, Link, Memory, Recall, Situation
 from backstory.remote import bank_path
-from backstory.store import conversations
+from backstory.store import conversations, memories
 from backstory.text import cues
 from backstory.text.clean import clean, clip, plain
 from backstory.text.passages import count_tokens, files_named, fingerprint
@@ -119,7 +119,7 @@ class TeamRecall:
         results = server.remote.call("POST", bank_path(link.remote_bank, "/memories/recall"), body, seconds=seconds)[
             "results"
         ]
-        hits = [_hit(result, link, query, self._engine.clock()) for result in results]
+        hits = self._as_known_here(link, [_hit(result, link, query, self._engine.clock()) for result in results])
         hits = [
             hit
             for hit in hits
@@ -131,6 +131,24 @@ class TeamRecall:
             if server.is_backstory or not gated
             else [hit for hit in hits if (hit.semantic or 0) >= LIKENESS or hit.keyword >= SHARE_OF_TERMS]
         )
+
+    def _as_known_here(self, link: Link, hits: list[Hit]) -> list[Hit]:
+        """A copy of one of our memories goes by our id, which `show`, `edit` and `forget` know."""
+        wanted = [hit.memory.fingerprint for hit in hits]
+        with self._engine.database.reading() as db:
+            found = (
+                memories.matching(db, memories.saying(bank.id, wanted)) for bank in self._engine.existing(link.bank)
+            )
+            ours = {memory.fingerprint: memory.id for some in found for memory in some if not memory.true_until}
+        ids = {hit.memory.id: ours.get(hit.memory.fingerprint, hit.memory.id) for hit in hits}
+        return [
+            replace(
+                hit,
+                memory=replace(hit.memory, id=ids[hit.memory.id]),
+                revised_by=ids.get(hit.revised_by or "", hit.revised_by),
+            )
+            for hit in hits
+        ]
 
 
 def _hit(result: dict[str, Any], link: Link, query: str, now: datetime) -> Hit:

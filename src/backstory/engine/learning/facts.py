@@ -63,10 +63,8 @@ def extract(engine: "Engine", bank_id: int, job: Job) -> bool:
         due = learning.due_passages(db, bank_id, job.subject, 500)
     # After a failure a smaller batch may fit where the last was cut off.
     sizes = accumulate(count_tokens(passage.text) for passage in due)
-    batch = (
-        due[:1]
-        + [passage for passage, size in zip(due, sizes, strict=True) if size <= BATCH_TOKENS >> job.attempts][1:]
-    )
+    room = min(BATCH_TOKENS, engine.meter.settings.daily_tokens // 4) >> job.attempts
+    batch = due[:1] + [passage for passage, size in zip(due, sizes, strict=True) if size <= room][1:]
     shown = [passage for passage in batch if not passage.true_until]
     reply, known = Facts(facts=[]), list[Memory]()
     if profile.extract and any(not cues.is_small_talk(passage.text) for passage in shown):

@@ -59,6 +59,8 @@ class Meter:
         if settings.provider is None:
             raise Unavailable("No model is set. `backstory config set llm.provider NAME` sets one.")
         day, estimate = now.date().isoformat(), count_tokens(instructions + text + json.dumps(schema))
+        if estimate > settings.daily_tokens > 0:
+            raise ModelError(f"One call takes {estimate:,} tokens, more than a day's cap. Raise `llm.daily_tokens`.")
         # Booked beforehand, so that neither a crash nor a call that times out is free.
         with self._database.writing() as db:
             if (

@@ -31,9 +31,11 @@ class Pages:
     def get(self, bank: str, name: str) -> Page:
         """By its id, or by its path such as `design/Storage`."""
         every = self.listed(bank)
-        found = [page for page in every if page.id == name] or [
-            page for page in every if name.casefold() in (path_of(page, every).casefold(), page.name.casefold())
-        ]
+        found = (
+            [page for page in every if page.id == name]
+            or [page for page in every if path_of(page, every).casefold() == name.casefold()]
+            or [page for page in every if page.name.casefold() == name.casefold()]
+        )
         if len(found) != 1:
             raise NotFound(f"{len(found) or 'No'} pages in {bank} go by {name!r}. `backstory page list` shows them.")
         return found[0]

@@ -1,7 +1,7 @@
 """Banks, their configuration and their counts."""
 
 from dataclasses import replace
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Depends, HTTPException
 from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
@@ -31,7 +31,7 @@ listing = APIRouter(tags=["Banks"], dependencies=[Depends(name_unknown_queries)]
 # Each key that works, with the field of `Profile` that it sets and its type.
 _WORKING: dict[str, tuple[str, Any]] = {
     **{name: (name, str) for name in ("reflect_mission", "retain_mission", "observations_mission")},
-    **{f"disposition_{trait}": (trait, int) for trait in TRAITS},
+    **{f"disposition_{trait}": (trait, Annotated[int, Field(ge=1, le=5)]) for trait in TRAITS},
     "retain_custom_instructions": ("retain_instructions", str),
     "enable_observations": ("consolidate", bool),
     "retain_extraction_mode": ("extract", Literal["concise", "verbose", "custom", "verbatim", "chunks"]),
@@ -90,7 +90,7 @@ def _changes(updates: Json, kept: Json) -> Json:
             except ValidationError as error:
                 raise BackstoryError(f"{key}: {error.errors()[0]['msg']}.") from None
             changes[field] = value not in ("verbatim", "chunks") if field == "extract" else value
-        elif key.startswith(_KEPT) and not key.endswith(("api_key", "base_url", "provider")):
+        elif key.startswith(_KEPT) and not key.endswith(("api_key", "_token", "base_url", "provider")):
             ignore(key)
         else:
             raise BackstoryError(f"{given!r} is not a setting of a bank. Keys and models are the server's to set.")
@@ -184,6 +184,8 @@ class Template(Body):
 @router.post("/import")
 def import_template(engine: Core, bank: AnyBank, body: Template, dry_run: bool = False) -> Json:
     updates = {key: value for key, value in body.bank.items() if value is not None}
+    if not all(model.id for model in body.mental_models):
+        raise BackstoryError("Each mental model of a template needs an id, so that importing it twice makes one.")
     _changes(updates, {})
     models = {page.id: page for page in engine.pages.listed(bank)}
     directives = {one.name: one.id for one in engine.profiles.directives(bank)}

@@ -10,13 +10,13 @@ from fastapi.dependencies.utils import get_flat_params
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
 
 from backstory.engine.engine import Engine
-from backstory.engine.retain import YEARS
+from backstory.engine.retain import YEARS, label
 from backstory.errors import BackstoryError, NotFound
 from backstory.records import Access, TagRule
 from backstory.server.guard import ignored
 from backstory.wire import Json, TagsMatch, tag_rule
 
-Tags = Annotated[list[Annotated[str, Field(max_length=200)]], Field(max_length=200)]
+Tags = Annotated[list[Annotated[str, Field(max_length=200), AfterValidator(label)]], Field(max_length=200)]
 TagsQuery = Annotated[list[str] | None, Query(max_length=200)]
 Limit = Annotated[int, Query(ge=0, le=10_000)]
 Offset = Annotated[int, Query(ge=0, le=10**9)]
@@ -64,6 +64,12 @@ class TagGroup(Body):
     all_of: list["TagGroup"] | None = Field(None, alias="and", max_length=100)
     any_of: list["TagGroup"] | None = Field(None, alias="or", max_length=100)
     negated: "TagGroup | None" = Field(None, alias="not")
+
+    @model_validator(mode="after")
+    def _one_test(self) -> Self:
+        if sum(map(bool, (self.tags is not None, self.all_of, self.any_of, self.negated))) != 1:
+            raise ValueError("a tag group needs exactly one of tags, and, or, not")
+        return self
 
     def rule(self) -> TagRule:
         if self.negated:

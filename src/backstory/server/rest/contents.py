@@ -26,6 +26,7 @@ from backstory.server.rest.common import (
     TagsQuery,
     Time,
     bank_router,
+    ignore,
     paged,
 )
 from backstory.wire import Json, TagsMatch, tag_rule
@@ -97,6 +98,7 @@ class MemoryPatch(Body):
 @router.patch("/memories/{memory_id}")
 def patch_memory(engine: Core, bank: Bank, memory_id: str, body: MemoryPatch) -> Json:
     memory = engine.get(bank, _uuid(memory_id))
+    ignore(*["reason"] * bool(body.reason and body.state != "invalidated"))
     if body.text is not None:
         engine.edit(bank, memory.id, body.text)
     labels = {
@@ -122,6 +124,16 @@ def forget_memory(engine: Core, bank: Bank, memory_id: str) -> Json:
     return wire.deleted(engine.forget(bank, _uuid(memory_id)))
 
 
+class Withdrawal(Body):
+    keys: list[uuid.UUID] = Field(max_length=1000)
+
+
+@router.post("/memories/withdraw")
+def withdraw(engine: Core, bank: Bank, body: Withdrawal) -> Json:
+    """Ours: erases the turns that were sent with these keys, and what was drawn from them."""
+    return wire.deleted(engine.withdraw(bank, list(map(str, body.keys))))
+
+
 def _document(found: Document) -> Json:
     return {
         "id": found.name,
@@ -132,7 +144,7 @@ def _document(found: Document) -> Json:
         "memory_unit_count": found.memories,
         "retain_params": {"context": found.first.context, "event_date": wire.time(found.first.said_at)},
         "document_metadata": found.first.metadata,
-        "tags": found.first.tags,
+        "tags": found.tags,
     }
 
 
@@ -170,7 +182,7 @@ def patch_document(engine: Core, bank: Bank, document_id: str, body: DocumentPat
     engine.library.document(bank, document_id)
     if body.tags is not None:
         numbers = [memory.number for memory in engine.library.memories([bank], limit=_ALL, document=document_id).items]
-        engine.library.relabel(bank, numbers, tags=list(map(label, body.tags)))
+        engine.library.relabel(bank, numbers, tags=body.tags)
     return {"success": True}
 
 

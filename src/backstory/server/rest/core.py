@@ -28,6 +28,7 @@ from backstory.server.rest.common import (
     time_from,
 )
 from backstory.text.conversation import MOST_CHARACTERS, turns_of
+from backstory.text.dates import zone_named
 from backstory.text.entities import entity_key
 from backstory.text.passages import count_tokens
 from backstory.wire import Json
@@ -126,6 +127,9 @@ def retain(engine: Core, bank: AnyBank, caller: Caller, body: RetainBody) -> Jso
 class Room(Body):
     max_tokens: MaxTokens | None = None
 
+    def room(self, usual: int) -> int:
+        return usual if self.max_tokens is None else self.max_tokens
+
 
 class Include(Body):
     NULLABLE: ClassVar = ("entities",)
@@ -170,6 +174,7 @@ def recall(engine: Core, bank: AnyBank, body: RecallBody) -> JSONResponse:
     if unknown := set(body.types).difference(TYPES):
         raise HTTPException(422, f"{', '.join(unknown)} is not a type. Choose from {', '.join(TYPES)}.")
     consolidated, window = set(body.types) == {"observation"}, body.temporal_window
+    ignore(*["time_zone"] * bool(body.time_zone and not zone_named(body.time_zone)))
     found = engine.recall(
         known(engine, bank),
         body.query,
@@ -202,7 +207,7 @@ def recall(engine: Core, bank: AnyBank, body: RecallBody) -> JSONResponse:
         result["source_fact_ids"] = [fact.id for fact in sources[result["id"]]] if result["id"] in sources else None
     if room := body.include.source_facts:
         facts = {fact.id: wire.memory(fact) for facts in sources.values() for fact in facts}
-        reply["source_facts"] = _within(facts, room.max_tokens or 4096)
+        reply["source_facts"] = _within(facts, room.room(4096))
         reply["source_facts_truncated"] = len(reply["source_facts"]) < len(facts)
     return JSONResponse(reply | _included(engine, found, reply["results"], body.include))
 
@@ -216,7 +221,7 @@ def _included(engine: Engine, found: Recall, results: list[Json], include: Inclu
     more: Json = {}
     if include.entities:
         names = list(dict.fromkeys(name for hit in found.hits for name in hit.memory.entities))
-        kept = names[: (include.entities.max_tokens or 500) // 3]
+        kept = names[: include.entities.room(500) // 3]
         more["entities"] = {
             name: {"entity_id": entity_key(name), "canonical_name": name, "observations": []} for name in kept
         }
@@ -230,7 +235,10 @@ def _included(engine: Engine, found: Recall, results: list[Json], include: Inclu
             ):
                 result["chunk_id"] = name = f"{passage.bank}_{passage.document}_{passage.number}"
                 chunks[name] = {"id": name, "text": passage.text, "chunk_index": passage.number, "truncated": False}
-        more["chunks"] = _within(chunks, include.chunks.max_tokens or 8192)
+        more["chunks"] = _within(chunks, include.chunks.room(8192))
+        for result in results:
+            if result.get("chunk_id") not in more["chunks"]:
+                result["chunk_id"] = None
     return more
 
 

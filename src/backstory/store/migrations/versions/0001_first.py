@@ -260,6 +260,14 @@ def upgrade() -> None:
         postgresql_where=sa.text("covered_by IS NOT NULL"),
     )
     op.create_index(("ix_memories_document_id"), "memories", ["document_id"], unique=False)
+    op.create_index(
+        "ix_memories_edited_at",
+        "memories",
+        ["edited_at"],
+        unique=False,
+        sqlite_where=sa.text("edited_at IS NOT NULL"),
+        postgresql_where=sa.text("edited_at IS NOT NULL"),
+    )
     op.create_index("ix_memories_fingerprint", "memories", ["fingerprint"], unique=False)
     op.create_index(
         "ix_memories_learning",
@@ -285,6 +293,14 @@ def upgrade() -> None:
         sqlite_where=sa.text("revised_by IS NOT NULL"),
         postgresql_where=sa.text("revised_by IS NOT NULL"),
     )
+    op.create_index(
+        "ix_memories_true_until",
+        "memories",
+        ["true_until"],
+        unique=False,
+        sqlite_where=sa.text("true_until IS NOT NULL"),
+        postgresql_where=sa.text("true_until IS NOT NULL"),
+    )
     op.create_index(("ix_memories_turn_key"), "memories", ["turn_key"], unique=False)
     op.create_table(
         "changes",
@@ -296,6 +312,22 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("id"),
     )
     op.create_index(("ix_changes_number"), "changes", ["number"], unique=False)
+    op.create_table(
+        "copies",
+        sa.Column("id", sa.Integer(), nullable=False),
+        sa.Column("server", sa.Text(), nullable=False),
+        sa.Column("remote_bank", sa.Text(), nullable=False),
+        sa.Column("key", sa.Text(), nullable=False),
+        sa.Column("document", sa.Text(), nullable=False),
+        sa.Column("source", sa.Integer(), nullable=True),
+        sa.Column("edited_at", sa.BigInteger(), nullable=True),
+        sa.Column("true_until", sa.BigInteger(), nullable=True),
+        sa.ForeignKeyConstraint(["source"], ["memories.number"], ondelete="SET NULL"),
+        sa.PrimaryKeyConstraint("id"),
+    )
+    op.create_index(("ix_copies_key"), "copies", ["key"], unique=False)
+    op.create_index(("ix_copies_source"), "copies", ["source"], unique=False)
+    op.create_index(("ix_copies_true_until"), "copies", ["true_until"], unique=False)
     op.create_table(
         "drafts",
         sa.Column("path", sa.Text(), nullable=False),
