@@ -61,7 +61,7 @@ def mutated(chance, value):
 
 def a_damaged_row_costs_only_itself(chance):
     name = chance.choice(sorted(ROWS))
-    reader = HOSTS[name].reader(Path("/a"), Path("/a/b/c/d/e.jsonl"))
+    reader = HOSTS[name].reader(Path("/a"), Path(__file__))
 
     def stored(row, offset):
         turns = [entry.turn for entry in reader.read(row, offset) if isinstance(entry, Said)]

@@ -66,4 +66,5 @@ if __name__ == "__main__":
             stock(engine, providers)
             engine.archive.export(str(sample / "export.jsonl"), None)
             (sample / "expected.json").write_text(json.dumps(contents(engine), indent=1) + "\n", encoding="utf-8")
+        shutil.rmtree(engine.home.models)  # It names a path on this machine.
         shutil.make_archive(str(sample / "folder"), "zip", folder)
