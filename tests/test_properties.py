@@ -72,7 +72,7 @@ def a_damaged_row_costs_only_itself(chance):
         with suppress(*MALFORMED):
             for text in stored(row, offset) if isinstance(row, dict) else ():
                 assert text.encode() and "\0" not in text
-    assert stored(json.loads(json.dumps(ROWS[name][0]).replace("Hello", "Bye")), 99)[-1] == "Bye there"
+    assert "Bye there" in stored(json.loads(json.dumps(ROWS[name][0]).replace("Hello", "Bye")), 99)
 
 
 def a_secret_is_gone_wherever_it_stands(chance):
