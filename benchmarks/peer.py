@@ -2,7 +2,6 @@
 
 import json
 import os
-import socket
 import statistics
 import subprocess
 import time
@@ -10,7 +9,8 @@ from contextlib import closing, contextmanager, suppress
 from urllib.request import Request, urlopen
 
 from benchmarks import sets
-from benchmarks.speed import Timed
+from benchmarks.timing import Timed
+from tests.postgres import free_port
 from tests.world import eventually
 
 COMMON = {
@@ -79,8 +79,7 @@ def report(name, recall, questions):
 
 @contextmanager
 def hindsight(options, mode):
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
+    port = free_port()
     chosen = COMMON | mode | {"PORT": str(port), "DATABASE_URL": options.postgres}
     environment = os.environ | QUIET | {f"HINDSIGHT_API_{name}": value for name, value in chosen.items()}
 

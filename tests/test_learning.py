@@ -340,7 +340,10 @@ def test_the_answer_benchmark_runs_through(providers, tmp_path, monkeypatch, cap
     given = {"PROVIDER": "openai", "BASE_URL": providers.url, "API_KEY": KEY}
     monkeypatch.setattr(answers, "LLM_VARIABLES", {f"BACKSTORY_LLM_{name}": value for name, value in given.items()})
     providers.answer = lambda asked: {
-        "facts": [FACT], "observations": [], "answer": "", "reason": "",
+        "facts": [FACT],
+        "observations": [],
+        "answer": "",
+        "reason": "",
         "is_right": "where" in asked.text and SAID in asked.text,
     }
 

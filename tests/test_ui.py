@@ -45,6 +45,7 @@ def link(world):
 
 def test_search_as_you_type_correct_and_forget(world, link, page):
     page.goto(link)
+    expect(page.locator(".axis")).to_contain_text("Today: 3")
     page.keyboard.press("/")
     page.get_by_role("searchbox").press_sequentially("blurry logo")
     expect(page.locator(".memory .text").first).to_have_text("The logo is blurry.")

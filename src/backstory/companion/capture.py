@@ -13,7 +13,7 @@ from backstory.companion.projects import Projects, is_excluded, is_off_the_recor
 from backstory.engine import retain
 from backstory.engine.engine import Engine
 from backstory.hosts import host_named
-from backstory.hosts.base import Compacted, Entry, Injected, Said
+from backstory.hosts.base import MALFORMED, Compacted, Entry, Injected, Said
 from backstory.records import Imported
 from backstory.settings import Settings
 from backstory.store import conversations, erasing, memories
@@ -21,8 +21,6 @@ from backstory.store.conversations import Cursor, Transcript
 
 # Short transactions, so that other writes never wait long.
 TURNS_PER_COMMIT = 200
-# What a row of an unexpected shape raises.
-MALFORMED = (KeyError, TypeError, AttributeError, ValueError, OverflowError)
 
 
 @dataclass(slots=True)

@@ -5,11 +5,10 @@ from dataclasses import replace
 from pathlib import Path
 
 from backstory.companion import lines
-from backstory.companion.capture import MALFORMED
 from backstory.companion.projects import Project, Projects, is_off_the_record
 from backstory.engine.engine import Engine
 from backstory.engine.retain import label
-from backstory.hosts.base import Event, Host
+from backstory.hosts.base import MALFORMED, Event, Host
 from backstory.settings import Settings
 from backstory.store import conversations
 from backstory.store.conversations import Transcript

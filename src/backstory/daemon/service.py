@@ -13,7 +13,6 @@ from pathlib import Path
 from typing import Any
 
 from backstory import hook, settings
-from backstory.companion.capture import MALFORMED
 from backstory.companion.companion import Companion
 from backstory.companion.follower import EVERY_TRANSCRIPT
 from backstory.companion.tool_calls import Advice
@@ -21,7 +20,7 @@ from backstory.engine.engine import Engine
 from backstory.errors import BackstoryError
 from backstory.home import Home, write_atomically
 from backstory.hosts import HOSTS
-from backstory.hosts.base import Event, Host
+from backstory.hosts.base import MALFORMED, Event, Host
 from backstory.records import Status
 from backstory.store import conversations
 

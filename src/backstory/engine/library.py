@@ -84,9 +84,10 @@ class Library:
         with self._database.reading() as db:
             return browsing.tag_counts(db, self._ids(banks)).most_common()
 
-    def by_day(self, banks: Sequence[str], since: datetime) -> dict[int, int]:
+    def by_day(self, banks: Sequence[str], since: datetime, days: int) -> list[int]:
         with self._database.reading() as db:
-            return browsing.by_day(db, self._ids(banks), since)
+            counts = browsing.by_day(db, self._ids(banks), since)
+        return [counts.get(day, 0) for day in range(days)]
 
     def entities(self, banks: Sequence[str], where: Filter = _EVERYTHING, latest: int | None = None) -> list[Entity]:
         """The most mentioned first; with `latest`, in only that many memories."""

@@ -7,6 +7,8 @@ from typing import Any, Literal, Protocol
 
 from backstory.records import Turn
 
+# What a row of an unexpected shape raises.
+MALFORMED = (KeyError, TypeError, AttributeError, ValueError, OverflowError)
 EventKind = Literal["start", "resumed", "cleared", "compacted", "prompt", "call", "failure", "stop", "end", "other"]
 
 

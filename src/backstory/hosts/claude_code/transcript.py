@@ -2,12 +2,13 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from backstory.hosts import actions
-from backstory.hosts.base import Compacted, Entry, Injected, Said
+from backstory.hosts.base import MALFORMED, Compacted, Entry, Injected, Said
 from backstory.records import ASSISTANT, SUBAGENT, USER, Kind
 from backstory.text.clean import without_blocks
 
@@ -102,7 +103,9 @@ class TranscriptReader:
     def _unanswered_calls(self, but_in: str | None = None) -> Iterator[Entry]:
         for call_id, call in list(self._calls.items()):
             if but_in is None or call.row["message"].get("id") != but_in:
-                yield from self._done(self._calls.pop(call_id), None)
+                # A call of an odd shape must not cost the row that happens to follow it.
+                with suppress(*MALFORMED):
+                    yield from self._done(self._calls.pop(call_id), None)
 
     def _result(self, row: Row, result: Row) -> Iterator[Entry]:
         call = self._calls.pop(result.get("tool_use_id", ""), None)
@@ -201,7 +204,6 @@ def _said(
 ) -> Said:
     # A fork copies rows with their uuid, so it has the same keys.
     named = f"{row.get('uuid') or row.get('timestamp')}\n{identity or text}"
-    said = actions.said(
-        speaker, text, named, row.get("timestamp"), kind, branch=row.get("gitBranch") or None, files=files
-    )
-    return replace(said, folder=row.get("cwd"))
+    branch, folder = (str(row.get(name) or "") or None for name in ("gitBranch", "cwd"))
+    said = actions.said(speaker, str(text), named, row.get("timestamp"), kind, branch=branch, files=files)
+    return replace(said, folder=folder)

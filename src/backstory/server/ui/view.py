@@ -1,6 +1,7 @@
 """What every view is given: the visitor, the chosen bank, and ways to answer."""
 
 import hmac
+import re
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
@@ -33,6 +34,7 @@ def _local(moment: datetime, shape: str = "%d %b %Y, %H:%M") -> str:
 
 
 _TEMPLATES.filters.update(markdown=lambda text: Markup(_MARKDOWN.render(text)), local=_local, number="{:,}".format)
+_TEMPLATES.filters["around_code"] = re.compile(r"(?<!`)`([^`\n]+)`(?!`)").split
 
 
 class SignedOut(BackstoryError):

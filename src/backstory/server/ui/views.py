@@ -33,9 +33,9 @@ def _midnight(day: str, days_on: int = 0) -> datetime | None:
 def overview(view: Viewer) -> Response:
     parts, today = view.parts, datetime.now().astimezone().replace(hour=0, minute=0, second=0, microsecond=0)
     stats, start = next((one for one in view.banks if one.name == view.bank), None), today - timedelta(days=DAYS - 1)
-    by_day = parts.library.by_day([view.bank], start)
-    earlier = (stats.memories if stats else 0) - sum(by_day.values())
-    totals = list(accumulate((by_day.get(day, 0) for day in range(DAYS)), initial=earlier))
+    by_day = parts.library.by_day([view.bank], start, DAYS)
+    earlier = (stats.memories if stats else 0) - sum(by_day)
+    totals = list(accumulate(by_day, initial=earlier))
     used = [row for row in parts.meter.usage(1) if not view.access.banks or view.access.reaches(row.bank)]
     return view.show(
         "overview",
