@@ -4,7 +4,8 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from backstory import BackstoryError, Filter, Situation, Turn
+from backstory import Filter, Situation, Turn
+from backstory.models.cross_encoder import CrossEncoder
 from backstory.text.entities import entities
 from benchmarks import sets
 from benchmarks.workbench import workbench
@@ -198,14 +199,13 @@ def test_every_budget_and_reranker_finds_a_plain_match(bank, choice):
     assert "nextDocNumber" in bank.hits("how are invoices numbered?", **choice)[0].memory.text
 
 
-def test_the_cross_encoder_reorders_or_says_what_it_needs(bank):
-    bank.told("Invoices are numbered by `nextDocNumber`.")
-    try:
-        best = bank.hits("how are invoices numbered?", reranker="cross-encoder", explain=True)[0]
-    except BackstoryError as error:
-        assert "`cross-encoder` extra" in str(error)
-    else:
-        assert "nextDocNumber" in best.memory.text and best.signals["cross-encoder"] > 0
+def test_the_cross_encoder_scores_as_its_reference_does_and_counts_in_the_ranking(bank):
+    texts = ["We release on Tuesdays, after the tests pass.", "The logo is blurry"]
+    bank.told(texts[0])
+
+    # What sentence-transformers gives for these pairs.
+    assert CrossEncoder().scores("which day do we release?", texts) == pytest.approx([7.358, -11.262], abs=0.01)
+    assert bank.hits("which day do we release?", reranker="cross-encoder", explain=True)[0].signals["cross-encoder"] > 2
 
 
 def test_explain_names_searches_signals_and_stages(world):

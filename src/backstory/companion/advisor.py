@@ -64,7 +64,7 @@ class Advisor:
             prompt,
             max_tokens=injection.room(chosen.max_tokens),
             budget=chosen.budget,
-            reranker=chosen.reranker,
+            reranker="late" if chosen.reranker == "cross-encoder" else chosen.reranker,  # It would miss the deadline.
             where=Filter(types=chosen.types, kinds=() if visit.scope.is_private else _ALL_BUT_NOTES),
             situation=Situation(now=visit.now, zone=visit.zone, previous=previous, held=tuple(held)),
             gated=True,
