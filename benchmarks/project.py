@@ -25,15 +25,18 @@ def texts(options, count):
 def briefing(options, _folder):
     with TemporaryDirectory(prefix="bs") as folder, closing(Timed(Path(folder), {}).wired()) as world:
         history = "".join(
-            f"commit refs/heads/long\ncommitter T <t@example.com> {1_700_000_000 + 3600 * number} +0000\n"
+            f"commit refs/heads/main\ncommitter T <t@example.com> {1_700_000_000 + 3600 * number} +0000\n"
             f"data <<END\n{text}\nEND\nM 644 inline src/{number % 40}/{number % FILES}.py\ndata <<END\n{number}\nEND\n"
             for number, text in enumerate(texts(options, COMMITS))
         )
-        subprocess.run(["git", "fast-import", "--quiet"], input=history.encode(), cwd=world.project, check=True)
-        git(world.project, "checkout", "long")
+        subprocess.run(
+            ["git", "fast-import", "--quiet", "--force"], input=history.encode(), cwd=world.project, check=True
+        )
+        git(world.project, "reset", "--hard")
         world.start()
         world.told("Never mock the database. Now add refunds.", "Refunds work. Next: write their tests.")
-        assert all(part in world.start() for part in ("Never mock", "Refunds work", "long"))
+        briefed = world.start()
+        assert all(part in briefed for part in ("Never mock", "Refunds work", "Branch: main")), briefed
         taken = [world.hook_milliseconds("SessionStart", source="startup") for _ in range(40)]
         print(f"The whole hook, with {COMMITS:,} commits and {FILES:,} files: {spread(taken)}")
 

@@ -1,12 +1,12 @@
 """The engine's facade. `backstory.api.Memories` documents the methods that it has in common with it."""
 
 import re
+import threading
 import uuid
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from dataclasses import replace
 from datetime import UTC, datetime
-from functools import partial
 from typing import Any, TypeVar, get_args
 
 from sqlalchemy import Connection
@@ -59,6 +59,8 @@ from backstory.text.passages import PASSAGE_CHARACTERS
 
 _Result = TypeVar("_Result")
 LONGEST_EDIT = 4 * PASSAGE_CHARACTERS
+# More would only fight over the interpreter, and all be slower.
+RECALLS_AT_ONCE = 2
 _ID = re.compile(r"[0-9a-f-]{4,36}")
 
 
@@ -94,6 +96,7 @@ class Engine:
         with suppress(BackstoryError):  # It stays due, and a full disk must not end recall.
             self.database.scrub()
         self.home = home
+        self._recalling = threading.Semaphore(RECALLS_AT_ONCE)
         self._cross_encoder = CrossEncoder()
         self.intake, self.rulebook, self.tokens = Intake(self), Rulebook(self), Tokens(self.database, clock)
         self.library, self.profiles, self.pages = Library(self), Profiles(self), Pages(self)
@@ -166,7 +169,12 @@ class Engine:
         situation = replace(situation, now=situation.now or self.clock())
         request = Request(query, max_tokens, budget, reranker, where, situation, gated, explain)
         with self.right_of_way.taken():
-            run = partial(recall, request, self.database, self.embedding.current(), self._cross_encoder)
+            embedder = self.embedding.current()
+
+            def run(indexes: list[BankIndex]) -> Recall:
+                with self._recalling:
+                    return recall(request, self.database, embedder, self._cross_encoder, indexes)
+
             return self.search(banks, run)
 
     def reflect(
