@@ -17,7 +17,7 @@ from backstory.models import files  # noqa: E402
 from backstory.settings import DEFAULT_MODEL  # noqa: E402
 from tests.mock_providers import MockProviders  # noqa: E402
 from tests.postgres import Postgres  # noqa: E402
-from tests.world import World, require  # noqa: E402
+from tests.world import World, require, skip_without  # noqa: E402
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -38,6 +38,8 @@ def home(tmp_path):
 def postgres():
     require("initdb")
     with closing(Postgres()) as server:
+        if not server.has_pgvector():
+            skip_without("a PostgreSQL with pgvector")
         yield server
 
 

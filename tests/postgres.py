@@ -40,6 +40,10 @@ class Postgres:
         self.stop()
         shutil.rmtree(self._folder)
 
+    def has_pgvector(self):
+        with psycopg.connect(f"postgresql://postgres@127.0.0.1:{self._port}/postgres") as connection:
+            return bool(connection.execute("SELECT 1 FROM pg_available_extensions WHERE name = 'vector'").fetchone())
+
     def new_database(self):
         server, name = f"postgresql://postgres@127.0.0.1:{self._port}", f"d{uuid.uuid4().hex}"
         with psycopg.connect(f"{server}/postgres", autocommit=True) as connection:

@@ -97,3 +97,11 @@ def test_lessons_are_the_users_own_words_and_personal_ones_open_every_project(wo
 
     assert "use pnpm" in here and "imperative" in here and here.count("- [") == 2
     assert "imperative" in elsewhere and "pnpm" not in elsewhere
+
+
+def test_side_questions_do_not_push_out_unfinished_work(world):
+    world.told("Stop the double charges.", "They are stopped. Next: backfill the refunds.")
+    for question in ("How do I split a pane in tmux?", "How do tides work?"):
+        world.told(question, "Like so.")
+
+    assert "- Next: backfill the refunds." in world.start()

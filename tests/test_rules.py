@@ -267,3 +267,12 @@ def test_an_error_is_met_with_what_fixed_it_once(world):
         "Exit code 1",
     ):
         assert world.call("Bash", talk, again, command="python app.py") == {}
+
+
+def test_a_rule_with_a_trigger_leaves_the_wider_lesson_in_the_briefing(world):
+    world.told("Never use npm, use pnpm.")
+    rule = world.json("rule", "add", "We use pnpm.", "--command", "npm install", "--deny")["id"]
+
+    assert "Never use npm, use pnpm. (said" in world.start()
+    world.run("rule", "remove", rule)
+    assert "Never use npm, use pnpm. (said" in world.start()

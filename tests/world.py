@@ -214,5 +214,9 @@ def _parent(process):
 
 def require(program):
     if not shutil.which(program):
-        assert not os.environ.get("CI"), f"CI must install {program}."
-        pytest.skip(f"`{program}` is not on PATH. `.ci/run` installs it.")
+        skip_without(f"`{program}` on PATH")
+
+
+def skip_without(what):
+    assert not os.environ.get("CI"), f"CI must provide {what}."
+    pytest.skip(f"It needs {what}, which `.ci/run` provides.")

@@ -85,7 +85,7 @@ def _calls(sizes: dict[Path, int]) -> Iterator[list[Path]]:
 def pause() -> None:
     """Stop recording. Turns made until `resume` are never stored, not by an import either."""
     client().companion.set_paused(True)
-    print("Paused. Nothing said from now on is stored, until `backstory resume`.")
+    print("Paused. No conversation is recorded until `backstory resume`. `backstory retain` still works.")
 
 
 @app.command()

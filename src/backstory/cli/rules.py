@@ -142,7 +142,10 @@ def init(yes: Yes = False) -> None:
     sections = {
         "Commands": [f"`{command}`" for command, _ in usual.most_common(DRAFTED)],
         # The personal bank's are the user's own, and this file is shared.
-        "Rules": [rule.text for rule in client().rulebook.listed(common.scope(None).own)[:DRAFTED]],
+        "Rules": [
+            f"`{rule.path}`: {rule.text}" if rule.path else rule.text
+            for rule in client().rulebook.listed(common.scope(None).own)[:DRAFTED]
+        ],
     }
     blank = ["<!-- None is known yet. -->"]
     body = [

@@ -110,7 +110,7 @@ def _checked_token(url: str, link: Link, yes: bool) -> str | None:
 
 def _preview(link: Link) -> None:
     total, last = client().outbox.preview(link, PREVIEWED)
-    print(f"Of what is stored so far, {count(total, 'memory', 'memories')} would have been sent. The last:")
+    print(f"Of what is stored so far, {count(total, 'memory', 'memories')} would be shared. The last:")
     print("\n".join(f"- {' '.join(text.split())[:200]}" for text in last), flush=True)
 
 

@@ -12,10 +12,11 @@ from backstory.records import ASSISTANT, USER, Memory
 from backstory.store import documents, recollections
 from backstory.text import cues, shell
 
-LOOKED_AT, LAST_MEMORIES = 30, 200
+LOOKED_AT, MOST_COMPARED, LAST_MEMORIES = 30, 6, 200
 # A conversation that ended this shortly before the latest was probably running beside it.
 ALONGSIDE = timedelta(hours=3)
 MOST_SHOWN, MOST_ITEMS, LONGEST = 2, 5, 240
+_UNFINISHED = ("- Still failing:", "- Next:", "- To do:")
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s+|\n+")
 _CHECK = re.compile(r"test|spec|lint|build|check|compile|\b(?:tsc|mypy|ruff|make|jest|tox|clippy|vet)\b")
 _SHELL_CALL = re.compile(r"(?:Ran|Failed): (?![A-Z][a-z]|mcp_)")
@@ -31,17 +32,20 @@ def primers(
     found: list[tuple[Any, list[Memory]]] = []
     elsewhere = []
     for document in documents.latest_conversations(db, bank_ids, LOOKED_AT, of):
-        if len(found) == MOST_SHOWN or (found and found[0][0].ended_at - document.ended_at > ALONGSIDE):
+        if len(found) == MOST_COMPARED or (found and found[0][0].ended_at - document.ended_at > ALONGSIDE):
             break
         said = recollections.end_of(db, document.id, LAST_MEMORIES) if document.name != but else []
         if _requests(said) and (of or branch is None or said[-1].branch in (None, branch)):
             found.append((document, said))
         elif _requests(said):
             elsewhere.append((document, said))
-    if not found and elsewhere:
+    if not found:
         # A new branch has no past of its own. The heading says whose this is.
-        return [_primer(db, *elsewhere[0], now)[:2]]
-    return [_primer(db, document, said, now) for document, said in found]
+        return [_primer(db, document, said, now)[:2] for document, said in elsewhere[:1]]
+    latest, *others = [_primer(db, document, said, now) for document, said in found]
+    # A side question must not push out work that is unfinished.
+    others.sort(key=lambda lines: not any(line.startswith(_UNFINISHED) for line in lines))
+    return [latest, *others][:MOST_SHOWN]
 
 
 def _primer(db: Connection, document: Any, said: Sequence[Memory], now: datetime) -> list[str]:
@@ -57,7 +61,7 @@ def _primer(db: Connection, document: Any, said: Sequence[Memory], now: datetime
         "Last asked": _short(last.text) + ("" if reply else " (not answered)") if last != first or not reply else "",
         "Summary": document.summary or "",
         "Still failing": "; ".join(list(_blockers(said))[-2:]),
-        "Next": _short(" ".join(next_steps)),
+        "Next": _short(" ".join(next_steps).removeprefix("Next: ")),
         "To do": "; ".join(_short(item, 100) for item in _open_items(said)[:MOST_ITEMS]),
         "Last done": ""
         if document.summary

@@ -42,7 +42,8 @@ class Rulebook:
         for lesson in lessons.merged(self._said(banks), self._engine.clock()):
             this = lessons.stance(lesson.text)
             settled = any(
-                this.agrees_with(stance) or (stance.ends(this) and rule.created_at > lesson.created_at)
+                _replaces(rule, lesson, this.agrees_with(stance))
+                or (rule.confirmed and stance.ends(this) and rule.created_at > lesson.created_at)
                 for rule, stance in zip(confirmed, stances, strict=True)
             )
             if not settled and not self._was_taken_back(banks, lesson):
@@ -124,12 +125,12 @@ class Rulebook:
     def remove(self, banks: Sequence[str], rule_id: str) -> Rule:
         """A lesson's memories stay, but teach nothing any more."""
         rule = self.get(banks, rule_id)
-        this = lessons.stance(rule.text)
+        this, has_trigger = lessons.stance(rule.text), bool(rule.command or rule.path)
         with self._database.writing() as db:
             rules.delete(db, rule.id)
             erasing.bury(db, [f"rule:{rule.id}"])
             kept: dict[int, list[str]] = {}
-            for memory in self._said(banks):
+            for memory in [] if has_trigger and not rule.sources else self._said(banks):
                 kept.setdefault(memory.number, []).append(
                     "" if this.agrees_with(lessons.stance(memory.lesson or "")) else memory.lesson or ""
                 )
@@ -167,6 +168,11 @@ class Rulebook:
             and not memory.true_until
             and (memory.said_at, memory.number) > (lesson.created_at, lesson.sources[0])
         )
+
+
+def _replaces(rule: Rule, lesson: Rule, agrees: bool) -> bool:
+    """A rule with a trigger is not in the briefing, so it stands in only for the lesson that it was made from."""
+    return agrees and rule.confirmed and (not (rule.command or rule.path) or rule.text == lesson.text)
 
 
 def _check(rule: Rule) -> None:

@@ -34,7 +34,7 @@ class CrossEncoder:
         except (ImportError, OSError) as error:
             raise BackstoryError(
                 f"The cross-encoder does not load ({error}). It needs the `cross-encoder` extra and a first "
-                "download. Install that, or run `backstory config unset recall.reranker`."
+                "download. Install that, or choose the reranker `late`."
             ) from error
         named = {name.removeprefix("bert."): values for name, values in load_file(weights).items()}
         return Tokenizer.from_file(tokenizer).compile(), named

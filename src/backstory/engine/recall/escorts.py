@@ -26,6 +26,8 @@ SHORT, RIVAL = 200, 0.45
 REVISES_AT, PER_TERM, HINTED = 0.62, 0.1, 0.25
 # For one of the query's own best, less is enough to bring it along, though not to say that it revises anything.
 AMONG_THE_BEST, BENEFIT_OF_THE_DOUBT = 20, 0.2
+# What is said this soon after a commit reports it. In microseconds.
+REPORTED_WITHIN = 300_000_000
 
 
 class Revision(NamedTuple):
@@ -92,6 +94,13 @@ class Escorts:
     def _stands_apart(self, new: int, old: int) -> bool:
         """A repeat is no change of mind. Neither is a reply, or the rest of the same reply."""
         (_, fingerprint, prompt), (number, old_fingerprint, old_prompt) = self._links[new], self._links[old]
+        entries = self.pool.entries
+        if (
+            entries["kind"][old] == KINDS.index("commit")
+            and entries["kind"][new] == KINDS.index("message")
+            and entries["said_at"][new] - entries["said_at"][old] < REPORTED_WITHIN
+        ):
+            return False
         return bool(fingerprint != old_fingerprint and (prompt == 0 or prompt not in (number, old_prompt)))
 
     def _doubt(self, place: int) -> float:

@@ -119,9 +119,8 @@ def _dated(text: str, situation: Situation, shelf: Shelf) -> tuple[str, tuple[in
         (left, right), start, end = found[0].span, microseconds(found[0].start), microseconds(found[0].end)
         looks_back = found[0].start < situation.now and cues.asks_about_the_past(text)
         return f"{text[:left]}{text[right:]}".strip(), (start, end), looks_back
-    if cues.asks_about_last_time(text) and len(last := shelf.latest()):
-        ended = int(last["said_at"][0])
-        return text, (ended - 2 * HOUR, ended + 1), True
+    if cues.asks_about_last_time(text) and (last := shelf.last_conversation()):
+        return text, (max(last[0], last[1] - 2 * HOUR), last[1] + 1), True
     return text, None, False
 
 

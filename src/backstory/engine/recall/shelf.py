@@ -59,12 +59,16 @@ class Shelf:
             found.append(within[self._passes(index, within)])
         return _joined(found)
 
-    def latest(self) -> Entries:
-        """The conversation that ended last, of those that the asker does not hold."""
+    def last_conversation(self) -> tuple[int, int] | None:
+        """When it began and ended, of those that the asker does not hold."""
         recent = _joined(index.catalog.latest_of_each_document() for index in self._indexes)
         recent = recent.compress(recent["kind"] == KINDS.index("message"))
         unheld = recent[[found not in self.held for found in recent["fingerprint"].tolist()]]
-        return unheld[np.argsort(unheld["said_at"])[-1:]]
+        if not len(unheld):
+            return None
+        last, catalogs = unheld[np.argmax(unheld["said_at"])], (index.catalog.entries for index in self._indexes)
+        times = np.concatenate([entries["said_at"][entries["document"] == last["document"]] for entries in catalogs])
+        return int(times.min()), int(last["said_at"])
 
     def nearest(self, vector: Vector, limit: int, among: Entries | None = None) -> list[int]:
         numbers = None if among is None else among["number"]
