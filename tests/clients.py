@@ -13,7 +13,8 @@ QUIET = (
     "DISABLE_AUTOUPDATER",
     "CLAUDE_CODE_DISABLE_OFFICIAL_MARKETPLACE_AUTOINSTALL",
 )
-CODEX_SETTINGS = """# Mine.
+CODEX_SETTINGS = """mcp_optional_startup_grace_ms = 20000
+# Mine.
 model_provider = "mock"
 check_for_update_on_startup = false
 analytics = {{ enabled = false }}

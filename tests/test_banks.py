@@ -7,6 +7,7 @@ import pytest
 from backstory import BackstoryError
 from backstory.companion.checkout import inspect
 from backstory.companion.projects import Projects
+from backstory.hosts import HOSTS
 from backstory.settings import Settings
 from tests.world import files_holding, git, repository
 
@@ -141,7 +142,7 @@ def test_settings_fix_map_and_split_banks(tmp_path, scope):
     assert scope(tmp_path / "elsewhere", bank=mapped).bank == "store"
     assert scope(tmp_path / "elsewhere", retain={"exclude": [str(shop)]}).bank is None
     assert scope(shop, "claude-code", bank={"split": ["agent"]}).bank == "shop::claude-code"
-    assert scope(shop, bank={"split": ["agent"]}).own == ("shop", "shop::claude-code")
+    assert scope(shop, bank={"split": ["agent"]}).own == ("shop", *(f"shop::{name}" for name in HOSTS))
     assert scope(shop, bank={"split": ["user"]}).bank.startswith("shop::")
 
 
