@@ -263,7 +263,7 @@ class Engine:
                 return 0
         with self._erasing() as (db, touched):
             touched.append(found)
-            return erasing.erase(db, erasing.without_keys(db, which))
+            return erasing.erase(db, erasing.free_keys(db, which))
 
     def clear(self, bank: str, types: Sequence[MemoryType] = ()) -> int:
         """Erase a bank's memories, and keep its profile, pages and rules."""

@@ -42,7 +42,7 @@ class Rulebook:
         for lesson in lessons.merged(self._said(banks), self._engine.clock()):
             this = lessons.stance(lesson.text)
             settled = any(
-                _replaces(rule, lesson, this.agrees_with(stance))
+                (this.agrees_with(stance) and _replaces(rule, lesson))
                 or (rule.confirmed and stance.ends(this) and rule.created_at > lesson.created_at)
                 for rule, stance in zip(confirmed, stances, strict=True)
             )
@@ -170,9 +170,9 @@ class Rulebook:
         )
 
 
-def _replaces(rule: Rule, lesson: Rule, agrees: bool) -> bool:
+def _replaces(rule: Rule, lesson: Rule) -> bool:
     """A rule with a trigger is not in the briefing, so it stands in only for the lesson that it was made from."""
-    return agrees and rule.confirmed and (not (rule.command or rule.path) or rule.text == lesson.text)
+    return rule.confirmed and (not (rule.command or rule.path) or rule.text == lesson.text)
 
 
 def _check(rule: Rule) -> None:

@@ -36,8 +36,8 @@ def bury(db: Connection, keys: Collection[str]) -> None:
         db.execute(tombstones.insert(), [{"turn_key": key} for key in some])
 
 
-def without_keys(db: Connection, which: ColumnElement[bool]) -> ColumnElement[bool]:
-    """Free their keys for other turns. Returns what chooses them from then on."""
+def free_keys(db: Connection, which: ColumnElement[bool]) -> ColumnElement[bool]:
+    """So that other turns may take them. Returns what chooses them from then on."""
     freed = db.scalars(memories.update().where(which).values(turn_key=None).returning(memories.c.number))
     return memories.c.number.in_(freed.all())
 

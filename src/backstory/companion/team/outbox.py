@@ -189,9 +189,10 @@ class Outbox:
         if server.is_backstory:
             with suppress(NotFound):
                 server.remote.call("POST", f"{base}/memories/withdraw", {"keys": list(outdated)}, seconds=CALL_SECONDS)
-        for key, document in () if server.is_backstory else outdated.items():
-            with suppress(NotFound):
-                server.remote.call("DELETE", f"{base}/documents/{quote(f'{document}:{key}', safe='')}")
+        else:
+            for key, document in outdated.items():
+                with suppress(NotFound):
+                    server.remote.call("DELETE", f"{base}/documents/{quote(f'{document}:{key}', safe='')}")
         if turns:
             _post(server, link, turns, attempt=str(uuid.uuid4()))
         with self._database.writing() as db:
