@@ -1,5 +1,6 @@
 """Conversations go on while things break around them; and transcripts of unreasonable size."""
 
+import os
 import random
 import resource
 import statistics
@@ -13,10 +14,11 @@ from tempfile import TemporaryDirectory
 
 import psutil
 
+from backstory import BackstoryError
 from backstory.hosts.wiring import TIMEOUT_SECONDS
 from benchmarks.timing import Timed
 
-CONVERSATIONS, KILLS, DAEMON_KILLS = 16, 200, 25
+CONVERSATIONS, KILLS, DAEMON_KILLS = 16, 1000, 100
 MEMORY_CAP = 1500 * 1024 * 1024
 
 
@@ -24,6 +26,9 @@ class Storm:
     def __init__(self, world):
         self.world, self.chance, self.over = world, random.Random(1), threading.Event()
         self.said, self.hooks, self.outcomes, self.resident = [], set(), [], []
+        # What must stay out, and what may: a turn at the edge of a pause, or one whose forget got no answer.
+        self.out, self.either, self.pause = set(), set(), "off"
+        self.done = Counter()
         self.begun = threading.Barrier(CONVERSATIONS + 1)
 
     def converse(self, number):
@@ -33,7 +38,10 @@ class Storm:
         while not self.over.wait(chance.random()):
             text = f"Please look at part{len(self.said)}x{number} of the parser."
             self.hook("UserPromptSubmit", talk, prompt=text)
-            talk.user(text).assistant(reply := f"I looked at it: {text}")
+            before = self.pause
+            talk.user(text).assistant(reply := f"I looked at it, in step{len(self.said)}y{number}.")
+            if (before, self.pause) != ("off", "off"):
+                (self.out if before == self.pause == "on" else self.either).update((text, reply))
             self.said += [text, reply]
             self.hook("Stop", talk)
 
@@ -58,15 +66,62 @@ class Storm:
             time.sleep(0.05)
         return found[0]
 
-    def kill_daemon(self, damage):
+    def kill_daemon(self):
         daemon = self.daemon()
-        time.sleep(self.chance.random() * 8)
+        time.sleep(self.chance.random() * 6)
         with suppress(psutil.NoSuchProcess):
             daemon.kill()
-        if damage and (files := [path for path in self.world.home.indexes.rglob("*") if path.is_file()]):
-            for path in self.chance.sample(files, min(3, len(files))):
-                with suppress(FileNotFoundError), path.open("r+b") as file:
-                    file.truncate(path.stat().st_size // 2)
+
+    def damage_index(self):
+        files = [path for path in self.world.home.indexes.rglob("*") if path.is_file()]
+        for path in self.chance.sample(files, min(3, len(files))):
+            with suppress(FileNotFoundError):
+                os.truncate(path, path.stat().st_size // 2)
+
+    def zero_pages(self):
+        with suppress(FileNotFoundError), self.world.home.database.open("r+b") as file:
+            for _ in range(3):
+                file.seek(self.chance.randrange(max(os.fstat(file.fileno()).st_size // 4096, 1)) * 4096)
+                file.write(bytes(4096))
+
+    def cut_database(self):
+        with suppress(FileNotFoundError):
+            os.truncate(self.world.home.database, self.world.home.database.stat().st_size // 2)
+
+    def delete_database(self):
+        self.world.home.database.unlink(missing_ok=True)
+
+    def back_up(self):
+        self.until_done(self.world.daemon.archive.back_up, str(self.world.root / "backup.db"))
+
+    def restore(self):
+        self.until_done(self.world.daemon.service.restore, str(self.world.root / "backup.db"))
+
+    def pause_awhile(self):
+        self.pause = "changing"
+        self.until_done(self.world.daemon.companion.set_paused, True)
+        self.pause = "on"
+        self.kill_daemon()
+        self.pause = "changing"
+        self.until_done(self.world.daemon.companion.set_paused, False)
+        self.pause = "off"
+
+    def until_done(self, call, *arguments):
+        for _ in range(60):
+            with suppress(BackstoryError):
+                return call(*arguments)
+            time.sleep(1)
+        return call(*arguments)
+
+    def keep_forgetting(self):
+        """Beside the kills, so that some fall in the middle of an erasure."""
+        memories, chance = self.world.daemon.memories, random.Random(2)
+        while not self.over.wait(3):
+            with suppress(BackstoryError, IndexError):
+                memory = chance.choice(memories.list_memories("shop", limit=500).items)
+                self.either.add(memory.text)
+                memories.forget("shop", memory.id)
+                self.out.add(memory.text)
 
     def fill_disk(self):
         """No file may grow, which the daemon meets as it would a full disk."""
@@ -76,13 +131,19 @@ class Storm:
         self.daemon().rlimit(psutil.RLIMIT_FSIZE, (psutil.RLIM_INFINITY, psutil.RLIM_INFINITY))
 
     def run(self):
-        with ThreadPoolExecutor(CONVERSATIONS) as pool:
+        with ThreadPoolExecutor(CONVERSATIONS + 1) as pool:
             talking = [pool.submit(self.converse, number) for number in range(CONVERSATIONS)]
             try:
                 self.begun.wait()
+                talking.append(pool.submit(self.keep_forgetting))
+                troubles = [self.back_up, self.zero_pages, self.damage_index, self.pause_awhile, self.cut_database]
+                troubles += [self.restore, self.zero_pages, self.delete_database, None, None]
                 for kill in range(KILLS):
                     round_, place = divmod(kill, KILLS // DAEMON_KILLS)
-                    self.kill_hook() if place else self.kill_daemon(damage=round_ % 5 == 4)
+                    self.kill_hook() if place else self.kill_daemon()
+                    if not place and (trouble := troubles[round_ % len(troubles)]):
+                        trouble()
+                        self.done[trouble.__name__] += 1
                 self.fill_disk()
                 for _ in range(40):
                     time.sleep(1)
@@ -96,12 +157,17 @@ class Storm:
 def run(_options, _folder):
     with TemporaryDirectory(prefix="bs") as folder, closing(Timed(Path(folder), {}).wired()) as world:
         (storm := Storm(world)).run()
+        world.run("doctor", code=1)  # It finds damage that nothing has read yet. No agent is wired, so it fails.
         stored, said = Counter(world.texts()), Counter(storm.said)
-        unfound = [text for text in storm.said[::50] if text not in world.run("recall", text, "--json")]
+        wanted = [text for text in storm.said if text not in storm.out and text not in storm.either]
+        unfound = [text for text in wanted[::200] if text not in world.run("recall", text, "--json")]
+        on_disk = b"".join(path.read_bytes() for path in world.home.root.rglob("*") if path.is_file())
         blocked = sum(code != 0 or seconds > TIMEOUT_SECONDS for code, seconds in storm.outcomes)
-        faults = {"lost": (said - stored).total(), "doubled": (stored - said).total(), "not recalled": len(unfound)}
+        faults = {"lost": (Counter(wanted) - stored).total(), "doubled": (stored - said).total()}
+        faults |= {"brought back": sum(text.encode() in on_disk for text in storm.out), "not recalled": len(unfound)}
         faults |= {"blocked hooks": blocked, "daemons too many": len(world.daemons()) - 1}
         print(f"{said.total():,} turns, {len(storm.outcomes):,} hooks, {KILLS} kills: {faults}")
+        print(f"{len(storm.out):,} turns forgotten or paused; {dict(storm.done)}")
         slowest = max(seconds for _, seconds in storm.outcomes)
         early, late = (statistics.median(storm.resident[start : start + 10]) for start in (10, 30))
         print(f"Slowest hook {slowest:.1f} s; resident {early:.0f}, then {late:.0f} MB")

@@ -15,7 +15,8 @@ from backstory.engine.engine import Engine
 from backstory.home import Home
 from backstory.settings import DEFAULT_MODEL
 from backstory.store import tables
-from backstory.store.database import Database
+from backstory.store.postgres import Postgres as PostgresDatabase
+from backstory.store.sqlite.database import SqliteFile
 from benchmarks import filler, quality, sets
 from benchmarks.timing import large, milliseconds, spread
 from benchmarks.workbench import Workbench, situation
@@ -97,8 +98,8 @@ def postgres(options, folder):
 def copy(path, url):
     """With the vectors, which an export leaves out and which take long to make."""
     with (
-        closing(Database(path)) as source,
-        closing(Database(path, url)) as target,
+        closing(SqliteFile(path)) as source,
+        closing(PostgresDatabase(url)) as target,
         source.reading() as read,
         target.writing() as write,
     ):

@@ -86,13 +86,58 @@ def test_a_repository_moved_to_another_disk_keeps_its_bank(tmp_path, bank):
     assert bank(tmp_path / "new") == "old"
 
 
-def test_a_repository_that_gains_a_known_remote_brings_its_memories_along(tmp_path, local_engine, bank):
+def test_a_copy_of_a_repository_that_gains_its_remote_brings_its_memories_along(tmp_path, local_engine, bank):
     local_engine.retain(bank(repository(tmp_path / "clone", REMOTE)), "From the clone")
-    local_engine.retain(bank(repository(tmp_path / "local")), "From before the remote")
+    git(tmp_path, "clone", tmp_path / "clone", tmp_path / "local")
+    git(tmp_path / "local", "remote", "remove", "origin")
+    local_engine.retain(bank(tmp_path / "local"), "From before the remote")
+
     git(tmp_path / "local", "remote", "add", "origin", REMOTE)
 
     assert bank(tmp_path / "local") == "shop"
     assert len(local_engine.recall("shop", "clone remote").hits) == 2
+
+
+@pytest.mark.parametrize("shop_has_memories", [True, False])
+def test_a_wrong_remote_moves_no_memory(tmp_path, local_engine, bank, shop_has_memories):
+    shop, diary = repository(tmp_path / "shop", REMOTE), repository(tmp_path / "diary")
+    local_engine.retain(bank(shop) if shop_has_memories else bank(shop) and "unused", "From the shop")
+    local_engine.retain(bank(diary), "From the diary")
+
+    git(diary, "remote", "add", "origin", REMOTE)
+
+    assert [bank(diary), bank(shop), bank(repository(tmp_path / "clone", REMOTE))] == ["diary", "shop", "shop"]
+    git(diary, "remote", "set-url", "origin", "https://example.com/me/diary")
+    assert [memory.text for memory in local_engine.list_memories(bank(diary)).items] == ["From the diary"]
+
+
+@pytest.mark.parametrize("correction", [("set-url", "origin", "https://example.com/me/diary"), ("remove", "origin")])
+@pytest.mark.parametrize("first", ["diary", "store"])
+def test_correcting_a_remote_puts_conversations_and_commits_back(world, first, correction):
+    folders = {name: repository(world.root / name, REMOTE) for name in sorted(("diary", "store"), key=first.__ne__)}
+    for name, folder in folders.items():
+        (folder / "file").touch()
+        git(folder, "add", "file")
+        git(folder, "commit", "-m", f"Commit in {name}")
+        world.told(f"Said in {name}", folder=folder)
+
+    git(folders["diary"], "remote", *correction)
+
+    for name in ("diary", "store"):
+        assert sorted(world.texts(cwd=folders[name])) == [f"Commit in {name}\nFiles: file", f"Said in {name}"]
+
+
+def test_projects_that_share_claude_codes_folder_keep_their_own_notes(world):
+    folders = {name: repository(world.root / "客户" / name) for name in ("甲方", "乙方")}
+    talks = {name: world.conversation(folder) for name, folder in folders.items()}
+    for number, (name, talk) in enumerate(talks.items()):
+        (note := talk.path.parent / "memory" / f"note{number}.md").parent.mkdir(exist_ok=True)
+        note.write_text(f"About {name}", encoding="utf-8")
+        world.hook("Stop", talk.user("Remember it").call("Write", file_path=str(note)).result())
+        world.run("wait")
+
+    for number, (name, folder) in enumerate(folders.items()):
+        assert [text for text in world.texts(cwd=folder) if "About" in text] == [f"note{number}: About {name}"]
 
 
 def test_a_folder_keeps_its_bank_when_it_becomes_a_repository(tmp_path, bank):

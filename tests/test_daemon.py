@@ -119,15 +119,6 @@ def test_bad_settings_are_told_once_and_turns_wait(world):
     assert "BACKSTORY_RECALL_BUDGET" in notice(world, BACKSTORY_RECALL_BUDGET="huge")
 
 
-def test_a_corrupt_database_is_told_once_and_left_as_it_is(world):
-    world.home.database.write_bytes(b"not a database" * 1000)
-    assert "restore a backup" in world.run("doctor", code=1)
-
-    assert "memory.db" in notice(world)
-    assert notice(world) is None
-    assert world.home.database.read_bytes() == b"not a database" * 1000
-
-
 def test_a_locked_database_delays_writes_and_not_recall(world):
     world.told(FACT)
     with closing(sqlite3.connect(world.home.database, isolation_level=None)) as other:

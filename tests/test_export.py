@@ -15,7 +15,7 @@ from backstory.settings import DEFAULT_MODEL
 from backstory.store import database
 from tests.stored.make import FORGOTTEN, contents
 from tests.test_team import FACT, QUESTION
-from tests.world import git
+from tests.world import files_holding, git
 
 STORED = Path(__file__).with_name("stored")
 
@@ -166,20 +166,13 @@ def test_this_format_has_a_sample():
     assert (STORED / database.REVISION / "folder.zip").exists()
 
 
-def test_a_migration_backs_up_first(home, tmp_path, monkeypatch):
-    with embedded(home.root) as engine:
-        engine.retain("shop", FACT)
-    shutil.copytree(database.MIGRATIONS, migrations := tmp_path / "migrations")
-    (migrations / "versions" / "next.py").write_text(
-        f"from alembic import op\nrevision, down_revision = '9000', {database.REVISION!r}\n"
-        "def upgrade():\n    op.execute(\"UPDATE memories SET text = 'Migrated'\")\n",
-        encoding="utf-8",
-    )
-    monkeypatch.setattr(database, "MIGRATIONS", migrations)
-    monkeypatch.setattr(database, "REVISION", "9000")
+def test_a_migration_keeps_a_copy_until_something_is_forgotten(tmp_path):
+    shutil.unpack_archive(STORED / "0001" / "folder.zip", tmp_path)
 
-    database.Database(home.database).close()
+    with embedded(tmp_path) as engine:
+        with closing(sqlite3.connect(tmp_path / f"memory.db.before-{database.REVISION}")) as db:
+            assert db.execute("SELECT * FROM alembic_version").fetchall() == [("0001",)]
+            assert ("Important",) in db.execute("SELECT text FROM memories").fetchall()
+        engine.forget("shop", engine.recall("shop", "important").hits[0].memory.id)
 
-    for path, text in ((home.database, "Migrated"), (f"{home.database}.before-9000", FACT)):
-        with closing(sqlite3.connect(path)) as db:
-            assert db.execute("SELECT text FROM memories").fetchall() == [(text,)]
+    assert files_holding(tmp_path, "Important") == []

@@ -1,14 +1,11 @@
 """Lessons, rules, and what is said at a tool call."""
 
 from datetime import UTC, datetime, timedelta
-from pathlib import Path
 
 import pytest
 
 from backstory import Turn
-from backstory.companion import tool_calls
-from backstory.hosts.base import ToolCall
-from backstory.records import Rule
+from backstory.companion import triggers
 from backstory.text import shell
 from backstory.text.lessons import lessons_in
 from tests.world import git, repository
@@ -131,9 +128,7 @@ def test_an_exception_or_a_neighbour_ends_no_lesson(engine, old, new):
     ],
 )
 def test_paths_are_matched_from_the_root_of_the_project(pattern, file, denied):
-    rule = Rule(id="", bank="", text="", created_at=datetime.now(UTC), path=pattern)
-
-    assert tool_calls._applies(rule, ToolCall(files=(f"/work/shop/{file}",)), Path("/work/shop")) is denied
+    assert triggers.is_under(file, pattern) is denied
 
 
 @pytest.mark.parametrize(

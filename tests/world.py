@@ -3,10 +3,11 @@
 import json
 import os
 import shutil
+import sqlite3
 import subprocess
 import sys
 import time
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
 
 import httpx2
@@ -44,6 +45,15 @@ def repository(folder, remote=None):
     if remote:
         git(folder, "remote", "add", "origin", remote)
     return folder
+
+
+def zero_page(database, table):
+    """The page that holds the table's middle row, or its root if it has no rows."""
+    with closing(sqlite3.connect(database)) as db:
+        leaves = db.execute("SELECT pageno FROM dbstat WHERE name = ? AND pagetype = 'leaf'", (table,)).fetchall()
+    with database.open("r+b") as file:
+        file.seek((leaves[len(leaves) // 2][0] - 1) * 4096)
+        file.write(bytes(4096))
 
 
 def files_holding(root, text):
@@ -84,7 +94,7 @@ class World:
             **variables,
         }
         self.command = wiring.command_for("claude-code", self.home)
-        self.daemon, self.servers = Client(self.home), []
+        self.daemon, self.servers = Client(self.home, recorded=True), []
 
     def wired(self):
         """The part of `setup` that hooks depend on, without its self-check."""
@@ -149,6 +159,10 @@ class World:
         """What is injected."""
         reply = self.hook("UserPromptSubmit", transcript or self.conversation(), variables, prompt=text)
         return reply.get("hookSpecificOutput", {}).get("additionalContext", "")
+
+    def notice(self, transcript=None):
+        """What the user is shown at a prompt."""
+        return self.hook("UserPromptSubmit", transcript or self.conversation(), prompt="hello").get("systemMessage")
 
     def start(self, transcript=None, source="startup"):
         """The briefing."""

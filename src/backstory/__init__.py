@@ -7,7 +7,7 @@ from backstory.api import Memories
 from backstory.errors import BackstoryError, NotFound
 from backstory.records import BankStats, Filter, Hit, Listing, Memory, Recall, Reflection, Retained, Situation, Turn
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "BackstoryError",
     "BankStats",

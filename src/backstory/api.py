@@ -75,10 +75,10 @@ class Memories(Protocol):
         """One memory, by its id or an unambiguous start of it."""
 
     def edit(self, banks: str | Sequence[str], memory_id: str, text: str) -> Memory:
-        """Replace the text of a memory and of its exact repeats. The old text is erased."""
+        """Replace the text of a memory. The old text is erased, and other turns that hold it stay."""
 
     def forget(self, banks: str | Sequence[str], memory_id: str) -> int:
-        """Erase a memory for good, with its exact repeats under the same tags. Returns how many went."""
+        """Erase a memory for good. Other turns that hold its text stay. Returns how many went."""
 
     def forget_document(self, banks: str | Sequence[str], document: str) -> int:
         """Erase a conversation or a note for good. Returns how many memories went."""

@@ -23,3 +23,11 @@ class Outage(BackstoryError):
 
 class Conflict(BackstoryError):
     """The name is taken, or the thing is not in a state for that."""
+
+
+class Damaged(Outage):
+    """The database must be rebuilt before it is used again."""
+
+
+class Unwritable(Outage):
+    """The data folder is full or read-only."""

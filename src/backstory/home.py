@@ -1,5 +1,6 @@
 """The one folder for data and settings."""
 
+import errno
 import os
 import shutil
 import tempfile
@@ -11,6 +12,8 @@ from typing import BinaryIO, Self
 
 from backstory import hook
 from backstory.errors import BackstoryError, Occupied
+
+_PROBE_BYTES = 32_768  # What SQLite needs to open a database.
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,6 +34,25 @@ class Home:
     @property
     def database(self) -> Path:
         return self.root / "memory.db"
+
+    @property
+    def backups(self) -> Path:
+        return self.root / "backups"
+
+    @property
+    def kept_out(self) -> Path:
+        """The second copy of the record of what must stay out."""
+        return self.root / "kept-out.jsonl"
+
+    @property
+    def enrolled(self) -> Path:
+        """The projects and transcripts that are known, for a database that has lost them."""
+        return self.root / "enrolled.jsonl"
+
+    @property
+    def blackouts(self) -> Path:
+        """How far each transcript and note had got when a pause or an exclusion began."""
+        return self.root / "blackouts"
 
     @property
     def indexes(self) -> Path:
@@ -86,11 +108,6 @@ class Home:
         return self.run / "serving"
 
     @property
-    def notices(self) -> Path:
-        """The problems that the user has been told of."""
-        return self.run / "notices"
-
-    @property
     def checks(self) -> Path:
         """Conversations made up by `doctor`."""
         return self.run / "checks"
@@ -101,12 +118,28 @@ class Home:
     def prepare(self) -> None:
         try:
             self.root.mkdir(parents=True, exist_ok=True)
-            self.root.chmod(0o700)
+            if (mode := self.root.stat().st_mode) & 0o077:
+                self.root.chmod(mode & 0o700)
             self.run.mkdir(mode=0o700, exist_ok=True)
         except OSError as error:
             raise BackstoryError(
                 f"Cannot use {self.root} for data: {error.strerror}. Set BACKSTORY_HOME to a folder you own."
             ) from error
+
+    def write_problem(self) -> str | None:
+        """Found by trying, since a quota or a limit shows in no other way."""
+        try:
+            for folder in filter(Path.exists, (self.root, self.run)):
+                with tempfile.TemporaryFile(dir=folder) as file:
+                    file.write(bytes(_PROBE_BYTES))
+            if self.database.exists() and not os.access(self.database, os.W_OK):
+                raise PermissionError(errno.EACCES, f"{self.database.name} is read-only")
+        except OSError as error:
+            return (
+                f"Cannot write in {self.root} ({error.strerror}). Conversations wait in their transcripts, so "
+                "nothing is lost. Check that its disk has room and that you may write there."
+            )
+        return None
 
     @contextmanager
     def owned(self, patience: float = 0) -> Iterator[None]:

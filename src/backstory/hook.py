@@ -12,7 +12,9 @@ import os
 import sys
 import time
 
-RUN, ENDPOINT, ENVIRONMENT, NOTES = "run", "endpoint", "environment.json", "notes"
+RUN, ENDPOINT, ENVIRONMENT, NOTES, NOTICES = "run", "endpoint", "environment.json", "notes", "notices"
+# For a note that the data folder cannot take. The first outlasts a restart, and the second is never on a full disk.
+SPARE_ROOTS = ("/var/tmp", "/dev/shm")
 DENYING = "denying"
 # The first byte of a reply. LATER: keep a note of the event. RETIRING: start another daemon.
 DONE, LATER, RETIRING = b"+", b"~", b"-"
@@ -20,6 +22,7 @@ DONE, LATER, RETIRING = b"+", b"~", b"-"
 INTERNAL = "BACKSTORY_INTERNAL"
 # The promise is 1 s and 4 s, the interpreter's start included.
 WARM_SECONDS, COLD_SECONDS = 0.85, 3.7
+STAND_IN_SECONDS = 4
 # Never the prompt or an answer, which are not redacted yet.
 NOTED_FIELDS = (
     "hook_event_name",
@@ -151,19 +154,54 @@ def await_daemon(home: str, environment: dict[str, str], deadline: float) -> boo
         time.sleep(0.01)
 
 
-def keep_note(home: str, host: str, event: dict[str, object]) -> None:
+def _spare_folders(home: str, kind: str) -> list[str]:
+    import zlib
+
+    if sys.platform == "win32":
+        return []
+    return [f"{root}/backstory-{os.getuid()}-{zlib.crc32(os.fsencode(home)):08x}-{kind}" for root in SPARE_ROOTS]
+
+
+def _is_private(folder: str) -> bool:
+    """Anyone could have made a folder of that name."""
+    return os.path.lexists(folder) and (found := os.lstat(folder)).st_uid == os.getuid() and found.st_mode == 0o40700
+
+
+def left_in(home: str, kind: str) -> list[str]:
+    """The folders in which `leave` may have left something."""
+    return [os.path.join(home, RUN, kind), *filter(_is_private, _spare_folders(home, kind))]
+
+
+def leave(home: str, kind: str, name: str, content: bytes) -> bool:
+    """Whether the data folder took it. Elsewhere it is the target of a link, which no limit on a file's size stops."""
+    path = os.path.join(home, RUN, kind, name)
+    try:
+        os.makedirs(os.path.dirname(path), mode=0o700, exist_ok=True)
+        with open(draft := f"{path}.{os.getpid()}.{_thread.get_ident()}", "wb") as file:
+            file.write(content)
+        os.replace(draft, path)
+        return True
+    except OSError:
+        pass
+    for folder in _spare_folders(home, kind):
+        try:
+            os.makedirs(folder, mode=0o700, exist_ok=True)
+            if _is_private(folder):
+                os.symlink(os.fsdecode(content), os.path.join(folder, name))
+                break
+        except OSError:
+            pass
+    return False
+
+
+def keep_note(home: str, host: str, event: dict[str, object], variables: dict[str, str]) -> bool:
     import json
     import zlib
 
     fields = {name: event[name] for name in NOTED_FIELDS if isinstance(event.get(name), (str, list))}
-    note = json.dumps({"host": host, "event": fields, "variables": forwarded()}).encode()
-    folder = os.path.join(home, RUN, NOTES)
-    os.makedirs(folder, exist_ok=True)
+    note = json.dumps({"host": host, "event": fields, "variables": variables}).encode()
     # Named for its content, so that weeks without a daemon leave a few files per conversation.
-    path = os.path.join(folder, f"{zlib.crc32(note):08x}{zlib.adler32(note):08x}")
-    with open(f"{path}.{os.getpid()}", "wb") as file:
-        file.write(note)
-    os.replace(file.name, path + ".json")
+    return leave(home, NOTES, f"{zlib.crc32(note):08x}{zlib.adler32(note):08x}.json", note)
 
 
 def recorded_environment(home: str) -> dict[str, str]:
@@ -176,29 +214,41 @@ def recorded_environment(home: str) -> dict[str, str]:
         return {"PATH": os.defpath}
 
 
-def recover(home: str, host: str, payload: bytes, start_by: float | None) -> bool:
-    """The slow path. Returns whether the event should be sent again, to a daemon that is now up."""
+def stand_in(home: str, host: str, payload: bytes) -> bytes:
+    import subprocess
+
+    command = [sys.executable, "-P", "-X", "utf8", "-m", "backstory.daemon.stand_in", host, home]
+    environment = {**recorded_environment(home), **forwarded(), INTERNAL: "1"}
+    done = subprocess.run(command, input=payload, capture_output=True, env=environment, timeout=STAND_IN_SECONDS)
+    return DONE + done.stdout
+
+
+def recover(home: str, header: list[str], payload: bytes, reply: bytes | None, began: float) -> bytes | None:
+    """The slow path. Returns the best reply that can be had."""
     import json
 
     os.umask(0o077)
-    event = json.loads(payload)
-    try:
-        keep_note(home, host, event)
-    except OSError:
-        pass  # A full disk need not cost the recall too.
-    if start_by is None:
-        return False
-    environment = recorded_environment(home)
+    host, event = header[1], json.loads(payload)
+    is_writable = keep_note(home, host, event, forwarded())
+    if reply:
+        return reply
     # Hosts name their events alike enough that this knows none of them.
     name = str(event.get("hook_event_name")).lower()
-    if "tool" in name or "shell" in name:
-        awaited = name.startswith(("pre", "before")) and os.path.exists(os.path.join(home, DENYING))
-    else:
-        awaited = name.startswith("before") or name.endswith(("start", "submit"))
-    if awaited:
-        return await_daemon(home, environment, start_by)
-    start_daemon(home, environment)
-    return False
+    is_call = "tool" in name or "shell" in name
+    is_guarded = is_call and name.startswith(("pre", "before")) and os.path.exists(os.path.join(home, DENYING))
+    is_prompt = not is_call and (name.startswith("before") or name.endswith("submit"))
+    hung = reply == b"" and time.monotonic() >= began + WARM_SECONDS
+    try:
+        if hung or not is_writable:
+            pass
+        elif not (is_guarded or is_prompt or name.endswith("start")):
+            start_daemon(home, recorded_environment(home))
+        elif await_daemon(home, recorded_environment(home), began + COLD_SECONDS):
+            reply = exchange(home, header, payload, began + COLD_SECONDS)
+    except OSError:
+        pass  # The stand-in finds out why.
+    has_time = not hung and time.monotonic() < began + COLD_SECONDS - WARM_SECONDS
+    return stand_in(home, host, payload) if not reply and (is_guarded or (is_prompt and has_time)) else reply
 
 
 def read_payload() -> bytes:
@@ -219,8 +269,6 @@ def main(host: str, home: str) -> None:
     header = ["hook", host, *(f"{name}={value}" for name, value in forwarded().items())]
     reply = exchange(home, header, payload, began + WARM_SECONDS)
     if not reply or reply[:1] != DONE:
-        hung = reply == b"" and time.monotonic() >= began + WARM_SECONDS
-        if recover(home, host, payload, None if reply or hung else began + COLD_SECONDS):
-            reply = exchange(home, header, payload, began + COLD_SECONDS)
+        reply = recover(home, header, payload, reply, began)
     sys.stdout.buffer.write((reply or b"")[1:])
     sys.stdout.buffer.flush()

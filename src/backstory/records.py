@@ -228,6 +228,7 @@ class Status:
     llm: str | None
     jobs: dict[str, int]  # By state.
     problems: tuple[str, ...]
+    backed_up_at: str | None = None
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -434,3 +435,12 @@ class Link:
     sent_to: int = 0
     sending_to: int = 0
     pushing_to: int = 0
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Related:
+    """What stands beside a memory that is to be edited or forgotten."""
+
+    same_text: tuple[Memory, ...]  # Other turns that hold its distinctive text. They stay.
+    rest_of_message: tuple[Memory, ...]  # These stay too.
+    rules: tuple[Rule, ...]  # Made from it. They follow it.

@@ -3,6 +3,7 @@
 import difflib
 import tomllib
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 from typing import Annotated, Any, Literal, get_origin
@@ -21,7 +22,7 @@ Provider = Literal["anthropic", "openai", "gemini", "groq", "ollama", "lmstudio"
 
 
 def _full_path(folder: str) -> str:
-    if not (folder.startswith("~") or Path(folder).is_absolute()):
+    if not (folder.startswith(("~", "**/")) or Path(folder).is_absolute()):
         raise ValueError("write the folder's full path, or start it with ~")
     return folder
 
@@ -80,7 +81,7 @@ class RetainSettings(_Section):
     tool_calls: bool = Field(default=True, description="Store commands, edited files and failures.")
     commits: bool = Field(default=True, description="Store commit messages.")
     agent_memory: bool = Field(default=True, description="Store the notes in Claude Code's auto memory.")
-    exclude: tuple[Folder, ...] = Field(default=(), description="Folders that are never recorded.")
+    exclude: tuple[Folder, ...] = Field(default=(), description="Folders or patterns that are never recorded.")
 
 
 class BankSettings(_Section):
@@ -123,6 +124,16 @@ VARIABLES = {
 def load(path: Path, variables: Mapping[str, str] | None = None) -> Settings:
     overrides = tuple((name, variables[name]) for name in VARIABLES if variables and variables.get(name))
     return _parse(path, _read(path), overrides)
+
+
+def load_banks(path: Path) -> Settings:
+    """Only what says which bank a folder has, as far as that is valid. A mistake elsewhere must not end a rule."""
+    valid = {}
+    with suppress(BackstoryError, AttributeError):
+        for key, value in _toml(path, _read(path)).get("bank", {}).items():
+            with suppress(ValidationError):
+                valid[key] = getattr(BankSettings.model_validate({key: value}), key)
+    return Settings(bank=BankSettings(**valid))
 
 
 def llm_from_variables(variables: Mapping[str, str]) -> LlmSettings | None:

@@ -17,6 +17,32 @@ def keep_new_files_private() -> None:
     os.umask(0o077)
 
 
+def flush_to_disk(descriptor: int) -> None:
+    if sys.platform == "darwin":
+        import fcntl
+
+        with suppress(OSError):  # Some file systems have only the weaker call.
+            fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
+    os.fsync(descriptor)
+
+
+def flush_folder(folder: Path) -> None:
+    """So that a rename in it survives a power cut."""
+    if sys.platform != "win32":
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            flush_to_disk(descriptor)
+        finally:
+            os.close(descriptor)
+
+
+def read_start(descriptor: int, count: int) -> bytes:
+    if sys.platform == "win32":
+        os.lseek(descriptor, 0, os.SEEK_SET)
+        return os.read(descriptor, count)
+    return os.pread(descriptor, count, 0)
+
+
 def run_this_thread_in_background() -> None:
     """Only Linux gives each thread a priority of its own."""
     if sys.platform == "linux":

@@ -17,6 +17,7 @@ from backstory.records import (
     Page,
     Recall,
     Reflection,
+    Related,
     Retained,
     TagRule,
     Told,
@@ -291,3 +292,8 @@ def _shared(found: Memory) -> Json:
 
 def time(moment: datetime | None) -> str | None:
     return None if moment is None else moment.astimezone(UTC).isoformat()
+
+
+def related(found: Related) -> Json:
+    """What an edit or an erasure left as it was, by id."""
+    return {name: [memory.id for memory in getattr(found, name)] for name in ("same_text", "rest_of_message")}

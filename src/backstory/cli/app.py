@@ -14,6 +14,7 @@ from backstory.cli import (
     config,
     demo,
     doctor,
+    forgetting,
     hindsight_verbs,
     learning,
     memories,
@@ -35,7 +36,20 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for commands in (setup, demo, memories, learning, told, recording, doctor, serving, hindsight_verbs, team, archive):
+for commands in (
+    setup,
+    demo,
+    memories,
+    forgetting,
+    learning,
+    told,
+    recording,
+    doctor,
+    serving,
+    hindsight_verbs,
+    team,
+    archive,
+):
     app.add_typer(commands.app)
 app.add_typer(banks.app, name="bank")
 app.add_typer(rules.app, name="rule")

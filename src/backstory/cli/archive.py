@@ -1,5 +1,7 @@
-"""`backstory export`, `backup` and `reindex`, and the import of a file."""
+"""`backstory export`, `backup`, `restore` and `reindex`, and the import of a file."""
 
+import os
+import shlex
 import shutil
 import sys
 import tempfile
@@ -73,6 +75,23 @@ def backup(file: Path, yes: Yes = False) -> None:
     with common.operated() as store:
         store.archive.back_up(_to_write(file, yes))
     print(f"Wrote {file}.")
+
+
+@app.command()
+def restore(
+    file: Annotated[Path | None, typer.Argument(help="Without it, the newest automatic backup.")] = None,
+    yes: Yes = False,
+) -> None:
+    """Put a backup in the database's place. What was forgotten or paused since stays out."""
+    if os.environ.get("BACKSTORY_DATABASE_URL"):
+        raise BackstoryError("This restores only this machine's database. For PostgreSQL, run `backstory import FILE`.")
+    if file and not file.is_file():
+        raise BackstoryError(f"There is no file {file}. Name one that `backstory backup` wrote.")
+    # What it replaces is kept, so a script need not agree.
+    common.confirm(f"Replace your memory by {file or 'the newest automatic backup'}?", yes or not sys.stdin.isatty())
+    restored, replaced = client().service.restore(str(file.absolute()) if file else None)
+    print(f"Restored {restored}: {count(client().service.status().memories, 'memory', 'memories')}.")
+    print(f"To undo this: backstory restore {shlex.quote(replaced)}")
 
 
 @app.command()

@@ -7,8 +7,8 @@ import typer
 from backstory import wire
 from backstory.cli import common
 from backstory.cli.common import AsJson, Yes, client
+from backstory.cli.forgetting import forget
 from backstory.cli.hindsight_verbs import Call, Output, Profile
-from backstory.cli.memories import forget
 from backstory.errors import NotFound
 
 app = typer.Typer(help="List, measure, rename and delete banks.", no_args_is_help=True)

@@ -2,7 +2,8 @@
 
 import json
 import sys
-from typing import Annotated
+from contextlib import suppress
+from typing import Annotated, get_origin
 
 import typer
 
@@ -10,6 +11,8 @@ from backstory import hook, settings
 from backstory.cli import common
 from backstory.cli.common import AsJson
 from backstory.cli.learning import choose_provider
+from backstory.daemon.client import Client
+from backstory.errors import BackstoryError
 from backstory.home import Home
 
 app = typer.Typer(help="Show and change the settings. A running daemon follows changes.")
@@ -68,5 +71,27 @@ def _change(key: str, value: str | None) -> None:
     home.prepare()
     if key == "llm.provider":
         choose_provider(home, value)
+    elif get_origin(settings.KEYS[key].annotation if key in settings.KEYS else None) in (tuple, dict):
+        _change_list(home, key, value)
     else:
         settings.change(home.settings, key, value)
+
+
+def _change_list(home: Home, key: str, value: str | None) -> None:
+    """A list is replaced whole, which is easily taken for adding to it."""
+
+    def in_effect() -> list[str]:
+        with suppress(BackstoryError):  # This may be the command that corrects the settings.
+            if key == "retain.exclude":
+                Client(home).service.status()  # The daemon notes when an exclusion begins or ends.
+        with suppress(BackstoryError):
+            return list(settings.value_of(settings.load(home.settings), key))
+        return []
+
+    before = in_effect()
+    settings.change(home.settings, key, value)
+    after = in_effect()
+    if dropped := [item for item in before if item not in after]:
+        print(f"`{key}` no longer has {', '.join(dropped)}. It is now {', '.join(after) or 'empty'}.")
+        if key == "retain.exclude":
+            print("What was said there while it was excluded stays out. New turns there are recorded.")

@@ -77,6 +77,8 @@ def examine(home: Home, hosts: list[Host], *, fetch: bool = True) -> list[Findin
         findings.append(_run(name, partial(check, daemon)))
         if not findings[-1].ok:
             return findings
+    if damage := daemon.service.recent_damage():
+        findings.append(Finding("recovery", not damage[1], damage[0], warning=not damage[1]))
     findings.append(_run(MODEL, partial(_model, daemon, fetch)))
     if settings.load(home.settings).llm.provider:
         findings.append(_run("llm", daemon.service.check_llm))

@@ -3,7 +3,6 @@
 import json
 import re
 import sys
-from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, cast
 
@@ -11,8 +10,8 @@ import typer
 
 from backstory import hook, settings, wire
 from backstory.cli import common, results
-from backstory.cli.common import AsJson, BankOption, Yes, client, count
-from backstory.errors import BackstoryError, NotFound
+from backstory.cli.common import AsJson, BankOption, client, count
+from backstory.errors import BackstoryError
 from backstory.hosts.claude_code.transcript import spoken
 from backstory.records import Budget, Filter, MemoryType, Reranker, Situation
 
@@ -22,7 +21,7 @@ MemoryId = Annotated[str, typer.Argument(metavar="ID", help="A memory's id, or t
 _MOST_BYTES = 8_000_000
 
 
-def _text(text: str | None, file: Path | None = None) -> str:
+def given_text(text: str | None, file: Path | None = None) -> str:
     """As given, or from the file, or from stdin."""
     if text not in (None, "-"):
         if file is not None:
@@ -68,7 +67,7 @@ def retain(
     """Remember a text, a file or stdin."""
     if personal and bank is not None:
         raise BackstoryError("Give either --personal or --bank, not both.")
-    content = _text(text, file)
+    content = given_text(text, file)
     _check_conversation(content)
     if bank is None:
         scope = common.scope(None)
@@ -106,7 +105,7 @@ def recall(
     )
     found = client().memories.recall(
         common.scope(bank).banks,
-        _text(query),
+        given_text(query),
         max_tokens=max_tokens,
         budget=budget or usual.budget,
         reranker=reranker or usual.reranker,
@@ -130,7 +129,7 @@ def context(
     if bank is not None:
         common.scope(bank)
     result = client().companion.context(
-        common.folder(), spoken(_text(prompt)), hook.forwarded(), common.moment(at), bank
+        common.folder(), spoken(given_text(prompt)), hook.forwarded(), common.moment(at), bank
     )
     scores = [f"  {hit.memory.short_id}  score {hit.score:.2f}  from {hit.memory.bank}" for hit in result.hits]
     explained = "\n".join([result.text or "Nothing would be injected.", "", result.why, *scores])
@@ -179,63 +178,3 @@ def show(memory_id: MemoryId, bank: BankOption = None, as_json: AsJson = False) 
         "tags": ", ".join(memory.tags),
     }
     common.show(as_json, wire.memory(memory), f"{common.fields(about)}\n\n{memory.text}")
-
-
-@app.command()
-def edit(
-    memory_id: MemoryId,
-    text: Annotated[str | None, typer.Argument(help="The new text. Without it, stdin is read.")] = None,
-    bank: BankOption = None,
-    as_json: AsJson = False,
-) -> None:
-    """Correct a memory. The old text is erased, and no import brings it back."""
-    memory = client().memories.edit(common.scope(bank).banks, memory_id, _text(text))
-    common.show(as_json, wire.memory(memory), common.line(memory))
-
-
-@app.command()
-def forget(
-    target: Annotated[str | None, typer.Argument(metavar="ID", help="A memory's or a conversation's id.")] = None,
-    everything: Annotated[bool, typer.Option("--all", help="Forget the whole bank.")] = False,
-    bank: BankOption = None,
-    yes: Yes = False,
-    as_json: AsJson = False,
-) -> None:
-    """Erase a memory, a conversation or a bank for good."""
-    if (target is None) != everything:
-        raise BackstoryError("Give the id of a memory or a conversation, or --all for the whole bank.")
-    scope, memories = common.scope(bank), client().memories
-    # A turn still unread would otherwise arrive after its conversation was forgotten.
-    with suppress(BackstoryError):  # `status` names a transcript that cannot be read.
-        client().service.read_transcripts()
-    if target is None:
-        doomed = [stats for stats in memories.banks() if stats.name in scope.own]
-        total = count(sum(stats.memories for stats in doomed), "memory", "memories")
-        common.confirm(f"Forget {total} in {', '.join(scope.own)} for good?", yes)
-        gone = sum(memories.delete_bank(stats.name) for stats in doomed)
-        if any(map(client().outbox.shared, scope.own)):
-            common.note("What the team's server has stays there.")
-    else:
-        gone = _forget_one(scope.banks, target, yes)
-        if any(map(client().outbox.shared, scope.banks)) and not client().outbox.flush():
-            common.note("The team's server does not answer. Its copy is erased when it does.")
-    common.show(as_json, wire.deleted(gone), f"Forgot {count(gone, 'memory', 'memories')}.")
-
-
-def _forget_one(banks: tuple[str, ...], target: str, yes: bool) -> int:
-    memories, outbox = client().memories, client().outbox
-    with suppress(NotFound):
-        memory = memories.get(banks, target)
-        common.confirm(f"{common.line(memory)}\nForget this for good?", yes)
-        return memories.forget(banks, memory.id)
-    with suppress(NotFound):
-        found = memories.list_memories(banks, document=target, limit=1)
-        common.confirm(f"Forget that conversation's {count(found.total, 'memory', 'memories')} for good?", yes)
-        return memories.forget_document(banks, target)
-    if (shared := list(filter(outbox.shared, banks))) and re.fullmatch(r"[0-9a-f-]{8,36}", target):
-        common.confirm("It is not on this machine. Forget it on the team's server for good?", yes)
-        if gone := sum(outbox.forget_there(bank, target) for bank in shared):
-            return gone
-    raise NotFound(
-        f"No memory or conversation in {', '.join(banks)} has the id {target!r}. `backstory list` shows ids."
-    )

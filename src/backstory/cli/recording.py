@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator
 from dataclasses import asdict
+from datetime import datetime
 from pathlib import Path
 from typing import Annotated
 
@@ -12,6 +13,7 @@ from backstory import __version__, hook
 from backstory.cli import common
 from backstory.cli.archive import import_file
 from backstory.cli.common import AsJson, Yes, client, count
+from backstory.errors import Outage
 from backstory.hosts import HOSTS, host_named
 
 app = typer.Typer()
@@ -99,20 +101,22 @@ def resume() -> None:
 def status(as_json: AsJson = False) -> None:
     """Show what is stored, what is waiting and what is wrong."""
     daemon = client()
-    now, scope = daemon.service.status(), daemon.companion.scope(common.folder())
+    about: dict[str, str | None] = {"version": __version__, "data": str(daemon.home.root), "log": str(daemon.home.log)}
+    try:
+        now, scope = daemon.service.status(), daemon.companion.scope(common.folder())
+    except Outage as error:
+        problem = daemon.home.write_problem() or str(error)
+        common.show(as_json, about | {"problems": [problem]}, common.fields(about | {"problems": problem}))
+        return
     link = daemon.outbox.shared(scope.bank) if scope.bank else None
-    about = {
-        "version": __version__,
-        "data": str(daemon.home.root),
-        "log": str(daemon.home.log),
-        "bank": scope.bank,
-    }
+    about["bank"] = scope.bank
     lines = about | {
         "bank": scope.bank or "none: this folder is never recorded",
         "daemon": f"process {now.pid}",
         "recording": "paused" if now.paused else "on",
         "model": f"{now.model} ({'ready' if now.model_ready else 'not loaded'})",
         "memories": f"{now.memories:,} in {count(now.banks, 'bank')}",
+        "backed up": now.backed_up_at and f"{datetime.fromisoformat(now.backed_up_at).astimezone():%Y-%m-%d %H:%M}",
         "waiting": f"{now.without_vector:,} without a vector" if now.without_vector else None,
         "transcripts": f"{now.transcripts:,} read, {count(now.bad_lines, 'bad line')}",
         "shared": link and f"as {link.remote_bank} on {link.server}; {daemon.outbox.waiting(link.bank):,} waiting",
@@ -137,6 +141,7 @@ def wait() -> None:
     client().worker.finish()
     client().outbox.flush()
     service.wait_for_vectors(60)
+    service.back_up_if_due()
     for problem in service.status().problems:
         common.note(problem)
 

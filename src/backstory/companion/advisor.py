@@ -17,7 +17,7 @@ from backstory.companion.visit import Visit
 from backstory.engine.engine import Engine
 from backstory.hosts.base import Event
 from backstory.records import Filter, Injection, Kind, Situation
-from backstory.store import conversations, injections, memories
+from backstory.store import conversations, injections, kept_out, memories
 from backstory.text.clean import clean
 from backstory.text.cues import refers_back
 from backstory.text.dates import zone_named
@@ -56,6 +56,7 @@ class Advisor:
         if not visit.settings.auto_recall:
             return Injection(text="", why="The setting `auto_recall` is off.")
         previous = ""
+        prompt = self._engine.screening.secrets(visit.conversation).masked(prompt)  # It may go to a server.
         if visit.conversation and len(prompt) < LONGEST_FOLLOW_UP and refers_back(prompt):
             with self._database.reading() as db:
                 previous = memories.last_request(db, visit.scope.own, visit.conversation)
@@ -91,9 +92,9 @@ class Advisor:
                 f"{opening.text}\n{found.text}".strip(), why=found.why, memories=opening.memories + shown, marks=marks
             )
         if event.call:
-            return (self._tool_calls.before if event.kind == "call" else self._tool_calls.after_failure)(
-                visit, event.call, held
-            )
+            if event.kind == "call":
+                return self._tool_calls.before(visit, event, event.call, held)
+            return self._tool_calls.after_failure(visit, event.call, held)
         if event.kind in ("start", "cleared", "compacted"):
             return self._opening(visit, own=event.kind == "compacted")
         return Advice()
@@ -111,7 +112,7 @@ class Advisor:
         opening = passages(clean(event.prompt[:LONGEST_LOGGED_PROMPT]))[:1]
         with self._database.writing() as db:
             conversations.hold(db, holder, advice.marks, injected=True)
-            if visit.scope.bank and visit.settings.auto_retain and not conversations.is_paused(db):
+            if visit.scope.bank and visit.settings.auto_retain and not kept_out.is_paused(db):
                 injections.add(
                     db,
                     bank=visit.scope.bank,

@@ -2,31 +2,37 @@
 
 import threading
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import BinaryIO
 
 from backstory.companion import lines
+from backstory.companion.blackouts import Blackouts
+from backstory.companion.folders import Folders
 from backstory.companion.injection import ids_in
-from backstory.companion.projects import Projects, is_excluded, is_off_the_record
+from backstory.companion.projects import Projects, is_off_the_record
 from backstory.engine import retain
 from backstory.engine.engine import Engine
 from backstory.hosts import host_named
 from backstory.hosts.base import MALFORMED, Compacted, Entry, Injected, Said
-from backstory.records import Imported
+from backstory.records import USER, Imported, Turn
 from backstory.settings import Settings
-from backstory.store import conversations, erasing, memories
+from backstory.store import conversations, kept_out, memories
 from backstory.store.conversations import Cursor, Transcript
+from backstory.text.redact import MARK
 
 # Short transactions, so that other writes never wait long.
 TURNS_PER_COMMIT = 200
+LONGEST_SEARCHED = 100_000
 
 
 @dataclass(slots=True)
 class _Batch:
-    drafts: list[retain.Draft] = field(default_factory=list)
-    held_from: int | None = None  # After a compaction, the first draft that the conversation still holds.
+    said: list[Said] = field(default_factory=list)
+    withheld: list[Said] = field(default_factory=list)  # Made while paused, or in an excluded folder.
+    held_from: int | None = None  # After a compaction, the first turn that the conversation still holds.
     injected_ids: list[str] = field(default_factory=list)
 
 
@@ -37,6 +43,7 @@ class Haul:
     numbers: defaultdict[int, list[int]] = field(default_factory=lambda: defaultdict(list))
     by_transcript: defaultdict[Transcript, list[int]] = field(default_factory=lambda: defaultdict(list))
     imported: bool = False
+    refills: bool = False  # The database has lost some of what it had read.
     bad_lines: int = 0
     skipped: list[str] = field(default_factory=list)
 
@@ -46,8 +53,8 @@ class Haul:
 
 
 class Capture:
-    def __init__(self, engine: Engine, projects: Projects) -> None:
-        self._engine, self._projects = engine, projects
+    def __init__(self, engine: Engine, projects: Projects, blackouts: Blackouts) -> None:
+        self._engine, self._projects, self._blackouts = engine, projects, blackouts
         self._reading: defaultdict[Path, threading.Lock] = defaultdict(threading.Lock)
 
     def look(self, transcript: Transcript, settings: Settings, haul: Haul) -> None:
@@ -78,6 +85,19 @@ class Capture:
     def _read(self, file: BinaryIO, cursor: Cursor, transcript: Transcript, settings: Settings, haul: Haul) -> None:
         reader = host_named(transcript.host).reader(Path(transcript.top), Path(cursor.path))
         batch, read_to, bad_lines = _Batch(), cursor.read_to, 0
+        excluded, path = Folders(settings.retain.exclude), Path(cursor.path)
+        is_check = self._engine.home.is_check(Path(transcript.folder))
+        blackouts = [] if is_check else self._blackouts.of(transcript.folder, transcript.checkout)
+        ended = [] if is_check else self._blackouts.ended_exclusions()
+
+        def is_withheld(said: Said, end: int) -> bool:
+            at = said.turn.at or self._engine.clock()
+            return any(
+                self._blackouts.covers(one, path, end, said, is_followed=transcript.followed) for one in blackouts
+            ) or any(
+                folders.are_touched_by(said, transcript.top)
+                for folders in (excluded, *(folders for one, folders in ended if one.covers(at)))
+            )
 
         def commit() -> None:
             unfinished = reader.unfinished_since()
@@ -96,48 +116,57 @@ class Capture:
             try:
                 entries = [] if row is None else reader.read(row, start)
                 if is_new:
-                    self._gather(entries, batch, transcript, settings)
+                    _gather(entries, batch, transcript, partial(is_withheld, end=end))
             except MALFORMED:
                 is_bad = True
             read_to, bad_lines = max(read_to, end), bad_lines + (is_new and is_bad)
-            if len(batch.drafts) >= TURNS_PER_COMMIT:
+            if len(batch.said) + len(batch.withheld) >= TURNS_PER_COMMIT:
                 commit()
                 batch = _Batch()
         commit()
         haul.bad_lines += bad_lines
 
-    def _gather(self, entries: Sequence[Entry], batch: _Batch, transcript: Transcript, settings: Settings) -> None:
-        for entry in entries:
-            if isinstance(entry, Compacted):
-                batch.held_from, batch.injected_ids = len(batch.drafts), []
-            elif isinstance(entry, Injected):
-                batch.injected_ids += ids_in(entry.text)
-            elif _is_wanted(entry, transcript, settings):
-                draft = retain.drafted(entry.turn, self._engine.clock())
-                batch.drafts += [draft] if draft.rows else []
+    def _drafts(self, batch: _Batch, bank: str, transcript: Transcript, settings: Settings) -> list[retain.Draft]:
+        def draft(turn: Turn) -> retain.Draft:
+            self._engine.right_of_way.give_way()
+            return retain.drafted(turn, self._engine.clock())
+
+        excluded = Folders(settings.retain.exclude)
+        wanted = [
+            replace(turn, files=tuple(file for file in turn.files if not excluded.cover(Path(transcript.top, file))))
+            for turn in (said.turn for said in batch.said)
+        ]
+        # A secret that was given during a pause is still a secret afterwards.
+        unstored = [said.turn.text for said in batch.withheld if said.turn.speaker == USER] + [
+            text[:LONGEST_SEARCHED]
+            for said in (*batch.said, *batch.withheld)
+            if MARK in said.turn.text
+            for text in (said.command, said.output)
+        ]
+        screen = self._engine.screening.screen
+        return screen(bank, transcript.conversation, wanted, draft, from_an_agent=True, unstored=unstored).drafts
 
     def _commit(self, batch: _Batch, cursor: Cursor, transcript: Transcript, settings: Settings, haul: Haul) -> None:
         """The turns and the cursor move together, so a crash neither loses nor doubles anything."""
         conversation = transcript.conversation
+        scope = self._projects.scope(transcript.bank, settings, transcript.host)
+        assert scope.bank is not None
+        drafts = self._drafts(batch, scope.bank, transcript, settings)
         with self._engine.database.writing() as db:
-            scope = self._projects.scope(transcript.bank, settings, transcript.host)
-            assert scope.bank is not None
-            pauses = conversations.paused_periods(db)
-            unpaused = [draft for draft in batch.drafts if not draft.falls_in(pauses)]
-            erasing.bury(db, [draft.key for draft in batch.drafts if draft.key and draft.falls_in(pauses)])
+            kept_out.bury_turns(db, (said.turn.key for said in batch.withheld if said.turn.key))
             appended = self._engine.intake.append(
                 scope.bank,
                 conversation,
-                unpaused,
+                self._engine.intake.missing_from(scope.bank, drafts) if haul.refills else drafts,
                 transcript.host,
-                history=haul.imported or self._engine.home.is_check(Path(transcript.folder)),
+                history=haul.imported or haul.refills or self._engine.home.is_check(Path(transcript.folder)),
             )
 
             if batch.held_from is not None and cursor.path == transcript.path:
                 # The hook hears of a compaction before the file shows it, and has injected since.
                 conversations.release(db, conversation, injected_too=False)
             # A fork holds its parent's turns and injections, though they are stored under the parent.
-            keys = [draft.key for draft in batch.drafts[batch.held_from :] if draft.key]
+            keys = [draft.key for draft in drafts[batch.held_from :] if draft.key]
             holds = memories.fingerprints(db, keys, batch.injected_ids)
             conversations.hold(db, conversation, holds, injected=False)
             conversations.save(db, cursor)
@@ -146,7 +175,20 @@ class Capture:
             haul.by_transcript[transcript] += appended.numbers
 
 
-def _is_wanted(said: Said, transcript: Transcript, settings: Settings) -> bool:
-    wanted_kind = transcript.tool_calls or said.turn.kind == "message"
-    muted = transcript.followed and transcript.muted_until and said.turn.at and said.turn.at <= transcript.muted_until
-    return wanted_kind and not muted and not is_excluded(said.folder or transcript.folder, settings)
+def _gather(
+    entries: Sequence[Entry], batch: _Batch, transcript: Transcript, is_withheld: Callable[[Said], bool]
+) -> None:
+    for entry in entries:
+        if isinstance(entry, Compacted):
+            batch.held_from, batch.injected_ids = len(batch.said), []
+        elif isinstance(entry, Injected):
+            batch.injected_ids += ids_in(entry.text)
+        elif is_withheld(entry):
+            batch.withheld.append(entry)
+        elif _is_wanted(entry.turn, transcript):
+            batch.said.append(entry)
+
+
+def _is_wanted(turn: Turn, transcript: Transcript) -> bool:
+    muted = transcript.followed and transcript.muted_until and turn.at and turn.at <= transcript.muted_until
+    return (transcript.tool_calls or turn.kind == "message") and not muted

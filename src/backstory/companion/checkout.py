@@ -55,6 +55,11 @@ def inspect(folder: Path) -> Checkout:
     return known[1]
 
 
+def history(folder: Path, *options: str) -> list[str]:
+    """Commits that lead to HEAD, the latest first."""
+    return _git(folder, "rev-list", *options, "HEAD", "--").split()
+
+
 def _marks_of(checkout: Checkout) -> list[object]:
     """A remote that is a folder may gain a remote of its own, and a first commit may come at any time."""
     settled = not is_local(checkout.remote) if checkout.remote else checkout.root_commit

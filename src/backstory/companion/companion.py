@@ -10,11 +10,13 @@ from pathlib import Path
 
 from backstory import settings as settings_file
 from backstory.companion.advisor import Advisor
+from backstory.companion.blackouts import Blackouts
 from backstory.companion.capture import Capture, Haul
 from backstory.companion.code_state import CodeState
 from backstory.companion.enrolment import Enrolment
 from backstory.companion.follower import EVERY_TRANSCRIPT, Follower
-from backstory.companion.projects import SPLIT, Project, Projects
+from backstory.companion.projects import Project, Projects
+from backstory.companion.scopes import SPLIT
 from backstory.companion.team.outbox import Outbox
 from backstory.companion.team.recall import TeamRecall
 from backstory.companion.team.servers import Servers
@@ -30,7 +32,9 @@ from backstory.hosts.base import Event, Host
 from backstory.records import Imported, Injection, Memory, Retained, Scope
 from backstory.settings import Settings
 from backstory.sources import git
-from backstory.store import banks, conversations, recollections
+from backstory.store import banks, conversations, kept_out, recollections
+from backstory.store.damage import Damage
+from backstory.store.sqlite.recovery import REFILL_DUE
 
 # How long after a turn ends a prompt elsewhere will wait for it to be stored.
 FRESH_SECONDS = 0.3
@@ -42,11 +46,15 @@ class Companion:
     def __init__(self, home: Home, engine: Engine) -> None:
         self._home, self._engine, self._database = home, engine, engine.database
         self._projects, self._code = Projects(home, engine), CodeState(engine)
-        self._capture, self._enrolment = Capture(engine, self._projects), Enrolment(engine, self._projects)
+        self.blackouts = Blackouts(engine)
+        self._capture, self._enrolment = (
+            Capture(engine, self._projects, self.blackouts),
+            Enrolment(engine, self._projects),
+        )
         self.outbox = Outbox(engine, servers := Servers(engine))
         self.memories = TeamRecall(engine, servers, self.outbox.wanted)
         self._advisor = Advisor(engine, self._code, self.memories)
-        self.upkeep = Upkeep(engine, self._projects, self._code)
+        self.upkeep = Upkeep(engine, self._projects, self._code, self.blackouts)
         self._looking = threading.Lock()
         self.follower = Follower(self._look)
 
@@ -84,6 +92,8 @@ class Companion:
             if not event.call:
                 self.follower.expect(transcript.path, awaited_for=0 if event.kind == "prompt" else FRESH_SECONDS)
                 self.upkeep.expect(transcript)
+        elif event.transcript and not event.call:
+            self.blackouts.withhold(host, event.transcript, event.folder)
         if event.kind == "start":
             self.follower.expect(EVERY_TRANSCRIPT, awaited_for=FRESH_SECONDS)
         if deliver and event.kind in ("stop", "end", "other"):
@@ -103,7 +113,7 @@ class Companion:
         settings = self._settings()
         project = self._projects.project(Path(folder), settings)
         with self._database.reading() as db:
-            paused = "Recording is paused." if conversations.is_paused(db) else None
+            paused = "Recording is paused." if kept_out.is_paused(db) else None
         return self._projects.scope(
             project.name if project else None, settings, agent
         ), paused if project else "This folder is never recorded."
@@ -177,14 +187,14 @@ class Companion:
         self._look(EVERY_TRANSCRIPT)
 
     def set_paused(self, paused: bool) -> None:
-        with self._database.writing() as db:
-            conversations.set_paused(db, paused, self._engine.clock())
+        with self._looking:
+            self.blackouts.set_paused(paused)
 
     def unfollow(self, host: str) -> None:
         with suppress(BackstoryError):
             self.catch_up()
         with self._database.writing() as db:
-            conversations.unfollow(db, host)
+            conversations.unfollow(db, host, self._engine.clock())
 
     def end_check(self, folder: str) -> None:
         """Leave no trace of the conversations that `doctor` made up in this folder."""
@@ -213,7 +223,30 @@ class Companion:
     def _look(self, path: str) -> None:
         # One at a time, so that `catch_up` does not return while another look has turns to publish.
         with self._looking:
+            self.blackouts.follow(self._settings().retain.exclude)
+            if self._database.state(REFILL_DUE):
+                self._refill()
             self._look_now(path)
+
+    def _refill(self) -> None:
+        """After a rebuild or a restore, the transcripts give back what the database lacks."""
+        settings, haul = self._settings(), Haul(refills=True)
+        with self._database.reading() as db:
+            known, mending = conversations.every(db), self._database.state(REFILL_DUE)
+        try:
+            for transcript in known:
+                with suppress(OSError):
+                    if transcript.followed or os.path.getmtime(transcript.path) <= transcript.active_at.timestamp():
+                        self._capture.look(transcript, settings, haul)
+                        self.upkeep.expect(transcript)
+        finally:
+            for bank_id in haul.numbers:
+                self._engine.intake.publish(bank_id)
+        with self._database.writing() as db:
+            if damage := Damage.latest(db):
+                damage.less({one.conversation: len(some) for one, some in haul.by_transcript.items()}).save(db)
+            if self._database.state(REFILL_DUE) == mending:  # Otherwise it was replaced again meanwhile.
+                self._database.set_state(REFILL_DUE, None)
 
     def _look_now(self, path: str) -> None:
         settings, haul = self._settings(), Haul()

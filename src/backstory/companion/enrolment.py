@@ -1,6 +1,5 @@
 """The record of each transcript: which bank it goes to, and whether it is followed."""
 
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -8,7 +7,7 @@ from backstory.companion import lines
 from backstory.companion.projects import Project, Projects, is_off_the_record
 from backstory.engine.engine import Engine
 from backstory.engine.retain import label
-from backstory.hosts.base import MALFORMED, Event, Host
+from backstory.hosts.base import Event, Host
 from backstory.settings import Settings
 from backstory.store import conversations
 from backstory.store.conversations import Transcript
@@ -34,9 +33,13 @@ class Enrolment:
         self, host: Host, path: Path, settings: Settings, projects: dict[Path, Project | None]
     ) -> Transcript | None:
         with self._database.reading() as db:
-            if known := conversations.transcript(db, str(path)):
-                return known
-        conversation, folder = _origin(host, path)
+            known = conversations.transcript(db, str(path))
+        if known:
+            if not known.followed and path.stat().st_mtime > known.active_at.timestamp():
+                with self._database.writing() as db:  # A refill takes an imported file only as it was when imported.
+                    conversations.save(db, replace(known, active_at=self._engine.clock()))
+            return known
+        conversation, folder = lines.origin(host, path)
         if folder is None:
             return None
         if folder not in projects:
@@ -64,12 +67,3 @@ class Enrolment:
             tool_calls=settings.retain.tool_calls,
             active_at=self._engine.clock(),
         )
-
-
-def _origin(host: Host, path: Path) -> tuple[str, Path | None]:
-    with path.open("rb") as file:
-        for _, _, row in lines.rows(file, 0):
-            with suppress(*MALFORMED):
-                if row and (origin := host.origin(row, path)):
-                    return str(origin[0] or path.stem), Path(origin[1])
-    return path.stem, None

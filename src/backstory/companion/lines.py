@@ -3,7 +3,11 @@
 import json
 import zlib
 from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
 from typing import Any, BinaryIO
+
+from backstory.hosts.base import MALFORMED, Host
 
 LONGEST_LINE = 32 * 1024 * 1024
 _CHECKED_BYTES = 1024
@@ -40,3 +44,13 @@ def _parsed(line: bytes) -> dict[str, Any] | None:
     except (ValueError, RecursionError):
         return None
     return row if isinstance(row, dict) else None
+
+
+def origin(host: Host, path: Path) -> tuple[str, Path | None]:
+    """The conversation of a transcript, and the folder where it began."""
+    with path.open("rb") as file:
+        for _, _, row in rows(file, 0):
+            with suppress(*MALFORMED):
+                if row and (found := host.origin(row, path)):
+                    return str(found[0] or path.stem), Path(found[1])
+    return path.stem, None

@@ -1,25 +1,30 @@
 """Chooses the bank for a folder."""
 
-import getpass
 import itertools
 import os
 import threading
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from backstory.companion.checkout import Checkout, address_of, inspect, is_local
+from sqlalchemy import Connection
+
+from backstory.companion import scopes
+from backstory.companion.checkout import Checkout, history, inspect, is_local
+from backstory.companion.folders import Folders
+from backstory.companion.scopes import SPLIT
+from backstory.companion.sources import note_prefix
 from backstory.engine.engine import Engine
 from backstory.engine.retain import label
 from backstory.home import Home
 from backstory.hosts import HOSTS
 from backstory.records import NOTES, PERSONAL, Scope
 from backstory.settings import Settings
-from backstory.store import banks, conversations, links
+from backstory.sources import git
+from backstory.store import banks, conversations, memories, rules
 from backstory.store.conversations import Place, Transcript
 from backstory.text.clean import plain
 
-SPLIT = "::"
 _LONGEST_NAME = 60
 
 
@@ -31,7 +36,7 @@ class Project:
 
 class Projects:
     def __init__(self, home: Home, engine: Engine) -> None:
-        self._home, self._engine = home, engine
+        self._home, self._engine, self._database = home, engine, engine.database
         self._lock = threading.Lock()
 
     def project(self, folder: Path, settings: Settings) -> Project | None:
@@ -39,80 +44,123 @@ class Projects:
         if self._home.is_check(folder):
             return Project(folder.name, Checkout(path=folder, top=folder))
         checkout = inspect(folder)
-        if is_excluded(folder, settings) or is_excluded(checkout.path, settings):
+        if Folders(settings.retain.exclude).cover(folder, checkout.path):
             return None
-        for path in (folder, checkout.path):
-            if rule := _innermost(path, settings.bank.folders):
-                return Project(settings.bank.folders[rule], checkout)
         with self._lock:
-            return Project(settings.bank.fixed or self._recognise(checkout, settings), checkout)
+            name = scopes.named_in_settings(folder, checkout, settings) or self._recognise(checkout, settings)
+        return Project(name, checkout)
 
     def scope(self, project: str | None, settings: Settings, agent: str | None = None) -> Scope:
-        """Without an agent, as for the command line, it reads what every agent wrote."""
-        with self._engine.database.reading() as db:
-            renamed, linked = banks.renamed(db), links.every(db)
-
-        def current(*names: str) -> tuple[str, ...]:
-            return tuple(renamed.get(name, name) for name in names)
-
-        shared = current(PERSONAL, *settings.bank.extra, *([NOTES] if settings.notes.folders else []))
-        if project is None:
-            return Scope(bank=None, own=(), shared=shared, personal=shared[0])
-        if "user" in settings.bank.split:
-            project += SPLIT + getpass.getuser()
-        agents = ([agent] if agent else list(HOSTS)) if "agent" in settings.bank.split else []
-        own = current(project, *(project + SPLIT + name for name in agents))
-        # The agent would repeat them, and so pass them on to the team.
-        is_private = not any(
-            link and not link.with_private for link in (links.of(linked, name, is_project=True) for name in own)
-        )
-        allowed = shared if is_private else tuple(name for name in shared if name not in (shared[0], NOTES))
-        return Scope(
-            bank=own[-1] if agent else own[0], own=own, shared=allowed, personal=shared[0], is_private=is_private
-        )
+        with self._database.reading() as db:
+            return scopes.scope_of(db, project, settings, agent)
 
     def _recognise(self, checkout: Checkout, settings: Settings) -> str:
-        database = self._engine.database
-        with database.reading() as db:
+        with self._database.reading() as db:
             places = conversations.known_places(db)
-        itself = _itself(checkout, places)
+        itself = scopes.itself(checkout, places)
         if itself and not checkout.stamp:
             return itself.bank  # A repository that is gone, or a plain folder: nothing new to learn.
-        twin = _twin(checkout, places) or (None if itself else _gained_the_remote(checkout, places))
-        others = [place for place in places if itself and place != itself and place.bank == itself.bank]
-        shared = any(place.stamp != checkout.stamp and os.path.exists(place.path) for place in others)
-        # A clone of a starter kit that is pointed at a repository of its own leaves the other clones.
-        parting = shared and itself and _repository_name(itself.remote) not in ("", _repository_name(checkout.remote))
-        kept = None if parting and checkout.remote else itself
-        bank = next((place.bank for place in (twin, kept) if place), None)
         here = Place(
             path=plain(str(checkout.path)),
-            bank=bank or self._unused_name(checkout, places, settings),
+            bank=itself.bank if itself else "",
             remote=checkout.remote,
             stamp=checkout.stamp,
             root_commit=checkout.root_commit,
         )
-        if itself and itself.bank != here.bank and not (itself.remote and shared):
-            self._join(itself.bank, here.bank, places)
+        if itself:
+            here = self._after_a_change(itself, here, checkout, places, settings)
+        elif twin := scopes.twin(checkout, places) or _gained_the_remote(checkout, places):
+            here = self._entered(here, twin.bank)
+        else:
+            here = replace(here, bank=self._unused_name(checkout, places, settings))
         if here not in places:
-            with database.writing() as db:
+            with self._database.writing() as db:
                 conversations.save(db, here)
         return here.bank
 
-    def _join(self, old: str, new: str, places: Sequence[Place]) -> None:
-        """A repository turned out to be one that has a bank already."""
-        with self._engine.database.writing() as db:
-            renamed = banks.renamed(db)
-            splits = [bank.name for bank in banks.every(db) if bank.name.startswith(old + SPLIT)]
+    def _after_a_change(
+        self, before: Place, here: Place, checkout: Checkout, places: Sequence[Place], settings: Settings
+    ) -> Place:
+        """A known checkout may have been pointed at another remote, by design or by mistake."""
+        mates = [
+            one for one in places if one.bank == here.bank and one.stamp != here.stamp and os.path.exists(one.path)
+        ]
+        twin = scopes.twin(checkout, [one for one in places if one.bank != here.bank])
+        has_moved_on = _repository_name(before.remote) not in ("", _repository_name(here.remote))
+        if mates and has_moved_on:
+            strangers = [one for one in mates if not _share_a_root(one.path, here.path)]
+            if strangers and self._former_bank(here) is None:
+                # The bank was this checkout's before they came, by the remote that it had by mistake.
+                refuge = self._unused_name(inspect(Path(strangers[0].path)), places, settings)
+                for stranger in strangers:
+                    self._move_out(stranger, refuge)
+                return here
+            if strangers == mates:
+                own = self._former_bank(here) or self._unused_name(checkout, places, settings)
+                return self._move_out(here, twin.bank if twin else own)
+            if here.remote:  # A clone of a starter kit, or the first clone of a renamed repository.
+                return self._entered(here, twin.bank if twin else self._unused_name(checkout, places, settings))
+        if twin is None or scopes.twin(checkout, mates):
+            return here
+        if not self._holds_anything(here.bank):
+            return self._entered(here, twin.bank)
+        if self._former_bank(twin) == here.bank or _is_one_line_of_work(here.path, twin.path):
+            self._merge(here.bank, twin.bank, places)
+            return replace(here, bank=twin.bank)
+        # A remote alone is no proof. It stays off the record, so that it draws no clone into this bank.
+        return replace(here, remote=before.remote)
+
+    def _entered(self, place: Place, bank: str) -> Place:
+        self._database.set_state(f"came-from:{place.stamp}", place.bank)
+        return replace(place, bank=bank)
+
+    def _former_bank(self, place: Place) -> str | None:
+        """None: it founded its bank. Empty: it joined that as a new clone."""
+        return self._database.state(f"came-from:{place.stamp}")
+
+    def _holds_anything(self, project: str) -> bool:
+        with self._database.reading() as db:
+            names = list(self._banks_of(db, project, project))
+            return any(memories.last_number(db, bank.id) for bank in banks.named(db, names)) or bool(
+                rules.in_banks(db, names)
+            )
+
+    def _banks_of(self, db: Connection, old: str, new: str) -> dict[str, str]:
+        """Each bank of one project, with the bank that stands for it in another."""
+        renamed = banks.renamed(db)
+        sources = [old, *(bank.name for bank in banks.every(db) if bank.name.startswith(old + SPLIT))]
+        pairs = ((source, new + source.removeprefix(old)) for source in sources)
+        return {renamed.get(source, source): renamed.get(target, target) for source, target in pairs}
+
+    def _merge(self, old: str, new: str, places: Sequence[Place]) -> None:
+        with self._database.writing() as db:
+            moves = self._banks_of(db, old, new)
             for place in places:
                 if place.bank == old:
                     conversations.save(db, replace(place, bank=new))
-        for source in (old, *splits):
-            target = new + source.removeprefix(old)
-            self._engine.merge_banks(renamed.get(source, source), renamed.get(target, target))
+        for source, target in moves.items():
+            self._engine.merge_banks(source, target)
+
+    def _move_out(self, place: Place, bank: str) -> Place:
+        """With its conversations, its commits and its agents' notes."""
+        top, moved = Path(place.path), self._entered(place, bank)
+        own = {f"git:{commit}" for commit in git.run(top, "rev-list", "--all", seconds=git.BACKGROUND_SECONDS).split()}
+        notes = tuple(note_prefix(folder) for host in HOSTS.values() if (folder := host.memory_folder(top, None)))
+        with self._database.writing() as db:
+            conversations.save(db, moved)
+            for transcript in conversations.every(db):
+                if (transcript.checkout, transcript.bank) == (place.path, place.bank):
+                    conversations.save(db, replace(transcript, bank=bank))
+                    own.add(transcript.conversation)
+            moves = self._banks_of(db, place.bank, bank)
+            for source in banks.named(db, list(moves)):
+                target = banks.ensure(db, moves[source.name], self._engine.clock())
+                banks.move_documents(db, source.id, target.id, lambda name: name in own or name.startswith(notes))
+        self._engine.indexes.renew_open()
+        return moved
 
     def _unused_name(self, checkout: Checkout, places: Sequence[Place], settings: Settings) -> str:
-        with self._engine.database.reading() as db:
+        with self._database.reading() as db:
             taken = {bank.name.partition(SPLIT)[0] for bank in banks.every(db)} | set(banks.renamed(db))
             taken.update(banks.renamed(db).values())
         taken.update([PERSONAL, NOTES, *settings.bank.extra, *settings.bank.folders.values()])
@@ -124,58 +172,25 @@ class Projects:
 
 
 def is_off_the_record(transcript: Transcript, settings: Settings) -> bool:
-    return is_excluded(transcript.folder, settings) or is_excluded(transcript.checkout, settings)
-
-
-def is_excluded(folder: Path | str, settings: Settings) -> bool:
-    return _innermost(folder, settings.retain.exclude) is not None
+    return Folders(settings.retain.exclude).cover(transcript.folder, transcript.checkout)
 
 
 def _repository_name(remote: str | None) -> str:
     return "" if remote is None or is_local(remote) else remote.rpartition("/")[2]
 
 
-def _innermost(folder: Path | str, rules: Iterable[str]) -> str | None:
-    """The rule for the nearest folder that is this one or holds it, by whatever link or spelling."""
-    targets = {Path(os.path.realpath(os.path.expanduser(rule))): rule for rule in rules}
-    if not targets:
-        return None
-    real = Path(os.path.realpath(folder))
-    paths = itertools.product((real, *real.parents), targets)
-    return next((targets[target] for path, target in paths if _same_folder(path, target)), None)
+def _share_a_root(one: str, other: str) -> bool:
+    """A repository with no commits yet may be a clone of anything."""
+    first, second = (set(history(Path(path), "--max-parents=0")) for path in (one, other))
+    return not (first and second) or bool(first & second)
 
 
-def _same_folder(one: Path, other: Path) -> bool:
-    if one == other:
-        return True
-    alike = str(one).casefold() == str(other).casefold()
-    return alike and os.path.exists(one) and os.path.exists(other) and one.samefile(other)
-
-
-def _itself(checkout: Checkout, places: Sequence[Place]) -> Place | None:
-    """The record of this very checkout, perhaps made under another path."""
-
-    def same_history(place: Place) -> bool:
-        return checkout.root_commit is not None and place.root_commit == checkout.root_commit
-
-    at_this_path = [place for place in places if _same_folder(Path(place.path), checkout.path)]
-    for place in at_this_path + list(places):
-        if checkout.stamp and place.stamp == checkout.stamp:
-            return place
-    for place in at_this_path:
-        # Otherwise another repository has taken the path.
-        if not checkout.stamp or not place.stamp or same_history(place):
-            return place
-    # Moved to another disk. While both exist, a shared first commit may only mean a shared template.
-    return next((place for place in places if same_history(place) and not os.path.exists(place.path)), None)
-
-
-def _twin(checkout: Checkout, places: Sequence[Place]) -> Place | None:
-    """A clone of the same remote, or the checkout that this one is a clone of, or a clone of this one."""
-    for place in places:
-        if place.remote and place.remote in (checkout.remote, address_of(checkout.path)):
-            return place
-    return next((place for place in places if address_of(place.path) == checkout.remote), None)
+def _is_one_line_of_work(one: str, other: str) -> bool:
+    """Whether one has all the commits of the other. A shared first commit may only mean a shared template."""
+    if not os.path.isdir(other):
+        return False
+    first, second = (history(Path(path), f"-{git.MOST_COMMITS}") for path in (one, other))
+    return bool(first and second) and (first[0] in second or second[0] in first)
 
 
 def _gained_the_remote(checkout: Checkout, places: Sequence[Place]) -> Place | None:

@@ -2,20 +2,25 @@
 
 import hashlib
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
 
 from backstory.companion import rewrites
+from backstory.companion.blackouts import line_key
 from backstory.engine import retain
 from backstory.engine.engine import Engine
 from backstory.errors import BackstoryError
 from backstory.records import NOTES, Turn
 from backstory.sources import git, markdown
-from backstory.store import conversations, documents, erasing
+from backstory.store import documents, kept_out
+from backstory.store.kept_out import Blackout
+from backstory.text import sentences
 from backstory.text.clean import clean, clip, plain
+from backstory.text.known_secrets import masked
 from backstory.text.passages import PASSAGE_CHARACTERS, passages
+from backstory.text.redact import MARK, secrets_in
 
 PER_TRANSACTION = 100
 LONGEST_MESSAGE, FILES_NAMED, LONGEST_HEADING = 3000, 8, 120
@@ -28,7 +33,7 @@ class Sources:
         self._lock = threading.Lock()
         self.skipped: dict[Path, list[str]] = {}  # By folder: the notes that could not be read, and why.
 
-    def read_commits(self, top: Path, bank: str) -> None:
+    def read_commits(self, top: Path, bank: str, blackouts: Sequence[Blackout]) -> None:
         cursor = f"commits:{plain(str(top))}"
         with self._lock:
             head, last = git.head(top), self._database.state(cursor)
@@ -36,15 +41,18 @@ class Sources:
                 return
             commits = [commit for commit in git.commits(top, head, last) if commit.files and commit.message]
             for at in range(0, len(commits), PER_TRANSACTION):
-                self._store_commits(bank, commits[at : at + PER_TRANSACTION], git.branch(top) if last else None)
+                self._store_commits(
+                    bank, commits[at : at + PER_TRANSACTION], git.branch(top) if last else None, blackouts
+                )
             for commit in commits[-PER_TRANSACTION:] if self._engine.meter.has_model else ():
-                self._store_rewrites(top, bank, commit)
+                self._store_rewrites(top, bank, commit, blackouts)
             self._database.set_state(cursor, head)
         if commits:
             self._engine.intake.refresh(bank)
 
-    def read_notes(self, folder: Path, bank: str = NOTES) -> None:
-        start = f"{NOTE}{_digest(str(folder))[:8]}:"
+    def read_notes(self, folder: Path, bank: str = NOTES, is_ours: Callable[[Path], bool] | None = None) -> None:
+        """`is_ours` is given for an agent's own notes, and says which are this project's."""
+        start = note_prefix(folder)
         with self._lock:
             with self._database.reading() as db:
                 known = documents.stamps(db, bank, start)
@@ -52,13 +60,14 @@ class Sources:
             # A disk that is not mounted is no reason to drop its notes.
             gone = known.keys() - found.keys() if folder.is_dir() else set()
             due = [name for name, (_, stamp) in found.items() if known.get(name) != stamp]
+            due = [name for name in due if is_ours is None or is_ours(found[name][0])]
             skipped, changed = list[str](), bool(gone)
             for at in range(0, len(due), PER_TRANSACTION):
                 drafted = {}
                 for name in due[at : at + PER_TRANSACTION]:
                     self._engine.right_of_way.give_way()
                     try:
-                        drafted[name] = self._drafts(found[name][0])
+                        drafted[name] = self._drafts(found[name][0], by_an_agent=is_ours is not None)
                     except BackstoryError as error:
                         skipped.append(str(error))
                         drafted |= {name: []} if name in known else {}  # What it said before may be untrue now.
@@ -78,19 +87,24 @@ class Sources:
         """They come back if the folder is added again."""
         with self._lock:
             self.skipped.pop(folder, None)
-            return self._engine.erase_source(NOTES, f"{NOTE}{_digest(str(folder))[:8]}:")
+            return self._engine.forgetting.erase_source(NOTES, note_prefix(folder))
 
     def count_notes(self, folder: Path) -> int:
         with self._database.reading() as db:
-            return len(documents.stamps(db, NOTES, f"{NOTE}{_digest(str(folder))[:8]}:"))
+            return len(documents.stamps(db, NOTES, note_prefix(folder)))
 
-    def _drafts(self, path: Path) -> list[retain.Draft]:
-        note, at = markdown.read(path), self._engine.clock()
+    def _drafts(self, path: Path, *, by_an_agent: bool) -> list[retain.Draft]:
+        whole = markdown.text_of(path)
+        kept = self._without_what_stays_out(path, whole) if by_an_agent else whole
+        if kept != whole and not any(map(str.isalnum, kept.replace(sentences.MARK, ""))):
+            return []
+        note, at = markdown.parsed(path.stem, kept), self._engine.clock()
         with suppress(OSError):
             at = datetime.fromtimestamp(path.stat().st_mtime, UTC)
         turns = []
         # Redacted as a whole, since a private part may span sections.
         joined = clean("\ue000".join(f"{headings}\ue001{text}" for headings, text in note.sections))
+        joined = masked(joined, secrets_in(kept)) if MARK in joined else joined
         for section in joined.split("\ue000"):
             headings, _, body = section.rpartition("\ue001")
             title = " › ".join(dict.fromkeys(filter(None, [note.names[0], *headings.split(" › ")])))[:LONGEST_HEADING]
@@ -110,22 +124,38 @@ class Sources:
             ]
         return [retain.drafted(turn, self._engine.clock()) for turn in turns]
 
-    def _store_rewrites(self, top: Path, bank: str, commit: git.Commit) -> None:
+    def _store_rewrites(self, top: Path, bank: str, commit: git.Commit, blackouts: Sequence[Blackout]) -> None:
         with self._database.writing() as db:
-            drafts, pauses = rewrites.drafts_for(db, top, commit), conversations.paused_periods(db)
+            drafts = rewrites.drafts_for(db, top, commit)
         turns = filter(None, (rewrites.turn_about(top, commit, *pair) for pair in drafts.items()))
-        drafted = [retain.drafted(turn, self._engine.clock()) for turn in turns]
-        self._engine.intake.append(
-            bank, f"rewrite:{commit.hash}", [draft for draft in drafted if not draft.falls_in(pauses)]
-        )
+        drafted = [retain.drafted(turn, self._engine.clock()) for turn in turns if not _falls_in(turn, blackouts)]
+        self._engine.intake.append(bank, f"rewrite:{commit.hash}", drafted)
 
-    def _store_commits(self, bank: str, commits: Sequence[git.Commit], branch: str | None) -> None:
-        drafts = {commit.hash: retain.drafted(_turn_of(commit, branch), self._engine.clock()) for commit in commits}
+    def _store_commits(
+        self, bank: str, commits: Sequence[git.Commit], branch: str | None, blackouts: Sequence[Blackout]
+    ) -> None:
+        turns = {commit.hash: _turn_of(commit, branch) for commit in commits}
+        drafts = {name: retain.drafted(turn, self._engine.clock()) for name, turn in turns.items()}
         with self._database.writing() as db:
-            pauses = conversations.paused_periods(db)
-            erasing.bury(db, [draft.key for draft in drafts.values() if draft.key and draft.falls_in(pauses)])
+            kept_out.bury_turns(db, (turn.key for turn in turns.values() if turn.key and _falls_in(turn, blackouts)))
             for name, draft in drafts.items():
                 self._engine.intake.append(bank, f"git:{name}", [draft])
+
+    def _without_what_stays_out(self, path: Path, text: str) -> str:
+        """Of an agent's note: the lines that it wrote while recording was off, and sentences that were forgotten."""
+        with self._database.reading() as db:
+            withheld = kept_out.among(db, {line_key(path, line) for line in text.split("\n")})
+        kept = "\n".join(line for line in text.split("\n") if line_key(path, line) not in withheld)
+        return self._engine.screening.forgotten().without(kept)
+
+
+def note_prefix(folder: Path) -> str:
+    """Of the names of a folder's documents."""
+    return f"{NOTE}{_digest(str(folder))[:8]}:"
+
+
+def _falls_in(turn: Turn, blackouts: Sequence[Blackout]) -> bool:
+    return any(one.covers(turn.at) for one in blackouts if turn.at)
 
 
 def _turn_of(commit: git.Commit, branch: str | None) -> Turn:

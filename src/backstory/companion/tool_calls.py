@@ -1,28 +1,26 @@
 """What an agent is told at the moment of action: a rule, a file's pitfall, or what fixed this error before."""
 
 import os
-import re
 from collections.abc import Collection, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
-from pathspec import GitIgnoreSpec
 
 from backstory.companion import fixes, injection
 from backstory.companion.code_state import CodeState
 from backstory.companion.instructions import Instructions
+from backstory.companion.triggers import triggered
 from backstory.companion.visit import Visit
 from backstory.engine.engine import Engine
 from backstory.engine.indexes import BankIndex
 from backstory.hosts import actions
-from backstory.hosts.base import ToolCall
+from backstory.hosts.base import Event, ToolCall
 from backstory.index.catalog import KINDS
 from backstory.index.keywords import Field
-from backstory.records import USER, Hit, Memory, Rule
+from backstory.records import USER, Hit, Memory
 from backstory.store import memories
-from backstory.text import cues, shell
+from backstory.text import cues
 from backstory.text.clean import clean, clip
 from backstory.text.dates import zone_named
 from backstory.text.entities import entity_key
@@ -47,17 +45,13 @@ class ToolCalls:
     def __init__(self, engine: Engine, code: CodeState) -> None:
         self._engine, self._code = engine, code
 
-    def before(self, visit: Visit, call: ToolCall, held: Collection[int]) -> Advice:
+    def before(self, visit: Visit, event: Event, call: ToolCall, held: Collection[int]) -> Advice:
         files = [actions.within(visit.top or Path("/"), os.path.normpath(file)) for file in call.files]
-        rules = [
-            rule
-            for rule in self._engine.rulebook.rules(visit.scope.banks)
-            if _applies(rule, call, visit.top or Path("/"))
-        ]
-        for rule in rules:
-            by_command = bool(rule.command and shell.runs(call.command, rule.command))
-            if call.takes_denial and rule.deny and rule.confirmed and (by_command or call.writes):
-                return Advice(denial=f"The user's rule [{rule.short_id}]: {rule.text}", why="A rule denies it.")
+        with self._engine.database.reading() as db:
+            found_rules = triggered(db, event, visit.settings, visit.host.name)
+        if found_rules.denial:
+            return Advice(denial=found_rules.denial, why="A rule denies it.")
+        rules = [rule for rule in found_rules.rules if visit.scope.is_private or rule.bank in visit.scope.banks]
         if not (call.takes_advice and visit.settings.auto_recall and visit.settings.recall.at_tool_calls):
             return Advice()
         lines = {mark_of(rule.id): injection.defused(f"- Rule [{rule.short_id}]: {rule.text}") for rule in rules}
@@ -145,25 +139,6 @@ class ToolCalls:
 
 def mark_of(what: str) -> int:
     return fingerprint(f"\0{what}")
-
-
-def _applies(rule: Rule, call: ToolCall, top: Path) -> bool:
-    if rule.command and call.command and shell.runs(call.command, rule.command):
-        return True
-    pattern = actions.within(top, os.path.expanduser(rule.path)) if rule.path else None
-    return pattern is not None and any(
-        _is_under(actions.within(top, os.path.normpath(file)), pattern) for file in call.files
-    )
-
-
-def _is_under(file: str, pattern: str) -> bool:
-    """As in .gitignore, and also with `{a,b}`, and with brackets that are part of a name."""
-    if choice := re.search(r"\{([^{}]*)\}", pattern):
-        return any(_is_under(file, pattern.replace(choice[0], one, 1)) for one in choice[1].split(","))
-    pattern = re.sub(r"^\./", "/", pattern)
-    with suppress(ValueError):
-        return GitIgnoreSpec.from_lines([pattern.replace("[", r"\[").replace("]", r"\]"), pattern]).match_file(file)
-    return False
 
 
 def _is_about(memory: Memory, file: str) -> bool:

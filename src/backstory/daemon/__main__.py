@@ -53,6 +53,7 @@ def main(home: Home) -> None:
         server = Server(home, service, build)
         _announce_ready()
         server.run()
+        service.close()
         os._exit(0)  # With the lock still held, so that no thread writes after the next owner has begun.
 
 

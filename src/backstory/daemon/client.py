@@ -13,8 +13,9 @@ from typing import TYPE_CHECKING, Any
 from backstory import __version__, hook, system
 from backstory.api import Memories
 from backstory.daemon import codec
-from backstory.errors import BackstoryError, Occupied
+from backstory.errors import BackstoryError, Occupied, Unwritable
 from backstory.home import Home, write_atomically
+from backstory.store.sqlite import files
 from backstory.text.redact import redact
 
 if TYPE_CHECKING:
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
     from backstory.companion.upkeep import Upkeep
     from backstory.daemon.service import Service
     from backstory.engine.archive import Archive
+    from backstory.engine.forgetting import Forgetting
     from backstory.engine.intake import Intake
     from backstory.engine.learning.meter import Meter
     from backstory.engine.learning.pages import Pages
@@ -33,7 +35,7 @@ if TYPE_CHECKING:
     from backstory.engine.tokens import Tokens
 
 START_SECONDS = 60
-STOP_SECONDS = 3
+STOP_SECONDS = 5
 _PASSED_ON = (
     *(
         "HOME",
@@ -118,6 +120,7 @@ class Client:
     meter: "Meter"
     tokens: "Tokens"
     archive: "Archive"
+    forgetting: "Forgetting"
 
     def __init__(self, home: Home, *, recorded: bool = False) -> None:
         """With `recorded`, a daemon is started as a hook would start it."""
@@ -135,9 +138,15 @@ class Client:
         return bool(hook.exchange(str(self.home.root), ["ping"], b"", time.monotonic() + STOP_SECONDS))
 
     def stop(self) -> bool:
-        """Whether there was a daemon. On return there is none."""
+        """Whether there was a daemon. On return there is none, and the database is one file."""
         if not self.home.run.is_dir():
             return False
+        was_running = self._end_daemon()
+        with suppress(Occupied, OSError), self.home.owned():
+            files.fold_log(self.home.database)
+        return was_running
+
+    def _end_daemon(self) -> bool:
         # One that is starting cannot hear us yet.
         deadline = time.monotonic() + START_SECONDS
         while self._is_starting() and time.monotonic() < deadline:
@@ -173,6 +182,8 @@ class Client:
         request = partial(hook.exchange, root, ["call", target, method], codec.encode([args, kwargs]), None)
         reply = request()
         if reply is None:
+            if problem := self.home.write_problem():
+                raise Unwritable(problem)
             self.home.prepare()
             environment = (
                 hook.recorded_environment(root)

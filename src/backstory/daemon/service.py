@@ -5,9 +5,10 @@ import logging
 import math
 import os
 import threading
-import zlib
+import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -16,18 +17,37 @@ from backstory import hook, settings
 from backstory.companion.companion import Companion
 from backstory.companion.follower import EVERY_TRANSCRIPT
 from backstory.companion.tool_calls import Advice
+from backstory.daemon import stand_in
+from backstory.daemon.notices import Notices
 from backstory.engine.engine import Engine
-from backstory.errors import BackstoryError
-from backstory.home import Home, write_atomically
+from backstory.errors import BackstoryError, Damaged, Outage, Unwritable
+from backstory.home import Home
 from backstory.hosts import HOSTS
 from backstory.hosts.base import MALFORMED, Event, Host
 from backstory.records import Status
-from backstory.store import conversations
+from backstory.store import conversations, kept_out, state
+from backstory.store.damage import Damage
+from backstory.store.sqlite.backups import time_of
+from backstory.store.sqlite.local import LocalDatabase
+from backstory.store.sqlite.recovery import REFILL_DUE
 
 log = logging.getLogger(__name__)
 # At a cold start, the first prompt waits this long for the turns that piled up.
 BACKLOG_SECONDS = 0.8
-_ENGINE_PARTS = ("intake", "rulebook", "library", "profiles", "pages", "worker", "meter", "tokens", "archive")
+REFILL_SECONDS = 5
+DAMAGE_SHOWN_SECONDS = 7 * 86_400
+_ENGINE_PARTS = (
+    "intake",
+    "rulebook",
+    "library",
+    "profiles",
+    "pages",
+    "worker",
+    "meter",
+    "tokens",
+    "archive",
+    "forgetting",
+)
 _SWITCHES = ("BACKSTORY_AUTO_RECALL", "BACKSTORY_AUTO_RETAIN")
 
 
@@ -39,12 +59,17 @@ class Service:
         self._home, self._llm, self._stays = home, llm, stays
         self._opening, self._replaying = threading.Lock(), threading.Lock()
         self._parts: tuple[Engine, Companion] | None = None
+        self._notices = Notices(home)
         self.idle_seconds = settings.Settings().idle_seconds
 
     def start(self) -> None:
         with suppress(BackstoryError):
             self._replay_notes()
             self._open()[1].follower.expect(EVERY_TRANSCRIPT, awaited_for=BACKLOG_SECONDS)
+
+    def close(self) -> None:
+        if self._parts:
+            self._database(self._parts[0]).close()
 
     @property
     def engine(self) -> Engine:
@@ -55,10 +80,13 @@ class Service:
         with suppress(BackstoryError):
             if self._parts:
                 self._replay_notes()
+                if self.engine.database.state(REFILL_DUE):
+                    self._open()[1].follower.expect(EVERY_TRANSCRIPT)
                 return (
                     not self._open()[0].embedding.wait(0)
                     or self._open()[1].upkeep.is_busy()
                     or self._open()[0].worker.is_busy()
+                    or self._open()[0].redacting.locked()
                 )
         return False
 
@@ -72,7 +100,21 @@ class Service:
         parts |= {name: getattr(engine, name) for name in _ENGINE_PARTS}
         if method.startswith("_") or not hasattr(receiver := parts.get(target, self), method):
             raise BackstoryError(f"The daemon offers no `{method}`.")
+        commits = self._database(engine).commits_by_this_thread()
+        try:
+            return getattr(receiver, method)(*args, **kwargs)
+        except Damaged:
+            if self._database(engine).commits_by_this_thread() != commits:
+                raise  # A second try might do it twice.
+        self._open()
+        self.read_transcripts()
         return getattr(receiver, method)(*args, **kwargs)
+
+    def restore(self, path: str | None) -> tuple[str, str]:
+        """The backup that was put in place, and the file that holds what it replaced."""
+        restored, replaced = self._database(self.engine).restore(Path(path) if path else None)
+        self.read_transcripts()
+        return str(restored), str(replaced)
 
     def on_hook(self, name: str, payload: bytes, variables: Mapping[str, str], send: Callable[[bytes], bool]) -> None:
         try:
@@ -87,20 +129,33 @@ class Service:
 
         def reply(verdict: bytes, advice: Advice, problems: Sequence[str]) -> bool:
             tell = event.kind == "prompt" and not self._home.is_check(event.folder)
-            output = host.reply(event, advice.text, self._news(problems) if tell else "", advice.denial)
-            return send(verdict + (json.dumps(output).encode() if output else b""))
+            told = self._problems(problems) if tell else []
+            if tell and not told and self._parts and self._parts[0].embedding.embedder:
+                self._notices.clear()
+            output = host.reply(event, advice.text, self._notices.news(told), advice.denial)
+            if (arrived := send(verdict + (json.dumps(output).encode() if output else b""))) and told:
+                self._mark_damage_told(told)
+            return arrived
 
         try:
-            self._on_event(host, event, variables, partial(reply, hook.DONE))
+            try:
+                self._on_event(host, event, variables, partial(reply, hook.DONE))
+            except Damaged:
+                self._on_event(host, event, variables, partial(reply, hook.DONE))
         except BackstoryError as error:
             log.warning("%s", error)
-            reply(hook.LATER, Advice(), [str(error)])
+            # The hook may have had its answer, and then it keeps no note itself.
+            hook.keep_note(str(self._home.root), name, json.loads(payload), dict(variables))
+            reply(hook.LATER, Advice(denial=stand_in.denial(self._home, host, event)), [str(error)])
 
     def status(self) -> Status:
         engine, _ = self._open()
+        if engine.database.state(REFILL_DUE):
+            self._open()[1].follower.expect(EVERY_TRANSCRIPT, awaited_for=REFILL_SECONDS)
+            self._open()[1].follower.settle()
         banks = engine.banks()
         with engine.database.reading() as db:
-            paused, (transcripts, bad_lines) = conversations.is_paused(db), conversations.totals(db)
+            paused, (transcripts, bad_lines) = kept_out.is_paused(db), conversations.totals(db)
         return Status(
             pid=os.getpid(),
             paused=paused,
@@ -114,6 +169,7 @@ class Service:
             llm=engine.meter.settings.provider,
             jobs=engine.worker.counts(),
             problems=tuple(self._problems()),
+            backed_up_at=next((time_of(one).isoformat() for one in self._database(engine).backups.automatic()), None),
         )
 
     def check_llm(self) -> str:
@@ -132,7 +188,21 @@ class Service:
         return f"{engine.meter.settings.provider} answers"
 
     def verify_database(self) -> None:
-        self._open()[0].database.verify()
+        if problem := self._home.write_problem():
+            raise Unwritable(problem)
+        self._database(self.engine).verify()
+
+    def recent_damage(self) -> tuple[str, bool] | None:
+        """What happened, and whether it is grave news."""
+        if self._database(self.engine).state(REFILL_DUE):
+            self.read_transcripts()
+        damage = self._damage()
+        return (str(damage), damage.is_grave and not damage.is_told) if damage else None
+
+    def back_up_if_due(self) -> None:
+        with self.engine.redacting, suppress(BackstoryError):  # `status` names the problem.
+            if self.engine.banks():
+                self._database(self.engine).back_up_if_due()
 
     def retry_model(self) -> None:
         embedding = self._open()[0].embedding
@@ -161,9 +231,17 @@ class Service:
             if self._parts is None:
                 engine = Engine(self._home, current.embedder, self._llm or current.llm)
                 self._parts = engine, Companion(self._home, engine)
-            self._parts[0].use_embedder(current.embedder)
-            self._parts[0].worker.use(self._llm or current.llm)
-            return self._parts
+            engine, companion = self._parts
+            self._database(engine).mend()
+            engine.use_embedder(current.embedder)
+            engine.worker.use(self._llm or current.llm)
+        with suppress(Outage):  # Nothing is stored until it has succeeded.
+            companion.blackouts.follow(current.retain.exclude)
+        return engine, companion
+
+    def _database(self, engine: Engine) -> LocalDatabase:
+        assert isinstance(engine.database, LocalDatabase)
+        return engine.database
 
     def _on_event(
         self,
@@ -186,45 +264,54 @@ class Service:
                 current = settings.load(self._home.settings, dict.fromkeys(_SWITCHES, "false"))
         if current.debug:
             log.info("%s in %s, conversation %s", event.name, event.folder, event.conversation)
-        reply = (lambda advice: deliver(advice, mistakes + self._problems())) if deliver else None
+        reply = (lambda advice: deliver(advice, mistakes)) if deliver else None
         companion.on_event(host, event, current, variables.get("TZ"), reply)
 
     def _replay_notes(self) -> None:
         """Act on the events that hooks could not hand over."""
         with self._replaying:
-            for path in sorted(self._home.notes.glob("*.json"), key=os.path.getmtime):
+            own, *spare = map(Path, hook.left_in(str(self._home.root), hook.NOTES))
+            notes = [path for folder in (own, *spare) for path in folder.glob("*.json")]
+            for path in sorted(notes, key=lambda path: path.lstat().st_mtime):
                 try:
-                    note = json.loads(path.read_bytes())
+                    note = json.loads(os.readlink(path) if path.is_symlink() else path.read_bytes())
                     host = HOSTS[note["host"]]
                     if event := host.event(note["event"], note["variables"]):
                         self._on_event(host, event, note["variables"], None)
                 except MALFORMED as error:
                     log.warning("A note of an event was not understood (%s)", type(error).__name__)
-                path.unlink(missing_ok=True)
+                with suppress(OSError):
+                    path.unlink()
+            for folder in spare:
+                with suppress(OSError):
+                    folder.rmdir()
 
-    def _problems(self) -> list[str]:
-        if self._parts is None:
-            return []
-        engine, companion = self._parts
-        found = [
-            engine.embedding.problem,
-            engine.worker.problem,
-            *companion.follower.problems.values(),
-            *companion.outbox.problems(),
-        ]
+    def _problems(self, more: Sequence[str] = ()) -> list[str]:
+        if problem := self._home.write_problem():
+            return [problem]  # The others would only be its effects.
+        found: list[str | None] = [*more]
+        if self._parts:
+            engine, companion = self._parts
+            damage = self._damage()
+            found += [
+                str(damage) if damage and not damage.is_told else None,
+                self._database(engine).problem,
+                engine.embedding.problem,
+                engine.worker.problem,
+                *companion.follower.problems.values(),
+                *companion.outbox.problems(),
+            ]
         return [problem for problem in dict.fromkeys(found) if problem]
 
-    def _news(self, problems: Sequence[str]) -> str:
-        """The problems that the user has not been told of. One that went away is news if it returns."""
-        if not problems and self._parts and self._parts[0].embedding.embedder:
-            for marker in self._home.notices.glob("*"):
-                marker.unlink(missing_ok=True)
-        news = []
-        for problem in problems:
-            # Details in brackets, such as the network's error, change while the problem stays the same.
-            marker = self._home.notices / f"{zlib.crc32(problem.partition('(')[0].encode(errors='replace')):08x}"
-            if not marker.exists():
-                news.append(f"Backstory: {problem}")
-                with suppress(OSError):
-                    write_atomically(marker, b"")
-        return "\n".join(news)
+    def _damage(self) -> Damage | None:
+        """Once the transcripts have been read again, since only then is it known what was lost."""
+        with suppress(BackstoryError), self.engine.database.reading() as db:
+            damage = Damage.latest(db)
+            if damage and time.time() - damage.at < DAMAGE_SHOWN_SECONDS and not state.get(db, REFILL_DUE):
+                return damage
+        return None
+
+    def _mark_damage_told(self, told: Sequence[str]) -> None:
+        if (damage := self._damage()) and str(damage) in told:
+            with suppress(BackstoryError), self.engine.database.writing() as db:
+                replace(damage, is_told=True).save(db)

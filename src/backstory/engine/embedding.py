@@ -89,6 +89,19 @@ class Embedding:
                 self.problem, self._listed_to, self._unlisted = None, 0, True
                 self._changed.notify_all()
 
+    def look_again(self) -> None:
+        """For memories that have lost their vectors."""
+        with self._changed:
+            self._listed_to, self._unlisted = 0, True
+            self._changed.notify_all()
+
+    def start_over(self) -> None:
+        """With a database that has been replaced, whose vectors may be another model's."""
+        with self._changed:
+            if self.embedder:
+                self._adopt(self.embedder, self._identity)
+            self.look_again()
+
     @contextmanager
     def covering(self, numbers: Sequence[int], most: int) -> Iterator[None]:
         """Embed the last few of these new memories while the block runs, and the rest soon."""

@@ -11,10 +11,11 @@ from typing import Any, TypeVar, get_args
 
 from sqlalchemy import Connection
 
-from backstory import settings
+from backstory import settings, system
 from backstory.api import Memories
 from backstory.engine.archive import Archive
 from backstory.engine.embedding import Embedding
+from backstory.engine.forgetting import Forgetting
 from backstory.engine.indexes import BankIndex, Indexes
 from backstory.engine.intake import Intake
 from backstory.engine.learning.meter import Meter
@@ -25,8 +26,9 @@ from backstory.engine.library import Library
 from backstory.engine.priority import RightOfWay
 from backstory.engine.profiles import Profiles
 from backstory.engine.recall.pipeline import Request, recall
-from backstory.engine.retain import checked_name, text_columns
+from backstory.engine.retain import checked_name
 from backstory.engine.rulebook import Rulebook
+from backstory.engine.screening import Screening
 from backstory.engine.tokens import Tokens
 from backstory.errors import BackstoryError, NotFound
 from backstory.home import Home
@@ -49,16 +51,14 @@ from backstory.records import (
 )
 from backstory.settings import LlmSettings
 from backstory.store import banks as bank_store
-from backstory.store import browsing, copies, documents, erasing, learning, memories
+from backstory.store import documents, memories, redacting
 from backstory.store.banks import Bank
 from backstory.store.database import Database
-from backstory.text.clean import clean
+from backstory.store.postgres import Postgres
+from backstory.store.sqlite.local import LocalDatabase
 from backstory.text.conversation import turns_of
-from backstory.text.lessons import lessons_in
-from backstory.text.passages import PASSAGE_CHARACTERS
 
 _Result = TypeVar("_Result")
-LONGEST_EDIT = 4 * PASSAGE_CHARACTERS
 # More would only fight over the interpreter, and all be slower.
 RECALLS_AT_ONCE = 2
 _ID = re.compile(r"[0-9a-f-]{4,36}")
@@ -91,7 +91,7 @@ class Engine:
     ) -> None:
         self.clock = clock
         self.right_of_way = RightOfWay()
-        self.database = Database(home.database, database_url)
+        self.database: Database = Postgres(database_url) if database_url else LocalDatabase(home)
         self.indexes = Indexes(self.database, home.indexes, self.right_of_way.give_way)
         with suppress(BackstoryError):  # It stays due, and a full disk must not end recall.
             self.database.scrub()
@@ -100,12 +100,17 @@ class Engine:
         self._cross_encoder = CrossEncoder()
         self.intake, self.rulebook, self.tokens = Intake(self), Rulebook(self), Tokens(self.database, clock)
         self.library, self.profiles, self.pages = Library(self), Profiles(self), Pages(self)
-        self.archive = Archive(self)
+        self.archive, self.forgetting, self.screening = Archive(self), Forgetting(self), Screening(self)
         self.meter, self.worker = Meter(self.database, clock), Worker(self)
         self.embedding = self._embedding(embedder)
         self.worker.use(llm or LlmSettings())
+        self.redacting, self._closing = threading.Lock(), threading.Event()
+        self.database.on_replaced = self._after_replacement
+        if not database_url:
+            self.rulebook.mark_whether_any_denies()
         if works:
             self.worker.start()
+            self._redact_in_the_background()
 
     def use_embedder(self, name: str, *, taking_over: bool = False) -> None:
         if name != self.embedding.name or taking_over:
@@ -120,10 +125,12 @@ class Engine:
         return self
 
     def close(self) -> None:
-        self.worker.close()
-        self.embedding.close()
-        self.indexes.close_all()
-        self.database.close()
+        self._closing.set()
+        with self.redacting:
+            self.worker.close()
+            self.embedding.close()
+            self.indexes.close_all()
+            self.database.close()
 
     def retain(
         self,
@@ -221,72 +228,25 @@ class Engine:
         return found[0]
 
     def edit(self, banks: str | Sequence[str], memory_id: str, text: str) -> Memory:
-        text = clean(text)
-        if not 0 < len(text) <= LONGEST_EDIT:
-            raise BackstoryError(
-                f"A memory holds 1 to {LONGEST_EDIT:,} characters. Use `forget` to remove it, and `retain` "
-                "for longer text."
-            )
-        with self._erasing() as (db, touched):
-            memory = self.get(banks, memory_id)
-            touched += self.existing(memory.bank)
-            repeats = memories.repeats_of(db, touched[0].id, memory)
-            touched_files = [file for file in memory.files if file not in memory.text]
-            columns = text_columns(text, memory.said_at, touched_files)
-            lesson = "\n".join(lessons_in(text) if memory.lesson else ()) or None
-            numbers = erasing.rewrite(db, repeats, edited_at=self.clock(), lesson=lesson, quote=None, **columns)
-            learning.note_change(db, numbers, self.clock(), "Edited")
-        self.intake.publish(touched[0].id, sorted(numbers))
-        return self.get(memory.bank, memory.id)
+        return self.forgetting.edit(banks, memory_id, text)
 
     def forget(self, banks: str | Sequence[str], memory_id: str) -> int:
-        with self._erasing() as (db, touched):
-            memory = self.get(banks, memory_id)
-            touched += self.existing(memory.bank)
-            repeats = memories.repeats_of(db, touched[0].id, memory)
-            return erasing.erase(db, repeats)
+        return self.forgetting.forget(banks, [memory_id])
 
     def forget_document(self, banks: str | Sequence[str], document: str) -> int:
-        with self._erasing() as (db, touched):
-            candidates = self.existing(banks)
+        candidates = self.existing(banks)
+        with self.database.reading() as db:
             name = _document(db, [bank.id for bank in candidates], document)
-            erasing.let_return(db, memories.in_banks([bank.id for bank in candidates], name))
-            erased = {bank: erasing.erase(db, memories.in_banks([bank.id], name)) for bank in candidates}
-            touched += [bank for bank in candidates if erased[bank]]
-            return sum(erased.values())
+        return self.forgetting.forget_document(candidates, name)
 
     def withdraw(self, bank: str, keys: Sequence[str]) -> int:
-        """Erase the turns with these keys, under which their sender may send new versions."""
-        found = self._required(bank)
-        with self.database.reading() as db:
-            if not memories.count(db, which := memories.with_keys(found.id, keys)):
-                return 0
-        with self._erasing() as (db, touched):
-            touched.append(found)
-            return erasing.erase(db, erasing.free_keys(db, which))
+        return self.forgetting.withdraw(self._required(bank), keys)
 
     def clear(self, bank: str, types: Sequence[MemoryType] = ()) -> int:
-        """Erase a bank's memories, and keep its profile, pages and rules."""
-        with self._erasing() as (db, touched):
-            touched.append(self._required(bank))
-            which = browsing.selected(db, [touched[0].id], Filter(types=tuple(types)))
-            erasing.let_return(db, which)
-            return erasing.erase(db, which)
-
-    def erase_source(self, bank: str, start: str) -> int:
-        """The documents whose names have this start, in such a way that they can be read again."""
-        with self._erasing() as (db, touched):
-            touched += self.existing(bank)
-            return sum(erasing.erase(db, memories.in_documents(found.id, start), for_good=False) for found in touched)
+        return self.forgetting.clear(self._required(bank), types)
 
     def delete_bank(self, bank: str) -> int:
-        with self._erasing() as (db, touched):
-            touched.append(self._required(bank))
-            copies.leave(db, touched[0].id)
-            erasing.let_return(db, memories.in_banks([touched[0].id]))
-            erased = erasing.erase(db, memories.in_banks([touched[0].id]))
-            bank_store.delete(db, touched[0].id)
-            return erased
+        return self.forgetting.delete_bank(self._required(bank))
 
     def discard(self, banks: Sequence[str]) -> None:
         """Drop banks that hold nothing of the user's, without the cost of erasing."""
@@ -294,7 +254,7 @@ class Engine:
             touched = self.existing(banks)
             for bank in touched:
                 bank_store.delete(db, bank.id)
-        self._reindex(touched)
+        self.indexes.renew([bank.id for bank in touched])
 
     def rename_bank(self, old: str, new: str) -> None:
         with self.database.writing() as db:
@@ -309,33 +269,38 @@ class Engine:
         with self.database.writing() as db:
             touched = self.existing([source, target])
             bank_store.move(db, source, target)
-        self._reindex(touched)
+        self.indexes.renew([bank.id for bank in touched])
 
     def banks(self, only: str | None = None) -> Sequence[BankStats]:
         with self.database.reading() as db:
             return bank_store.stats(db, only)
 
-    @contextmanager
-    def _erasing(self) -> Iterator[tuple[Connection, list[Bank]]]:
-        """A transaction after which no file holds what it removed. The caller lists the banks it touches."""
-        touched: list[Bank] = []
-        with self.database.writing() as db:
-            yield db, touched
-            for bank in touched:
-                bank_store.outdate_index(db, bank.id)
-                self.worker.note_change(db, bank.id)
-            self.database.request_scrub()
-        try:
-            self._reindex(touched)
-        finally:
+    def _after_replacement(self) -> None:
+        self.indexes.close_all()
+        self.indexes.remove_outdated()
+        self.rulebook.mark_whether_any_denies()
+        self.embedding.start_over()
+        with suppress(BackstoryError):  # It stays due.
             self.database.scrub()
+        self._redact_in_the_background()
 
-    def _reindex(self, touched: Sequence[Bank]) -> None:
-        try:
-            for bank in touched:
-                self.indexes.catch_up(bank.id)
-        finally:
-            self.indexes.remove_outdated()
+    def _redact_in_the_background(self) -> None:
+        """What an earlier version stored may hold secrets that this one knows."""
+
+        def carry_on() -> bool:
+            self.right_of_way.give_way()
+            return not self._closing.is_set()
+
+        def redact() -> None:
+            system.run_this_thread_in_background()
+            with self.redacting, suppress(BackstoryError):  # The next start tries again.
+                if redacting.apply_current_rules(self.database, carry_on):
+                    self.indexes.renew_open()
+                    self.database.scrub()
+                    self.embedding.look_again()
+
+        if not redacting.is_current(self.database):
+            threading.Thread(target=redact, daemon=True).start()
 
     def existing(self, banks: str | Sequence[str]) -> list[Bank]:
         with self.database.reading() as db:

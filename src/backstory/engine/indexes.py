@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from backstory.engine.shared_index import SharedIndex
-from backstory.errors import BackstoryError
+from backstory.errors import Outage
 from backstory.index.catalog import Catalog
 from backstory.index.keywords import KeywordIndex
 from backstory.index.matrix import Matrix
@@ -44,6 +44,8 @@ class Indexes:
         self._database, self._folder, self._give_way = database, folder, give_way
         self._open: dict[int, BankIndex] = {}
         self._locks: defaultdict[int, threading.Lock] = defaultdict(threading.Lock)
+        self._in_hand: dict[int, str] = {}  # The folder that each bank's lock holder is writing to.
+        self._naming = threading.Lock()
         folder.mkdir(mode=0o700, exist_ok=True)
         if database.is_shared:
             with database.writing() as db:
@@ -74,9 +76,13 @@ class Indexes:
     def catch_up(self, bank_id: int, *, afresh: bool = False) -> BankIndex | None:
         """Bring a bank's index up to date, rebuilding it if it is missing, outdated or damaged."""
         with self._locks[bank_id]:
-            with self._database.reading() as db:
+            with self._naming, self._database.reading() as db:
                 bank = banks.by_id(db, bank_id)
-            index = None if bank is None else self._updated(bank, afresh)
+                self._in_hand[bank_id] = bank.index_name if bank else ""
+            try:
+                index = None if bank is None else self._updated(bank, afresh)
+            finally:
+                del self._in_hand[bank_id]
             if index is None:
                 self._open.pop(bank_id, None)
             else:
@@ -84,6 +90,17 @@ class Indexes:
             for oldest in list(self._open)[: -(MOST_OPEN_ON_A_SERVER if self._database.is_shared else MOST_OPEN)]:
                 self._open.pop(oldest, None)
             return index
+
+    def renew(self, bank_ids: Sequence[int]) -> None:
+        """Of banks whose index was outdated. Afterwards the old folders are gone."""
+        try:
+            for bank_id in bank_ids:
+                self.catch_up(bank_id)
+        finally:
+            self.remove_outdated()
+
+    def renew_open(self) -> None:
+        self.renew(list(self._locks))
 
     def add_vectors(self, bank_id: int, stored: Sequence[tuple[int, bytes]]) -> None:
         if self._database.is_shared:
@@ -103,8 +120,8 @@ class Indexes:
             return  # The folders there belong to this machine's own database.
         # Listed first: a folder made after this line belongs to a bank that the query may miss.
         folders = list(self._folder.glob("[0-9a-f]" * 32))
-        with self._database.reading() as db:
-            current = {bank.index_name for bank in banks.every(db)}
+        with self._naming, self._database.reading() as db:
+            current = {*(bank.index_name for bank in banks.every(db)), *self._in_hand.values()}
         for folder in folders:
             if folder.name not in current:
                 shutil.rmtree(folder, ignore_errors=True)
@@ -125,7 +142,7 @@ class Indexes:
         try:
             return self._load(bank)
         except (ValueError, OSError) as error:
-            raise BackstoryError(
+            raise Outage(
                 f"Cannot write the search index in {self._folder}: {error}. Check that its disk has room."
             ) from error
 

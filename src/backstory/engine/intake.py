@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING, Any
 
 from backstory.engine.embedding import BATCH
 from backstory.engine.retain import YEARS, Draft, checked_name, drafted
+from backstory.engine.screening import Screened
 from backstory.errors import BackstoryError, Conflict
-from backstory.records import Delivery, Memory
+from backstory.records import ASSISTANT, Delivery, Memory
 from backstory.store import banks as bank_store
-from backstory.store import documents, erasing, jobs, learning, memories
+from backstory.store import documents, erasing, jobs, kept_out, learning, memories
 from backstory.text.clean import clean
 from backstory.text.entities import entity_key
 
@@ -44,16 +45,18 @@ class Intake:
         needs_text: bool = False,
     ) -> list[str]:
         """All or nothing, and only once for one `operation`. Returns the new memories' ids."""
-        drafts = [self._drafts(checked_name(bank, "bank"), delivery, history) for delivery in deliveries]
-        if needs_text and not any(draft.rows for some in drafts for draft in some):
-            raise BackstoryError("There is no text to retain. Give some that is not blank, private or injected memory.")
+        screened = [self._screened(checked_name(bank, "bank"), delivery, history) for delivery in deliveries]
+        if needs_text and not any(draft.rows for one in screened for draft in one.drafts):
+            raise BackstoryError(
+                "There is no text to retain. Give some that is not blank, private, forgotten or injected memory."
+            )
         with self._database.writing() as db:
             bank_id = bank_store.ensure(db, bank, self._engine.clock()).id
             if operation and (earlier := jobs.listed(db, 1, id=operation)):
                 if earlier[0].bank != bank:
                     raise Conflict("That operation id belongs to another bank. Use a new one.")
                 return []
-            stored = [self._store(bank, bank_id, *pair, history) for pair in zip(deliveries, drafts, strict=True)]
+            stored = [self._store(bank, bank_id, *pair, history) for pair in zip(deliveries, screened, strict=True)]
             if operation:
                 subject = deliveries[0].document if len(deliveries) == 1 else ""
                 jobs.add(
@@ -72,9 +75,9 @@ class Intake:
             self._engine.indexes.remove_outdated()
         return [one for some in stored if some for one in some.ids]
 
-    def _drafts(self, bank: str, delivery: Delivery, history: bool) -> list[Draft]:
+    def _screened(self, bank: str, delivery: Delivery, history: bool) -> Screened:
         checked_name(delivery.document, "document")
-        drafts, seen = [], Counter[str]()
+        turns, seen = [], Counter[str]()
         for turn in delivery.turns:
             if turn.at and turn.at.year not in YEARS:
                 raise BackstoryError(
@@ -88,14 +91,18 @@ class Intake:
                     (turn.speaker, turn.at, turn.tags, turn.entities, seen[turn.text]),
                 )
                 turn = replace(turn, key=f"{erasing.RETURNABLE}{_digest(text)}/{_digest(version)}")
-            drafts.append(drafted(turn, turn.at if history and turn.at else self._engine.clock()))
-        return drafts
+            turns.append(turn)
+        return self._engine.screening.screen(
+            bank,
+            delivery.document,
+            turns,
+            lambda turn: drafted(turn, turn.at if history and turn.at else self._engine.clock()),
+            from_an_agent=all((turn.speaker, turn.kind) == (ASSISTANT, "note") for turn in turns),
+        )
 
-    def _store(
-        self, bank: str, bank_id: int, delivery: Delivery, drafts: Sequence[Draft], history: bool
-    ) -> Appended | None:
+    def _store(self, bank: str, bank_id: int, delivery: Delivery, screened: Screened, history: bool) -> Appended | None:
         with self._database.writing() as db:
-            name = delivery.document
+            name, drafts = delivery.document, screened.drafts
             before = "" if delivery.replaces else documents.original(db, bank_id, name)
             if delivery.replaces:
                 appended = self.mirror(bank, name, drafts, history=history)
@@ -107,9 +114,10 @@ class Intake:
             whole = (
                 delivery.original is not None
                 and before is not None
-                and not memories.buried(db, [one.key for one in drafts if one.key])
+                and not kept_out.turns_among(db, [one.key for one in drafts if one.key])
             )
-            original = "\n".join(filter(None, [before, clean(delivery.original or "")])) if whole else None
+            added = screened.secrets.masked(clean(delivery.original or ""))
+            original = "\n".join(filter(None, [before, added])) if whole else None
             if appended or delivery.replaces:
                 documents.update(db, bank_id, name, original=original)
             return appended
@@ -155,6 +163,23 @@ class Intake:
             self._engine.worker.note_change(db, bank_id)
         return Appended(bank_id, sorted(numbers), [row["id"] for row in rows])
 
+    def missing_from(self, bank: str, drafts: Sequence[Draft]) -> list[Draft]:
+        """After damage, a turn may be stored in part. Its other passages become a draft that `append` takes."""
+        with self._database.reading() as db:
+            keys = {draft.key for draft in drafts if draft.key}
+            keys -= kept_out.turns_among(db, keys)
+            stored = {
+                one for found in self._engine.existing(bank) for one in memories.ids_by_passage(db, found.id, keys)
+            }
+        begun, missing = {key for key, _ in stored}, []
+        for draft in drafts:
+            if draft.key in begun:
+                rows = tuple(row for row in draft.rows if (draft.key, row["part"]) not in stored)
+                stored.update((draft.key, row["part"]) for row in rows)
+                draft = Draft(key=None, rows=rows)
+            missing.append(draft)
+        return missing
+
     def derive(
         self, bank: str, document: str, draft: Draft, sources: Sequence[int], values: Mapping[str, Any]
     ) -> Memory | None:
@@ -175,7 +200,7 @@ class Intake:
                 outdated = memories.in_banks([found.id], document) & memories.without_keys(
                     [draft.key for draft in drafts if draft.key]
                 )
-                if count := erasing.erase(db, outdated, for_good=False):
+                if count := erasing.drop(db, outdated):
                     bank_store.note_dropped(db, found.id, count)
             return self.append(bank, document, drafts, history=history)
 

@@ -76,6 +76,6 @@ class Profiles:
         return directive
 
     def delete_directive(self, bank: str, name: str) -> None:
-        with self._database.writing() as db:
+        with self._engine.forgetting.erasing() as (db, _):
             directive = self.directive(bank, name)
             pages.delete(db, self._engine.existing(bank)[0].id, directive)

@@ -29,10 +29,7 @@ class Draft:
 
     key: str | None
     rows: tuple[dict[str, Any], ...]
-
-    def falls_in(self, periods: Sequence[tuple[datetime, datetime | None]]) -> bool:
-        times = [row["said_at"] for row in self.rows[:1]]
-        return any(start <= at and (end is None or at <= end) for at in times for start, end in periods)
+    was_redacted: bool = False
 
 
 def drafted(turn: Turn, now: datetime) -> Draft:
@@ -61,7 +58,7 @@ def drafted(turn: Turn, now: datetime) -> Draft:
         for part, passage in enumerate(passages(text))
         if passage != MARK
     )
-    return Draft(key=turn.key, rows=tuple(rows))
+    return Draft(key=turn.key, rows=tuple(rows), was_redacted=MARK in text)
 
 
 def text_columns(

@@ -3,6 +3,7 @@
 import re
 import uuid
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -12,7 +13,8 @@ from backstory.engine.retain import label
 from backstory.errors import BackstoryError, NotFound
 from backstory.records import NOTES, USER, Memory, Rule
 from backstory.store import banks as bank_store
-from backstory.store import erasing, memories, recollections, rules
+from backstory.store import kept_out, memories, recollections, rules
+from backstory.store.erasing import LONGEST_RULE
 from backstory.store.tables import microseconds
 from backstory.text import shell
 from backstory.text.clean import clean
@@ -21,7 +23,6 @@ from backstory.text.rivals import rivals
 if TYPE_CHECKING:
     from backstory.engine.engine import Engine
 
-LONGEST_RULE = 500
 # Of each bank's latest lessons.
 CONSIDERED = 500
 
@@ -126,21 +127,28 @@ class Rulebook:
         """A lesson's memories stay, but teach nothing any more."""
         rule = self.get(banks, rule_id)
         this, has_trigger = lessons.stance(rule.text), bool(rule.command or rule.path)
-        with self._database.writing() as db:
+        with self._engine.forgetting.erasing() as (db, _):
             rules.delete(db, rule.id)
-            erasing.bury(db, [f"rule:{rule.id}"])
-            kept: dict[int, list[str]] = {}
-            for memory in [] if has_trigger and not rule.sources else self._said(banks):
-                kept.setdefault(memory.number, []).append(
-                    "" if this.agrees_with(lessons.stance(memory.lesson or "")) else memory.lesson or ""
+            kept_out.bury(db, [f"rule:{rule.id}"])
+            said = [] if has_trigger and not rule.sources else self._said(banks)
+            numbers = [memory.number for memory in said if this.agrees_with(lessons.stance(memory.lesson or ""))]
+            for memory in memories.numbered(db, numbers).values():
+                lines = (memory.lesson or "").split("\n")
+                dismissed = [line for line in lines if this.agrees_with(lessons.stance(line))]
+                kept_out.bury(db, (kept_out.lesson_key(memory.id, line) for line in dismissed))
+                memories.update(
+                    db, [memory.number], lesson="\n".join(one for one in lines if one not in dismissed) or None
                 )
-            for number, lines in kept.items():
-                if "" in lines:
-                    memories.update(db, [number], lesson="\n".join(filter(None, lines)) or None)
-            self._database.request_scrub()
+        self.mark_whether_any_denies()
+        return rule
+
+    def mark_whether_any_denies(self) -> None:
+        """The hook goes by this file, which tells it that a call must wait for an answer."""
+        with self._database.reading() as db, suppress(OSError):
             if not rules.any_denies(db):
                 self._engine.home.denying.unlink(missing_ok=True)
-        return rule
+            elif not self._engine.home.denying.exists():
+                self._engine.home.denying.touch(0o600)
 
     def _said(self, banks: Sequence[str]) -> list[Memory]:
         with self._database.reading() as db:

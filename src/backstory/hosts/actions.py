@@ -4,6 +4,7 @@ import hashlib
 import os
 import re
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
 from typing import Any
@@ -38,18 +39,12 @@ def said(speaker: str, text: str, identity: str, at: str | None, kind: Kind = "m
     return Said(Turn(speaker=speaker, text=text, kind=kind, at=moment, key=key, **more), None)
 
 
-def shell_call(command: str, error: str | None, identity: str, at: str | None) -> list[Said]:
+def shell_call(command: str, error: str | None, identity: str, at: str | None, folder: str | None = None) -> list[Said]:
     if not command or is_ours("", command):
         return []
-    return [
-        said(
-            ASSISTANT,
-            ran(command) if error is None else failed(command, error),
-            identity,
-            at,
-            "command" if error is None else "failure",
-        )
-    ]
+    text = ran(command) if error is None else failed(command, error)
+    told = said(ASSISTANT, text, identity, at, "command" if error is None else "failure")
+    return [replace(told, folder=folder, command=command, output=error or "")]
 
 
 def file_edit(folder: Path, file: str, identity: str, at: str | None) -> Said:

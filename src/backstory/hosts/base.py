@@ -18,6 +18,7 @@ class ToolCall:
     files: tuple[str, ...] = ()  # In full.
     writes: bool = False
     error: str = ""
+    folder: str = ""  # Where it runs, if the host says.
     # Some hosts take a refusal only before the call, and advice only after it.
     takes_denial: bool = True
     takes_advice: bool = True
@@ -48,6 +49,9 @@ class Event:
 class Said:
     turn: Turn
     folder: str | None  # Where the agent was at the time.
+    # Of a tool call, whole and not redacted. They are never stored.
+    command: str = ""
+    output: str = ""
 
 
 @dataclass(frozen=True, slots=True)
@@ -106,6 +110,10 @@ class Host(Protocol):
     def memory_folder(self, checkout: Path, transcript: Path | None) -> Path | None:
         """Where the host keeps notes of its own on this project."""
         return None
+
+    def memory_folders(self) -> list[Path]:
+        """Those of every project."""
+        return []
 
     def reader(self, folder: Path, transcript: Path) -> Reader: ...
 

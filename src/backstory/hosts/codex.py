@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
+from urllib.parse import unquote
 
 from backstory.hosts import actions, toml_text, wiring
 from backstory.hosts.base import (
@@ -135,9 +136,9 @@ class _Reader:
             case "CommandExecution" if item.get("status") != "declined" and item.get("source") != "user_shell":
                 words, code = item["command"], item.get("exit_code")
                 command = words[2] if len(words) == 3 and words[1] in ("-lc", "-c") else shlex.join(words)
-                return actions.shell_call(
-                    command, f"Exit code {code}\n{item.get('aggregated_output') or ''}" if code else None, identity, at
-                )
+                error = f"Exit code {code}\n{item.get('aggregated_output') or ''}" if code else None
+                folder = unquote(str(item.get("cwd") or "").removeprefix("file://"))
+                return actions.shell_call(command, error, identity, at, folder or None)
             case "FileChange" if item.get("status") == "completed":
                 return [actions.file_edit(self.folder, file, identity, at) for file in item["changes"]]
             case "ContextCompaction":
@@ -153,6 +154,7 @@ def _call(payload: Mapping[str, Any]) -> ToolCall:
         command=given if is_shell else "",
         files=files,
         writes=bool(files),
+        folder=os.path.join(payload["cwd"], (payload.get("tool_input") or {}).get("workdir") or ""),
         error=str(payload.get("tool_response") or ""),
     )
 

@@ -39,6 +39,7 @@ class Cursor(Host):
             command=str(payload.get("command") or given.get("command") or ""),
             files=tuple(os.path.join(folder, given[key]) for key in ("file_path", "path") if given.get(key)),
             error=str(payload.get("error_message") or ""),
+            folder=str(payload.get("cwd") or ""),
             takes_denial=name == "beforeShellExecution",
             takes_advice=name != "beforeShellExecution",
         )

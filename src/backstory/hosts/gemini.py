@@ -127,7 +127,8 @@ class _Reader:
                     for part in call.get("result") or ()
                     if "functionResponse" in part
                 )
-                entries += actions.shell_call(given["command"], _error(output) or None, call["id"], at)
+                folder = os.path.join(self.folder, given["dir_path"]) if given.get("dir_path") else None
+                entries += actions.shell_call(given["command"], _error(output) or None, call["id"], at, folder)
             elif call["name"] in _EDITORS and call.get("status") == "success":
                 entries.append(actions.file_edit(self.folder, given["file_path"], call["id"], at))
         return entries
@@ -148,6 +149,7 @@ def _call(payload: Mapping[str, Any]) -> ToolCall:
         command=str(given.get("command", "")) if tool == _SHELL else "",
         files=(os.path.join(payload["cwd"], given["file_path"]),) if given.get("file_path") else (),
         writes=tool in _EDITORS,
+        folder=os.path.join(payload["cwd"], given.get("dir_path") or ""),
         error=_error(str((payload.get("tool_response") or {}).get("llmContent", ""))) if tool == _SHELL else "",
         takes_denial=before,
         takes_advice=not before,

@@ -72,7 +72,7 @@ def _reach(asker: mcp.Asker, named: str | None) -> mcp.Reach:
 
 
 async def _explain(_request: Request, error: BackstoryError) -> Response:
-    status = _STATUSES.get(type(error), 400)
+    status = next((status for kind, status in _STATUSES.items() if isinstance(error, kind)), 400)
     return JSONResponse({"detail": str(error)}, status, {"Retry-After": "2"} if status == 503 else None)
 
 

@@ -227,7 +227,10 @@ class _Tools:
         old = self._parts.memories.get(reach.banks, memory_id)
         new = f" {self.retain(ctx, text, tags=list(old.tags), bank_id=bank_id)}" if text else ""
         if erase:
+            left = self._parts.forgetting.related([old.bank], old.id)
             self._parts.memories.forget(old.bank, old.id)
+            for what, some in (("The same text", left.same_text), ("The rest of its message", left.rest_of_message)):
+                new += f" {what} is still in {' '.join(f'[{one.short_id}]' for one in some[:20])}." if some else ""
         else:
             self._parts.library.retract([old.bank], old.id, reason)
         return f"{'Erased' if erase else 'Retracted'} [{old.short_id}].{new}"

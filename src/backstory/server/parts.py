@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Protocol
 from backstory.api import Memories
 
 if TYPE_CHECKING:
+    from backstory.engine.forgetting import Forgetting
     from backstory.engine.learning.meter import Meter
     from backstory.engine.learning.pages import Pages
     from backstory.engine.learning.worker import Worker
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
 
 class Parts(Protocol):
     library: "Library"
+    forgetting: "Forgetting"
     rulebook: "Rulebook"
     profiles: "Profiles"
     pages: "Pages"

@@ -108,6 +108,7 @@ def _open(home: Home, stack: ExitStack) -> tuple[Engine, Callable[[], object]]:
     stack.enter_context(home.owned(5))
     service = Service(home, llm=llm, stays=True)
     service.start()
+    stack.callback(service.close)
     socket_server = Server(home, service, hook.build())
     write_atomically(home.serving, home.endpoint.read_bytes())
     if claim is not None:

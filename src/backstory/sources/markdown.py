@@ -41,15 +41,18 @@ def listed(folder: Path) -> Iterator[tuple[Path, str]]:
                     yield path, "unreadable"
 
 
-def read(path: Path) -> Note:
+def text_of(path: Path) -> str:
     try:
         if not path.is_file() or path.stat().st_size > LARGEST_NOTE:
             raise BackstoryError(f"{path} is not a file of at most {LARGEST_NOTE:,} bytes.")
-        text = path.read_text(encoding="utf-8-sig")
+        return path.read_text(encoding="utf-8-sig")
     except OSError as error:
         raise BackstoryError(f"{path} cannot be read: {error.strerror}.") from None
     except UnicodeDecodeError:
         raise BackstoryError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+
+
+def parsed(name: str, text: str) -> Note:
     front = _FRONT_MATTER.match(text)
     body, fields = text[front.end() if front else 0 :], _fields(front[1] or "" if front else "")
     tags = [tag.lstrip("#") for value in fields.get("tags", []) for tag in re.split(r"[,\s]+", value)]
@@ -57,9 +60,9 @@ def read(path: Path) -> Note:
         f"{key}: {', '.join(values)}" for key, values in fields.items() if values and key not in _BOOKKEEPING
     )
     # A note of headings alone is a list, and one with nothing in it is its title.
-    sections = [*([("", properties)] if properties else []), *_sections(body)] or [("", body.strip() or path.stem)]
+    sections = [*([("", properties)] if properties else []), *_sections(body)] or [("", body.strip() or name)]
     return Note(
-        names=(path.stem, *fields.get("title", []), *fields.get("aliases", [])),
+        names=(name, *fields.get("title", []), *fields.get("aliases", [])),
         tags=tuple(dict.fromkeys(filter(None, [*tags, *_TAG.findall(_CODE.sub("", body))]))),
         sections=tuple(sections),
     )

@@ -6,10 +6,12 @@ from typing import Any
 
 from sqlalchemy import Connection, Table, select
 
+from backstory.store import kept_out
 from backstory.store.tables import (
     Moment,
     banks,
     changes,
+    chunks,
     directives,
     documents,
     evidence,
@@ -17,7 +19,6 @@ from backstory.store.tables import (
     pages,
     places,
     rules,
-    tombstones,
 )
 
 Record = dict[str, Any]
@@ -89,7 +90,8 @@ def records(db: Connection, bank_id: int) -> Iterator[Record]:
 
 
 def forgotten(db: Connection) -> Iterator[Record]:
-    return ({"record": "forgotten", "key": key} for key in db.scalars(select(tombstones.c.turn_key)))
+    keys = sorted(key for key in kept_out.every(db) if not key.startswith(kept_out.NOT_EXPORTED))
+    return ({"record": "forgotten", "key": key} for key in keys)
 
 
 def values_for(table: Table, record: Record) -> Record:
@@ -114,10 +116,8 @@ _JSON_SHAPES: dict[str, type] = {
 def located(db: Connection, ids: Sequence[str]) -> dict[str, Any]:
     """The number, bank and time of editing of those memories that exist."""
     row = memories.c
-    return {
-        found.id: found
-        for found in db.execute(select(row.id, row.number, row.bank_id, row.edited_at).where(row.id.in_(ids)))
-    }
+    query = select(row.id, row.number, row.bank_id, row.edited_at)
+    return {found.id: found for some in chunks(ids) for found in db.execute(query.where(row.id.in_(some)))}
 
 
 def insert_unless_there(db: Connection, table: Table, **values: Any) -> None:

@@ -1,7 +1,7 @@
 """Queries on banks."""
 
 import uuid
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
@@ -61,6 +61,16 @@ def outdate_index(db: Connection, bank_id: int) -> None:
     db.execute(banks.update().where(banks.c.id == bank_id).values(index_name=uuid.uuid4().hex, dropped=0))
 
 
+def outdate_every_index(db: Connection) -> None:
+    for bank in every(db):
+        outdate_index(db, bank.id)
+
+
+def created_at(db: Connection, bank_id: int) -> datetime:
+    found: datetime = db.execute(select(banks.c.created_at).where(banks.c.id == bank_id)).scalar_one()
+    return found
+
+
 def note_dropped(db: Connection, bank_id: int, count: int) -> None:
     """An index is made anew only once a good part of it is out of date."""
     this = banks.c.id == bank_id
@@ -100,20 +110,27 @@ def move(db: Connection, old: str, new: str) -> None:
         db.execute(banks.update().where(banks.c.name == old).values(name=new))
 
 
-def _merge(db: Connection, source: int, target: int) -> None:
+def move_documents(db: Connection, source: int, target: int, is_chosen: Callable[[str], bool]) -> None:
+    """Chosen by name. One that the target has too is added to the target's."""
     theirs = db.execute(select(documents.c.name, documents.c.id).where(documents.c.bank_id == target))
     twins = {row.name: row.id for row in theirs}
-    for document in db.execute(select(documents).where(documents.c.bank_id == source)).all():
-        moved = memories.update().where(memories.c.document_id == document.id)
-        db.execute(moved.values(bank_id=target, document_id=twins.get(document.name, document.id)))
-        if document.name not in twins:
-            db.execute(documents.update().where(documents.c.id == document.id).values(bank_id=target))
+    for name, number in db.execute(select(documents.c.name, documents.c.id).where(documents.c.bank_id == source)).all():
+        if is_chosen(name):
+            moved = memories.update().where(memories.c.document_id == number)
+            db.execute(moved.values(bank_id=target, document_id=twins.get(name, number)))
+            emptied = documents.delete() if name in twins else documents.update().values(bank_id=target)
+            db.execute(emptied.where(documents.c.id == number))
+    outdate_index(db, source)
+    outdate_index(db, target)
+
+
+def _merge(db: Connection, source: int, target: int) -> None:
+    move_documents(db, source, target, lambda _: True)
     taken = select(pages.c.id).where(pages.c.bank_id == target).correlate(None)
     db.execute(pages.update().where(pages.c.bank_id == source, pages.c.id.not_in(taken)).values(bank_id=target))
     for table in (rules, directives, jobs):
         db.execute(table.update().where(table.c.bank_id == source).values(bank_id=target))
     delete(db, source)
-    outdate_index(db, target)
 
 
 def stats(db: Connection, only: str | None) -> list[BankStats]:

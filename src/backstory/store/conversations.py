@@ -1,15 +1,16 @@
 """Queries on what is known of conversations: where they are, how far they are read, what they hold."""
 
-from collections.abc import Collection
-from dataclasses import asdict, dataclass
+from collections.abc import Collection, Iterable
+from contextlib import suppress
+from dataclasses import asdict, dataclass, replace
 from datetime import datetime
+from typing import Any
 
-from sqlalchemy import Connection, Table, bindparam, func, select
+from sqlalchemy import ColumnElement, Connection, Table, bindparam, func, select
 
-from backstory.store.memories import chunks
-from backstory.store.tables import cursors, held, pauses, places, transcripts
+from backstory.store.tables import chunks, cursors, held, places, transcripts
 
-Period = tuple[datetime, datetime | None]
+_ENROLLED = "enrolled"
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -54,6 +55,12 @@ _TABLES: dict[type, Table] = {Transcript: transcripts, Cursor: cursors, Place: p
 
 
 def save(db: Connection, record: Transcript | Cursor | Place) -> None:
+    _store(db, record)
+    if not isinstance(record, Cursor):
+        db.info.setdefault(_ENROLLED, []).append(record)
+
+
+def _store(db: Connection, record: Transcript | Cursor | Place) -> None:
     table = _TABLES[type(record)]
     db.execute(table.delete().where(table.c.path == record.path))
     db.execute(table.insert(), asdict(record))
@@ -65,7 +72,15 @@ def transcript(db: Connection, path: str) -> Transcript | None:
 
 
 def followed(db: Connection) -> list[Transcript]:
-    rows = db.execute(select(transcripts).where(transcripts.c.followed)).mappings()
+    return _transcripts(db, transcripts.c.followed)
+
+
+def every(db: Connection) -> list[Transcript]:
+    return _transcripts(db)
+
+
+def _transcripts(db: Connection, *which: ColumnElement[bool]) -> list[Transcript]:
+    rows = db.execute(select(transcripts).where(*which).order_by(transcripts.c.active_at)).mappings()
     return [Transcript(**row) for row in rows]
 
 
@@ -81,8 +96,9 @@ def last_head(db: Connection, top: str, but: str) -> str | None:
     return head
 
 
-def unfollow(db: Connection, host: str) -> None:
-    db.execute(transcripts.update().where(transcripts.c.host == host).values(followed=False))
+def unfollow(db: Connection, host: str, now: datetime) -> None:
+    for record in _transcripts(db, transcripts.c.followed, transcripts.c.host == host):
+        save(db, replace(record, followed=False, active_at=now))
 
 
 def drop_transcript(db: Connection, path: str) -> None:
@@ -121,16 +137,23 @@ def release(db: Connection, conversation: str, *, injected_too: bool) -> None:
     db.execute(released if injected_too else released.where(~held.c.injected))
 
 
-def paused_periods(db: Connection) -> list[Period]:
-    return [(row.began_at, row.ended_at) for row in db.execute(select(pauses))]
+def enrolled_in_this_transaction(db: Connection) -> list[dict[str, Any]]:
+    """As JSON, for the file from which a restored database learns of later projects and conversations."""
+    return [
+        {name: value.isoformat() if isinstance(value, datetime) else value for name, value in asdict(record).items()}
+        for record in db.info.get(_ENROLLED, ())
+    ]
 
 
-def is_paused(db: Connection) -> bool:
-    return any(end is None for _, end in paused_periods(db))
-
-
-def set_paused(db: Connection, paused: bool, now: datetime) -> None:
-    if not paused:
-        db.execute(pauses.update().where(pauses.c.ended_at.is_(None)).values(ended_at=now))
-    elif not is_paused(db):
-        db.execute(pauses.insert().values(began_at=now))
+def enrol_again(db: Connection, entries: Iterable[Any]) -> None:
+    """A project keeps the bank that this database has for it."""
+    known = {place.path for place in known_places(db)}
+    for entry in entries:
+        with suppress(TypeError, ValueError, KeyError):
+            if "host" not in entry:
+                if entry["path"] not in known:
+                    _store(db, Place(**entry))
+                continue
+            times = {name: entry[name] and datetime.fromisoformat(entry[name]) for name in ("muted_until", "active_at")}
+            record = Transcript(**entry | times)
+            _store(db, replace(record, bank=(transcript(db, record.path) or record).bank))

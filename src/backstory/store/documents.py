@@ -53,3 +53,7 @@ def original(db: Connection, bank_id: int, name: str) -> str | None:
     """Empty for a document that does not exist yet. None: it is not kept."""
     row = db.execute(select(documents.c.original).where(named(bank_id, name))).first()
     return "" if row is None else row.original
+
+
+def ids_named(db: Connection, bank_id: int, name: str) -> Sequence[int]:
+    return db.scalars(select(documents.c.id).where(named(bank_id, name))).all()

@@ -1,12 +1,15 @@
-"""Removes memories, and everything that repeats or was drawn from their text."""
+"""Removes or rewrites memories, and everything that repeats or was drawn from their text."""
 
+import difflib
 from collections.abc import Collection
 from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, exists, select
 
-from backstory.store.memories import chunks
+from backstory.store import kept_out
 from backstory.store.tables import (
+    chunks,
+    copies,
     documents,
     drafts,
     evidence,
@@ -16,49 +19,87 @@ from backstory.store.tables import (
     page_evidence,
     pages,
     rules,
-    tombstones,
     vectors,
 )
+from backstory.text.passages import fingerprint
+from backstory.text.sentences import sentences
 
 # Begins the key of a turn that a program sent.
 RETURNABLE = "sent:"
+LONGEST_RULE = 500
+_ROW = memories.c
 
 
 def let_return(db: Connection, which: ColumnElement[bool]) -> None:
     """A program that deletes a document or a bank may well send it again, and means it."""
-    db.execute(memories.update().where(which, memories.c.turn_key.startswith(RETURNABLE)).values(turn_key=None))
-
-
-def bury(db: Connection, keys: Collection[str]) -> None:
-    """A key may begin with a hash of its text and a slash, and then that text is kept out under any key."""
-    for some in chunks({key.partition("/")[0] for key in keys}):
-        db.execute(tombstones.delete().where(tombstones.c.turn_key.in_(some)))
-        db.execute(tombstones.insert(), [{"turn_key": key} for key in some])
+    db.execute(memories.update().where(which, _ROW.turn_key.startswith(RETURNABLE)).values(turn_key=None))
 
 
 def free_keys(db: Connection, which: ColumnElement[bool]) -> ColumnElement[bool]:
     """So that other turns may take them. Returns what chooses them from then on."""
-    freed = db.scalars(memories.update().where(which).values(turn_key=None).returning(memories.c.number))
-    return memories.c.number.in_(freed.all())
+    freed = db.scalars(memories.update().where(which).values(turn_key=None).returning(_ROW.number))
+    return _ROW.number.in_(freed.all())
 
 
-def erase(db: Connection, which: ColumnElement[bool], *, for_good: bool = True) -> int:
-    """How many went, besides what was derived. Unless it is `for_good`, their source may bring them back."""
-    numbers = list(db.scalars(select(memories.c.number).where(which)))
-    _delete(db, [*numbers, *derived_from(db, numbers)], for_good)
+def erase(db: Connection, which: ColumnElement[bool]) -> int:
+    """For good. Returns how many went, besides what was derived."""
+    numbers = list(db.scalars(select(_ROW.number).where(which)))
+    for some in chunks(numbers):
+        found = db.execute(select(_ROW.turn_key, _ROW.part).where(_ROW.number.in_(some), _ROW.turn_key.is_not(None)))
+        passages = found.all()
+        kept_out.bury_turns(db, (key for key, _ in passages))
+        kept_out.bury(db, (kept_out.passage_key(*passage) for passage in passages))
+    _bury_ids(db, [*numbers, *derived_from(db, numbers)])
+    expunge(db, numbers)
     return len(numbers)
 
 
-def rewrite(db: Connection, which: ColumnElement[bool], **values: Any) -> list[int]:
-    """The numbers of the memories changed, whose vectors are dropped."""
-    numbers = list(db.scalars(select(memories.c.number).where(which)))
-    _delete(db, derived_from(db, numbers), True)
-    for some in chunks(numbers):
-        _retire(db, some, True)
-        db.execute(vectors.delete().where(vectors.c.number.in_(some)))
-        db.execute(rules.delete().where(rules.c.source.in_(some)))
-        db.execute(memories.update().where(memories.c.number.in_(some)).values(**values))
-    return numbers
+def drop(db: Connection, which: ColumnElement[bool]) -> int:
+    """Their source has changed, and may bring them back. A rule that the user made of one stays."""
+    numbers = list(db.scalars(select(_ROW.number).where(which)))
+    for some in chunks([*numbers, *derived_from(db, numbers)]):
+        db.execute(rules.update().where(rules.c.source.in_(some)).values(source=None))
+    expunge(db, numbers)
+    return len(numbers)
+
+
+def expunge(db: Connection, numbers: Collection[int]) -> None:
+    """With what was derived from them, and with no record of it."""
+    empty = ~exists().where(_ROW.document_id == documents.c.id)
+    for some in chunks([*numbers, *derived_from(db, numbers)]):
+        owners = _retire(db, some)
+        # What these had superseded holds again.
+        db.execute(memories.update().where(_ROW.revised_by.in_(some), _ROW.reason.is_(None)).values(true_until=None))
+        db.execute(memories.delete().where(_ROW.number.in_(some)))
+        db.execute(documents.delete().where(documents.c.id.in_(owners), empty))
+
+
+def edit(db: Connection, numbers: Collection[int], **values: Any) -> None:
+    """`rewrite`, so that no source, backup or export brings the old text back."""
+    for row in db.execute(select(_ROW.id, _ROW.turn_key, _ROW.part).where(_ROW.number.in_(numbers))).all():
+        kept_out.bury_turns(db, filter(None, [row.turn_key]))
+        kept_out.bury(db, [kept_out.edit_key(row.turn_key or row.id, row.part, values["edited_at"])])
+    _bury_ids(db, derived_from(db, numbers))
+    rewrite(db, numbers, **values)
+
+
+def rewrite(db: Connection, numbers: Collection[int], **values: Any) -> None:
+    """Their vectors and what was derived go. A rule that came from one stays, in the new words."""
+    drop(db, _ROW.number.in_(derived_from(db, numbers)))
+    _retire(db, list(numbers))
+    db.execute(vectors.delete().where(vectors.c.number.in_(numbers)))
+    db.execute(copies.update().where(copies.c.source.in_(numbers)).values(source=None))  # So they are sent anew.
+    db.execute(memories.update().where(_ROW.number.in_(numbers)).values({"quote": None} | values))
+    for rule_id, text in db.execute(select(rules.c.id, rules.c.text).where(rules.c.source.in_(numbers))).all():
+        words = reworded(text, values["text"], values.get("lesson"))
+        db.execute(rules.update().where(rules.c.id == rule_id).values(text=words))
+
+
+def shortened(row: Any, text: str) -> dict[str, Any]:
+    """The columns of a memory from whose text something was taken out."""
+    left = text.casefold()
+    entities = [name for name in row.entities if name.casefold() in left or name.casefold() not in row.text.casefold()]
+    return {"text": text, "fingerprint": fingerprint(text), "entities": entities}
 
 
 def clear_pages(db: Connection, numbers: Collection[int]) -> None:
@@ -76,32 +117,29 @@ def derived_from(db: Connection, numbers: Collection[int]) -> set[int]:
     return found
 
 
-def _delete(db: Connection, numbers: Collection[int], for_good: bool) -> None:
-    empty = ~exists().where(memories.c.document_id == documents.c.id)
+def reworded(rule: str, text: str, lessons: str | None) -> str:
+    if rule in " ".join(text.replace("**", "").split()):
+        return rule
+    choices = [" ".join(one.split()) for one in (lessons.split("\n") if lessons else sentences(text) or [text])]
+    return difflib.get_close_matches(rule, choices, 1, 0)[0][:LONGEST_RULE]
+
+
+def _bury_ids(db: Connection, numbers: Collection[int]) -> None:
     for some in chunks(numbers):
-        owners = _retire(db, some, for_good)
-        if for_good:  # So that no older export brings them back.
-            bury(db, db.scalars(select(memories.c.id).where(memories.c.number.in_(some))).all())
-        # What these had superseded holds again.
-        db.execute(
-            memories.update()
-            .where(memories.c.revised_by.in_(some), memories.c.reason.is_(None))
-            .values(true_until=None)
-        )
-        db.execute(memories.delete().where(memories.c.number.in_(some)))
-        db.execute(documents.delete().where(documents.c.id.in_(owners), empty))
+        kept_out.bury(db, db.scalars(select(_ROW.id).where(_ROW.number.in_(some))))
+        kept_out.bury(db, (f"rule:{one}" for one in db.scalars(select(rules.c.id).where(rules.c.source.in_(some)))))
 
 
-def _retire(db: Connection, numbers: list[int], for_good: bool) -> set[int]:
+def _retire(db: Connection, numbers: list[int]) -> set[int]:
     """Leave no copy or hash of their text. Returns their documents."""
-    these = memories.c.number.in_(numbers)
-    if for_good:
-        bury(db, db.scalars(select(memories.c.turn_key).where(these, memories.c.turn_key.is_not(None))).all())
-    fingerprints = select(memories.c.fingerprint).where(these)
+    these = _ROW.number.in_(numbers)
+    elsewhere = memories.alias()
+    is_shared = exists().where(elsewhere.c.fingerprint == _ROW.fingerprint, elsewhere.c.number.not_in(numbers))
+    fingerprints = select(_ROW.fingerprint).where(these, ~is_shared)
     db.execute(held.delete().where(held.c.fingerprint.in_(fingerprints)))
     db.execute(injections.update().where(injections.c.prompt.in_(fingerprints)).values(prompt=None))
     db.execute(drafts.delete().where(drafts.c.number.in_(numbers)))
     clear_pages(db, numbers)
-    owners = set(db.scalars(select(memories.c.document_id).where(these)))
+    owners = set(db.scalars(select(_ROW.document_id).where(these)))
     db.execute(documents.update().where(documents.c.id.in_(owners)).values(original=None, summary=None))
     return owners

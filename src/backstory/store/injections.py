@@ -7,7 +7,7 @@ from sqlalchemy import Connection, select
 
 from backstory.records import Told
 from backstory.store import memories
-from backstory.store.tables import banks, injections
+from backstory.store.tables import banks, chunks, injections
 from backstory.store.tables import memories as stored
 
 KEPT = 5000
@@ -26,9 +26,7 @@ def latest(db: Connection, bank_names: Sequence[str], conversation: str, limit: 
     )
     rows = db.execute(query.order_by(row.id.desc()).limit(limit)).all()
     ids = {one for entry in rows for one in entry.memory_ids}
-    shown = {
-        memory.id: memory for some in memories.chunks(ids) for memory in memories.matching(db, stored.c.id.in_(some))
-    }
+    shown = {memory.id: memory for some in chunks(ids) for memory in memories.matching(db, stored.c.id.in_(some))}
     said = select(stored.c.fingerprint, stored.c.text, banks.c.name).join(banks)
     prompts = {
         mark: text

@@ -5,6 +5,7 @@ from dataclasses import asdict, replace
 from sqlalchemy import Connection, select
 
 from backstory.records import EVERY_PROJECT, Link
+from backstory.store import kept_out
 from backstory.store.tables import links
 
 _ALL = select(links)
@@ -22,9 +23,19 @@ def of(known: dict[str, Link], bank: str, *, is_project: bool) -> Link | None:
 
 
 def save(db: Connection, link: Link) -> None:
-    delete(db, link.bank)
-    db.execute(links.insert().values(asdict(link)))
+    before = every(db).get(link.bank)
+    is_the_same = before and (before.server, before.remote_bank) == (link.server, link.remote_bank)
+    if is_the_same:
+        db.execute(links.update().where(links.c.bank == link.bank).values(asdict(link)))
+    else:
+        delete(db, link.bank)
+        if not link.server:  # It may have been shared only through the link of every project.
+            kept_out.bury_row(db, links, link.since, link.remote_bank)
+        db.execute(links.insert().values(asdict(link)))
 
 
 def delete(db: Connection, bank: str) -> None:
-    db.execute(links.delete().where(links.c.bank == bank))
+    """No restore shares the bank that way again."""
+    for row in db.execute(links.delete().where(links.c.bank == bank).returning(links)).all():
+        if row.server:
+            kept_out.bury_row(db, links, row.since, row.remote_bank)

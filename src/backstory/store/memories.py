@@ -2,26 +2,27 @@
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import fields
-from typing import Any, TypeVar
+from typing import Any
 
 from sqlalchemy import (
     BigInteger,
     ColumnElement,
     Connection,
     Text,
+    and_,
     bindparam,
     cast,
     func,
+    or_,
     select,
     type_coerce,
 )
 
 from backstory.records import USER, Listing, Memory
-from backstory.store.tables import banks, documents, memories, tombstones
-
-_Item = TypeVar("_Item")
-# Below every database's limit on the parameters of one statement.
-_MOST_PARAMETERS = 5000
+from backstory.store import kept_out
+from backstory.store.tables import banks, chunks, documents, memories
+from backstory.text.passages import fingerprint
+from backstory.text.sentences import is_distinctive
 
 _FIELDS = [field.name for field in fields(Memory)]
 _COLUMNS = {**memories.c, "bank": banks.c.name, "document": documents.c.name, "agent": documents.c.agent}
@@ -53,11 +54,6 @@ _LAST_SAID = (
 )
 
 
-def chunks(items: Collection[_Item]) -> Iterator[list[_Item]]:
-    listed = list(items)
-    return (listed[at : at + _MOST_PARAMETERS] for at in range(0, len(listed), _MOST_PARAMETERS))
-
-
 def _memory(row: Sequence[Any]) -> Memory:
     # By position, which takes half as long as by name.
     values = dict(zip(_FIELDS, row, strict=False))
@@ -71,16 +67,19 @@ def spent_keys(db: Connection, bank: str, keys: Collection[str]) -> set[str]:
     for some in chunks(keys):
         stored = select(memories.c.turn_key, banks.c.name).join(banks).where(memories.c.turn_key.in_(some))
         spent.update(key for key, owner in db.execute(stored) if owner == bank)
-    return spent | buried(db, keys)
+    return spent | kept_out.turns_among(db, keys)
 
 
-def buried(db: Connection, keys: Collection[str]) -> set[str]:
-    starts = {key: key.partition("/")[0] for key in keys}
-    queries = (
-        select(tombstones.c.turn_key).where(tombstones.c.turn_key.in_(some)) for some in chunks(set(starts.values()))
-    )
-    found = {start for query in queries for start in db.scalars(query)}
-    return {key for key, start in starts.items() if start in found}
+def passages_of(db: Connection, keys: Collection[str]) -> list[Sequence[Any]]:
+    """The number, turn key and part of each, in any bank."""
+    query = select(memories.c.number, memories.c.turn_key, memories.c.part)
+    return [row for some in chunks(keys) for row in db.execute(query.where(memories.c.turn_key.in_(some)))]
+
+
+def ids_by_passage(db: Connection, bank_id: int, keys: Collection[str]) -> dict[tuple[str, int], str]:
+    query = select(memories.c.turn_key, memories.c.part, memories.c.id, memories.c.bank_id)
+    rows = (row for some in chunks(keys) for row in db.execute(query.where(memories.c.turn_key.in_(some))))
+    return {(row.turn_key, row.part): row.id for row in rows if row.bank_id == bank_id}
 
 
 def update_turn(db: Connection, bank_id: int, key: str, **values: Any) -> None:
@@ -158,8 +157,43 @@ def saying(bank_id: int, fingerprints: Collection[int]) -> ColumnElement[bool]:
     return (memories.c.bank_id == bank_id) & memories.c.fingerprint.in_(fingerprints)
 
 
+def copies_of(db: Connection, bank_ids: Sequence[int], memory: Memory) -> ColumnElement[bool]:
+    """Itself, and the same passage of the same turn where a fork took it to another of these banks."""
+    part = db.scalar(select(memories.c.part).where(memories.c.number == memory.number))
+    same_passage = and_(memories.c.part == part, memories.c.fingerprint == memory.fingerprint)
+    return and_(message_of(db, bank_ids, memory), same_passage)
+
+
+def message_of(db: Connection, bank_ids: Sequence[int], memory: Memory) -> ColumnElement[bool]:
+    """All the passages of its turn."""
+    row = memories.c
+    own = db.execute(select(row.turn_key, row.document_id, row.part).where(row.number == memory.number)).one()
+    if own.turn_key:
+        found = db.execute(select(row.number, row.bank_id).where(row.turn_key == own.turn_key))
+        return row.number.in_([number for number, bank_id in found if bank_id in bank_ids])
+    # Without a key, a turn is a run of rising parts that were stored at one moment.
+    together = select(row.number, row.part).where(
+        row.document_id == own.document_id, row.learned_at == memory.learned_at, row.speaker == memory.speaker
+    )
+    run: list[int] = []
+    last_part = -1
+    for number, part in db.execute(together.order_by(row.number)).all():
+        if part <= last_part and memory.number in run:
+            break
+        run, last_part = [*run, number] if part > last_part else [number], part
+    return row.number.in_(run)
+
+
+def holding(bank_ids: Sequence[int], texts: Sequence[str], phrases: Sequence[str]) -> ColumnElement[bool]:
+    """Those that are one of the texts, or contain one of the phrases."""
+    inside = (memories.c.text.icontains(phrase, autoescape=True) for phrase in phrases)
+    return memories.c.bank_id.in_(bank_ids) & or_(memories.c.fingerprint.in_(list(map(fingerprint, texts))), *inside)
+
+
 def repeats_of(db: Connection, bank_id: int, memory: Memory) -> ColumnElement[bool]:
-    """Under other tags the same words may be another person's, and are no repeat."""
+    """Everyday words, or the same words under other tags, are about something else."""
+    if not is_distinctive(memory.text):
+        return memories.c.number == memory.number
     same = saying(bank_id, [memory.fingerprint])
     found = db.execute(select(memories.c.number, memories.c.tags).where(same))
     return same & memories.c.number.not_in([number for number, tags in found if set(tags) != set(memory.tags)])

@@ -7,6 +7,7 @@ from typing import Any
 from sqlalchemy import ColumnElement, Connection, Table, select
 
 from backstory.records import Directive, Page
+from backstory.store import kept_out
 from backstory.store.tables import directives, jobs, memories, page_evidence, pages
 
 
@@ -29,7 +30,10 @@ def save(db: Connection, bank_id: int, record: Page | Directive) -> None:
 
 def delete(db: Connection, bank_id: int, record: Page | Directive) -> None:
     table = pages if isinstance(record, Page) else directives
-    db.execute(table.delete().where(_this(table, bank_id, record.id)))
+    for made_at in db.scalars(
+        table.delete().where(_this(table, bank_id, record.id)).returning(table.c.created_at)
+    ).all():
+        kept_out.bury_row(db, table, made_at, record.id)
 
 
 def directives_of(db: Connection, bank_id: int) -> list[Directive]:

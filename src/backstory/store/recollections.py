@@ -6,8 +6,8 @@ from typing import Any
 from sqlalchemy import ColumnElement, Connection, Text, cast, select
 
 from backstory.records import USER, Memory
-from backstory.store.memories import chunks, matching
-from backstory.store.tables import memories
+from backstory.store.memories import matching
+from backstory.store.tables import chunks, memories
 
 _ROW = memories.c
 _HOLDS = _ROW.true_until.is_(None)

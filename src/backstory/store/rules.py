@@ -1,6 +1,6 @@
 """Queries on rules."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 from sqlalchemy import Connection, bindparam, select
@@ -8,20 +8,27 @@ from sqlalchemy import Connection, bindparam, select
 from backstory.records import Rule
 from backstory.store.tables import banks, rules
 
-_IN_BANKS = (
-    select(rules, banks.c.name.label("bank"))
-    .join(banks)
-    .where(banks.c.name.in_(bindparam("names", expanding=True)))
-    .order_by(rules.c.created_at)
-)
+_RULES = select(rules, banks.c.name.label("bank")).join(banks).order_by(rules.c.created_at)
+_IN_BANKS = _RULES.where(banks.c.name.in_(bindparam("names", expanding=True)))
+_WITH_A_TRIGGER = _RULES.where(rules.c.command.is_not(None) | rules.c.path.is_not(None))
 
 
 def in_banks(db: Connection, names: Sequence[str]) -> list[Rule]:
-    found = []
-    for row in db.execute(_IN_BANKS, {"names": list(names)}).mappings():
-        values = {name: value for name, value in row.items() if name not in ("bank_id", "source")}
-        found.append(Rule(**values, sources=(row["source"],) if row["source"] else ()))
-    return found
+    return list(map(_rule, db.execute(_IN_BANKS, {"names": list(names)}).mappings()))
+
+
+def with_a_trigger(db: Connection) -> list[Rule]:
+    """Of every bank."""
+    return list(map(_rule, db.execute(_WITH_A_TRIGGER).mappings()))
+
+
+def made_from(db: Connection, numbers: Collection[int]) -> list[Rule]:
+    return list(map(_rule, db.execute(_RULES.where(rules.c.source.in_(numbers))).mappings()))
+
+
+def _rule(row: Any) -> Rule:
+    values = {name: value for name, value in row.items() if name not in ("bank_id", "source")}
+    return Rule(**values, sources=(row["source"],) if row["source"] else ())
 
 
 def save(db: Connection, **values: Any) -> None:

@@ -1,6 +1,8 @@
 """The schema. A change here needs a migration; a test compares the two."""
 
+from collections.abc import Collection, Iterator
 from datetime import UTC, datetime, timedelta
+from typing import TypeVar
 
 from sqlalchemy import (
     JSON,
@@ -21,12 +23,24 @@ from sqlalchemy import (
     text,
 )
 
+_Item = TypeVar("_Item")
+# Below every database's limit on the parameters of one statement.
+_MOST_PARAMETERS = 5000
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MICROSECOND = timedelta(microseconds=1)
 
 
 def microseconds(moment: datetime) -> int:
     return (moment - _EPOCH) // _MICROSECOND
+
+
+def moment(count: int) -> datetime:
+    return _EPOCH + count * _MICROSECOND
+
+
+def chunks(items: Collection[_Item]) -> Iterator[list[_Item]]:
+    listed = list(items)
+    return (listed[at : at + _MOST_PARAMETERS] for at in range(0, len(listed), _MOST_PARAMETERS))
 
 
 class Moment(TypeDecorator[datetime]):
@@ -39,7 +53,7 @@ class Moment(TypeDecorator[datetime]):
         return None if value is None else microseconds(value)
 
     def process_result_value(self, value: int | None, dialect: Dialect) -> datetime | None:
-        return None if value is None else _EPOCH + value * _MICROSECOND
+        return None if value is None else moment(value)
 
 
 def _index_of_the_few(column: str, key: str | None = None) -> Index:
@@ -158,7 +172,7 @@ words = Table(
     Column("signs", LargeBinary, nullable=False),
 )
 
-# Turns that were forgotten, edited or made while paused, by key: no import brings them back.
+# What must stay out. `kept_out` describes the keys.
 tombstones = Table("tombstones", metadata, Column("turn_key", Text, primary_key=True))
 
 state = Table(
@@ -214,14 +228,6 @@ held = Table(
     Column("fingerprint", BigInteger, primary_key=True),
     Column("injected", Boolean, nullable=False),
     sqlite_with_rowid=False,
-)
-
-pauses = Table(
-    "pauses",
-    metadata,
-    Column("id", Integer, primary_key=True),
-    Column("began_at", Moment, nullable=False),
-    Column("ended_at", Moment),
 )
 
 rules = Table(

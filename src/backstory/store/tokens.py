@@ -6,6 +6,7 @@ from typing import Any
 from sqlalchemy import Connection, bindparam, select
 
 from backstory.records import Access
+from backstory.store import kept_out
 from backstory.store.tables import tokens
 
 _ACCESS = select(*(column for column in tokens.c if column.name != "digest")).order_by(tokens.c.created_at)
@@ -29,4 +30,8 @@ def with_digest(db: Connection, digest: str) -> Access | None:
 
 
 def delete(db: Connection, name: str) -> int:
-    return db.execute(tokens.delete().where((tokens.c.id == name) | (tokens.c.name == name))).rowcount
+    named = tokens.delete().where((tokens.c.id == name) | (tokens.c.name == name))
+    revoked = db.execute(named.returning(tokens.c.created_at, tokens.c.id)).all()
+    for made_at, token_id in revoked:
+        kept_out.bury_row(db, tokens, made_at, token_id)
+    return len(revoked)

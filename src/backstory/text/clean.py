@@ -1,7 +1,7 @@
 """Makes outside text fit to store: valid, plain, free of injected memory and of secrets."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from backstory.text.redact import redact
@@ -23,12 +23,16 @@ def clean(text: str) -> str:
 
 
 def clean_values(value: Any) -> Any:
-    """Every text in something that is like JSON."""
+    return mapped(value, clean)
+
+
+def mapped(value: Any, change: Callable[[str], str]) -> Any:
+    """With every text changed, in something that is like JSON."""
     if isinstance(value, dict):
-        return {clean(key): clean_values(item) for key, item in value.items()}
+        return {change(key): mapped(item, change) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return list(map(clean_values, value))
-    return clean(value) if isinstance(value, str) else value
+        return type(value)(mapped(item, change) for item in value)
+    return change(value) if isinstance(value, str) else value
 
 
 def without_blocks(text: str, tags: Iterable[str]) -> str:

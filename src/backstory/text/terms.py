@@ -6,10 +6,10 @@ from functools import cache, lru_cache
 
 import tantivy
 
-_UNSPACED = r"\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"
+UNSPACED = r"\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"
 # Python's \w leaves out the vowel signs of Indic, Hebrew and Arabic script.
-_LETTER = rf"(?:[^\W{_UNSPACED}]|[\u0300-\u036f\u0591-\u05c7\u064b-\u065f\u0900-\u0963\u0981-\u0dff])"
-_WORD = re.compile(rf"([{_UNSPACED}]++)|({_LETTER}++(?:[./:'-]{_LETTER}++)*+(?:\+\+|#(?!\w))?)")
+_LETTER = rf"(?:[^\W{UNSPACED}]|[\u0300-\u036f\u0591-\u05c7\u064b-\u065f\u0900-\u0963\u0981-\u0dff])"
+_WORD = re.compile(rf"([{UNSPACED}]++)|({_LETTER}++(?:[./:'-]{_LETTER}++)*+(?:\+\+|#(?!\w))?)")
 _PART = re.compile(r"[./:_-]+")
 _HUMP = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})")
 _CONTRACTION = re.compile(r"'(?:s|re|ve|ll|d|m)$", re.IGNORECASE)

@@ -15,7 +15,7 @@ from backstory.engine.engine import Engine
 from backstory.errors import BackstoryError, Outage
 from backstory.records import Filter, Hit, Link, Memory, Recall, Situation
 from backstory.remote import bank_path
-from backstory.store import conversations, memories
+from backstory.store import kept_out, memories
 from backstory.text import cues
 from backstory.text.clean import clean, clip, plain
 from backstory.text.passages import count_tokens, files_named, fingerprint
@@ -77,7 +77,7 @@ class TeamRecall:
         if not linked or (options.get("gated") and cues.is_small_talk(query)):
             return []
         with self._engine.database.reading() as db:
-            if conversations.is_paused(db):
+            if kept_out.is_paused(db):
                 return []  # A prompt is not to leave the machine then.
         with suppress(Outage):
             return [(server, link) for link in linked if not (server := self._servers.of(link)).problem]

@@ -73,7 +73,7 @@ class Pages:
 
     def delete(self, bank: str, name: str) -> int:
         """A folder goes with all that is in it."""
-        with self._database.writing() as db:
+        with self._engine.forgetting.erasing() as (db, _):
             doomed, every = [self.get(bank, name)], self.listed(bank)
             for page in doomed:
                 doomed.extend(child for child in every if child.parent == page.id)

@@ -76,6 +76,9 @@ class ClaudeCode:
     def memory_folder(self, checkout: Path, transcript: Path | None) -> Path:
         return _folder(transcript) / "projects" / re.sub(r"[^A-Za-z0-9]", "-", str(checkout)) / "memory"
 
+    def memory_folders(self) -> list[Path]:
+        return list(_folder().glob("projects/*/memory"))
+
     def reader(self, folder: Path, transcript: Path) -> TranscriptReader:
         return TranscriptReader(folder)
 
@@ -159,6 +162,7 @@ def _call(payload: Mapping[str, Any]) -> ToolCall:
         command=str(given.get("command", "")) if tool in SHELLS else "",
         files=(os.path.join(payload.get("cwd", ""), file),) if file else (),
         writes=tool in EDITORS,
+        folder=payload.get("cwd", ""),
         error=str(payload.get("error") or ""),
     )
 

@@ -144,7 +144,8 @@ class TranscriptReader:
             kind = "todo"
         else:
             return
-        yield _said(call.row, _speaker(call.row), text, kind, files, identity=call.block["id"])
+        told = _said(call.row, _speaker(call.row), text, kind, files, identity=call.block["id"])
+        yield replace(told, command=command, output=error or "")
 
 
 def _attachment(row: Row) -> Iterator[Entry]:

@@ -99,7 +99,9 @@ class MemoryPatch(Body):
 def patch_memory(engine: Core, bank: Bank, memory_id: str, body: MemoryPatch) -> Json:
     memory = engine.get(bank, _uuid(memory_id))
     ignore(*["reason"] * bool(body.reason and body.state != "invalidated"))
+    left: Json = {}
     if body.text is not None:
+        left = wire.related(engine.forgetting.related([bank], memory.id))
         engine.edit(bank, memory.id, body.text)
     labels = {
         "context": body.context and label(body.context),
@@ -115,13 +117,14 @@ def patch_memory(engine: Core, bank: Bank, memory_id: str, body: MemoryPatch) ->
         engine.library.retract([bank], memory.id, body.reason)
     elif body.state == "valid" and memory.true_until:
         engine.library.restore([bank], memory.id)
-    return get_memory(engine, bank, memory.id)
+    return get_memory(engine, bank, memory.id) | left
 
 
 @router.delete("/memories/{memory_id}")
-def forget_memory(engine: Core, bank: Bank, memory_id: str) -> Json:
-    """Ours: erases it for good, with its repeats and what was drawn from it."""
-    return wire.deleted(engine.forget(bank, _uuid(memory_id)))
+def forget_memory(engine: Core, bank: Bank, memory_id: str, whole: bool = False) -> Json:
+    """Ours: erases it for good, with what was drawn from it; with `whole`, every passage of its message."""
+    left = engine.forgetting.related([bank], _uuid(memory_id), whole=whole)
+    return wire.deleted(engine.forgetting.forget(bank, [_uuid(memory_id)], whole=whole)) | wire.related(left)
 
 
 class Withdrawal(Body):

@@ -13,7 +13,7 @@ from backstory.text.pages import STARTERS
 router = APIRouter()
 Text = Annotated[str, Form()]
 Trait = Annotated[int, Form(ge=1, le=5)]
-MemoryAction = Literal["edit", "pin", "unpin", "retract", "restore", "unhelpful", "helpful", "forget"]
+MemoryAction = Literal["edit", "pin", "unpin", "retract", "restore", "unhelpful", "helpful", "forget", "forget-whole"]
 
 
 @router.post("/memory")
@@ -22,8 +22,8 @@ def change_memory(
 ) -> Response:
     banks, library = [view.bank], view.parts.library
     match action:
-        case "forget":
-            view.parts.memories.forget(banks, id)
+        case "forget" | "forget-whole":
+            view.parts.forgetting.forget(banks, [id], whole=action == "forget-whole")
             return view.go_to("search")
         case "edit":
             view.parts.memories.edit(banks, id, text)

@@ -100,7 +100,8 @@ def search(
 def memory(view: Viewer, id: str) -> Response:
     found = view.parts.library.provenance([view.bank], id)
     check = view.request.app.state.against_the_code
-    return view.show("memory", found=found, memory=found.memory, code=check(found.memory) if check else None)
+    code, related = check(found.memory) if check else None, view.parts.forgetting.related([view.bank], id)
+    return view.show("memory", found=found, memory=found.memory, code=code, related=related)
 
 
 @router.get("/conversation")

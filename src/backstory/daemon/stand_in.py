@@ -1,0 +1,37 @@
+"""`python -m backstory.daemon.stand_in HOST DATA_FOLDER`: what a hook must have even when no daemon can answer.
+
+That is a rule's denial, and the reason why nothing is recorded. It writes nothing in the data folder.
+"""
+
+import json
+import sys
+from contextlib import closing, suppress
+from pathlib import Path
+
+from backstory import hook, settings
+from backstory.companion.triggers import triggered
+from backstory.daemon.notices import Notices
+from backstory.errors import BackstoryError
+from backstory.home import Home
+from backstory.hosts import HOSTS
+from backstory.hosts.base import Event, Host
+from backstory.store.sqlite.backups import Backups
+from backstory.store.sqlite.database import SqliteFile
+
+
+def denial(home: Home, host: Host, event: Event) -> str:
+    for path in (home.database, *Backups(home).automatic()) if event.call else ():
+        with suppress(BackstoryError), closing(SqliteFile.read_only(path)) as file, file.reading() as db:
+            return triggered(db, event, settings.load_banks(home.settings), host.name).denial
+    return ""
+
+
+def main(host: Host, home: Home) -> None:
+    if event := host.event(json.load(sys.stdin.buffer), hook.forwarded()):
+        problem = home.write_problem() if event.kind == "prompt" else None
+        if output := host.reply(event, "", Notices(home).news([problem] if problem else []), denial(home, host, event)):
+            print(json.dumps(output))
+
+
+if __name__ == "__main__":
+    main(HOSTS[sys.argv[1]], Home(Path(sys.argv[2])))

@@ -1,0 +1,1 @@
+"""This machine's database, and what lets memory outlive that one file."""

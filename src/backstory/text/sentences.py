@@ -1,0 +1,80 @@
+"""Sentences, and knowing a forgotten one again without keeping its text."""
+
+import hashlib
+import re
+import zlib
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from functools import cache
+
+from backstory.text.terms import UNSPACED, telling_terms, terms
+
+MARK = "[forgotten]"
+_END = re.compile(r"\s*\n\s*|(?<=[.!?])\s+|(?<=[。！？])")
+_WORD = re.compile(rf"[{UNSPACED}]|[^\W_{UNSPACED}]+")
+# A sentence is looked for by its first words.
+_OPENING = 3
+_EVERYDAY = """done finish finished complete ready test pass fail green build lint check work fix add update change
+commit push merge run ran look good great fine continue proceed go ahead try next step error issue problem file code
+success successfully everything anything know need want help make sure see start first still already right exactly
+sound perfect welcome edited redacted forgotten"""
+
+
+def sentences(text: str) -> list[str]:
+    return [sentence for sentence in _END.split(text.strip()) if sentence]
+
+
+def is_distinctive(text: str) -> bool:
+    """False for what is said in any conversation, such as "Done. The tests pass."."""
+    particular = set(telling_terms(text)) - _everyday()
+    return len(particular) > 1 or any(len(term) > 5 and not term.isalpha() for term in particular)
+
+
+def distinctive_sentences(text: str) -> list[str]:
+    return [one for one in sentences(text) if len(_WORD.findall(one)) >= _OPENING and is_distinctive(one)]
+
+
+def marks_of(text: str, but_not_in: str = "") -> set[str]:
+    """One for each distinctive sentence."""
+    staying = " ".join(["", *_words(but_not_in), ""])
+    found = map(_words, distinctive_sentences(text))
+    return {f"{_opening(some)}:{len(some)}:{_digest(some)}" for some in found if f" {' '.join(some)} " not in staying}
+
+
+class Forgotten:
+    def __init__(self, marks: Iterable[str]) -> None:
+        self._by_opening: defaultdict[int, set[tuple[int, str]]] = defaultdict(set)
+        for mark in marks:
+            if parts := re.fullmatch(r"(\d{1,9}):(\d{1,9}):(\w+)", mark):
+                self._by_opening[int(parts[1])].add((int(parts[2]), parts[3]))
+
+    def without(self, text: str) -> str:
+        """Whatever their case and punctuation, and also inside a longer sentence."""
+        if not self._by_opening:
+            return text
+        spans = [found.span() for found in _WORD.finditer(text)]
+        words, kept, start = _words(text), [], 0
+        for place in range(len(words) - _OPENING + 1):
+            for count, digest in self._by_opening.get(_opening(words[place : place + _OPENING]), ()):
+                if len(some := words[place : place + count]) == count and _digest(some) == digest:
+                    kept += [text[start : spans[place][0]], MARK] if spans[place][0] >= start else []
+                    start = max(start, spans[place + count - 1][1])
+        return "".join(kept) + text[start:]
+
+
+def _words(text: str) -> list[str]:
+    return [word.casefold() for word in _WORD.findall(text)]
+
+
+def _opening(words: Sequence[str]) -> int:
+    """Too few bits to tell which words they were."""
+    return zlib.crc32(" ".join(words[:_OPENING]).encode()) & 0xFFFF
+
+
+def _digest(words: Sequence[str]) -> str:
+    return hashlib.blake2b(" ".join(words).encode(), digest_size=6).hexdigest()
+
+
+@cache
+def _everyday() -> frozenset[str]:
+    return frozenset(terms(_EVERYDAY))
