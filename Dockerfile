@@ -11,5 +11,5 @@ ENV BACKSTORY_HOME=/data/backstory HF_HOME=/data/models MALLOC_ARENA_MAX=2
 VOLUME /data
 EXPOSE 8888
 HEALTHCHECK --interval=15s --start-period=150s \
-    CMD ["python", "-c", "import urllib.request; urllib.request.urlopen('http://127.0.0.1:8888/health', timeout=5)"]
+    CMD ["python", "-c", "from urllib.request import *; build_opener(ProxyHandler({})).open('http://127.0.0.1:8888/health', timeout=5)"]
 CMD ["backstory", "serve", "--host", "0.0.0.0"]

@@ -6,7 +6,7 @@ import statistics
 import subprocess
 import time
 from contextlib import closing, contextmanager, suppress
-from urllib.request import Request, urlopen
+from urllib.request import ProxyHandler, Request, build_opener
 
 from benchmarks import sets
 from benchmarks.timing import Timed
@@ -85,13 +85,15 @@ def hindsight(options, mode):
 
     def is_up():
         assert server.poll() is None, "Hindsight ended. Run it by hand to see why."
-        with suppress(OSError), urlopen(f"http://127.0.0.1:{port}/health"):
+        with suppress(OSError), build_opener(ProxyHandler({})).open(f"http://127.0.0.1:{port}/health"):
             return True
         return False
 
     def post(path, body):
         url = f"http://127.0.0.1:{port}/v1/default/banks/{path}"
-        with urlopen(Request(url, json.dumps(body).encode(), {"Content-Type": "application/json"})) as reply:
+        with build_opener(ProxyHandler({})).open(
+            Request(url, json.dumps(body).encode(), {"Content-Type": "application/json"})
+        ) as reply:
             return json.load(reply)
 
     quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}

@@ -61,7 +61,7 @@ def pages(options, folder):
     with large(options.data, folder, max(options.sizes)) as world:
         memory = world.json("list", "--limit", "1")["items"][0]["id"]
         server = world.serve(BACKSTORY_API_TOKEN=TOKEN).ready()
-        with httpx2.Client(base_url=f"{server.url}/ui/", timeout=60) as browser:
+        with httpx2.Client(base_url=f"{server.url}/ui/", timeout=60, trust_env=False) as browser:
             browser.post("sign-in", data={"token": TOKEN})
 
             def show(view):

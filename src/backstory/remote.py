@@ -19,19 +19,23 @@ class Remote:
             raise BackstoryError(
                 "A server's address begins with http:// or https://, and its token goes apart from it."
             )
-        import httpx2  # A daemon with no server need not load it.
+        from backstory import network  # A daemon with no server need not load it.
 
         self.url = url.rstrip("/")
-        self._client = httpx2.Client(headers={"Authorization": f"Bearer {token.strip()}"} if token else {})
+        self._client = network.client(headers={"Authorization": f"Bearer {token.strip()}"} if token else {})
 
     def call(self, method: str, path: str, body: Any = None, *, seconds: float = 120, **query: Any) -> Any:
         """Raises Outage for all that another try may cure, a refused token among it."""
         import httpx2
 
+        from backstory import network
+
         try:
             reply = self._client.request(method, self.url + path, json=body, params=query or None, timeout=seconds)
             if reply.is_success:
                 return reply.json()
+        except network.ProxyFailure as error:
+            raise Outage(str(error)) from None
         except (httpx2.HTTPError, httpx2.InvalidURL, ValueError) as error:
             raise Outage(f"{self.url} is not answering ({type(error).__name__}).") from None
         status = reply.status_code

@@ -3,7 +3,6 @@
 It is a small BERT, run in NumPy: the libraries that would run it need PyTorch and an older `tokenizers` than ours.
 """
 
-import os
 from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
@@ -11,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from backstory.errors import BackstoryError
+from backstory.models import hub
 from backstory.models.embedder import Vector
 
 MODEL = "cross-encoder/ms-marco-MiniLM-L6-v2"
@@ -24,7 +24,7 @@ class CrossEncoder:
 
     @cached_property
     def _loaded(self) -> tuple[Any, dict[str, Vector]]:
-        os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
+        hub.prepare()
         try:
             from huggingface_hub import hf_hub_download
             from safetensors.numpy import load_file
@@ -32,6 +32,8 @@ class CrossEncoder:
 
             tokenizer, weights = (hf_hub_download(MODEL, name) for name in ("tokenizer.json", "model.safetensors"))
         except (ImportError, OSError) as error:
+            if failure := hub.proxy_failure(error):
+                raise BackstoryError(f"The cross-encoder could not be downloaded. {failure}") from error
             raise BackstoryError(
                 f"The cross-encoder does not load ({error}). It needs the `cross-encoder` extra and a first "
                 "download. Install that, or choose the reranker `late`."

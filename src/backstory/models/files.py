@@ -2,13 +2,13 @@
 
 import hashlib
 import json
-import os
 from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import quote
 
 from backstory.errors import BackstoryError
 from backstory.home import Home, write_atomically
+from backstory.models import hub
 from backstory.settings import DEFAULT_MODEL
 
 TOKENIZER = "tokenizer.json"
@@ -76,24 +76,28 @@ def _is_folder(name: str) -> bool:
 
 
 def _download(name: str) -> dict[str, Path]:
-    os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
-    import huggingface_hub as hub
+    hub.prepare()
+    from huggingface_hub import file_exists, hf_hub_download, try_to_load_from_cache
 
     revision, token = (DEFAULT_REVISION, False) if name == DEFAULT_MODEL else (None, None)
 
     def first_of(*paths: str) -> dict[str, Path]:
         for path in paths:
-            cached = hub.try_to_load_from_cache(name, path, revision=revision)
+            cached = try_to_load_from_cache(name, path, revision=revision)
             if isinstance(cached, str):
                 return {path: Path(cached)}
             # This fails at once without a network, where the download would retry for half a minute.
-            if hub.file_exists(name, path, revision=revision, token=token):
-                return {path: Path(hub.hf_hub_download(name, path, revision=revision, token=token))}
+            if file_exists(name, path, revision=revision, token=token):
+                return {path: Path(hf_hub_download(name, path, revision=revision, token=token))}
         return {}
 
     try:
         return first_of(TOKENIZER) | first_of(*WEIGHTS)
     except Exception as error:  # The hub's client lets the errors of several libraries through.
+        if failure := hub.proxy_failure(error):
+            raise BackstoryError(
+                f"The embedding model {name} could not be downloaded, so recall uses keywords only. {failure}"
+            ) from error
         reason = str(error).partition("\n")[0] or type(error).__name__
         raise BackstoryError(
             f"The embedding model {name} could not be downloaded ({reason}). Recall uses keywords only "

@@ -149,6 +149,8 @@ class LanguageModel:
         return Reply(said, int(used.get("promptTokenCount", 0)), output, candidate.get("finishReason") == "MAX_TOKENS")
 
     def _claude_code(self, instructions: str, text: str, schema: Json, _max_tokens: int) -> Reply:
+        from backstory import network
+
         if not (program := shutil.which("claude")):
             raise Unavailable("`claude` is not on the PATH that `backstory setup` recorded. Run that again.")
         command = [program, "-p", "--safe-mode", "--tools", "", "--strict-mcp-config", "--disable-slash-commands"]
@@ -156,6 +158,7 @@ class LanguageModel:
         command += ["--output-format", "json", "--json-schema", json.dumps(schema)]
         chosen = {"ANTHROPIC_BASE_URL": self._url, "ANTHROPIC_API_KEY": self._key}
         environment = os.environ | {name: value for name, value in chosen.items() if value}
+        environment = network.environment_for(environment.get("ANTHROPIC_BASE_URL", ""), environment)
         # Without the second, an `@path` in the text makes the client send that file.
         environment |= dict.fromkeys(
             (hook.INTERNAL, "CLAUDE_CODE_DISABLE_ATTACHMENTS", "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC"), "1"
@@ -184,17 +187,22 @@ class LanguageModel:
     def _post(self, url: str, headers: Mapping[str, str], body: Json) -> Any:
         import httpx2
 
+        from backstory import network
+
         deadline, content = time.monotonic() + self._settings.timeout_seconds, b""
         given = {name: value for name, value in headers.items() if value}
         try:
-            with httpx2.stream(
-                "POST", url, headers=given, json=body, timeout=self._settings.timeout_seconds
-            ) as response:
+            with (
+                network.client(timeout=self._settings.timeout_seconds) as client,
+                client.stream("POST", url, headers=given, json=body) as response,
+            ):
                 for piece in response.iter_bytes():
                     if len(content := content + piece) > LARGEST_REPLY or time.monotonic() > deadline:
                         raise self._too_slow()
         except httpx2.ReadTimeout:
             raise self._too_slow() from None
+        except network.ProxyFailure as error:
+            raise Unavailable(str(error)) from None
         except (httpx2.HTTPError, httpx2.InvalidURL) as error:
             raise Unavailable(
                 f"{self._provider} cannot be reached ({type(error).__name__}). Check `llm.base_url`."
