@@ -1,50 +1,35 @@
 """Merges the times a lesson was said, drops those that were taken back, and ranks the rest."""
 
 import math
+import re
 import uuid
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from datetime import datetime, timedelta
-from functools import lru_cache
 
 from backstory.records import Memory, Rule
 from backstory.text import cues
-from backstory.text.lessons import is_one_off, permitted, refused, subject
+from backstory.text.lessons import is_one_off, permitted, subject
 from backstory.text.rivals import rivals
+from backstory.text.stance import Stance, essence
+from backstory.text.stance import stance as stance
 
-# The share of their subject that two wordings of one lesson have in common.
-SAME = 0.8
 HALF_LIFE = timedelta(days=90)
-
-
-@dataclass(frozen=True, slots=True)
-class Stance:
-    about: frozenset[str]
-    against: frozenset[str]
-
-    @property
-    def wanted(self) -> frozenset[str]:
-        return self.about - self.against
-
-    def agrees_with(self, other: "Stance") -> bool:
-        fewer, more = sorted((self.about, other.about), key=len)
-        alike = (fewer <= more and 3 * len(fewer) >= len(more)) or len(fewer & more) >= SAME * len(more)
-        return bool(fewer) and alike and self.against & fewer & more == other.against & fewer & more
-
-    def ends(self, earlier: "Stance") -> bool:
-        """It refuses what that wanted, wants just what that refused, or chooses a rival. An exception ends nothing."""
-        refuses = bool(self.against) and self.against <= earlier.wanted
-        wants = bool(self.wanted) and self.wanted == earlier.against
-        rival = self.wanted & rivals(earlier.about) if earlier.wanted & rivals(self.wanted) else set()
-        return refuses or wants or (bool(rival) and len(self.wanted - rival - earlier.about) <= 1)
-
-
-@lru_cache(maxsize=5000)
-def stance(lesson: str) -> Stance:
-    """Of its first sentence that has a subject. The rest gives reasons, in words that mean nothing here."""
-    sentences = [sentence for sentence in lesson.split(". ") if subject(sentence)] or [lesson]
-    core = lesson if "do that" in lesson else sentences[0]
-    return Stance(subject(core), refused(core))
+_CLAUSE_END = re.compile(r"[,;.] (?:but )?| but ")
+_SETS_CONDITION = re.compile(r"(?i)(?:just )?(?:only|in|on|for|when|if|unless|except|during|as long as)\b")
+_WORDS_OF_PERMISSION = "fine allowed may go ahead totally"
+# Told to run the linter, one still runs the tests.
+_ADDS_UP = re.compile(r"\b(?:also|run|write|update|check|test|include|ask|commit|document|validate|pin|sign|review)\b")
+_CORRECTS = re.compile(r"(?i)^(?:no|nope|actually)\b|\binstead\b")
+# Choosing one of these rules out the others, whatever the verb.
+_ONE_OF = (
+    "English French German Spanish Italian Portuguese Dutch Russian Polish Chinese Japanese Korean",
+    "Python TypeScript JavaScript Rust Go Java Kotlin Bash",
+    "single double",
+    "British American",
+    "lowercase uppercase",
+    "past present imperative",
+)
 
 
 def one_by_one(memory: Memory) -> list[Memory]:
@@ -84,16 +69,36 @@ def takes_back(later: str, lesson: str) -> bool:
     this = stance(lesson)
     if len(later) > 400 or "?" in later or is_one_off(later):
         return False
-    if allowed := permitted(later):
-        return bool(this.against) and this.against <= allowed
+    if permitted(later):
+        return _permits(later, this)
     return cues.announces_change(later) and stance(later).ends(this)
 
 
+def _permits(later: str, lesson: Stance) -> bool:
+    """Whether it allows all that the lesson refused. Allowing a part, or on a condition, is an exception."""
+    clauses = [clause for clause in _CLAUSE_END.split(later) if permitted(clause) or _SETS_CONDITION.match(clause)]
+    allowed = stance(", ".join(clauses))
+    return (
+        bool(lesson.against)
+        and lesson.against <= allowed.about <= lesson.about | subject(_WORDS_OF_PERMISSION)
+        and allowed.reaches_as_far_as(lesson)
+    )
+
+
 def _overrules(later: str, earlier: Stance) -> bool:
+    return stance(later).ends(earlier) or (cues.marks_a_turn(later) and _chooses_otherwise(later, earlier))
+
+
+def _chooses_otherwise(later: str, earlier: Stance) -> bool:
+    """As "indent with spaces" after "indent with tabs": the same words but for one, and both cannot hold."""
     this = stance(later)
-    # "Indent with tabs", then "indent with spaces": the same words but for one choice.
-    other_choice = not (this.against or earlier.against) and len(this.about ^ earlier.about) == 2
-    return this.ends(earlier) or (other_choice and cues.marks_a_turn(later))
+    new, old = this.about - earlier.about, earlier.about - this.about
+    if this.against or earlier.against or len(new) != 1 or len(old) != 1 or this.qualifiers != earlier.qualifiers:
+        return False
+    if any(new | old <= subject(values) for values in _ONE_OF):
+        return True
+    adds_to_it = _ADDS_UP.search(essence(later)) and not _CORRECTS.search(later)
+    return not (adds_to_it or new <= this.conditions)
 
 
 def _rule(group: Sequence[Memory]) -> Rule:
