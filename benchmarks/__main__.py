@@ -7,9 +7,12 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from benchmarks import answers, faults, fuzz, peer, project, quality, serving, speed
+from benchmarks import answers, faults, fuzz, histories, peer, project, quality, redaction, serving, speed
 
 UNAIDED = {
+    "histories": histories.run,
+    "calls": histories.with_calls,
+    "growth": histories.among_filler,
     "quality": quality.run,
     "ablation": quality.ablate,
     "speed": speed.run,
@@ -20,13 +23,14 @@ UNAIDED = {
     "throughput": serving.throughput,
     "faults": faults.run,
     "fuzz": fuzz.run,
+    "redaction": redaction.run,
     "huge": faults.huge,
 }
 # These need a program or a key.
 PARTS = UNAIDED | {"postgres": serving.postgres, "peer": peer.run, "answers": answers.run}
 
 parser = argparse.ArgumentParser(description=__doc__)
-parser.add_argument("data", type=Path, help="Holds locomo.json and coding/.")
+parser.add_argument("data", type=Path, help="Holds locomo.json, coding/ and histories/.")
 parser.add_argument("parts", nargs="*", default=list(UNAIDED), help=", ".join(PARTS))
 parser.add_argument("--sizes", type=int, nargs="+", default=[10_000, 100_000], help="Of the large banks.")
 parser.add_argument("--hindsight", type=Path, help="The hindsight-api program, in its own environment.")

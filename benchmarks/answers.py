@@ -5,10 +5,10 @@ from collections import defaultdict
 from contextlib import closing
 from statistics import mean
 
-from backstory import settings
-from backstory.engine.engine import Engine
-from backstory.engine.learning.meter import Shape, quoted
-from backstory.home import Home
+from backstory.core import settings
+from backstory.core.home import Home
+from backstory.memory.meter import Shape, quoted
+from backstory.memory.service import LocalMemory
 from benchmarks import LLM_VARIABLES, sets
 
 JUDGE = (
@@ -26,7 +26,7 @@ def run(options, folder):
     if not (llm := settings.llm_from_variables(LLM_VARIABLES)) or not llm.provider:
         sys.exit("Set BACKSTORY_LLM_PROVIDER, BACKSTORY_LLM_API_KEY and BACKSTORY_LLM_DAILY_TOKENS.")
     home, verdicts = Home(folder / "answers"), defaultdict(list)
-    with home.owned(), closing(Engine(home, settings.DEFAULT_MODEL, llm)) as engine:
+    with home.owned(), closing(LocalMemory(home, settings.DEFAULT_MODEL, llm)) as engine:
         for bank in sets.read(options.data / "locomo.json")["banks"]:
             learn(engine, bank)
             for question in bank["questions"][: options.questions]:
@@ -39,7 +39,7 @@ def run(options, folder):
 
 
 def learn(engine, bank):
-    if not engine.existing(bank["id"]):
+    if not engine.has_bank(bank["id"]):
         engine.profiles.change(bank["id"], retain_mission="Keep what people did, like and plan, and when.")
         sets.retain_locomo(engine, bank)
     engine.embedding.wait(None)

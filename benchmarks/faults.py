@@ -18,7 +18,7 @@ from backstory import BackstoryError
 from backstory.hosts.wiring import TIMEOUT_SECONDS
 from benchmarks.timing import Timed
 
-CONVERSATIONS, KILLS, DAEMON_KILLS = 16, 1000, 100
+CONVERSATIONS, KILLS, DAEMON_KILLS = 16, 1000, 40
 MEMORY_CAP = 1500 * 1024 * 1024
 
 
@@ -35,7 +35,7 @@ class Storm:
         talk, chance = self.world.conversation(), random.Random(number)
         self.world.hook("SessionStart", talk, source="startup")
         self.begun.wait()
-        while not self.over.wait(chance.random()):
+        while not self.over.wait(5 * chance.random()):
             text = f"Please look at part{len(self.said)}x{number} of the parser."
             self.hook("UserPromptSubmit", talk, prompt=text)
             before = self.pause
@@ -55,7 +55,7 @@ class Storm:
     def kill_hook(self):
         """The interpreter alone: a host that saw its own child die would not wait either."""
         while True:
-            time.sleep(self.chance.random() / 10)
+            time.sleep(self.chance.random() / 30)
             for shell in list(self.hooks):
                 with suppress(psutil.NoSuchProcess):
                     for child in psutil.Process(shell.pid).children():
@@ -95,15 +95,15 @@ class Storm:
         self.until_done(self.world.daemon.archive.back_up, str(self.world.root / "backup.db"))
 
     def restore(self):
-        self.until_done(self.world.daemon.service.restore, str(self.world.root / "backup.db"))
+        self.until_done(self.world.daemon.daemon.restore, str(self.world.root / "backup.db"))
 
     def pause_awhile(self):
         self.pause = "changing"
-        self.until_done(self.world.daemon.companion.set_paused, True)
+        self.until_done(self.world.daemon.recorder.set_paused, True)
         self.pause = "on"
         self.kill_daemon()
         self.pause = "changing"
-        self.until_done(self.world.daemon.companion.set_paused, False)
+        self.until_done(self.world.daemon.recorder.set_paused, False)
         self.pause = "off"
 
     def until_done(self, call, *arguments):

@@ -1,174 +1,190 @@
-"""Fits the weights of ranking and of the gate, and rewrites `engine/recall/weights.py`.
+"""Fits the weights of passages, exchanges and silence, and rewrites `memory/search/weights.py`.
 
     python -m benchmarks.fit EVAL_FOLDER
 
-The project that `sets.CHECK_PROJECT` names is never read here.
+It then scores each real history with weights that were fitted without it. The project that `sets.CHECK_PROJECT` names
+is never read here.
 """
 
 import argparse
 import tempfile
-from dataclasses import dataclass
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 
-from backstory import Filter, Situation
-from backstory.engine.recall import gate, weights
-from backstory.engine.recall.query import understand
-from backstory.engine.recall.ranking import rank
-from backstory.engine.recall.shelf import Shelf
-from backstory.engine.recall.stopwatch import Stopwatch
-from backstory.text import cues
-from benchmarks import sets
+from backstory.memory.search import pipeline, ranking, weights
+from benchmarks import histories, sets
+from benchmarks.replay import Replay, replaying
+from benchmarks.softmax import Example, fitted
 from benchmarks.workbench import situation, workbench
 
-FILLER = 10_000
-# Chosen, as the sets leave them near zero: a later memory, an exact match and a note should win a close call.
-FIXED = {"standing": 1.0, "note": 1.5, "recency": 0.3, "keyword": 1.0, "late": 1.0}
-RIDGE, TASK_SCALE, CODING_WEIGHT = 0.1, 0.5, 2
-GATE_RIDGE = 0.05
-KEYWORD_GATE = ("three rarest terms", "about us", "textbook question", "memories", "constant")
-GATE = ("meaning", "best word", "on topic", *KEYWORD_GATE)
+# Chosen, where the sets say too little: a later memory, an exact match, a note and this branch win a close call.
+FIXED_FOR_PASSAGES = {"standing": 1.0, "note": 1.5, "recency": 0.3, "keyword": 1.0, "deep in a request": -2.0}
+FIXED_FOR_EXCHANGES = {"this branch": 0.5}
+PASSAGE_RIDGE, EXCHANGE_RIDGE = 3, 6
+# How much each kind of example counts. A first prompt that needs nothing is still about the project, and one that is
+# about something else is the surest case for silence that there is.
+LOCOMO, INVENTED, QUESTION = 1, 2, 2.5
+HELPS, FIRST_PROMPT, ANSWERABLE, OFF_TOPIC = 1, 0.4, 0.4, 12
 
 
-@dataclass
-class Case:
-    banks: list
-    prompt: str
-    situation: Situation
-    wanted: list  # For each thing that should come back, the strings that show it. None: stay silent.
-    weight: float = 1
+@contextmanager
+def results_of(module, name):
+    results, function = [], getattr(module, name)
+    with patch.object(module, name, lambda *given, **more: results.append(function(*given, **more)) or results[-1]):
+        yield results
 
 
-def ranked(engine, case, embedder):
-    def run(indexes):
-        shelf = Shelf(indexes, Filter(), case.situation)
-        with engine.database.reading() as db:
-            query = understand(case.prompt, case.situation, shelf, embedder)
-            return rank(db, shelf, query, "mid", Stopwatch()), shelf.size
-
-    return engine.search(case.banks, run)
+def passage_examples(memory, bank, query, asker, wanted, weight):
+    """`wanted` has a test of a passage's text for each thing that should come back."""
+    with results_of(ranking, "rank") as ranked:
+        memory.recall(bank, query, situation=asker)
+    masks = [np.array(list(map(test, ranked[0].pool.texts))) for test in wanted]
+    return [Example(ranked[0].signals, mask, weight / len(masks)) for mask in masks if mask.any()]
 
 
-def coding_cases(project, *more_banks):
-    name = project["project"]
-    return [
-        Case([name, *more_banks], probe["prompt"], situation(project), probe["expect"], CODING_WEIGHT)
-        for probe in project["probes"]
-    ]
+def exchange_example(found, wanted, weight):
+    """The last row is silence, which is wanted if no exchange is."""
+    signals = {name: np.append(values, 0) for name, values in found.signals.items()}
+    signals |= {name: np.append(np.zeros(len(wanted)), value) for name, value in found.of_silence.items()}
+    return Example(signals, np.append(wanted, not wanted.any()), weight)
 
 
-def locomo_cases(locomo):
-    for bank in locomo["banks"]:
-        turns, now = sets.locomo_turns(bank), situation({"now": bank["threads"][-1]["at"]})
-        for question in bank["questions"]:
-            wanted = [[turns[turn].strip()[:80]] for turn in question["evidence"]]
-            yield Case([bank["id"]], question["query"], now, wanted)
+def prompt_examples(ask, wanted, weight):
+    with results_of(pipeline, "shortlist") as results:
+        ask()
+    for found in filter(None, results):
+        pool = found.ranked.pool
+        right = pool.entries["exchange"][[any(test(text) for test in wanted) for text in pool.texts]]
+        if (mask := np.isin(found.heads["number"], right)).any() or not wanted:
+            yield exchange_example(found, mask, weight * (ANSWERABLE if wanted else OFF_TOPIC / 2))
 
 
-def tiny_cases(bench, project):
-    pairs = bench.in_banks_of_five(project)
-    return [Case([bank], probe["prompt"], situation(project), probe["expect"]) for probe, bank in pairs]
+def tests_for(probe):
+    return [partial(sets.has_any, strings=strings) for strings in probe["expect"]]
 
 
-def labelled(found, wanted):
-    masks = [np.array([sets.has_any(text, strings) for text in found.pool.texts]) for strings in wanted]
-    return [mask for mask in masks if mask.any()]
+def of_invented_sets(data, folder, for_passages):
+    locomo, examples = sets.read(data / "locomo.json"), []
+    with workbench(folder) as bench:
+        for project in sets.fitting_projects(data):
+            bench.stock_project(project)
+            for probe in project["probes"] if for_passages else ():
+                asked = (project["project"], probe["prompt"], situation(project))
+                examples += passage_examples(bench.engine, *asked, tests_for(probe), INVENTED)
+            usual = [(probe, None) for probe in project["probes"]]
+            for probe, bank in () if for_passages else [*usual, *bench.in_banks_of_five(project)]:
+                ask = partial(bench.injection, project, probe, bank)
+                examples += prompt_examples(ask, tests_for(probe), 0.5 if bank else 1)
+        bench.stock_locomo(locomo)
+        for bank in locomo["banks"] if for_passages else ():
+            turns, asker = sets.locomo_turns(bank), situation({"now": bank["threads"][-1]["at"]})
+            for question in bank["questions"]:
+                wanted = [partial(sets.has_any, strings=[turns[one].strip()[:80]]) for one in question["evidence"]]
+                examples += passage_examples(bench.engine, bank["id"], question["query"], asker, wanted, LOCOMO)
+    return examples
 
 
-def ranking_examples(engine, cases):
-    for case in cases:
-        found, _ = ranked(engine, case, engine.embedding.embedder)
-        if masks := labelled(found, case.wanted):
-            yield case, found.signals, not cues.is_question(found.query.text), masks
+def is_part_of(turn, text):
+    return len(text) > 25 and text in turn
 
 
-def fit_ranking(examples):
-    """Newton's method on the chance that a softmax over the pool picks each wanted memory."""
-    names = [name for name in examples[0][1] if name not in FIXED]
-    tables = []
-    for case, signals, is_task, masks in examples:
-        table = np.column_stack([signals[name] for name in names]).astype(float)
-        fixed = sum(signals[name] * weight for name, weight in FIXED.items())
-        tables.append((np.hstack([table, table * TASK_SCALE * is_task]), fixed, masks, case.weight))
-    fitted = np.zeros(2 * len(names))
-    for _ in range(25):
-        slope, curve = RIDGE * fitted, RIDGE * np.eye(len(fitted))
-        for table, fixed, masks, weight in tables:
-            odds = np.exp((scores := table @ fitted + fixed) - scores.max()) + 1e-300
-            chances = odds / odds.sum()
-            target = np.mean([odds * mask / (odds @ mask) for mask in masks], axis=0)
-            centred = table - chances @ table
-            slope += weight * (chances - target) @ table
-            curve += weight * (centred.T * chances) @ centred
-        fitted -= 0.5 * np.linalg.solve(curve, slope)
-    asked, more = np.split(fitted, 2)
-    pairs = zip(names, asked, asked + TASK_SCALE * more, strict=True)
-    return {name: (round(float(one), 2), round(float(other), 2)) for name, one, other in pairs} | {
-        name: (weight, weight) for name, weight in FIXED.items()
-    }
+def of_questions(folder, path):
+    with replaying(path, folder) as replay:
+        replay.store()
+        return [
+            example
+            for case in histories.questions(replay)
+            for example in passage_examples(
+                *(replay.desk.memory, replay.name, case["prompt"], None),
+                *([partial(is_part_of, turn) for turn in case["evidence"]], QUESTION),
+            )
+        ]
 
 
-def gate_examples(engine, cases, embedder):
-    """Leaves out what the gate is not asked: small talk, questions about a time, and what ranking missed."""
-    for case in cases:
-        found, size = ranked(engine, case, embedder)
-        if found is None or cues.is_small_talk(case.prompt) or found.query.looks_back:
-            continue
-        order = gate.candidates(found)
-        reached = any(mask[order[: gate.MOST_SHOWN]].any() for mask in labelled(found, case.wanted))
-        if order and (reached or not case.wanted):
-            yield case, gate.measures(found, size, order[: gate.JUDGED])
+class Labelling(Replay):
+    def __init__(self, *given):
+        super().__init__(*given)
+        self.examples, self._opened_at = [], {}
+
+    def ask(self, turn, transcript):
+        self._opened_at[turn["id"]] = (transcript.id, self.now)
+        with results_of(pipeline, "shortlist") as results:
+            block = super().ask(turn, transcript)
+        for found in filter(None, results):
+            heads = {
+                one.number: (one.document, one.said_at)
+                for one in self.desk.memory.numbered(found.heads["number"].tolist())
+            }
+            for labels in (turn["helps"], turn["matters"]):
+                right = [self._opened_at[one] for one in labels]
+                if (mask := np.array([heads[one] in right for one in found.heads["number"].tolist()])).any():
+                    self.examples.append(exchange_example(found, mask, HELPS))
+            if not turn["helps"]:
+                self.examples.append(exchange_example(found, mask, HELPS if transcript.path.exists() else FIRST_PROMPT))
+        return block
 
 
-def fit_gate(examples, names):
-    """Logistic regression, in which the prompts that want silence count as much as the others."""
-    table = np.array([[measured[name] for name in names] for _, measured in examples])
-    wanted = np.array([bool(case.wanted) for case, _ in examples])
-    shares = np.where(wanted, 0.5 / wanted.mean(), 0.5 / (1 - wanted.mean()))
-    fitted = np.zeros(len(names))
-    for _ in range(25):
-        chances = 1 / (1 + np.exp(-table @ fitted))
-        curve = (table.T * shares * chances * (1 - chances)) @ table + GATE_RIDGE * np.eye(len(names))
-        fitted -= np.linalg.solve(curve, (shares * (chances - wanted)) @ table + GATE_RIDGE * fitted)
-    return {name: round(float(weight), 2) for name, weight in zip(names, fitted, strict=True)}
+def of_prompts(data, folder, path):
+    with replaying(path, folder, Labelling) as replay:
+        replay.run(with_calls=False)
+        for case in histories.questions(replay):
+            wanted = [partial(is_part_of, turn) for turn in case["evidence"]]
+            replay.examples += prompt_examples(partial(replay.desk.prompt, case["prompt"]), wanted, 0.75)
+        for probe in (probe for project in sets.fitting_projects(data) for probe in project["probes"]):
+            if not probe["expect"]:
+                replay.examples += prompt_examples(partial(replay.desk.prompt, probe["prompt"]), [], 0.25)
+        return replay.examples
 
 
-def gate_cases(bench, projects):
-    return [
-        case
-        for project in projects
-        for case in (*coding_cases(project), *coding_cases(project, "filler"), *tiny_cases(bench, project))
-    ]
+def in_parallel(function, *arguments):
+    with ProcessPoolExecutor() as pool:
+        return list(pool.map(function, *arguments))
+
+
+def without_each(invented, real, fixed, ridge):
+    """Fitted without each real history in turn, and last on all of them."""
+    folds = [[some for place, some in enumerate(real) if place != left_out] for left_out in range(len(real) + 1)]
+    return [fitted([*invented, *(one for some in fold for one in some)], fixed, ridge) for fold in folds]
+
+
+def use(passage, both):
+    weights.PASSAGE = passage
+    weights.EXCHANGE, weights.SILENCE = (
+        {name: both[name] for name in table} for table in (weights.EXCHANGE, weights.SILENCE)
+    )
+
+
+def held_out(folder, path, passage, both):
+    use(passage, both)
+    return histories.measured(folder, path, with_calls=False)
 
 
 def rewritten():
     tables = [
-        f"{name}: dict[str, {kind}] = {{\n"
+        f"{name}: dict[str, float] = {{\n"
         + "".join(f'    "{key}": {value},\n' for key, value in getattr(weights, name).items())
         + "}\n"
-        for name, kind in (("RANKING", "tuple[float, float]"), ("GATE", "float"), ("KEYWORD_GATE", "float"))
+        for name in ("PASSAGE", "EXCHANGE", "SILENCE")
     ]
-    heading = '"""Written by `benchmarks/fit.py`. A ranking signal has a weight for questions and one for tasks."""\n'
-    return "\n".join([heading, *tables])
+    return "\n".join(['"""Written by `python -m benchmarks.fit`. Each adds to the log of the odds."""\n', *tables])
 
 
 def main(data, folder):
-    locomo, projects = sets.read(data / "locomo.json"), sets.fitting_projects(data)
-    with workbench(folder) as bench:
-        engine = bench.engine
-        for project in projects:
-            bench.stock_project(project)
-        bench.stock_locomo(locomo)
-        bench.stock_filler("filler", locomo, FILLER)
-        cases = [*locomo_cases(locomo), *(case for project in projects for case in coding_cases(project))]
-        # Two of the signals depend on the ranking itself.
-        for _ in range(2):
-            weights.RANKING = fit_ranking(list(ranking_examples(engine, cases)))
-        cases = gate_cases(bench, projects)
-        weights.GATE = fit_gate(list(gate_examples(engine, cases, engine.embedding.embedder)), GATE)
-        weights.KEYWORD_GATE = fit_gate(list(gate_examples(engine, cases, None)), KEYWORD_GATE)
+    paths = histories.paths(data)
+    real = in_parallel(partial(of_questions, folder), paths)
+    passage = without_each(of_invented_sets(data, folder, True), real, FIXED_FOR_PASSAGES, PASSAGE_RIDGE)
+    weights.PASSAGE = passage[-1]
+    real = in_parallel(partial(of_prompts, data, folder), paths)
+    both = without_each(of_invented_sets(data, folder, False), real, FIXED_FOR_EXCHANGES, EXCHANGE_RIDGE)
+    use(passage[-1], both[-1])
     Path(weights.__file__).write_text(rewritten(), encoding="utf-8")
+    print("Each history with weights fitted on the others:")
+    histories.report(data, in_parallel(partial(held_out, folder), paths, passage, both))
 
 
 if __name__ == "__main__":
@@ -177,4 +193,4 @@ if __name__ == "__main__":
     parser.add_argument("--keep", type=Path, help="Stock this folder, and use it again next time.")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as temporary:
-        main(options.data, options.keep or temporary)
+        main(options.data, options.keep or Path(temporary))

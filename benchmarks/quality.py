@@ -1,31 +1,24 @@
 """What comes back, and what each signal and search is worth."""
 
 from collections import defaultdict
+from contextlib import ExitStack
 from statistics import mean
 from unittest.mock import patch
 
-from backstory.engine.recall import searches, weights
-from benchmarks import sets
+from backstory.memory.search import searches, weights
+from benchmarks import histories, sets
+from benchmarks.replay import replaying
 from benchmarks.workbench import workbench
 
 SIGNALS = {
-    "meaning": ("semantic", "exchange meaning", "conversation meaning"),
+    "meaning": ("semantic", "conversation meaning"),
     "keywords": ("keyword", "rare terms"),
-    "late interaction": ("late", "related words", "preceding words", "conversation words"),
-    "neighbouring turns": ("exchange meaning", "preceding words", "was asked", "earlier turns", "later turns"),
-    "the whole conversation": ("conversation words", "conversation meaning"),
-    "likeness to the best": ("kindred",),
+    "late interaction": ("related words", "preceding words", "conversation words"),
     "speaker": ("speaker",),
-    "form": ("substance", "question", "rule", "names code", "action", "opening"),
-    "recency": ("recency",),
+    "form": ("substance", "question", "rule", "names code", "action", "noise", "closing", "deep in a request"),
 }
 # A search that is left out takes its own signals with it.
-SEARCHES = {
-    "semantic": (),
-    "keyword": (),
-    "graph": ("graph",),
-    "time": ("says when", "in period", "near period", "looked back on", "outcome"),
-}
+SEARCHES = {"semantic": (), "keyword": (), "graph": (), "time": ("in period", "outcome")}
 
 
 def stocked(bench, data):
@@ -61,20 +54,24 @@ def recalls_by_kind(bench, locomo, **choice):
 
 
 def ablate(options, folder):
-    """Weights are not fitted again, and the gate's own stay."""
-    with workbench(folder) as bench:
+    """Weights are not fitted again."""
+    with workbench(folder) as bench, ExitStack() as stack:
         locomo, projects = stocked(bench, options.data)
         probes = [probe for project in projects for probe in project["probes"]]
+        replays = [stack.enter_context(replaying(path, folder)) for path in histories.paths(options.data)]
+        for replay in replays:
+            replay.store()
+        cases = [(replay, case) for replay in replays for case in histories.questions(replay)]
 
         def report(name, signals):
-            with patch.dict(weights.RANKING, dict.fromkeys(signals, (0, 0))):
-                recalls = recalls_by_kind(bench, locomo)
+            with patch.dict(weights.PASSAGE, dict.fromkeys(signals, 0)):
+                recalled = recalls_by_kind(bench, locomo)["all"]
                 injections = [text for project in projects for text in bench.injections(project)]
+                answered = mean(histories.answered(*pair) for pair in cases)
             hit = sets.coding_figures(probes, injections)["hit"]
-            multi_hop = next(share for kind, share in recalls.items() if "multi" in kind)
-            print(f"| {name} | {recalls['all']:.3f} | {multi_hop:.3f} | {hit:.3f} |", flush=True)
+            print(f"| {name} | {recalled:.3f} | {hit:.3f} | {answered:.3f} |", flush=True)
 
-        print("| Without | LoCoMo | Its multi-hop questions | Coding hit |\n|---|---|---|---|")
+        print("| Without | LoCoMo | Coding hit | Questions on real histories |\n|---|---|---|---|")
         report("nothing", ())
         for search, signals in SEARCHES.items():
             with patch.object(searches, search, return_value=[]):

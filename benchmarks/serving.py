@@ -11,12 +11,12 @@ from tempfile import TemporaryDirectory
 import httpx2
 from sqlalchemy import select
 
-from backstory.engine.engine import Engine
-from backstory.home import Home
-from backstory.settings import DEFAULT_MODEL
-from backstory.store import tables
-from backstory.store.postgres import Postgres as PostgresDatabase
-from backstory.store.sqlite.database import SqliteFile
+from backstory.core.home import Home
+from backstory.core.settings import DEFAULT_MODEL
+from backstory.memory.service import shared_memory
+from backstory.storage import tables
+from backstory.storage.postgres import Postgres as PostgresDatabase
+from backstory.storage.sqlite.database import SqliteFile
 from benchmarks import filler, quality, sets
 from benchmarks.timing import large, milliseconds, spread
 from benchmarks.workbench import Workbench, situation
@@ -81,11 +81,11 @@ def postgres(options, folder):
         url, home = server.new_database(), Home(Path(temporary, "data"))
         copy(world.home.database, url)
         home.prepare()
-        with closing(Engine(home, DEFAULT_MODEL, database_url=url)) as engine:
-            engine.warm(["shop"])
+        with closing(shared_memory(home, url, DEFAULT_MODEL)) as engine:
+            engine.searcher.warm(["shop"])
             bench = Workbench(Path(temporary), engine)
             bench.stock_locomo(locomo)
-            with engine.database.writing() as db:
+            with engine._store.database.writing() as db:
                 db.exec_driver_sql("ANALYZE")
             taken = [
                 milliseconds(engine.recall, "shop", prompt, max_tokens=1024, situation=situation(project))

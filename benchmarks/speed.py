@@ -35,7 +35,7 @@ def import_locomo(world, locomo):
     began = time.perf_counter()
     for bank in locomo["banks"]:
         sets.retain_locomo(world.daemon.memories, bank)
-    world.daemon.service.wait_for_vectors(None)
+    world.daemon.daemon.wait_for_vectors(None)
     print(f"LoCoMo by retain, a thread a call: {turns / (time.perf_counter() - began):.0f} turns a second")
 
 
@@ -60,7 +60,7 @@ def at_scale(world, locomo, project):
     ratio = statistics.median(hook) / statistics.median(bare)
     print(f"  prompt hook: {spread(hook)}; {ratio:.1f} times a bare interpreter's {statistics.median(bare):.1f} ms")
     print(f"  resident while answering: {world.resident():.0f} MB")
-    context = world.daemon.companion.context
+    context = world.daemon.agents.context
     injections = [context(str(world.project), prompt, {"TZ": "UTC"}, asker.now, None).text for prompt in prompts]
     print(f"  {project['project']} among them: {sets.shown(sets.coding_figures(project['probes'], injections))}")
     print(f"  prompt hook during an import: {spread(during_an_import(world, locomo, prompts))}", flush=True)

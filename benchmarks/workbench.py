@@ -6,16 +6,16 @@ from datetime import datetime
 from pathlib import Path
 
 from backstory import Situation, Turn
-from backstory.companion.companion import Companion
-from backstory.engine.engine import owning
-from backstory.home import Home
+from backstory.core.home import Home
+from backstory.daemon.agents import Agents
+from backstory.memory.service import owning
 from benchmarks import filler, sets
 
 
 class Workbench:
     def __init__(self, folder, engine):
         self.folder, self.engine = folder, engine
-        self.companion = Companion(Home(folder / "data"), engine)
+        self.agents = Agents(engine)
         self._stocked = {bank.name for bank in engine.banks()}
 
     def stock_project(self, project):
@@ -24,7 +24,7 @@ class Workbench:
         if project["project"] not in self._stocked:
             folder.mkdir()
             paths = sets.write_transcripts(project, self.folder, folder)
-            self.companion.import_transcripts("claude-code", paths, {})
+            self.agents.recorder.import_transcripts("claude-code", paths, {})
             self.engine.embedding.wait(None)
 
     def stock_locomo(self, locomo):
@@ -56,7 +56,7 @@ class Workbench:
     def injection(self, project, probe, bank=None):
         """By the path that the prompt hook takes."""
         folder, now = str(self.folder / project["project"]), situation(project).now
-        return self.companion.context(folder, probe["prompt"], {"TZ": "UTC"}, now, bank).text
+        return self.agents.context(folder, probe["prompt"], {"TZ": "UTC"}, now, bank).text
 
     def injections(self, project):
         return [self.injection(project, probe) for probe in project["probes"]]

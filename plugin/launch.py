@@ -108,7 +108,8 @@ def note_for_later(home, host, began):
     elif began:
         print(json.dumps({"systemMessage": "Backstory is installing in the background. This conversation is kept."}))
     sys.path.append(os.path.join(SOURCE, "src/backstory"))
-    __import__("hook").keep_note(home, host, event)
+    hook = __import__("hook")
+    hook.keep_note(home, host, event, hook.forwarded())
 
 
 def serve_no_tools():

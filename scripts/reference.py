@@ -6,8 +6,8 @@ from pathlib import Path
 
 import typer.main
 
-from backstory import settings
 from backstory.cli.app import app
+from backstory.core import settings
 
 DOCS = Path(__file__).resolve().parent.parent / "docs"
 HEADING = """# Commands

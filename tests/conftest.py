@@ -7,14 +7,14 @@ from pathlib import Path
 import filelock
 import pytest
 
+from backstory.memory.service import LocalMemory, shared_memory
 from tests import isolation
 
 isolation.enter()
 
-from backstory.engine.engine import Engine  # noqa: E402
-from backstory.home import Home  # noqa: E402
+from backstory.core.home import Home  # noqa: E402
+from backstory.core.settings import DEFAULT_MODEL  # noqa: E402
 from backstory.models import files  # noqa: E402
-from backstory.settings import DEFAULT_MODEL  # noqa: E402
 from tests.mock_providers import MockProviders  # noqa: E402
 from tests.postgres import Postgres  # noqa: E402
 from tests.world import World, require, skip_without  # noqa: E402
@@ -37,7 +37,7 @@ def home(tmp_path):
 @pytest.fixture(scope="session")
 def postgres():
     require("initdb")
-    with closing(Postgres()) as server:
+    with closing(Postgres("fsync=off")) as server:
         if not server.has_pgvector():
             skip_without("a PostgreSQL with pgvector")
         yield server
@@ -45,7 +45,7 @@ def postgres():
 
 @pytest.fixture
 def local_engine(home):
-    with home.owned(), closing(Engine(home, DEFAULT_MODEL)) as opened:
+    with home.owned(), closing(LocalMemory(home, DEFAULT_MODEL)) as opened:
         opened.embedding.wait(None)
         yield opened
 
@@ -57,7 +57,7 @@ def engine(request, home):
         return
     url = request.getfixturevalue("postgres").new_database()
     home.prepare()
-    with closing(Engine(home, DEFAULT_MODEL, database_url=url)) as opened:
+    with closing(shared_memory(home, url, DEFAULT_MODEL)) as opened:
         opened.embedding.wait(None)
         yield opened
 

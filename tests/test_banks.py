@@ -5,10 +5,10 @@ import shutil
 import pytest
 
 from backstory import BackstoryError
-from backstory.companion.checkout import inspect
-from backstory.companion.projects import Projects
+from backstory.capture.checkout import inspect
+from backstory.capture.projects import Projects
+from backstory.core.settings import Settings
 from backstory.hosts import HOSTS
-from backstory.settings import Settings
 from tests.world import files_holding, git, repository
 
 REMOTE = "git@github.com:acme/shop.git"
@@ -16,7 +16,7 @@ REMOTE = "git@github.com:acme/shop.git"
 
 @pytest.fixture
 def scope(home, local_engine):
-    projects = Projects(home, local_engine)
+    projects = Projects(local_engine)
 
     def find(folder, agent=None, **values):
         settings = Settings.model_validate(values)

@@ -20,13 +20,20 @@ def test_the_primer_says_where_work_stood(world):
     talk.call("Bash", command="pytest tests/test_refunds.py").result("Exit code 1\nFAILED test_partial", error=True)
     world.hook("Stop", talk.assistant("I added the route. \n\nNext steps:\n1. Round partial refunds\n2. Ship"))
 
-    assert world.start().partition("## Where work stood\n")[2].partition("\n## ")[0].splitlines() == [
+    assert world.start().partition("] ")[2].partition("\n## ")[0].splitlines() == [
+        "2 days ago, user: Add refunds to the billing API → edited, checks failing: I added the route. Next steps: "
+        "Round partial refunds; Ship",
+        "  Still failing: `pytest tests/test_refunds.py` (FAILED test_partial)",
+        "  Next: Next steps: Round partial refunds; Ship",
+        "  To do: Document it",
+    ]
+    assert world.start(talk, "compact").partition("## Where work stood\n")[2].partition("\n## ")[0].splitlines() == [
         f"Conversation {talk.id[:8]} on main, 2 days ago:",
         "- Task: Add refunds to the billing API",
         "- Still failing: `pytest tests/test_refunds.py` (FAILED test_partial)",
         "- Next: Next steps: Round partial refunds; Ship",
         "- To do: Document it",
-        "- Last done: I added the route.",
+        "- Last said: I added the route.",
         "- Edited: api.py",
     ]
     world.hook("Stop", talk.user("ok go on").call("Bash", command="pytest -q tests/").result().assistant("All pass."))
@@ -41,11 +48,11 @@ def test_parallel_conversations_and_branches_keep_their_own_primers(world):
 
     both, own = world.start(), world.start(one, "compact")
 
-    assert "search" in both and "emails" in both and "Rust" not in both
+    assert "search" in both and "emails" in both and "on rust, user: Try a rewrite in Rust" in both
     assert "search" in own and "emails" not in own
     assert world.start(one, "resume") == ""
     git(world.project, "switch", "-c", "rust")
-    assert "Rust" in world.start() and "emails" not in world.start()
+    assert "Rust" in world.run("primer") and "emails" not in world.run("primer")
 
 
 def test_git_shows_the_branch_changes_a_merge_and_what_landed(world):
@@ -104,4 +111,4 @@ def test_side_questions_do_not_push_out_unfinished_work(world):
     for question in ("How do I split a pane in tmux?", "How do tides work?"):
         world.told(question, "Like so.")
 
-    assert "- Next: backfill the refunds." in world.start()
+    assert "  Next: backfill the refunds." in world.start()

@@ -2,7 +2,8 @@ import re
 
 import pytest
 
-from backstory import BackstoryError, __version__, settings
+from backstory import BackstoryError, __version__
+from backstory.core import settings
 from scripts import reference
 from tests.world import files_holding
 

@@ -11,7 +11,7 @@ from alembic.migration import MigrationContext
 
 import backstory
 from backstory import BackstoryError, NotFound, Turn
-from backstory.store import tables
+from backstory.storage import tables
 from tests.world import files_holding
 
 
@@ -102,14 +102,14 @@ def test_an_edit_is_found_by_its_new_meaning(engine):
     assert best(engine, "which day do releases ship?").memory.id == memory_id
 
 
-def test_forgetting_takes_exact_repeats_too(engine):
+def test_forgetting_leaves_other_turns_that_say_the_same(engine):
     ids = [
         engine.retain(bank, text).memory_ids[0]
         for bank, text in [("b", "Use npm"), ("b", "use  NPM"), ("c", "Use npm")]
     ]
 
-    assert engine.forget("b", ids[0]) == 2
-    assert engine.get("c", ids[2]).text == "Use npm"
+    assert engine.forget("b", ids[0]) == 1
+    assert [engine.get(*pair).text for pair in zip("bc", ids[1:], strict=True)] == ["use  NPM", "Use npm"]
 
 
 def damage_by_truncating(path):
@@ -188,7 +188,7 @@ def test_a_swapped_default_model_is_not_loaded(home, tmp_path, cached_model):
 
 
 def test_the_migrations_make_the_schema(local_engine):
-    with local_engine.database.reading() as db:
+    with local_engine._store.database.reading() as db:
         assert compare_metadata(MigrationContext.configure(db), tables.metadata) == []
 
 

@@ -1,18 +1,20 @@
 """Moving a bank, and opening what an earlier format stored."""
 
+import gzip
 import json
 import shutil
 import sqlite3
+import subprocess
 from contextlib import closing
 from pathlib import Path
 
 import pytest
 
 from backstory import BackstoryError, Turn, embedded
-from backstory.engine.engine import Engine
-from backstory.records import Directive, Page
-from backstory.settings import DEFAULT_MODEL
-from backstory.store import database
+from backstory.core.records import Directive, Page
+from backstory.core.settings import DEFAULT_MODEL
+from backstory.memory.service import LocalMemory, shared_memory
+from backstory.storage import database
 from tests.stored.make import FORGOTTEN, contents
 from tests.test_team import FACT, QUESTION
 from tests.world import files_holding, git
@@ -64,7 +66,7 @@ def test_an_export_moves_a_bank_whole_between_databases_with_its_edits_and_what_
     older, newer = str(tmp_path / "older.jsonl"), str(tmp_path / "newer.jsonl")
     with embedded(tmp_path / "source") as source:
         edited, retracted, forgotten = stock(source)
-        source.library.retract(["shop"], retracted, "untrue")
+        source.browsing.retract(["shop"], retracted, "untrue")
         source.archive.export(older, ["shop"])
         source.edit("shop", edited, "Right at last")
         source.forget("shop", forgotten)
@@ -73,7 +75,7 @@ def test_an_export_moves_a_bank_whole_between_databases_with_its_edits_and_what_
         assert [engine.archive.restore(file, None)["shop"] for file in (older, newer, older, newer)] == [6, 0, 0, 0]
         assert described(engine) == described(source)
         engine.archive.back_up(back := str(tmp_path / "back"))
-        if engine.database.is_shared:
+        if not isinstance(engine, LocalMemory):
             source.archive.restore(back, "copy")
             assert described(source, "copy") == described(source)
 
@@ -118,12 +120,12 @@ def test_a_replica_never_compares_another_models_vectors(postgres, home, cached_
     (tmp_path / "model.onnx").write_bytes((cached_model / "onnx/model_quantized.onnx").read_bytes() + b"\x32\x01x")
     url = postgres.new_database()
     home.prepare()
-    with closing(Engine(home, DEFAULT_MODEL, database_url=url)) as old:
+    with closing(shared_memory(home, url, DEFAULT_MODEL)) as old:
         old.embedding.wait(None)
         old.retain("shop", FACT)
-        with closing(Engine(home, str(tmp_path), database_url=url)) as new:
+        with closing(shared_memory(home, url, str(tmp_path))) as new:
             assert new.recall("shop", QUESTION).hits[0].semantic is None and "reindex" in new.embedding.problem
-            new.use_embedder(str(tmp_path), taking_over=True)
+            new.embedding.use(str(tmp_path), taking_over=True)
             new.embedding.wait(None)
 
             assert new.recall("shop", QUESTION).hits[0].semantic > 0.5
@@ -176,3 +178,43 @@ def test_a_migration_keeps_a_copy_until_something_is_forgotten(tmp_path):
         engine.forget("shop", engine.recall("shop", "important").hits[0].memory.id)
 
     assert files_holding(tmp_path, "Important") == []
+
+
+def assert_it_became_exchanges(engine, bank):
+    fixed, audit = engine.history.conversation(bank, "5a3b1c00")
+    failure = next(one.first for one in fixed.messages if one.first.kind == "failure")
+
+    assert (fixed.outcome, fixed.files, audit.outcome) == ("changed", ["api/refunds.py"], "proposed")
+    assert [step.text for step in engine.history.fix_for(failure).steps] == ["Ran: apt install libpq5"]
+    assert all(f"Finding {number}" in audit.reply.text for number in range(4))
+
+
+@pytest.mark.parametrize("kind", ["folder", "export"])
+def test_the_first_releases_conversations_become_exchanges_without_their_transcripts(kind, tmp_path):
+    if kind == "folder":
+        shutil.unpack_archive(STORED / "0001" / "conversation.zip", tmp_path)
+    with embedded(tmp_path) as engine:
+        if kind == "export":
+            engine.archive.restore(str(STORED / "0001" / "conversation.jsonl"), None)
+
+        assert_it_became_exchanges(engine, "shop")
+
+
+@pytest.mark.parametrize("kind", ["database", "export"])
+def test_what_the_first_release_stored_opens_whole_on_postgresql(kind, postgres, home):
+    url, sample = postgres.new_database(), STORED / "0001"
+    if kind == "database":
+        dump = gzip.decompress((sample / "postgres.sql.gz").read_bytes())
+        subprocess.run(["psql", "--quiet", "--set=ON_ERROR_STOP=1", url], input=dump, check=True, capture_output=True)
+    home.prepare()
+    with closing(shared_memory(home, url, DEFAULT_MODEL)) as engine:
+        if kind == "export":
+            engine.archive.restore(str(sample / "export.jsonl"), None)
+            engine.archive.restore(str(sample / "conversation.jsonl"), "talk")
+        engine.embedding.wait(None)
+
+        expected = sample / ("expected.json" if kind == "export" else "postgres.json")
+        assert contents(engine) == json.loads(expected.read_bytes())
+        assert FACT in [hit.memory.text for hit in engine.recall("shop", QUESTION).hits]
+        assert engine.retain("shop", [FORGOTTEN]).memory_ids == ()
+        assert_it_became_exchanges(engine, "talk")

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from backstory import __version__
-from backstory.home import Home
+from backstory.core.home import Home
 from backstory.hosts import claude_code, toml_text, wiring
 from tests import isolation
 from tests.clients import Clients
@@ -38,7 +38,7 @@ def test_a_fact_passes_from_each_agent_to_the_others(new_world):
         for name in FACTS:
             others = [FACTS[other] for other in FACTS if other != name]
             request = getattr(clients, name)(" And ".join(question for _, question in others))
-            memories = request.partition("backstory_memories")[2]
+            memories = request.partition("backstory_briefing")[2]
             assert all(fact in memories for fact, _ in others) and "Branch: main" in request
         assert not [text for text in clients.world.texts() if "backstory_" in text or "Branch:" in text]
         assert "trusted_hash" not in (clients.world.root / ".codex/config.toml").read_text(encoding="utf-8")
@@ -187,13 +187,13 @@ def test_the_plugin_alone_installs_from_git_remembers_and_does_nothing_twice(new
         assert world.daemons(), (world.home.root / "install.log").read_text(encoding="utf-8")
 
         second = clients.claude(question, replies=[("mcp__plugin_backstory_backstory__status", {})])
-        assert fact in second.partition("<backstory_memories>")[2] and "Last injected" in clients.request(1)
+        assert fact in second.partition("<backstory_")[2] and "Last injected" in clients.request(1)
         assert "word for word" in clients.claude("/backstory:remember $(touch pwned)")
         assert not (world.project / "pwned").exists()
 
         clients.run(str(world.root / ".local/bin/backstory"), "setup", "--yes", "--agent", "claude-code")
         both = clients.claude(question)
-        assert both.count("<backstory_briefing>") == both.count("<backstory_memories>") == 1
+        assert both.count("<backstory_briefing>") == both.count(fact) == 1
         assert "mcp__plugin_backstory" not in json.dumps(clients.model.requests[0])
         clients.run("claude", "plugin", "uninstall", "backstory")
         assert fact in world.texts()

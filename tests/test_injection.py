@@ -50,8 +50,7 @@ def test_a_repeat_shows_once_and_not_again_until_compaction_or_clear(world):
     world.run("wait")
     assert world.prompt(QUESTION, talk) == ""
     cleared = world.conversation()
-    world.hook("SessionStart", cleared, source="clear")
-    assert FACT in world.prompt(QUESTION, cleared)
+    assert (world.start(cleared, "clear") + world.prompt(QUESTION, cleared)).count(FACT) == 1
 
 
 def test_a_conversation_is_not_told_its_own_words_until_they_are_compacted_away(world):

@@ -323,7 +323,11 @@ def test_better_rules_reach_what_is_stored_already(tmp_path):
     shutil.rmtree(tmp_path / "index")
 
     with embedded(tmp_path) as engine:
-        eventually(lambda: engine.database.state("redacted_by") != "older" and not engine.redacting.locked())
+        eventually(
+            lambda: (
+                engine._store.database.state("redacted_by") != "older" and not engine.screening.sweep.running.locked()
+            )
+        )
         assert engine.recall("shop", "login script").hits[0].memory.text == "Ran: ./login.sh [redacted]"
 
     assert files_holding(tmp_path, value) == []

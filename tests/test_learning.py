@@ -8,8 +8,8 @@ from types import SimpleNamespace
 import pytest
 
 from backstory import BackstoryError, Filter, Turn
-from backstory.records import Directive, Page
-from backstory.settings import LlmSettings
+from backstory.core.records import Directive, Page
+from backstory.core.settings import LlmSettings
 from backstory.text.passages import count_tokens
 from benchmarks import answers, sets
 from tests.mock_providers import HANG, Cut, Refusal
@@ -51,7 +51,7 @@ def learn(engine, providers, said, *facts, days_ago=0, kind="message", **replies
 
 
 def held(engine, kind):
-    return engine.library.memories(["b"], Filter(kinds=(kind,)), holding=True).items
+    return engine.browsing.memories(["b"], Filter(kinds=(kind,)), holding=True).items
 
 
 def ids_in(asked):
@@ -134,7 +134,7 @@ def test_a_newer_fact_supersedes_and_history_is_kept_but_tool_output_cannot(lear
 
     first, second = (hit for hit in learner.recall("b", "are sessions kept in Redis?").hits)
     assert (first.memory.text, second.memory.text, second.revised_by) == (new["text"], SAID, first.memory.id)
-    then = learner.library.provenance(["b"], old.id)
+    then = learner.browsing.provenance(["b"], old.id)
     assert then.memory.true_until == first.memory.said_at and "Superseded" in then.history[-1][1]
 
 

@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from backstory import Turn
-from backstory.companion.instructions import Instructions
+from backstory.advice.instructions import Instructions
 from backstory.hosts.base import InstructionFile
 
 BROAD_AND_NARROW = [

@@ -11,10 +11,10 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
-from backstory.engine.retain import drafted
-from backstory.home import Home
+from backstory.core.home import Home
 from backstory.hosts import HOSTS, json_text, wiring
 from backstory.hosts.base import MALFORMED, Said
+from backstory.memory.drafts import drafted
 from backstory.text import shell
 from backstory.text.clean import clean
 from backstory.text.dates import mentions

@@ -16,11 +16,11 @@ from http.server import BaseHTTPRequestHandler
 import httpx2
 import pytest
 
-from backstory import network
-from backstory.errors import Outage
+from backstory.core import network
+from backstory.core.errors import Outage
+from backstory.core.settings import LlmSettings
 from backstory.models.llm import LanguageModel, Unavailable
-from backstory.remote import Remote
-from backstory.settings import LlmSettings
+from backstory.sync.remote import Remote
 
 ANSWER = json.dumps({"choices": [{"message": {"content": "{}"}}]}).encode()
 ELSEWHERE = "http://memory.test"
@@ -113,7 +113,7 @@ def download(url, folder):
     """In a process of its own, since the hub's client reads its variables once. Returns the error."""
     program = """if True:
         import pathlib, sys
-        from backstory import errors, home
+        from backstory.core import errors, home
         from backstory.models import files
         try:
             files.fetch(home.Home(pathlib.Path(sys.argv[1])), "test/model")

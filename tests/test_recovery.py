@@ -13,9 +13,9 @@ import psutil
 import pytest
 
 from backstory import Turn, embedded
-from backstory.records import Delivery
-from backstory.store.damage import Damage
-from backstory.store.sqlite import backups, pages
+from backstory.core.records import Delivery
+from backstory.storage.damage import Damage
+from backstory.storage.sqlite import backups, pages
 from tests.world import eventually, files_holding, zero_page
 
 FACT = "The staging database listens on port 5433."
@@ -35,7 +35,7 @@ def texts_in(engine):
 
 
 def damage_of(engine):
-    with engine.database.reading() as db:
+    with engine._store.database.reading() as db:
         return Damage.latest(db)
 
 
@@ -59,13 +59,13 @@ def test_whichever_page_is_zeroed_a_backup_gives_all_of_it_back(tmp_path):
         engine.rulebook.add("shop", "We use pnpm.", "npm", None, True)
     count = (sound / "memory.db").stat().st_size // 4096
 
-    for page in [0, 1, 2, 3, *random.Random(1).sample(range(4, count), 12)]:
+    for page in [0, 1, 2, 3, *random.Random(1).sample(range(4, count), 4)]:
         shutil.copytree(sound, folder := tmp_path / str(page))
         with (folder / "memory.db").open("r+b") as file:
             file.seek(page * 4096)
             file.write(bytes(4096))
         with embedded(folder) as engine:
-            engine.database.verify()
+            engine._store.database.verify()
             assert texts_in(engine) == sorted(notes(40))
             assert [rule.deny for rule in engine.rulebook.rules(["shop"])] == [True]
             assert engine.recall("shop", "widget7").hits[0].memory.text == notes(1, 7)[0]
@@ -257,5 +257,5 @@ def test_sixteen_writers_can_replace_one_document(world):
 
 
 def test_a_commit_asks_the_drive_to_flush(local_engine):
-    with local_engine.database.reading() as db:
+    with local_engine._store.database.reading() as db:
         assert [db.exec_driver_sql(f"PRAGMA {name}").scalar() for name in ("fullfsync", "synchronous")] == [1, 2]

@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from backstory import Turn
-from backstory.companion import triggers
+from backstory.advice import triggers
 from backstory.text import shell
 from backstory.text.lessons import lessons_in
 from tests.world import git, repository

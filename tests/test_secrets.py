@@ -5,7 +5,8 @@ import string
 
 import pytest
 
-from backstory.text.redact import redact
+from backstory.text.redact import MARK, redact, secrets_in
+from tests.redaction import SETS, cases
 from tests.world import files_holding
 
 randomly = random.Random(12)
@@ -122,6 +123,85 @@ def test_a_secret_is_redacted_and_stays_so(text, secret):
 @pytest.mark.parametrize("text", HARMLESS)
 def test_what_only_looks_like_a_secret_stays(text):
     assert redact(text) == text
+
+
+# Of each set. A few texts give away too little to be sure of, whatever value is drawn.
+MOST_WRONG = 0.02
+
+
+def drawn(name, kind):
+    return [case for seed in range(3) for case in cases(name, kind, seed)]
+
+
+@pytest.mark.parametrize("name", SETS)
+def test_nearly_every_hard_secret_is_redacted(name):
+    secrets = drawn(name, "secrets")
+
+    missed = [case.text for case in secrets if case.leaks_in(redact(case.text))]
+
+    assert len(missed) <= MOST_WRONG * len(secrets), missed
+
+
+@pytest.mark.parametrize("name", SETS)
+def test_nearly_every_hard_harmless_text_stays(name):
+    harmless = drawn(name, "harmless")
+
+    changed = [case.text for case in harmless if redact(case.text) != case.text]
+
+    assert len(changed) <= MOST_WRONG * len(harmless), changed
+
+
+def test_redacting_twice_changes_nothing_however_texts_are_cut_and_joined():
+    chance = random.Random(3)
+    texts = [case.text for name in SETS for kind in ("secrets", "harmless") for case in cases(name, kind)]
+    for _ in range(1000):
+        pieces = (text[chance.choice([0, chance.randrange(len(text))]) :] for text in chance.sample(texts, 4))
+        once = redact(chance.choice(["", " ", "\n", ", "]).join(pieces))
+
+        assert redact(once) == once
+
+
+@pytest.mark.parametrize(
+    "template",
+    [
+        "here's my twilio key: {}, thanks",
+        "sqlcmd -S db -U sa -P '{}' -i init.sql",
+        "echo {} | sudo -S apt update",
+        "db:\n  password:\n    {}\n  host: db",
+        "creds are admin / {}.",
+        "İİİ Passwort: {} bitte",
+        "数据库密码：{}，请连接",
+        "Cookie: sid={}; Path=/",
+        "| user | Password |\n|---|---|\n| ada | {} |",
+    ],
+)
+def test_only_the_value_goes(template):
+    value = fake(32, "0123456789abcdef")
+
+    assert redact(template.format(value)) == template.format(MARK)
+    assert secrets_in(template.format(value)) == {value}
+
+
+def test_the_password_of_a_pair_is_known_by_itself():
+    value = fake(12)
+
+    assert value in secrets_in(f'BASIC_AUTH="ada:{value}"')
+
+
+def test_private_text_is_known_whole_and_by_its_values():
+    value = fake(12)
+
+    assert secrets_in(f"a <private> the door opens with {value}. </private> b") == {
+        f"the door opens with {value}.",
+        value,
+    }
+    assert secrets_in("<private>Bob</private> and <private>a</private>") == {"Bob"}
+
+
+@pytest.mark.parametrize("value", ["postgres", "admin", "changeme", "localhost", "test", "abc", "1234"])
+def test_a_stock_or_short_password_is_redacted_only_where_it_is_labelled(value):
+    assert redact(f"DB_PASSWORD={value}") == f"DB_PASSWORD={MARK}"
+    assert secrets_in(f"DB_PASSWORD={value}") == set()
 
 
 def test_no_write_path_leaves_a_secret_in_any_byte(world):

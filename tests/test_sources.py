@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from backstory.sources import markdown
+from backstory.capture import markdown
 from tests.world import files_holding, git, repository
 
 NOTE = "---\ntags: [ops]\n---\n# Backups\nRestic runs nightly. #storage\n## Restoring\nAsk [[On call|the rota]].\n"
@@ -34,7 +34,7 @@ def test_how_a_note_was_saved_does_not_change_its_sections(tmp_path, name, conte
 
     ((path, _),) = markdown.listed(tmp_path)
 
-    assert markdown.read(path).sections == (
+    assert markdown.parsed(path.stem, markdown.text_of(path)).sections == (
         ("Backups", "Restic runs nightly. #storage"),
         ("Backups › Restoring", "Ask [[On call|the rota]]."),
     )

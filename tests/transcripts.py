@@ -14,6 +14,7 @@ class Transcript:
         self.path = Path(home, ".claude/projects", re.sub(r"[^A-Za-z0-9]", "-", str(folder))[:200], f"{self.id}.jsonl")
         self.path.parent.mkdir(parents=True, exist_ok=True)
         self.at = None  # None: now.
+        self.branch = "main"
 
     def append(self, data):
         with self.path.open("ab") as file:
@@ -26,7 +27,7 @@ class Transcript:
             "timestamp": (self.at or datetime.now(UTC)).isoformat().replace("+00:00", "Z"),
             "sessionId": self.id,
             "cwd": str(self.folder),
-            "gitBranch": "main",
+            "gitBranch": self.branch,
             "isSidechain": False,
         }
         return json.dumps(row | fields).encode() + b"\n"
@@ -45,7 +46,7 @@ class Transcript:
     def assistant(self, text, **fields):
         return self.blocks({"type": "text", "text": text}, stop_reason="end_turn", **fields)
 
-    def call(self, name, **given):
+    def call(self, name, /, **given):
         self.last_call = f"toolu_{uuid.uuid4().hex}"
         return self.blocks({"type": "tool_use", "id": self.last_call, "name": name, "input": given})
 

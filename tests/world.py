@@ -14,9 +14,10 @@ import httpx2
 import psutil
 import pytest
 
+from backstory.core.home import Home
 from backstory.daemon.client import Client, daemon_environment
-from backstory.home import Home
 from backstory.hosts import wiring
+from tests import command
 from tests.postgres import free_port
 from tests.transcripts import Transcript
 
@@ -35,8 +36,8 @@ def eventually(condition, seconds=30):
 def git(folder, *arguments):
     Path(folder).mkdir(parents=True, exist_ok=True)
     identity = ["-c", "user.name=Test", "-c", "user.email=test@example.com"]
-    command = ["git", *identity, "-C", str(folder), *map(str, arguments)]
-    return subprocess.run(command, check=True, capture_output=True, text=True).stdout
+    line = ["git", *identity, "-C", str(folder), *map(str, arguments)]
+    return subprocess.run(line, check=True, capture_output=True, text=True).stdout
 
 
 def repository(folder, remote=None):
@@ -107,14 +108,7 @@ class World:
         return self
 
     def run(self, *arguments, cwd=None, stdin=b"", code=0, **variables):
-        done = subprocess.run(
-            [sys.executable, "-m", "backstory", *map(str, arguments)],
-            cwd=cwd or self.project,
-            env=self.environment | variables,
-            input=stdin,
-            capture_output=True,
-            timeout=120,
-        )
+        done = command.run(list(map(str, arguments)), cwd or self.project, self.environment | variables, stdin)
         output = (done.stdout if code == 0 else done.stdout + done.stderr).decode()
         assert done.returncode == code, done.stdout.decode() + done.stderr.decode()
         assert b"Traceback" not in done.stderr
@@ -193,10 +187,10 @@ class World:
     def serve(self, *arguments, port=None, **variables):
         """A running `backstory serve`, which ends with this world."""
         port, log = port or free_port(), self.root / f"serve-{len(self.servers)}.log"
-        command = [sys.executable, "-m", "backstory", "serve", "--port", str(port), *arguments]
+        line = [sys.executable, "-m", "backstory", "serve", "--port", str(port), *arguments]
         with log.open("wb") as output:
             process = subprocess.Popen(
-                command, env=self.environment | variables, stdout=output, stderr=output, cwd=self.root
+                line, env=self.environment | variables, stdout=output, stderr=output, cwd=self.root
             )
         self.servers.append(Served(process, port, log))
         return self.servers[-1]

@@ -3,9 +3,20 @@
 import os
 from contextlib import AbstractContextManager
 
-from backstory.api import Memories
-from backstory.errors import BackstoryError, NotFound
-from backstory.records import BankStats, Filter, Hit, Listing, Memory, Recall, Reflection, Retained, Situation, Turn
+from backstory.core.api import Memories
+from backstory.core.errors import BackstoryError, NotFound
+from backstory.core.records import (
+    BankStats,
+    Filter,
+    Hit,
+    Listing,
+    Memory,
+    Recall,
+    Reflection,
+    Retained,
+    Situation,
+    Turn,
+)
 
 __version__ = "0.2.0"
 __all__ = [
@@ -29,15 +40,15 @@ __all__ = [
 
 def connect(folder: str | os.PathLike[str] | None = None) -> Memories:
     """The memory that your agents use, through the daemon, which is started when needed."""
+    from backstory.core.home import Home
     from backstory.daemon.client import Client
-    from backstory.home import Home
 
     return Client(Home.find(folder)).memories
 
 
 def embedded(folder: str | os.PathLike[str]) -> AbstractContextManager[Memories]:
     """An engine in this process, which owns `folder` until the block ends."""
-    from backstory.engine.engine import owning
-    from backstory.home import Home
+    from backstory.core.home import Home
+    from backstory.memory.service import owning
 
     return owning(Home.find(folder))

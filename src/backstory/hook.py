@@ -18,11 +18,13 @@ SPARE_ROOTS = ("/var/tmp", "/dev/shm")
 DENYING = "denying"
 # The first byte of a reply. LATER: keep a note of the event. RETIRING: start another daemon.
 DONE, LATER, RETIRING = b"+", b"~", b"-"
+END = b"\0"  # Its last byte, which a reply lacks if the daemon died while sending it.
 # Set in the daemon, and so in whatever it starts, where hooks must do nothing.
 INTERNAL = "BACKSTORY_INTERNAL"
 # The promise is 1 s and 4 s, the interpreter's start included.
 WARM_SECONDS, COLD_SECONDS = 0.85, 3.7
-STAND_IN_SECONDS = 4
+# A denial is worth nearly all of the 10 s that the host allows.
+STAND_IN_SECONDS = 9
 # Never the prompt or an answer, which are not redacted yet.
 NOTED_FIELDS = (
     "hook_event_name",
@@ -82,7 +84,7 @@ def exchange(home: str, header: list[str], body: bytes, deadline: float | None) 
         timed().sendall(b"%08x%08x" % (len(head), len(body)) + head + body)
         sent = True
         reply = b"".join(iter(lambda: timed().recv(1 << 16), b""))
-        return None if reply == RETIRING else reply
+        return None if reply[:1] == RETIRING else reply[:-1] if reply.endswith(END) else b""
     except OSError as error:
         return b"" if sent or isinstance(error, TimeoutError) else None
     finally:
@@ -214,12 +216,14 @@ def recorded_environment(home: str) -> dict[str, str]:
         return {"PATH": os.defpath}
 
 
-def stand_in(home: str, host: str, payload: bytes) -> bytes:
+def stand_in(home: str, host: str, payload: bytes, deadline: float) -> bytes:
     import subprocess
 
     command = [sys.executable, "-P", "-X", "utf8", "-m", "backstory.daemon.stand_in", host, home]
     environment = {**recorded_environment(home), **forwarded(), INTERNAL: "1"}
-    done = subprocess.run(command, input=payload, capture_output=True, env=environment, timeout=STAND_IN_SECONDS)
+    done = subprocess.run(
+        command, input=payload, capture_output=True, env=environment, timeout=deadline - time.monotonic()
+    )
     return DONE + done.stdout
 
 
@@ -232,23 +236,27 @@ def recover(home: str, header: list[str], payload: bytes, reply: bytes | None, b
     is_writable = keep_note(home, host, event, forwarded())
     if reply:
         return reply
-    # Hosts name their events alike enough that this knows none of them.
-    name = str(event.get("hook_event_name")).lower()
-    is_call = "tool" in name or "shell" in name
-    is_guarded = is_call and name.startswith(("pre", "before")) and os.path.exists(os.path.join(home, DENYING))
-    is_prompt = not is_call and (name.startswith("before") or name.endswith("submit"))
+    sys.path.append(os.path.join(os.path.dirname(__file__), "hosts"))
+    events = __import__("events")
+    wanted = events.WAITING.get(host, {}).get(event.get("hook_event_name"))
+    is_guarded = wanted == events.DENIAL and os.path.exists(os.path.join(home, DENYING))
+    is_prompt = wanted == events.MEMORIES
     hung = reply == b"" and time.monotonic() >= began + WARM_SECONDS
     try:
         if hung or not is_writable:
             pass
-        elif not (is_guarded or is_prompt or name.endswith("start")):
+        elif not (is_guarded or is_prompt or wanted == events.BRIEFING):
             start_daemon(home, recorded_environment(home))
         elif await_daemon(home, recorded_environment(home), began + COLD_SECONDS):
             reply = exchange(home, header, payload, began + COLD_SECONDS)
     except OSError:
         pass  # The stand-in finds out why.
     has_time = not hung and time.monotonic() < began + COLD_SECONDS - WARM_SECONDS
-    return stand_in(home, host, payload) if not reply and (is_guarded or (is_prompt and has_time)) else reply
+    return (
+        stand_in(home, host, payload, began + (STAND_IN_SECONDS if is_guarded else COLD_SECONDS))
+        if not reply and (is_guarded or (is_prompt and has_time))
+        else reply
+    )
 
 
 def read_payload() -> bytes:

@@ -7,9 +7,9 @@ from contextlib import closing
 from pathlib import Path
 
 from backstory import Turn, embedded
-from backstory.records import Directive, Page
-from backstory.settings import LlmSettings
-from backstory.store.database import REVISION
+from backstory.core.records import Directive, Page
+from backstory.core.settings import LlmSettings
+from backstory.storage.database import REVISION
 from tests import isolation
 from tests.mock_providers import MockProviders
 
@@ -21,8 +21,8 @@ FIELDS = ("id", "document", "text", "kind", "speaker", "branch", "files", "tags"
 def contents(engine):
     memories = [
         {name: getattr(memory, name) for name in FIELDS}
-        | {"at": memory.said_at.timestamp(), "sources": [source.id for source in engine.library.sources(memory)]}
-        | {"history": [what for _, what in engine.library.provenance(["shop"], memory.id).history]}
+        | {"at": memory.said_at.timestamp(), "sources": [source.id for source in engine.browsing.sources(memory)]}
+        | {"history": [what for _, what in engine.browsing.provenance(["shop"], memory.id).history]}
         for memory in engine.list_memories("shop").items
     ]
     steering = [
@@ -48,8 +48,8 @@ def stock(engine, providers):
     engine.worker.use(LlmSettings())
     ids = [engine.retain("shop", one).memory_ids[0] for one in ("Wrong", "Untrue", "Important", [FORGOTTEN])]
     engine.edit("shop", ids[0], "Right")
-    engine.library.retract(["shop"], ids[1], "It was never so.")
-    engine.library.pin(["shop"], ids[2], True)
+    engine.browsing.retract(["shop"], ids[1], "It was never so.")
+    engine.browsing.pin(["shop"], ids[2], True)
     engine.forget("shop", ids[3])
     engine.rulebook.add("shop", "No npm.", "npm", None, True)
     engine.profiles.change("shop", reflect_mission="Help.")

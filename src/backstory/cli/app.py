@@ -13,10 +13,12 @@ from backstory.cli import (
     banks,
     config,
     demo,
+    directives,
     doctor,
     forgetting,
     hindsight_verbs,
     learning,
+    log,
     memories,
     notes,
     pages,
@@ -24,11 +26,9 @@ from backstory.cli import (
     rules,
     serving,
     setup,
-    steering,
     team,
-    told,
 )
-from backstory.errors import BackstoryError
+from backstory.core.errors import BackstoryError
 
 app = typer.Typer(
     help="Long-term memory for coding agents.",
@@ -42,7 +42,7 @@ for commands in (
     memories,
     forgetting,
     learning,
-    told,
+    log,
     recording,
     doctor,
     serving,
@@ -55,8 +55,8 @@ app.add_typer(banks.app, name="bank")
 app.add_typer(rules.app, name="rule")
 app.add_typer(notes.app, name="notes")
 app.add_typer(pages.app, name="page")
-app.add_typer(steering.directives, name="directive")
-app.add_typer(steering.entities, name="entity")
+app.add_typer(directives.directives, name="directive")
+app.add_typer(directives.entities, name="entity")
 app.add_typer(learning.jobs_app, name="jobs")
 app.add_typer(serving.tokens, name="token")
 app.add_typer(hindsight_verbs.memory, name="memory")

@@ -10,13 +10,13 @@ from typing import Annotated
 
 import typer
 
-from backstory import settings
+from backstory.capture.checkout import inspect
 from backstory.cli import common
 from backstory.cli.common import Yes, client, count
-from backstory.companion.checkout import inspect
+from backstory.core import settings
+from backstory.core.errors import BackstoryError, Unwritable
+from backstory.core.home import Home
 from backstory.daemon.client import Client
-from backstory.errors import BackstoryError
-from backstory.home import Home
 from backstory.models import files
 
 app = typer.Typer()
@@ -72,8 +72,14 @@ def import_file(file: Path, bank: str | None, as_json: bool) -> None:
 @app.command()
 def backup(file: Path, yes: Yes = False) -> None:
     """Copy the whole database as it is at one moment, while it is in use."""
-    with common.operated() as store:
-        store.archive.back_up(_to_write(file, yes))
+    path = _to_write(file, yes)
+    try:
+        with common.operated() as store:
+            store.archive.back_up(path)
+    except Unwritable:  # No daemon can start, and a copy is needed more than ever.
+        from backstory.memory.bookkeeping import copy_database
+
+        copy_database(Home.find().database, Path(path))
     print(f"Wrote {file}.")
 
 
@@ -89,8 +95,14 @@ def restore(
         raise BackstoryError(f"There is no file {file}. Name one that `backstory backup` wrote.")
     # What it replaces is kept, so a script need not agree.
     common.confirm(f"Replace your memory by {file or 'the newest automatic backup'}?", yes or not sys.stdin.isatty())
-    restored, replaced = client().service.restore(str(file.absolute()) if file else None)
-    print(f"Restored {restored}: {count(client().service.status().memories, 'memory', 'memories')}.")
+    restored, replaced = client().daemon.restore(str(file.absolute()) if file else None)
+    now = client().daemon.status()
+    print(
+        f"Restored {restored}. With what transcripts gave back, memory holds "
+        f"{count(now.memories, 'memory', 'memories')}."
+    )
+    if now.paused:
+        print("Recording is paused. `backstory resume` ends that; what was said since the pause began stays out.")
     print(f"To undo this: backstory restore {shlex.quote(replaced)}")
 
 
@@ -106,10 +118,10 @@ def reindex(embedder: Annotated[str | None, typer.Option(help="Change to this em
         settings.change(home.settings, "embedder", embedder)
     with common.operated() as store:
         if isinstance(store, Client):
-            client().service.retry_model()
-            done = client().service.wait_for_vectors
+            client().daemon.retry_model()
+            done = client().daemon.wait_for_vectors
         else:
-            store.use_embedder(settings.load(home.settings).embedder, taking_over=bool(embedder))
+            store.embedding.use(settings.load(home.settings).embedder, taking_over=bool(embedder))
             done = store.embedding.wait
         if not embedder:
             store.archive.rebuild_indexes()

@@ -4,12 +4,12 @@ from typing import Annotated
 
 import typer
 
-from backstory import wire
 from backstory.cli import common
 from backstory.cli.common import AsJson, Yes, client
 from backstory.cli.forgetting import forget
 from backstory.cli.hindsight_verbs import Call, Output, Profile
-from backstory.errors import NotFound
+from backstory.core.errors import NotFound
+from backstory.server import wire
 
 app = typer.Typer(help="List, measure, rename and delete banks.", no_args_is_help=True)
 Trait = Annotated[int | None, typer.Option(min=1, max=5, help="From 1 to 5.")]

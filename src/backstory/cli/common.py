@@ -5,7 +5,6 @@ import os
 import sys
 from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
-from datetime import datetime
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -13,14 +12,15 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
 from rich.table import Table
 
-from backstory import settings
+from backstory.core import settings
+from backstory.core.errors import BackstoryError, NotFound
+from backstory.core.home import Home
+from backstory.core.records import Memory, Scope
 from backstory.daemon.client import Client
-from backstory.errors import BackstoryError, NotFound
-from backstory.home import Home
-from backstory.records import Memory, Scope
+from backstory.text.entries import entry
 
 if TYPE_CHECKING:
-    from backstory.engine.engine import Engine
+    from backstory.memory.service import MemoryService
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")]
@@ -32,16 +32,16 @@ def client() -> Client:
 
 
 @contextmanager
-def operated() -> Iterator["Client | Engine"]:
+def operated() -> Iterator["Client | MemoryService"]:
     """A server's database, if the variable names one, or else this machine's own."""
     if url := os.environ.get("BACKSTORY_DATABASE_URL"):
-        from backstory.engine.engine import Engine
+        from backstory.memory.service import shared_memory
 
         Home.find().prepare()
         with closing(
-            Engine(Home.find(), settings.load(Home.find().settings).embedder, database_url=url, works=False)
-        ) as engine:
-            yield engine
+            shared_memory(Home.find(), url, settings.load(Home.find().settings).embedder, works=False)
+        ) as service:
+            yield service
     else:
         yield client()
 
@@ -56,7 +56,7 @@ def folder() -> str:
 def scope(bank: str | None) -> Scope:
     """The banks to read: the one named, which must exist, or the current folder's."""
     if bank is None:
-        return client().companion.scope(folder())
+        return client().agents.scope(folder())
     if bank not in [known.name for known in client().memories.banks()]:
         raise NotFound(f"There is no bank {bank!r}. `backstory bank list` shows the banks.")
     return Scope(bank=bank, own=(bank,), shared=())
@@ -71,13 +71,6 @@ def own_bank(found: Scope) -> str:
 def bank_named(bank: str | None) -> str:
     """The one to write to."""
     return own_bank(scope(None)) if bank is None else bank
-
-
-def moment(text: str | None) -> datetime | None:
-    try:
-        return None if text is None else datetime.fromisoformat(text).astimezone()
-    except (ValueError, OverflowError):
-        raise BackstoryError(f"{text!r} is not a time. Write it like 2026-04-01 or 2026-04-01T09:30:00Z.") from None
 
 
 def confirm(question: str, yes: bool, *, default: bool = False) -> None:
@@ -102,8 +95,7 @@ def count(number: int, one: str, many: str | None = None) -> str:
 
 
 def line(memory: Memory) -> str:
-    text = memory.text.replace("\n", "\n    ")
-    return f"{memory.short_id}  {memory.said_at.astimezone():%Y-%m-%d}  {memory.origin}: {text}"
+    return entry(memory, layout="{id}  {day}  {origin}: {text}")
 
 
 def fields(values: Mapping[str, object]) -> str:

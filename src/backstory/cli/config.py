@@ -7,13 +7,14 @@ from typing import Annotated, get_origin
 
 import typer
 
-from backstory import hook, settings
+from backstory import hook
 from backstory.cli import common
 from backstory.cli.common import AsJson
 from backstory.cli.learning import choose_provider
+from backstory.core import settings
+from backstory.core.errors import BackstoryError
+from backstory.core.home import Home
 from backstory.daemon.client import Client
-from backstory.errors import BackstoryError
-from backstory.home import Home
 
 app = typer.Typer(help="Show and change the settings. A running daemon follows changes.")
 Key = Annotated[str, typer.Argument(autocompletion=lambda: list(settings.KEYS))]
@@ -83,7 +84,7 @@ def _change_list(home: Home, key: str, value: str | None) -> None:
     def in_effect() -> list[str]:
         with suppress(BackstoryError):  # This may be the command that corrects the settings.
             if key == "retain.exclude":
-                Client(home).service.status()  # The daemon notes when an exclusion begins or ends.
+                Client(home).daemon.status()  # The daemon notes when an exclusion begins or ends.
         with suppress(BackstoryError):
             return list(settings.value_of(settings.load(home.settings), key))
         return []

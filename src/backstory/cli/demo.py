@@ -1,7 +1,5 @@
 """`backstory demo`."""
 
-import shutil
-import tempfile
 import time
 from datetime import datetime, timedelta
 from pathlib import Path
@@ -9,13 +7,11 @@ from pathlib import Path
 import typer
 
 from backstory.cli import doctor
-from backstory.cli.rehearsal import Rehearsal
-from backstory.daemon.client import Client, record_environment
-from backstory.errors import BackstoryError
-from backstory.home import Home
+from backstory.cli.simulated_agent import SimulatedAgent, scratch_home
+from backstory.core.errors import BackstoryError
+from backstory.core.home import Home
+from backstory.daemon.client import Client
 from backstory.hosts import wiring
-from backstory.models import files
-from backstory.settings import DEFAULT_MODEL
 
 app = typer.Typer()
 MONDAY = (
@@ -34,18 +30,10 @@ THURSDAY = ("Extend the billing pipeline to handle refunds", "How do I split a p
 @app.command()
 def demo() -> None:
     """Watch a Monday's discovery come back on Thursday. Your own memory is not touched."""
-    with tempfile.TemporaryDirectory(prefix="backstory-demo-") as temporary:
-        home, project = Home(Path(temporary, "data")), Path(temporary, "shop")
-        project.mkdir()
-        record_environment(home)
-        if files.installed(Home.find(), DEFAULT_MODEL):
-            shutil.copytree(Home.find().models, home.models)
+    with scratch_home(Home.find()) as home:
+        (project := home.root.with_name("shop")).mkdir()
         doctor.fetch_model(home)
-        daemon = Client(home)
-        try:
-            _play(daemon, project)
-        finally:
-            daemon.stop()
+        _play(Client(home), project)
 
 
 def _play(daemon: Client, project: Path) -> None:
@@ -53,16 +41,16 @@ def _play(daemon: Client, project: Path) -> None:
     now = datetime.now().astimezone()
     monday = now - timedelta(days=(now.weekday() - 3) % 7 + 3)
     print("Monday. You and your agent find something out.\n")
-    first = Rehearsal(command, project)
+    first = SimulatedAgent(command, project)
     for minute, (role, text) in enumerate(MONDAY):
         first.say(role, text, monday + timedelta(minutes=minute))
         print(f"  {role}: {text}")
     first.stop()
-    daemon.service.catch_up()
-    daemon.service.wait_for_vectors(30)
+    daemon.daemon.catch_up()
+    daemon.daemon.wait_for_vectors(30)
 
     print("\nThursday. A new conversation, which knows nothing of Monday.")
-    second, answers = Rehearsal(command, project), []
+    second, answers = SimulatedAgent(command, project), []
     for prompt in THURSDAY:
         began = time.perf_counter()
         answers.append(second.prompt(prompt))

@@ -2,37 +2,31 @@
 
 import os
 import secrets
-import tempfile
+import shlex
+import time
 from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from datetime import UTC, datetime
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
 import typer
 
-from backstory import hook, settings
+from backstory import hook
+from backstory.capture.checkout import inspect
 from backstory.cli import common
 from backstory.cli.common import AsJson
-from backstory.cli.rehearsal import Rehearsal
-from backstory.companion.checkout import inspect
-from backstory.daemon.client import Client
-from backstory.errors import BackstoryError
-from backstory.home import Home
+from backstory.cli.simulated_agent import SimulatedAgent, scratch_home
+from backstory.core import settings
+from backstory.core.errors import BackstoryError
+from backstory.core.home import Home
+from backstory.daemon.client import START_SECONDS, Client
 from backstory.hosts import HOSTS, json_text, settings_file, wiring
 from backstory.hosts.base import Host
 from backstory.models import files
 
 app = typer.Typer()
 MODEL = "model"
-# The check must work whatever the user has switched off, and falls in no pause.
-_ALL_ON = {
-    "BACKSTORY_AUTO_RECALL": "true",
-    "BACKSTORY_AUTO_RETAIN": "true",
-    "BACKSTORY_RECALL_TYPES": "world",
-    "BACKSTORY_RECALL_MAX_TOKENS": "1024",
-}
-_LONG_AGO = datetime(2020, 1, 1, tzinfo=UTC)
 
 
 @dataclass(frozen=True, slots=True)
@@ -77,16 +71,17 @@ def examine(home: Home, hosts: list[Host], *, fetch: bool = True) -> list[Findin
         findings.append(_run(name, partial(check, daemon)))
         if not findings[-1].ok:
             return findings
-    if damage := daemon.service.recent_damage():
+    if damage := daemon.daemon.recent_damage():
         findings.append(Finding("recovery", not damage[1], damage[0], warning=not damage[1]))
     findings.append(_run(MODEL, partial(_model, daemon, fetch)))
     if settings.load(home.settings).llm.provider:
-        findings.append(_run("llm", daemon.service.check_llm))
+        findings.append(_run("llm", daemon.daemon.check_llm))
     findings.append(_run("capture", partial(_capture, daemon)))
-    findings += [_run(host.title, partial(_hook, daemon, host)) for host in hosts]
+    trial = cache(_trial)  # Every host runs the same program.
+    findings += [_run(host.title, partial(_hook, daemon, host, trial)) for host in hosts]
     here = inspect(Path(common.folder())).path
     findings += [Finding(host.title, True, text, warning=True) for host in hosts for text in host.reminders(here)]
-    skipped = [reason for _, reasons in daemon.upkeep.notes().values() for reason in reasons]
+    skipped = [reason for _, reasons in daemon.sources.notes().values() for reason in reasons]
     findings += [Finding("notes", True, f"Skipped: {reason}", warning=True) for reason in skipped]
     if not hosts:
         findings.append(Finding("agents", False, "None was found. Install one, then run `backstory setup`."))
@@ -118,34 +113,34 @@ def _settings(daemon: Client) -> str:
 
 
 def _database(daemon: Client) -> str:
-    daemon.service.verify_database()
-    return f"{common.count(daemon.service.status().memories, 'memory', 'memories')} in {daemon.home.database}"
+    daemon.daemon.verify_database()
+    return f"{common.count(daemon.daemon.status().memories, 'memory', 'memories')} in {daemon.home.database}"
 
 
 def _model(daemon: Client, fetch: bool) -> str:
-    name = daemon.service.status().model
+    name = daemon.daemon.status().model
     if fetch:
         files.fetch(daemon.home, name)
     elif not files.installed(daemon.home, name):
         raise BackstoryError("Not here yet, so recall uses keywords only. `backstory doctor` tries again.")
-    daemon.service.retry_model()
-    status = daemon.service.status()
+    daemon.daemon.retry_model()
+    status = daemon.daemon.status()
     if not status.model_ready:
         raise BackstoryError(" ".join(status.problems) or "It is still loading. Try again in a minute.")
     return name
 
 
 def _capture(daemon: Client) -> str:
-    daemon.service.read_transcripts()
+    daemon.daemon.read_transcripts()
     if not daemon.outbox.flush():
         raise BackstoryError(" ".join(daemon.outbox.problems()))
-    status = daemon.service.status()
+    status = daemon.daemon.status()
     state = "paused; `backstory resume` records again" if status.paused else "on"
     read = common.count(status.transcripts, "transcript")
     return f"{state}; {common.count(status.bad_lines, 'bad line')} in {read}"
 
 
-def _hook(daemon: Client, host: Host) -> str:
+def _hook(daemon: Client, host: Host, trial: Callable[[str, Home], str]) -> str:
     again = f"Run `backstory setup --agent {host.name}`."
     target = host.targets(wiring.installation(host.name, daemon.home))[0]
     command = settings_file.wired_command(host, target)
@@ -157,20 +152,23 @@ def _hook(daemon: Client, host: Host) -> str:
         raise BackstoryError(f"`disableAllHooks` is set in {target.path}. Remove it.")
     if not wiring.is_this_installation(command, host.name, daemon.home):
         raise BackstoryError(f"The hooks name another installation or data folder. {again}")
-    daemon.home.checks.mkdir(mode=0o700, exist_ok=True)
-    # The rehearsal speaks as Claude Code does, through the same program and folder.
-    command = command.replace(f" {host.name} ", " claude-code ", 1)
-    word = secrets.token_hex(4)
-    with tempfile.TemporaryDirectory(dir=daemon.home.checks, prefix="check-") as folder:
-        try:
-            writer, reader = (Rehearsal(command, Path(folder), _ALL_ON) for _ in range(2))
-            writer.say("user", f"The lighthouse keeper's cat is called {word}.", _LONG_AGO)
-            writer.stop()
-            daemon.service.read_transcripts()
-            answer = reader.prompt("What is the lighthouse keeper's cat called?")
-        finally:
-            daemon.companion.end_check(folder)
-    if word not in answer:
-        cause = reader.complaints or f"see {daemon.home.log}"
-        raise BackstoryError(f"What went in through the hook did not come back ({cause}). {again}")
+    return trial(command.replace(f" {host.name} ", " claude-code ", 1), daemon.home)
+
+
+def _trial(command: str, real: Home) -> str:
+    """The wired program, started as a hook starts it, on a data folder of its own so that yours gets no trace."""
+    word, own = secrets.token_hex(4), shlex.quote(str(real.root))
+    with scratch_home(real) as home:
+        wired = command[: command.rindex(own)] + shlex.quote(str(home.root))
+        writer, reader = (SimulatedAgent(wired, home.root.parent) for _ in range(2))
+        writer.say("user", f"The lighthouse keeper's cat is called {word}.", datetime.now(UTC))
+        writer.stop()
+        if hook.await_daemon(
+            str(home.root), hook.recorded_environment(str(home.root)), time.monotonic() + START_SECONDS
+        ):
+            Client(home).daemon.read_transcripts()
+        if word not in reader.prompt("What is the lighthouse keeper's cat called?"):
+            logged = home.log.read_text(encoding="utf-8").splitlines()[-1:] if home.log.exists() else []
+            cause = reader.complaints or "".join(logged) or "no error was logged"
+            raise BackstoryError(f"What went in through the hook did not come back ({cause}). Run `backstory setup`.")
     return "a turn written through the hook came back through it"

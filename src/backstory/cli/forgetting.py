@@ -10,12 +10,12 @@ from typing import Annotated
 
 import typer
 
-from backstory import wire
 from backstory.cli import common
 from backstory.cli.common import AsJson, BankOption, Yes, client, count
 from backstory.cli.memories import MemoryId, given_text
-from backstory.errors import BackstoryError, NotFound
-from backstory.records import Memory, Related
+from backstory.core.errors import BackstoryError, NotFound
+from backstory.core.records import Memory, Related
+from backstory.server import wire
 
 app = typer.Typer()
 
@@ -58,7 +58,7 @@ def forget(
     scope, left = common.scope(bank), Related(same_text=(), rest_of_message=(), rules=())
     # A turn still unread would otherwise arrive after its conversation was forgotten.
     with suppress(BackstoryError):  # `status` names a transcript that cannot be read.
-        client().service.read_transcripts()
+        client().daemon.read_transcripts()
     if not targets:
         gone = _forget_banks(scope.own, yes)
     else:

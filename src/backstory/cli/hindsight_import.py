@@ -15,12 +15,12 @@ from urllib.parse import quote
 
 import typer
 
-from backstory import settings
 from backstory.cli import common
 from backstory.cli.common import client
-from backstory.errors import BackstoryError, NotFound
-from backstory.records import Delivery, Directive, Page, Turn
-from backstory.remote import Remote, bank_path
+from backstory.core import settings
+from backstory.core.errors import BackstoryError, NotFound
+from backstory.core.records import Delivery, Directive, Page, Turn
+from backstory.sync.remote import Remote, bank_path
 from backstory.text.conversation import MOST_CHARACTERS, turns_of
 
 AT_ONCE = 50
@@ -62,7 +62,7 @@ def import_hindsight(url: str | None, banks: list[str], yes: bool, as_json: bool
 
 def _copy(server: Remote, bank: str) -> int:
     daemon, stored, batch = client(), 0, list[Delivery]()
-    here = {document.name for document in daemon.library.documents([bank], limit=10**9)[0]}
+    here = {document.name for document in daemon.browsing.documents([bank], limit=10**9)[0]}
     for delivery in _deliveries(server, bank):
         batch.append(_keyed(bank, replace(delivery, original=None) if delivery.document in here else delivery))
         if len(batch) == AT_ONCE or sum(len(one.original or "") for one in batch) > MOST_CHARACTERS:

@@ -9,17 +9,20 @@ from typing import Annotated, Any, Literal, cast
 
 import typer
 
-from backstory import __version__, settings, wire
+from backstory import __version__
 from backstory.cli import common
 from backstory.cli.common import client
 from backstory.cli.learning import read_schema
-from backstory.errors import BackstoryError
-from backstory.home import Home
-from backstory.records import Budget, Delivery, Filter, MemoryType, Situation
-from backstory.remote import Remote, bank_path
+from backstory.core import settings
+from backstory.core.errors import BackstoryError
+from backstory.core.home import Home
+from backstory.core.records import Budget, Delivery, Filter, MemoryType, Situation
+from backstory.server import wire
+from backstory.server.wire import TagsMatch
+from backstory.sync.remote import Remote, bank_path
 from backstory.text.clean import plain
 from backstory.text.conversation import turns_of
-from backstory.wire import TagsMatch
+from backstory.text.dates import parsed_time
 
 app = typer.Typer()
 memory = typer.Typer(help="Retain, recall and reflect, as Hindsight's command line spells them.", no_args_is_help=True)
@@ -74,7 +77,7 @@ def health(invocation: typer.Context, output: Output = None, profile: Profile = 
     """Check that a server, or the daemon, answers."""
     call = Call(invocation, output, profile)
     if not call.server:
-        client().service.status()
+        client().daemon.status()
     reply = call.server.call("GET", "/health") if call.server else {"status": "healthy", "database": "connected"}
     call.show(reply, reply["status"])
 
@@ -86,7 +89,7 @@ def version(invocation: typer.Context, output: Output = None, profile: Profile =
     reply = (
         call.server.call("GET", "/version")
         if call.server
-        else wire.version(__version__, has_model=bool(client().service.status().llm))
+        else wire.version(__version__, has_model=bool(client().daemon.status().llm))
     )
     call.show(reply, reply.get("backstory_version") or reply["api_version"])
 
@@ -106,7 +109,7 @@ def retain(
 ) -> None:
     """Remember a text."""
     call, tags = Call(invocation, output, profile), _words(document_tags)
-    at = None if timestamp == "unset" else common.moment(timestamp)
+    at = None if timestamp == "unset" else parsed_time(timestamp)
     if call.server:
         item = {
             "content": content,
@@ -154,7 +157,7 @@ def recall(
 ) -> None:
     """Search a bank."""
     call, types = Call(invocation, output, profile), cast("tuple[MemoryType, ...]", _words(fact_type))
-    period = tuple(filter(None, map(common.moment, (window_start, window_end))))
+    period = tuple(filter(None, map(parsed_time, (window_start, window_end))))
     if len(period) == 1:
         raise BackstoryError("Give both --window-start and --window-end.")
     if call.server:
@@ -178,7 +181,7 @@ def recall(
         where = Filter(
             types=() if types == ("observation",) else types, tag_rule=wire.tag_rule(_words(tags), tags_match)
         )
-        situation = Situation(now=common.moment(query_timestamp), period=period)
+        situation = Situation(now=parsed_time(query_timestamp), period=period)
         found = client().memories.recall(
             common.scope(bank).own,
             query,

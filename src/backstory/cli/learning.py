@@ -10,13 +10,14 @@ from typing import Annotated, Any
 
 import typer
 
-from backstory import settings, wire
 from backstory.cli import common
 from backstory.cli.common import AsJson, BankOption, Yes, client, count
-from backstory.errors import BackstoryError
-from backstory.home import Home
+from backstory.core import settings
+from backstory.core.errors import BackstoryError
+from backstory.core.home import Home
+from backstory.core.records import Budget, Filter
 from backstory.models.llm import VENDORS
-from backstory.records import Budget, Filter
+from backstory.server import wire
 
 app = typer.Typer()
 jobs_app = typer.Typer(help="Show background jobs, and retry those that failed.")

@@ -8,16 +8,19 @@ from typing import Annotated, cast
 
 import typer
 
-from backstory import hook, settings, wire
+from backstory import hook
 from backstory.cli import common, results
 from backstory.cli.common import AsJson, BankOption, client, count
-from backstory.errors import BackstoryError
+from backstory.core import settings
+from backstory.core.errors import BackstoryError, NotFound
+from backstory.core.records import Budget, Filter, MemoryType, Reranker, Situation
 from backstory.hosts.claude_code.transcript import spoken
-from backstory.records import Budget, Filter, MemoryType, Reranker, Situation
+from backstory.server import wire
+from backstory.text.dates import parsed_time
 
 app = typer.Typer()
 MemoryId = Annotated[str, typer.Argument(metavar="ID", help="A memory's id, or the start of it.")]
-# Four bytes for each of the most characters that the engine takes.
+# Four bytes for each of the most characters that the service takes.
 _MOST_BYTES = 8_000_000
 
 
@@ -73,9 +76,9 @@ def retain(
         scope = common.scope(None)
         bank = scope.personal if personal else common.own_bank(scope)
     done = client().memories.retain(
-        bank, content, at=common.moment(at), tags=tag or (), context=file.name if file else None
+        bank, content, at=parsed_time(at), tags=tag or (), context=file.name if file else None
     )
-    client().companion.learned_here(common.folder(), done)
+    client().agents.learned_here(common.folder(), done)
     stored = done.memory_ids[0][:8] if len(done.memory_ids) == 1 else count(len(done.memory_ids), "memory", "memories")
     common.show(as_json, wire.retained(done), f"Retained {stored} in {done.bank}.")
 
@@ -100,8 +103,8 @@ def recall(
     where = Filter(
         types=cast("tuple[MemoryType, ...]", tuple(types or ())),
         tags=tuple(tag or ()),
-        since=common.moment(since),
-        until=common.moment(until),
+        since=parsed_time(since),
+        until=parsed_time(until),
     )
     found = client().memories.recall(
         common.scope(bank).banks,
@@ -110,7 +113,7 @@ def recall(
         budget=budget or usual.budget,
         reranker=reranker or usual.reranker,
         where=where,
-        situation=Situation(now=common.moment(at), zone=hook.forwarded().get("TZ")),
+        situation=Situation(now=parsed_time(at), zone=hook.forwarded().get("TZ")),
         explain=explain,
     )
     common.show(
@@ -128,8 +131,8 @@ def context(
     """Show what a prompt would have injected in a new conversation, and why."""
     if bank is not None:
         common.scope(bank)
-    result = client().companion.context(
-        common.folder(), spoken(given_text(prompt)), hook.forwarded(), common.moment(at), bank
+    result = client().agents.context(
+        common.folder(), spoken(given_text(prompt)), hook.forwarded(), parsed_time(at), bank
     )
     scores = [f"  {hit.memory.short_id}  score {hit.score:.2f}  from {hit.memory.bank}" for hit in result.hits]
     explained = "\n".join([result.text or "Nothing would be injected.", "", result.why, *scores])
@@ -154,9 +157,20 @@ def list_memories(
 
 
 @app.command()
-def show(memory_id: MemoryId, bank: BankOption = None, as_json: AsJson = False) -> None:
-    """Show one memory and where it came from."""
-    memory = client().memories.get(common.scope(bank).banks, memory_id)
+def show(
+    memory_id: Annotated[str, typer.Argument(metavar="ID", help="A memory's or a conversation's id, or its start.")],
+    page: Annotated[int, typer.Option(min=1, help="Of a long one.")] = 1,
+    bank: BankOption = None,
+    as_json: AsJson = False,
+) -> None:
+    """Show a memory in its exchange, or a whole conversation."""
+    banks = common.scope(bank).banks
+    whole = client().history.read(banks, memory_id, page)
+    try:
+        memory = client().memories.get(banks, memory_id)
+    except NotFound:
+        common.show(as_json, {"conversation": memory_id, "text": whole}, whole)
+        return
     about = {
         "id": memory.id,
         "bank": memory.bank,
@@ -177,4 +191,4 @@ def show(memory_id: MemoryId, bank: BankOption = None, as_json: AsJson = False) 
         "files": ", ".join(memory.files),
         "tags": ", ".join(memory.tags),
     }
-    common.show(as_json, wire.memory(memory), f"{common.fields(about)}\n\n{memory.text}")
+    common.show(as_json, wire.memory(memory), f"{common.fields(about)}\n\n{memory.text}\n\n{whole}".rstrip())

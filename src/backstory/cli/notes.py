@@ -6,10 +6,10 @@ from typing import Annotated
 
 import typer
 
-from backstory import settings
 from backstory.cli import common
 from backstory.cli.common import AsJson, client, count
-from backstory.errors import BackstoryError, NotFound
+from backstory.core import settings
+from backstory.core.errors import BackstoryError, NotFound
 
 app = typer.Typer(help="Recall from an Obsidian vault or another folder of Markdown.", no_args_is_help=True)
 Folder = Annotated[Path, typer.Argument(help="The folder.")]
@@ -40,14 +40,14 @@ def remove(folder: Folder, as_json: AsJson = False) -> None:
     if gone is None:
         raise NotFound(f"{folder} is not being read. `backstory notes list` shows the folders.")
     _save([one for one in known if one != gone])
-    erased = client().upkeep.forget_notes(str(gone))
+    erased = client().sources.forget_notes(str(gone))
     common.show(as_json, {"deleted_count": erased}, f"Erased {count(erased, 'memory', 'memories')}.")
 
 
 @app.command("list")
 def list_folders(as_json: AsJson = False) -> None:
     """Show the folders, and the notes that could not be read."""
-    found = client().upkeep.notes()
+    found = client().sources.notes()
     lines = []
     for folder, (notes, skipped) in found.items():
         lines += [f"{folder}: {count(notes, 'note')}", *(f"  Skipped: {reason}" for reason in skipped)]

@@ -7,11 +7,11 @@ from typing import Annotated
 
 import typer
 
-from backstory import wire
 from backstory.cli import common
 from backstory.cli.common import AsJson, BankOption, Yes, client
-from backstory.errors import BackstoryError
-from backstory.records import Page
+from backstory.core.errors import BackstoryError
+from backstory.core.records import Page
+from backstory.server import wire
 from backstory.text.pages import STARTERS, as_markdown, lineage, path_of
 
 app = typer.Typer(help="Standing questions, whose answers are kept current.", no_args_is_help=True)

@@ -13,7 +13,7 @@ from backstory import __version__, hook
 from backstory.cli import common
 from backstory.cli.archive import import_file
 from backstory.cli.common import AsJson, Yes, client, count
-from backstory.errors import Outage
+from backstory.core.errors import BackstoryError, Outage
 from backstory.hosts import HOSTS, host_named
 
 app = typer.Typer()
@@ -57,7 +57,7 @@ def import_history(agent: str, as_json: bool = False) -> None:
     with common.progress() as bar:
         task = bar.add_task(f"Reading {count(len(sizes), 'conversation')}", total=sum(sizes.values()))
         for paths in _calls(sizes):
-            done = client().companion.import_transcripts(agent, list(map(os.fspath, paths)), hook.forwarded())
+            done = client().recorder.import_transcripts(agent, list(map(os.fspath, paths)), hook.forwarded())
             memories, bad_lines = memories + done.memories, bad_lines + done.bad_lines
             skipped += done.skipped
             bar.advance(task, sum(sizes[path] for path in paths))
@@ -66,7 +66,7 @@ def import_history(agent: str, as_json: bool = False) -> None:
     lines += [f"Skipped {reason}" for reason in skipped]
     if memories:
         lines.append("Keywords find them now. Search by meaning fills in behind; `backstory wait` shows how far.")
-    if memories and client().service.status().llm:
+    if memories and client().daemon.status().llm:
         lines.append("None of it goes to the model unless you run `backstory learn`.")
     summary = {"transcripts": len(sizes), "memories": memories, "bad_lines": bad_lines, "skipped": skipped}
     common.show(as_json, summary, "\n".join(lines))
@@ -86,14 +86,17 @@ def _calls(sizes: dict[Path, int]) -> Iterator[list[Path]]:
 @app.command()
 def pause() -> None:
     """Stop recording. Turns made until `resume` are never stored, not by an import either."""
-    client().companion.set_paused(True)
+    try:
+        client().recorder.set_paused(True)
+    except Outage as error:
+        raise BackstoryError(f"Recording is NOT paused. {error}") from None
     print("Paused. No conversation is recorded until `backstory resume`. `backstory retain` still works.")
 
 
 @app.command()
 def resume() -> None:
     """Record again."""
-    client().companion.set_paused(False)
+    client().recorder.set_paused(False)
     print("Recording.")
 
 
@@ -103,7 +106,7 @@ def status(as_json: AsJson = False) -> None:
     daemon = client()
     about: dict[str, str | None] = {"version": __version__, "data": str(daemon.home.root), "log": str(daemon.home.log)}
     try:
-        now, scope = daemon.service.status(), daemon.companion.scope(common.folder())
+        now, scope = daemon.daemon.status(), daemon.agents.scope(common.folder())
     except Outage as error:
         problem = daemon.home.write_problem() or str(error)
         common.show(as_json, about | {"problems": [problem]}, common.fields(about | {"problems": problem}))
@@ -130,7 +133,7 @@ def status(as_json: AsJson = False) -> None:
 @app.command()
 def wait() -> None:
     """Return when everything captured is recallable and no job is due."""
-    service = client().service
+    service = client().daemon
     service.catch_up(common.folder())
     if not service.wait_for_vectors(1):
         with common.progress() as bar:

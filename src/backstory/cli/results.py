@@ -1,7 +1,7 @@
 """How `backstory recall` prints what it found."""
 
 from backstory.cli import common
-from backstory.records import SHORT_ID, Hit, Recall
+from backstory.core.records import SHORT_ID, Hit, Recall
 
 SIGNALS_SHOWN = 5
 

@@ -8,14 +8,14 @@ from typing import Annotated, Literal
 
 import typer
 
+from backstory.advice.instructions import Instructions
+from backstory.capture.checkout import inspect
 from backstory.cli import common
 from backstory.cli.common import AsJson, BankOption, Yes, client
-from backstory.companion.checkout import inspect
-from backstory.companion.instructions import Instructions
-from backstory.errors import BackstoryError
-from backstory.hosts import actions, host_named, settings_file
+from backstory.core.errors import BackstoryError
+from backstory.core.records import Rule
+from backstory.hosts import host_named, settings_file
 from backstory.hosts.base import InstructionFile
-from backstory.records import Rule
 from backstory.text import shell
 
 app = typer.Typer(help="Standing instructions, and the lessons that could become some.", no_args_is_help=True)
@@ -132,11 +132,11 @@ def init(yes: Yes = False) -> None:
     top = inspect(Path(common.folder())).top
     if existing := [file for file in (top / "CLAUDE.md", top / ".claude/CLAUDE.md") if file.exists()]:
         raise BackstoryError(f"{existing[0]} exists. `backstory rule promote ID` adds to it.")
-    ran = client().companion.commands_run(common.folder(), COMMANDS_READ)
+    ran = client().agents.commands_run(common.folder(), COMMANDS_READ)
     usual = Counter(
         " ".join(words)
-        for text in ran
-        for words in shell.commands(actions.command_of(text))
+        for command in ran
+        for words in shell.commands(command)
         if len(words) <= 4 and words[0] != "test" and set(words) & set(_WORTH_LISTING)
     )
     sections = {

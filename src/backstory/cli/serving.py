@@ -7,12 +7,13 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from backstory import system, wire
 from backstory.cli import common
 from backstory.cli.common import AsJson, client
+from backstory.core import system
+from backstory.core.errors import Forbidden
+from backstory.core.home import Home
 from backstory.daemon.client import Client
-from backstory.errors import Forbidden
-from backstory.home import Home
+from backstory.server import wire
 
 if TYPE_CHECKING:
     from backstory.server.mcp import Asker
@@ -50,7 +51,7 @@ def mcp(
     daemon, folder = Client(Home.find(home), recorded=True), str(project.absolute()) if project else common.folder()
 
     def reach(_asker: "Asker", named: str | None) -> tools.Reach:
-        scope, refusal = daemon.companion.reach(folder, agent)
+        scope, refusal = daemon.agents.reach(folder, agent)
         if named not in (None, *scope.banks):
             raise Forbidden(f"This project reads only {', '.join(scope.banks)}. Leave out bank_id.")
         if named not in (None, scope.bank):
@@ -70,9 +71,9 @@ def ui(
     from backstory.server.ui.app import standalone
 
     daemon = client()
-    bank = daemon.companion.scope(common.folder()).bank
+    bank = daemon.agents.scope(common.folder()).bank
     with running.listen("127.0.0.1", port) as listener:
-        page, path = standalone(daemon, bank, daemon.companion.against_the_code)
+        page, path = standalone(daemon, bank, daemon.agents.against_the_code)
         link = f"http://127.0.0.1:{listener.getsockname()[1]}{path}"
         print(f"Open this link. It works once:\n{link}", flush=True)
         if browser:

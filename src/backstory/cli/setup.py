@@ -9,15 +9,15 @@ from typing import Annotated
 
 import typer
 
-from backstory import settings
 from backstory.cli import common, doctor, notes
 from backstory.cli.common import Yes
 from backstory.cli.demo import demo
 from backstory.cli.learning import offer_a_model
 from backstory.cli.recording import import_history
+from backstory.core import settings
+from backstory.core.errors import BackstoryError
+from backstory.core.home import Home, write_atomically
 from backstory.daemon.client import Client, record_environment
-from backstory.errors import BackstoryError
-from backstory.home import Home, write_atomically
 from backstory.hosts import HOSTS, host_named, settings_file, wiring
 from backstory.hosts.base import Host, Target
 from backstory.hosts.settings_file import Change
@@ -94,7 +94,7 @@ def uninstall(agents: Agents = None, yes: Yes = False) -> None:
     if home.database.exists():
         with suppress(BackstoryError):  # A broken installation must still be removable.
             for host in hosts:
-                Client(home).companion.unfollow(host.name)
+                Client(home).recorder.unfollow(host.name)
     if not Client(home).is_served():
         Client(home).stop()
     if problems:
@@ -108,7 +108,7 @@ def adopt() -> None:
     home = Home.find()
     record_environment(home)
     doctor.fetch_model(home)
-    Client(home).service.catch_up()
+    Client(home).daemon.catch_up()
 
 
 def _for_other_clients(home: Home) -> str:

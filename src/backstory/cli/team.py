@@ -12,13 +12,13 @@ from urllib.parse import urlsplit
 
 import typer
 
-from backstory import settings
+from backstory.capture import git
 from backstory.cli import common
 from backstory.cli.common import BankOption, Yes, client, count
-from backstory.errors import BackstoryError, NotFound
-from backstory.records import EVERY_PROJECT, Link
-from backstory.remote import Remote, bank_path
-from backstory.sources import git
+from backstory.core import settings
+from backstory.core.errors import BackstoryError, NotFound
+from backstory.core.records import EVERY_PROJECT, Link
+from backstory.sync.remote import Remote, bank_path
 
 app = typer.Typer()
 Every = Annotated[bool, typer.Option("--all", help="Every project, also later ones.")]

@@ -7,9 +7,10 @@ import sys
 import threading
 from pathlib import Path
 
-from backstory import hook, system
-from backstory.errors import Occupied
-from backstory.home import Home
+from backstory import hook
+from backstory.core import system
+from backstory.core.errors import Occupied
+from backstory.core.home import Home
 from backstory.text.redact import redact
 
 # Long enough for the daemon that this one replaces to end.
@@ -45,15 +46,15 @@ def main(home: Home) -> None:
     system.keep_new_files_private()
     system.tune_for_recall()
     with home.owned(HANDOVER_SECONDS):
+        from backstory.daemon.requests import Daemon
         from backstory.daemon.server import Server
-        from backstory.daemon.service import Service
 
-        service = Service(home)
-        service.start()
-        server = Server(home, service, build)
+        daemon = Daemon(home)
+        daemon.start()
+        server = Server(home, daemon, build)
         _announce_ready()
         server.run()
-        service.close()
+        daemon.close()
         os._exit(0)  # With the lock still held, so that no thread writes after the next owner has begun.
 
 

@@ -10,29 +10,32 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from backstory import __version__, hook, system
-from backstory.api import Memories
+from backstory import __version__, hook
+from backstory.core import sqlite_files, system
+from backstory.core.errors import BackstoryError, Occupied, Unwritable
+from backstory.core.home import Home, write_atomically
 from backstory.daemon import codec
-from backstory.errors import BackstoryError, Occupied, Unwritable
-from backstory.home import Home, write_atomically
-from backstory.store.sqlite import files
+from backstory.daemon.calls import CALLS
 from backstory.text.redact import redact
 
 if TYPE_CHECKING:
-    from backstory.companion.companion import Companion
-    from backstory.companion.team.outbox import Outbox
-    from backstory.companion.upkeep import Upkeep
-    from backstory.daemon.service import Service
-    from backstory.engine.archive import Archive
-    from backstory.engine.forgetting import Forgetting
-    from backstory.engine.intake import Intake
-    from backstory.engine.learning.meter import Meter
-    from backstory.engine.learning.pages import Pages
-    from backstory.engine.learning.worker import Worker
-    from backstory.engine.library import Library
-    from backstory.engine.profiles import Profiles
-    from backstory.engine.rulebook import Rulebook
-    from backstory.engine.tokens import Tokens
+    from backstory.capture.recorder import Recorder
+    from backstory.capture.source_updates import SourceUpdates
+    from backstory.daemon.agents import Agents
+    from backstory.daemon.requests import Daemon
+    from backstory.memory.archive import Archive
+    from backstory.memory.browsing import Browsing
+    from backstory.memory.forgetting import Forgetting
+    from backstory.memory.habits.rulebook import Rulebook
+    from backstory.memory.history import History
+    from backstory.memory.intake import Intake
+    from backstory.memory.learning.pages import Pages
+    from backstory.memory.learning.worker import Worker
+    from backstory.memory.meter import Meter
+    from backstory.memory.profiles import Profiles
+    from backstory.memory.service import MemoryService
+    from backstory.memory.tokens import Tokens
+    from backstory.sync.outbox import Outbox
 
 START_SECONDS = 60
 STOP_SECONDS = 5
@@ -104,16 +107,18 @@ class _Proxy:
 
 
 class Client:
-    """Each of these stands for the daemon's own."""
+    """Each part passes its methods on to the daemon. `calls` lists those that it offers."""
 
-    memories: "Memories"
-    companion: "Companion"
-    service: "Service"
-    upkeep: "Upkeep"
+    memories: "MemoryService"
+    agents: "Agents"
+    daemon: "Daemon"
+    recorder: "Recorder"
+    sources: "SourceUpdates"
     outbox: "Outbox"
+    history: "History"
     intake: "Intake"
     rulebook: "Rulebook"
-    library: "Library"
+    browsing: "Browsing"
     profiles: "Profiles"
     pages: "Pages"
     worker: "Worker"
@@ -125,7 +130,7 @@ class Client:
     def __init__(self, home: Home, *, recorded: bool = False) -> None:
         """With `recorded`, a daemon is started as a hook would start it."""
         self.home, self._recorded = home, recorded
-        for part in Client.__annotations__:
+        for part in CALLS:
             setattr(self, part, _Proxy(partial(self._call, part)))
 
     def is_served(self) -> bool:
@@ -143,7 +148,7 @@ class Client:
             return False
         was_running = self._end_daemon()
         with suppress(Occupied, OSError), self.home.owned():
-            files.fold_log(self.home.database)
+            sqlite_files.fold_log(self.home.database)
         return was_running
 
     def _end_daemon(self) -> bool:

@@ -5,7 +5,7 @@ import json
 from datetime import datetime
 from typing import Any
 
-from backstory import errors, records
+from backstory.core import errors, records
 
 _TYPE = "\0type"
 

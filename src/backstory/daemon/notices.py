@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from backstory import hook
-from backstory.home import Home
+from backstory.core.home import Home
 
 
 class Notices:

@@ -9,11 +9,12 @@ import threading
 import time
 from contextlib import suppress
 
-from backstory import hook, system
+from backstory import hook
+from backstory.core import system
+from backstory.core.errors import BackstoryError
+from backstory.core.home import Home, write_atomically
 from backstory.daemon import codec
-from backstory.daemon.service import Service
-from backstory.errors import BackstoryError
-from backstory.home import Home, write_atomically
+from backstory.daemon.requests import Daemon
 
 log = logging.getLogger(__name__)
 LARGEST_HEAD, LARGEST_BODY = 1 << 16, 1 << 26
@@ -24,8 +25,8 @@ GRACE_SECONDS = 1
 
 
 class Server:
-    def __init__(self, home: Home, service: Service, build: bytes) -> None:
-        self._home, self._service, self._build = home, service, build
+    def __init__(self, home: Home, daemon: Daemon, build: bytes) -> None:
+        self._home, self._daemon, self._build = home, daemon, build
         self._greeting, self._token = (secrets.token_hex(16).encode() for _ in range(2))
         self._ending = threading.Event()
         self._in_hand: set[socket.socket] = set()
@@ -57,14 +58,14 @@ class Server:
         tidied_at = 0.0
         try:
             while not self._ending.wait(TICK_SECONDS) and self._is_listed():
-                if self._service.tick() or self._in_hand:
+                if self._daemon.tick() or self._in_hand:
                     self._last_work = time.monotonic()
                 elif tidied_at < self._last_work:
                     tidied_at = time.monotonic()
                     system.return_free_memory()
-                elif time.monotonic() - self._last_work > self._service.idle_seconds:
+                elif time.monotonic() - self._last_work > self._daemon.idle_seconds:
                     with suppress(BackstoryError):
-                        self._service.read_transcripts()
+                        self._daemon.read_transcripts()
                     return
         finally:
             self._ending.set()
@@ -104,7 +105,7 @@ class Server:
     def _answer(self, link: socket.socket, build: bytes, header: list[str], body: bytes) -> None:
         def send(reply: bytes) -> bool:
             try:
-                link.sendall(reply)
+                link.sendall(reply + hook.END)
                 link.shutdown(socket.SHUT_WR)
             except OSError:
                 return False
@@ -115,7 +116,7 @@ class Server:
             send(hook.RETIRING)
         elif header[0] == "hook":
             variables = dict(field.split("=", 1) for field in header[2:])
-            self._service.on_hook(header[1], body, variables, send)
+            self._daemon.on_hook(header[1], body, variables, send)
         elif header[0] == "call":
             send(hook.DONE + codec.encode(self._call(header[1], header[2], body)))
         else:
@@ -123,7 +124,7 @@ class Server:
 
     def _call(self, target: str, method: str, body: bytes) -> object:
         try:
-            return self._service.call(target, method, *codec.decode(body))
+            return self._daemon.call(target, method, *codec.decode(body))
         except BackstoryError as error:
             return error
         except Exception as error:

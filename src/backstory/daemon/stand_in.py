@@ -5,24 +5,24 @@ That is a rule's denial, and the reason why nothing is recorded. It writes nothi
 
 import json
 import sys
-from contextlib import closing, suppress
+from contextlib import suppress
 from pathlib import Path
 
-from backstory import hook, settings
-from backstory.companion.triggers import triggered
+from backstory import hook
+from backstory.advice.triggers import triggered
+from backstory.core import settings
+from backstory.core.errors import BackstoryError
+from backstory.core.home import Home
 from backstory.daemon.notices import Notices
-from backstory.errors import BackstoryError
-from backstory.home import Home
 from backstory.hosts import HOSTS
 from backstory.hosts.base import Event, Host
-from backstory.store.sqlite.backups import Backups
-from backstory.store.sqlite.database import SqliteFile
+from backstory.memory.bookkeeping import projects_in
 
 
 def denial(home: Home, host: Host, event: Event) -> str:
-    for path in (home.database, *Backups(home).automatic()) if event.call else ():
-        with suppress(BackstoryError), closing(SqliteFile.read_only(path)) as file, file.reading() as db:
-            return triggered(db, event, settings.load_banks(home.settings), host.name).denial
+    for path in (home.database, *sorted(home.backups.glob("memory-*.db"), reverse=True)) if event.call else ():
+        with suppress(BackstoryError), projects_in(path) as records:
+            return triggered(records, event, settings.load_banks(home.settings), host.name).denial
     return ""
 
 

@@ -1,6 +1,6 @@
 """What is particular to each coding agent."""
 
-from backstory.errors import BackstoryError
+from backstory.core.errors import BackstoryError
 from backstory.hosts.base import Host
 from backstory.hosts.claude_code import ClaudeCode
 from backstory.hosts.codex import Codex

@@ -2,10 +2,11 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from datetime import datetime
 from pathlib import Path
 from typing import Any, Literal, Protocol
 
-from backstory.records import Turn
+from backstory.core.records import Turn
 
 # What a row of an unexpected shape raises.
 MALFORMED = (KeyError, TypeError, AttributeError, ValueError, OverflowError)
@@ -64,7 +65,14 @@ class Compacted:
     """The conversation no longer holds what came before."""
 
 
-Entry = Said | Injected | Compacted
+@dataclass(frozen=True, slots=True)
+class Interrupted:
+    """The user stopped the agent."""
+
+    at: datetime
+
+
+Entry = Said | Injected | Compacted | Interrupted
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -7,11 +7,13 @@ import shutil
 import tomllib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from datetime import datetime
 from functools import partial
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
+from backstory.core.records import ASSISTANT, USER
 from backstory.hosts import actions, toml_text, wiring
 from backstory.hosts.base import (
     Compacted,
@@ -21,10 +23,10 @@ from backstory.hosts.base import (
     Host,
     Installation,
     InstructionFile,
+    Interrupted,
     Target,
     ToolCall,
 )
-from backstory.records import ASSISTANT, USER
 
 EVENTS = {
     **dict.fromkeys(("SessionStart", "UserPromptSubmit", "Stop", "SessionEnd"), ""),
@@ -124,6 +126,8 @@ class _Reader:
         return None
 
     def read(self, row: dict[str, Any], offset: int) -> Sequence[Entry]:
+        if row.get("type") == "event_msg" and row["payload"].get("type") == "turn_aborted":
+            return [Interrupted(datetime.fromisoformat(row["timestamp"]).astimezone())]
         # The other rows repeat these, mixed with what the client and hooks added.
         if row.get("type") != "event_msg" or row["payload"].get("type") != "item_completed":
             return []
@@ -136,9 +140,9 @@ class _Reader:
             case "CommandExecution" if item.get("status") != "declined" and item.get("source") != "user_shell":
                 words, code = item["command"], item.get("exit_code")
                 command = words[2] if len(words) == 3 and words[1] in ("-lc", "-c") else shlex.join(words)
-                error = f"Exit code {code}\n{item.get('aggregated_output') or ''}" if code else None
-                folder = unquote(str(item.get("cwd") or "").removeprefix("file://"))
-                return actions.shell_call(command, error, identity, at, folder or None)
+                output = f"Exit code {code}\n" * bool(code) + (item.get("aggregated_output") or "")
+                folder = unquote(str(item.get("cwd") or "").removeprefix("file://")) or None
+                return actions.shell_call(command, output, identity, at, failed=bool(code), folder=folder)
             case "FileChange" if item.get("status") == "completed":
                 return [actions.file_edit(self.folder, file, identity, at) for file in item["changes"]]
             case "ContextCompaction":

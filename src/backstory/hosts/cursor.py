@@ -9,9 +9,9 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from backstory.core.records import ASSISTANT, USER
 from backstory.hosts import actions, json_text, wiring
 from backstory.hosts.base import Entry, Event, EventKind, Host, Installation, InstructionFile, Target, ToolCall
-from backstory.records import ASSISTANT, USER
 
 EVENTS: dict[str, EventKind] = {
     "sessionStart": "start",

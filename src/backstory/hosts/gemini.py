@@ -10,9 +10,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from backstory.core.records import ASSISTANT, USER
 from backstory.hosts import actions, wiring
 from backstory.hosts.base import Entry, Event, EventKind, Host, Installation, InstructionFile, Target, ToolCall
-from backstory.records import ASSISTANT, USER
 from backstory.text.clean import without_blocks
 
 _SHELL, _EDITORS = "run_shell_command", ("write_file", "replace")
@@ -128,7 +128,10 @@ class _Reader:
                     if "functionResponse" in part
                 )
                 folder = os.path.join(self.folder, given["dir_path"]) if given.get("dir_path") else None
-                entries += actions.shell_call(given["command"], _error(output) or None, call["id"], at, folder)
+                shown = (error := _error(output)) or _WRAPPING.sub("", output).strip()
+                entries += actions.shell_call(
+                    given["command"], shown, call["id"], at, failed=bool(error), folder=folder
+                )
             elif call["name"] in _EDITORS and call.get("status") == "success":
                 entries.append(actions.file_edit(self.folder, given["file_path"], call["id"], at))
         return entries

@@ -6,8 +6,8 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from backstory.errors import BackstoryError
-from backstory.home import write_atomically
+from backstory.core.errors import BackstoryError
+from backstory.core.home import write_atomically
 from backstory.hosts.base import Host, Target
 from backstory.text.redact import redact
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from backstory import hook
-from backstory.home import Home
+from backstory.core.home import Home
 from backstory.hosts import json_text
 from backstory.hosts.base import Installation, Target
 

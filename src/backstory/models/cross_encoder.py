@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from backstory.errors import BackstoryError
+from backstory.core.errors import BackstoryError
 from backstory.models import hub
 from backstory.models.embedder import Vector
 

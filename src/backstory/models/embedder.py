@@ -8,7 +8,7 @@ from functools import lru_cache
 import numpy as np
 from numpy.typing import NDArray
 
-from backstory.errors import BackstoryError
+from backstory.core.errors import BackstoryError
 from backstory.models.files import ModelFiles
 
 Vector = NDArray[np.float32]

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import quote
 
-from backstory.errors import BackstoryError
-from backstory.home import Home, write_atomically
+from backstory.core.errors import BackstoryError
+from backstory.core.home import Home, write_atomically
+from backstory.core.settings import DEFAULT_MODEL
 from backstory.models import hub
-from backstory.settings import DEFAULT_MODEL
 
 TOKENIZER = "tokenizer.json"
 WEIGHTS = ("onnx/model_quantized.onnx", "onnx/model.onnx", "model_quantized.onnx", "model.onnx")

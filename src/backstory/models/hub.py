@@ -9,7 +9,7 @@ def prepare() -> None:
     os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
     from huggingface_hub import constants
 
-    from backstory import network
+    from backstory.core import network
 
     _use_our_client()
     if network.has_proxy():
@@ -19,7 +19,7 @@ def prepare() -> None:
 
 def proxy_failure(error: BaseException | None) -> str | None:
     """What to tell the user, if the proxy caused this. The hub's client wraps that in errors of its own."""
-    from backstory import network
+    from backstory.core import network
 
     while error and not isinstance(error, network.ProxyFailure):
         error = error.__cause__
@@ -32,7 +32,7 @@ def _use_our_client() -> None:
     from huggingface_hub import set_client_factory
     from huggingface_hub.utils._http import hf_request_event_hook
 
-    from backstory import network
+    from backstory.core import network
 
     # As the hub makes its own. The hook is what honours HF_HUB_OFFLINE.
     hooks = {"request": [hf_request_event_hook]}

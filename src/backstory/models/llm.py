@@ -18,8 +18,8 @@ from typing import Any
 from urllib.parse import quote
 
 from backstory import hook
-from backstory.errors import BackstoryError
-from backstory.settings import LlmSettings, Provider
+from backstory.core.errors import BackstoryError
+from backstory.core.settings import LlmSettings, Provider
 from backstory.text.redact import redact
 
 Json = dict[str, Any]
@@ -149,7 +149,7 @@ class LanguageModel:
         return Reply(said, int(used.get("promptTokenCount", 0)), output, candidate.get("finishReason") == "MAX_TOKENS")
 
     def _claude_code(self, instructions: str, text: str, schema: Json, _max_tokens: int) -> Reply:
-        from backstory import network
+        from backstory.core import network
 
         if not (program := shutil.which("claude")):
             raise Unavailable("`claude` is not on the PATH that `backstory setup` recorded. Run that again.")
@@ -187,7 +187,7 @@ class LanguageModel:
     def _post(self, url: str, headers: Mapping[str, str], body: Json) -> Any:
         import httpx2
 
-        from backstory import network
+        from backstory.core import network
 
         deadline, content = time.monotonic() + self._settings.timeout_seconds, b""
         given = {name: value for name, value in headers.items() if value}

@@ -1,1 +1,1 @@
-"""REST, MCP and the web page. Each parses, calls the engine once and renders."""
+"""REST, MCP and the web page. Each parses, calls the service once and renders."""

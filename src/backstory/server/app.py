@@ -13,24 +13,24 @@ from mcp.server.transport_security import TransportSecuritySettings
 from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, Gauge, ProcessCollector, generate_latest
 from starlette.routing import Route
 
-from backstory import __version__, wire
-from backstory.engine.engine import Engine
-from backstory.errors import BackstoryError, Conflict, Forbidden, NotFound, Outage
-from backstory.records import Access
-from backstory.server import mcp
+from backstory import __version__
+from backstory.core.errors import BackstoryError, Conflict, Forbidden, NotFound, Outage
+from backstory.core.records import Access
+from backstory.memory.service import MemoryService
+from backstory.server import mcp, wire
 from backstory.server.guard import LARGEST_BODY, Guard, Policy
 from backstory.server.rest import banks, contents, core, pages
 from backstory.server.rest.common import Core
 from backstory.server.ui.app import NO_TELEMETRY, web_page
 from backstory.server.ui.sessions import Sessions
-from backstory.wire import Json
+from backstory.server.wire import Json
 
 _STATUSES = {NotFound: 404, Conflict: 409, Forbidden: 403, Outage: 503}
 monitoring = APIRouter(tags=["Monitoring"])
 
 
-def application(engine: Engine, policy: Policy) -> Guard:
-    tools = mcp.server(engine, _reach)
+def application(service: MemoryService, policy: Policy) -> Guard:
+    tools = mcp.server(service, _reach)
     # The guard has checked Host and Origin. With no sessions, any replica can answer any call.
     unchecked = TransportSecuritySettings(enable_dns_rebinding_protection=False)
     tools.streamable_http_app(stateless_http=True, transport_security=unchecked, max_request_body_size=LARGEST_BODY)
@@ -48,14 +48,14 @@ def application(engine: Engine, policy: Policy) -> Guard:
         redirect_slashes=False,
         telemetry=NO_TELEMETRY,
     )
-    app.state.engine, app.state.started, app.state.registry = engine, time.monotonic(), CollectorRegistry()
+    app.state.service, app.state.started, app.state.registry = service, time.monotonic(), CollectorRegistry()
     ProcessCollector(registry=app.state.registry)
     app.state.jobs = Gauge("backstory_jobs", "Background jobs.", ("status",), registry=app.state.registry)
     for router in (core.router, monitoring, banks.listing, contents.router, banks.router, pages.router):
         app.include_router(router)
     app.router.routes.append(Route("/mcp", StreamableHTTPASGIApp(tools.session_manager), methods=["POST"]))
     app.get("/", include_in_schema=False)(lambda: RedirectResponse(f"{policy.ui_path}/"))
-    app.mount(policy.ui_path, web_page(engine, Sessions(policy, engine.tokens.signing_key())))
+    app.mount(policy.ui_path, web_page(service, Sessions(policy, service.tokens.signing_key())))
     app.exception_handler(BackstoryError)(_explain)
     app.exception_handler(RequestValidationError)(_refuse)
     return Guard(app, policy, app.state.registry)
@@ -85,10 +85,10 @@ async def _refuse(_request: Request, error: RequestValidationError) -> Response:
 
 @monitoring.get("/health")
 @monitoring.get("/health/ready")
-def health(engine: Core) -> Json:
+def health(service: Core) -> Json:
     began = time.perf_counter()
     try:
-        engine.existing("")
+        service.has_bank("")
     except Outage:
         raise Outage("The database is not answering.") from None  # Anyone may ask, so it is not named.
     return {
@@ -104,13 +104,13 @@ async def live(request: Request) -> Json:
 
 
 @monitoring.get("/version")
-async def version(engine: Core) -> Json:
-    return wire.version(__version__, has_model=engine.meter.has_model)
+async def version(service: Core) -> Json:
+    return wire.version(__version__, has_model=service.meter.has_model)
 
 
 @monitoring.get("/metrics", response_class=Response)
-def metrics(engine: Core, request: Request) -> Response:
-    counts = engine.worker.counts()
+def metrics(service: Core, request: Request) -> Response:
+    counts = service.worker.counts()
     for status in ("pending", "processing", "failed"):
         request.app.state.jobs.labels(status).set(counts.get(status, 0))
     return Response(generate_latest(request.app.state.registry), media_type=CONTENT_TYPE_LATEST)

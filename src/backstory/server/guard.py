@@ -17,9 +17,9 @@ from starlette.datastructures import Headers
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from backstory.engine.tokens import digest
-from backstory.errors import Outage
-from backstory.records import Access
+from backstory.core.errors import Outage
+from backstory.core.records import Access
+from backstory.memory.tokens import digest
 
 log = logging.getLogger("backstory.requests")
 LARGEST_BODY, DEEPEST, LONGEST_ADDRESS, MOST_AT_ONCE = 16_000_000, 32, 16_000, 128

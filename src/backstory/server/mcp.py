@@ -13,13 +13,15 @@ from mcp.types import Tool, ToolAnnotations
 from pydantic import ValidationError
 
 from backstory import __version__
-from backstory.errors import BackstoryError, Forbidden
-from backstory.records import ASSISTANT, Budget, Filter, Memory, MemoryType, Situation, Turn
+from backstory.core.errors import BackstoryError, Forbidden, NotFound
+from backstory.core.records import ASSISTANT, Budget, Filter, MemoryType, Situation, Turn
+from backstory.server import recalling
 from backstory.server.parts import Parts
 from backstory.server.rest.common import Tagged
-from backstory.text.dates import mentions
+from backstory.server.wire import TagsMatch
+from backstory.text.dates import mentions, parsed_time
+from backstory.text.entries import entry, hit_entry
 from backstory.text.pages import path_of
-from backstory.wire import TagsMatch
 
 INSTRUCTIONS = """Long-term memory of this project: earlier conversations, commits and notes. What bears on a prompt is
 injected unasked. Call recall when the user refers to earlier work, before a design decision, or on an error that may
@@ -104,19 +106,17 @@ class _Tools:
         bank_id: str | None = None,
     ) -> str:
         """Search memory, best first. Understands code names, errors and dates such as "last week"."""
-        found = self._parts.memories.recall(
-            self._reach(ctx, bank_id).banks,
+        found, _ = recalling.recall(
+            self._parts,
+            list(self._reach(ctx, bank_id).banks),
             query,
+            types or [],
+            _filter(tags, tags_match, tag_groups).tag_rule,
             max_tokens=min(max_tokens, MOST_TOKENS),
             budget=budget,
-            where=_filter(tags, tags_match, tag_groups, types),
-            situation=Situation(now=_time(query_timestamp)),
+            situation=Situation(now=parsed_time(query_timestamp)),
         )
-        entries = [
-            _line(hit.memory) + (f" (See the later [{hit.revised_by[:8]}].)" if hit.revised_by else "")
-            for hit in found.hits
-        ]
-        return "\n".join(entries) or "Nothing found."
+        return "\n".join(map(hit_entry, found.hits)) or "Nothing found."
 
     def reflect(
         self,
@@ -145,12 +145,19 @@ class _Tools:
             filter(None, [answer.problem, answer.text if answer.structured is None else json.dumps(answer.structured)])
         )
 
-    def open_memory(self, ctx: Asker, memory_id: str, span: int = 4, bank_id: str | None = None) -> str:
-        """Show a memory among the `span` turns before and after it, with its evidence."""
-        found = self._parts.library.provenance(self._reach(ctx, bank_id).banks, memory_id, max(0, min(span, 30)))
+    def open_memory(self, ctx: Asker, memory_id: str, page: int = 1, bank_id: str | None = None) -> str:
+        """Read whole what an id names: a request with its steps and replies, a conversation, or a note."""
+        banks = self._reach(ctx, bank_id).banks
+        whole = self._parts.history.read(banks, memory_id, page)
+        try:
+            found = self._parts.browsing.provenance(banks, memory_id)
+        except NotFound:
+            return whole
+        if whole and not found.memory.true_until:
+            return whole
         shown = {memory.id: memory for memory in (*found.around, *found.evidence, found.memory)}
         ended = [f"It no longer holds: {found.memory.reason or 'superseded'}."] if found.memory.true_until else []
-        return "\n".join([*map(_line, shown.values()), *ended])
+        return "\n".join([*map(entry, shown.values()), *ended])
 
     def timeline(self, ctx: Asker, when: str = "", limit: int = 20, bank_id: str | None = None) -> str:
         """List conversations and commits, latest first. `when`: such as "last week" or "since 2026-04-01"."""
@@ -159,10 +166,10 @@ class _Tools:
         if when and not periods:
             raise BackstoryError(f"{when!r} is not a time that is understood. Try 'last week' or 'since 2026-04-01'.")
         period = {"since": periods[0].start, "until": periods[0].end} if periods else {}
-        found, _ = self._parts.library.documents(
+        found, _ = self._parts.browsing.documents(
             self._reach(ctx, bank_id).banks[:1], Filter(), max(1, min(limit, 100)), 0, **period
         )
-        return "\n".join(f"{_line(one.first)[:240]} ({one.memories} memories)" for one in found) or "Nothing then."
+        return "\n".join(f"{entry(one.first)[:240]} ({one.memories} memories)" for one in found) or "Nothing then."
 
     def pages(self, ctx: Asker, name: str = "", bank_id: str | None = None) -> str:
         """Read a page, a kept-current answer on a topic such as architecture. Without a name, list them."""
@@ -188,8 +195,8 @@ class _Tools:
             for state, count in self._parts.worker.counts(bank=banks[0]).items()
             if state in ("pending", "failed")
         ]
-        for told in [told for told in self._parts.library.told(banks[:1], "", 50) if told.memories][:1]:
-            lines += [f"Last injected, at {told.at.astimezone():%Y-%m-%d %H:%M}:", *map(_line, told.memories)]
+        for logged in [logged for logged in self._parts.browsing.log(banks[:1], "", 50) if logged.memories][:1]:
+            lines += [f"Last injected, at {logged.at.astimezone():%Y-%m-%d %H:%M}:", *map(entry, logged.memories)]
         return "\n".join(lines) or f"{banks[0]} has no memories yet."
 
     def retain(
@@ -208,7 +215,12 @@ class _Tools:
         # Always as the agent's own words, whatever they claim, so that they never become the user's rule.
         turn = Turn(speaker=ASSISTANT, text=content, kind="note", metadata=metadata or {}, author=reach.author)
         done = self._parts.memories.retain(
-            reach.for_writing(), [turn], document=document_id, at=_time(timestamp), context=context, tags=tags or ()
+            reach.for_writing(),
+            [turn],
+            document=document_id,
+            at=parsed_time(timestamp),
+            context=context,
+            tags=tags or (),
         )
         return f"Retained as [{done.memory_ids[0][:8]}]."
 
@@ -232,27 +244,13 @@ class _Tools:
             for what, some in (("The same text", left.same_text), ("The rest of its message", left.rest_of_message)):
                 new += f" {what} is still in {' '.join(f'[{one.short_id}]' for one in some[:20])}." if some else ""
         else:
-            self._parts.library.retract([old.bank], old.id, reason)
+            self._parts.browsing.retract([old.bank], old.id, reason)
         return f"{'Erased' if erase else 'Retracted'} [{old.short_id}].{new}"
 
 
-def _line(memory: Memory) -> str:
-    text = memory.text.replace("\n", "\n  ")
-    return f"- [{memory.short_id}] {memory.said_at.astimezone():%Y-%m-%d} {memory.origin}: {text}"
-
-
-def _filter(
-    tags: list[str] | None, match: TagsMatch, groups: object = None, types: Sequence[MemoryType] | None = None
-) -> Filter:
+def _filter(tags: list[str] | None, match: TagsMatch, groups: object = None) -> Filter:
     try:
         tagged = Tagged.model_validate({"tags": tags, "tags_match": match, "tag_groups": groups})
     except ValidationError as error:
         raise BackstoryError(f"The tags are not valid: {error.errors()[0]['msg']}.") from None
-    return Filter(types=tuple(types or ()), tag_rule=tagged.rule())
-
-
-def _time(text: str | None) -> datetime | None:
-    try:
-        return datetime.fromisoformat(text).astimezone() if text else None
-    except (ValueError, OverflowError):
-        raise BackstoryError(f"{text!r} is not a time. Write it like 2026-04-01T09:30:00Z.") from None
+    return Filter(tag_rule=tagged.rule())

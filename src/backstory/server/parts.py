@@ -1,22 +1,23 @@
-"""The engine as MCP and the web page see it: in this process, or through the daemon."""
+"""The service as MCP and the web page see it: in this process, or through the daemon."""
 
 from typing import TYPE_CHECKING, Protocol
 
-from backstory.api import Memories
-
 if TYPE_CHECKING:
-    from backstory.engine.forgetting import Forgetting
-    from backstory.engine.learning.meter import Meter
-    from backstory.engine.learning.pages import Pages
-    from backstory.engine.learning.worker import Worker
-    from backstory.engine.library import Library
-    from backstory.engine.profiles import Profiles
-    from backstory.engine.rulebook import Rulebook
+    from backstory.memory.browsing import Browsing
+    from backstory.memory.forgetting import Forgetting
+    from backstory.memory.habits.rulebook import Rulebook
+    from backstory.memory.history import History
+    from backstory.memory.learning.pages import Pages
+    from backstory.memory.learning.worker import Worker
+    from backstory.memory.meter import Meter
+    from backstory.memory.profiles import Profiles
+    from backstory.memory.service import MemoryService
 
 
 class Parts(Protocol):
-    library: "Library"
+    browsing: "Browsing"
     forgetting: "Forgetting"
+    history: "History"
     rulebook: "Rulebook"
     profiles: "Profiles"
     pages: "Pages"
@@ -24,4 +25,4 @@ class Parts(Protocol):
     meter: "Meter"
 
     @property
-    def memories(self) -> Memories: ...
+    def memories(self) -> "MemoryService": ...

@@ -12,13 +12,14 @@ from datetime import UTC, datetime
 import uvicorn
 from starlette.types import ASGIApp
 
-from backstory import hook, settings, system
+from backstory import hook
+from backstory.core import settings, system
+from backstory.core.errors import BackstoryError
+from backstory.core.home import Home, write_atomically
 from backstory.daemon.client import Client
+from backstory.daemon.requests import Daemon
 from backstory.daemon.server import Server
-from backstory.daemon.service import Service
-from backstory.engine.engine import Engine
-from backstory.errors import BackstoryError
-from backstory.home import Home, write_atomically
+from backstory.memory.service import MemoryService, shared_memory
 from backstory.server.app import application
 from backstory.server.guard import LOOPBACK, Policy
 from backstory.text.redact import redact
@@ -68,16 +69,17 @@ def serve(home: Home, host: str, port: int, names: Sequence[str], no_auth: bool)
     system.keep_new_files_private()
     with ExitStack() as stack:
         listener = stack.enter_context(listen(host, port))
-        engine, run_socket = _open(home, stack)
+        service, run_socket = _open(home, stack)
         token = os.environ.get("BACKSTORY_API_TOKEN", "").strip() or None
-        if not (no_auth or token or engine.tokens.listed()):
-            write_atomically(home.token, engine.tokens.create("")[1].encode() + b"\n")
+        if not (no_auth or token or service.tokens.listed()):
+            write_atomically(home.token, service.tokens.create("")[1].encode() + b"\n")
         if not (no_auth or token) and home.token.exists():
             log.info("The first token is in %s", home.token)
         hosts = (*LOOPBACK, *map(str.lower, names)) if host in LOOPBACK or names else None
         server = http_server(
             application(
-                engine, Policy(hosts=hosts, stored=engine.tokens.with_digest, operator_token=token, open_to_all=no_auth)
+                service,
+                Policy(hosts=hosts, stored=service.tokens.with_digest, operator_token=token, open_to_all=no_auth),
             )
         )
 
@@ -86,19 +88,19 @@ def serve(home: Home, host: str, port: int, names: Sequence[str], no_auth: bool)
             server.should_exit = True
 
         threading.Thread(target=serve_hooks_too, daemon=True).start()
-        engine.embedding.wait_for_model(120)
+        service.embedding.wait_for_model(120)
         log.info("Listening on http://%s:%d, with the web page at /ui/", host, listener.getsockname()[1])
         server.run([listener])
 
 
-def _open(home: Home, stack: ExitStack) -> tuple[Engine, Callable[[], object]]:
-    """The engine, and a function that returns when the server should end."""
+def _open(home: Home, stack: ExitStack) -> tuple[MemoryService, Callable[[], object]]:
+    """The service, and a function that returns when the server should end."""
     llm = settings.llm_from_variables(os.environ)
     if url := os.environ.get("BACKSTORY_DATABASE_URL"):
         home.prepare()
         chosen = settings.load(home.settings)
-        engine = Engine(home, chosen.embedder, llm or chosen.llm, database_url=url)
-        return stack.enter_context(closing(engine)), threading.Event().wait
+        service = shared_memory(home, url, chosen.embedder, llm or chosen.llm)
+        return stack.enter_context(closing(service)), threading.Event().wait
     if Client(home).is_served():
         raise BackstoryError(f"Another `backstory serve` is using {home.root}. Stop it, or set BACKSTORY_HOME.")
     # While this claim is held, no hook starts a daemon.
@@ -106,11 +108,11 @@ def _open(home: Home, stack: ExitStack) -> tuple[Engine, Callable[[], object]]:
     Client(home).stop()
     claim = hook.claim_start(str(home.root))
     stack.enter_context(home.owned(5))
-    service = Service(home, llm=llm, stays=True)
-    service.start()
-    stack.callback(service.close)
-    socket_server = Server(home, service, hook.build())
+    daemon = Daemon(home, llm=llm, stays=True)
+    daemon.start()
+    stack.callback(daemon.close)
+    socket_server = Server(home, daemon, hook.build())
     write_atomically(home.serving, home.endpoint.read_bytes())
     if claim is not None:
         os.close(claim)
-    return service.engine, socket_server.run
+    return daemon.memory, socket_server.run

@@ -2,14 +2,18 @@
 
 import re
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from typing import Any
 
+from backstory.core.records import Step
 from backstory.text.redact import redact
 
 # Stored again, these would feed on themselves.
 MEMORY_TAGS = ("backstory_memories", "backstory_briefing", "hindsight_memories", "hindsight-memories")
 
+LONGEST_NAME = 200
 _TERMINAL_CODES = re.compile(r"\x1b\[[0-9;?]{0,30}[A-Za-z]|[\x00-\x08\x0b-\x1f\x7f\ufeff]")
+_HALF_WORD_AT_END, _HALF_WORD_AT_START = re.compile(r"(?<=\s)\S{1,60}\Z"), re.compile(r"\A\S{1,60}(?=\s)")
 _HALF_CHARACTER = re.compile(r"[\ud800-\udfff]")
 
 
@@ -30,6 +34,8 @@ def mapped(value: Any, change: Callable[[str], str]) -> Any:
     """With every text changed, in something that is like JSON."""
     if isinstance(value, dict):
         return {change(key): mapped(item, change) for key, item in value.items()}
+    if isinstance(value, Step):
+        return replace(value, **{name: mapped(getattr(value, name), change) for name in Step.TEXTS})
     if isinstance(value, list | tuple):
         return type(value)(mapped(item, change) for item in value)
     return change(value) if isinstance(value, str) else value
@@ -51,4 +57,16 @@ def clip(text: str, limit: int) -> str:
     """The start and the end, which say the most. Redact first: half a secret matches no pattern."""
     if len(text) <= limit:
         return text
-    return f"{text[: limit // 2 - 3].rstrip()}\n[…]\n{text[-(limit // 2 - 3) :].lstrip()}"
+    start, end = text[: limit // 2 - 3], text[-(limit // 2 - 3) :]
+    return f"{_HALF_WORD_AT_END.sub('', start).rstrip()}\n[…]\n{_HALF_WORD_AT_START.sub('', end).lstrip()}"
+
+
+def shortened(text: str, limit: int) -> str:
+    """Its start, on one line, cut between words."""
+    text = " ".join(text.split())
+    return text if len(text) <= limit else f"{text[:limit].rpartition(' ')[0] or text[:limit]}…"
+
+
+def label(text: str) -> str:
+    """A speaker, tag or the like: redacted, on one line."""
+    return " ".join(clean(text).split())[:LONGEST_NAME]

@@ -7,8 +7,8 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any
 
-from backstory.errors import BackstoryError
-from backstory.records import USER, Kind, Turn
+from backstory.core.errors import BackstoryError
+from backstory.core.records import USER, Kind, Turn
 
 MOST_CHARACTERS = 2_000_000
 _ROLE = re.compile(r"^\[role: ([\w -]{1,40})\]\r?\n", re.MULTILINE)

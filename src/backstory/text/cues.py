@@ -2,6 +2,7 @@
 
 import re
 
+from backstory.text.sentences import sentences
 from backstory.text.terms import telling_terms, terms
 
 # In a question about the past, these name no topic.
@@ -13,12 +14,12 @@ RECAP_TERMS = frozenset(
 )
 
 
-_SMALL_TALK = frozenset(
+SMALL_TALK = frozenset(
     terms(
         """continue proceed go ahead carry keep next try stop wait hold look sound seems good great fine nice cool
         perfect awesome excellent lovely brilliant right correct exactly true agreed lgtm ship work make sense
         fair enough lot bit cheers thx ty ta pls plz nope nah yup alright k kk hm hmm ah oh wow oops haha lol
-        sorry morning afternoon evening night bye goodbye later see brb back sec well appreciate really totally
+        sorry morning afternoon evening night bye goodbye later see brb back sec well appreciate really
         thing everything still already one welcome worry y n"""
     )
 )
@@ -53,12 +54,14 @@ _LOOKS_BACK = _any_of(
     | recap | summar\w+ | catch\ me\ up | remind\ me | stand-?up"""
 )
 _ASKS = _any_of(r"what | whats | which | where | why | how | anything | recap | summar\w+ | catch | remind | list")
+_ASKS_FOR_INFORMATION = re.compile(
+    r"(?:^|[.,!?] +)\W*(?:\w+ )?(?:wh(?:at'?s?|ich|ere|en|y|o)|how|did(?:n'?t)? we|explain|remind)\b"
+)
+_SUMMARISE = _any_of(r"list | (?:\w+\ ){0,3}(?:summari[sz]e | recap | (?:tell|show|give|walk)\ me)")
 _QUESTION = _any_of(
     r"""(?:\w+\ ){0,1}(?:what'?s? | which | where | when | why | who(?:se|m)? | how)
     | did | does | do\ (?:we|i|you|both) | is | are | was | were | has | have | would"""
 )
-_TEXTBOOK = _any_of(r"""explain(?!\ (?:the|why|what)\b) | difference\ between | what(?:'?s|\ is)\ an? | in\ general""")
-_OURS = _any_of(r"we | our | us | my | myself | here | this | again")
 _TROUBLE = re.compile(r"error|exception|fatal|panic|fail|denied|refused|cannot|not found|undefined")
 _IN_THE_PRESENT = _any_of(r"(?:how|why|when)\ (?:do|does|can|should)")
 _WARNING = _any_of(
@@ -66,12 +69,32 @@ _WARNING = _any_of(
     | watch\ out | gotcha | pitfall | caveat | on\ purpose | deliberate(?:ly)? | intentional(?:ly)? | otherwise | unless
     | decided | decision | chose | because | is\ generated | breaks | silently"""
 )
-_NEXT_STEP = _any_of(
-    r"""next(?:\ step|\ up|:|,|\ is|\ i|\ we)\W* | remain(?:s|ing) | still\ (?:needs?|to|has\ to|have\ to|open) | to-?do
-    | not\ (?:yet|done)
-    | (?:haven'?t|hasn'?t|didn'?t)\ .{0,60}(?:yet|today) | left\ to | follow-?up | tomorrow | ^next"""
+_CAUSE = _any_of(r"caused? | the\ (?:problem|issue|bug|fix|reason)(?:\ was|\ is|\b(?=:)) | turned\ out | so\ that")
+_NEXT_STEP = re.compile(
+    r"""^\W*(?:(?:the\ )?next(?:\ steps?|\ up)?(?:\ is|\ are|\ i|\ we|[:,]) | remaining(?:\ \w+)?: | to-?do:
+    | follow-?ups?: | what'?s\ (?:left|next):) | \bstill\ (?:needs?|to\ do|ha(?:s|ve)\ to)\b | \bleft\ to\ do\b""",
+    re.VERBOSE,
 )
-_GIVING_UP = _any_of(r"still\ fail\w* | (?:could\ ?n[o']t|unable\ to)\ (?:fix|find|solve) | not\ sure | no\ idea")
+_HANDING_IN = _any_of(r"commit | push | (?:open|create)\ (?:a|the)\ (?:pr|pull)")
+_OFFER = _any_of(r"want\ me | shall\ (?:i|we) | should\ (?:i|we) | like\ me | ready\ (?:to|for) | go\ ahead | proceed")
+_ASSENT = _any_of(r"(?:(?:ok|okay|great|good)\W+)?(?:ye[sp] | yeah | sure | go\ ahead | do\ it | approved | proceed)")
+_HEDGE = re.compile(r"\?|n't\b|\b(?:no|not|nope|never|but|dont|stop|wait|skip|later|nein|non|nie|nej|нет)\b|不|いいえ")
+_WORK_DONE = _any_of(r"^\W*done | (?:is|are|been|i(?:'ve)?)\ (?:now\ )?(?:implemented|fixed|applied|in\ place|merged)")
+_OBJECTION = _any_of(
+    r"""^(?:no | nope | nein | non | нет | wait | but | hmm+) | actually | instead | wrong | incorrect | revert | undo
+    | should(?:n'?t|\ not) | not\ (?:right|true|correct|what) | (?:do|does|did)(?:n'?t|\ not)\ (?:want|work|need)
+    | still"""
+)
+_GIVING_UP = _any_of(
+    r"""still\ fail\w* | (?:could\ ?n[o']t|can'?t|cannot|unable\ to)\ (?:fix|find|solve|go\ on|continue|finish)
+    | not\ sure | no\ idea | (?:have|need)\ to\ stop | stopping\ here | i'?m\ (?:stuck|blocked) | giv(?:e|ing)\ up"""
+)
+_RECALLS = _any_of(
+    r"""(?:did|have|had)(?:n'?t)\ (?:we|i|you) | ^(?:did|have|had)\ (?:we|i) | (?:is|are|came)\ back | remember | recall
+    | (?:we|you|i)\ (?:discussed|decided|tried|agreed|mentioned|suggested|recommended) | so\ far | over\ time
+    | (?:earlier|previous|past|other|across|our)\ (?:\w+\ )?(?:conversations?|sessions?|chats?|discussions?)
+    | history\ of"""
+)
 _LAST_TIME = _any_of(r"(?:leave|left)\ off | last\ (?:time|session) | where\ (?:were\ we|was\ i)")
 _REFERS_BACK = _any_of(
     r"same | likewise | similarly | too | also | as\ well | it | that | those | these | them | (?:what|how)\ about"
@@ -102,6 +125,12 @@ def asks_about_the_past(prompt: str) -> bool:
     return bool(_ASKS.search(prompt.lower()) and _LOOKS_BACK.search(prompt.lower()))
 
 
+def recalls_the_past(prompt: str) -> bool:
+    """Such as "why did we", "didn't we fix this" or "it is back"."""
+    asked = (one for one in sentences(prompt) if is_a_question(one))
+    return any(map(asks_about_the_past, asked)) or _RECALLS.search(prompt.lower()) is not None
+
+
 def asks_about_last_time(prompt: str) -> bool:
     return _LAST_TIME.search(prompt.lower()) is not None
 
@@ -110,22 +139,9 @@ def refers_back(prompt: str) -> bool:
     return _REFERS_BACK.search(prompt.lower()) is not None or prompt.lower().startswith(("and ", "now "))
 
 
-def asks_when(prompt: str) -> bool:
-    return prompt.lower().startswith(("when", "how long"))
-
-
 def is_small_talk(text: str) -> bool:
     """Unless it asks something: "what's next?" has no more words than "ok, next"."""
-    return len(text) < 100 and not _ASKS.search(text.lower()) and _SMALL_TALK.issuperset(telling_terms(text))
-
-
-def asks_in_general(prompt: str) -> bool:
-    """As one would ask a textbook, with no word of the asker's own things."""
-    return bool(_TEXTBOOK.search(prompt.lower())) and not speaks_of_us(prompt)
-
-
-def speaks_of_us(prompt: str) -> bool:
-    return _OURS.search(prompt.lower()) is not None
+    return len(text) < 100 and not _ASKS.search(text.lower()) and SMALL_TALK.issuperset(telling_terms(text))
 
 
 def wants_an_answer(text: str) -> bool:
@@ -151,9 +167,45 @@ def warns(text: str) -> bool:
     return _WARNING.search(text.lower()) is not None
 
 
+def gives_a_cause(text: str) -> bool:
+    return _CAUSE.search(text.lower()) is not None
+
+
 def names_a_next_step(text: str) -> bool:
     return _NEXT_STEP.search(text.lower()) is not None
 
 
+def offers(question: str) -> bool:
+    """To do something, if the user agrees. An offer to commit follows work that is done."""
+    return _OFFER.search(question.lower()) is not None and not _HANDING_IN.search(question.lower())
+
+
+def assents(text: str) -> bool:
+    return _ASSENT.match(text.lower()) is not None
+
+
+def hedges(text: str) -> bool:
+    """It holds something back, so it is no plain yes."""
+    return _HEDGE.search(text.lower()) is not None
+
+
+def reports_work_done(reply: str) -> bool:
+    return _WORK_DONE.search(reply[:200].lower()) is not None
+
+
+def objects(request: str) -> bool:
+    """To what the agent just did or said."""
+    return _OBJECTION.search(request[:200].lower()) is not None
+
+
 def gives_up(text: str) -> bool:
     return _GIVING_UP.search(text.lower()) is not None
+
+
+def is_a_question(prompt: str) -> bool:
+    """Not a polite order, such as "can you add a test?"."""
+    return asks_for_information(prompt) or is_question(prompt) or _SUMMARISE.match(prompt.lower()) is not None
+
+
+def asks_for_information(prompt: str) -> bool:
+    return _ASKS_FOR_INFORMATION.search(prompt.lower()) is not None

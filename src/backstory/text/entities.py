@@ -26,6 +26,12 @@ _FORMS = re.compile(
 
 
 def entity_key(name: str) -> str:
+    """As `name_key`, but files of one name in different folders are different things."""
+    folders = "" if name.startswith("@") or " " in name else name.rstrip("/").rpartition("/")[0]
+    return ":".join([*filter(None, (_JOINTS.sub("", part).casefold() for part in folders.split("/"))), name_key(name)])
+
+
+def name_key(name: str) -> str:
     """The same for `user_id`, `userId` and `user-ids`, and for a file with or without its folder."""
     last = name if name.startswith("@") or " " in name else name.rstrip("/").rpartition("/")[2]
     key = _JOINTS.sub("", last.partition("(")[0]).casefold()
@@ -36,6 +42,8 @@ def entities(text: str, given: Iterable[str] = ()) -> dict[str, str]:
     """Each one's name as first written, by its key."""
     found: dict[str, str] = {}
     for name in (*given, *files_named(text), *("".join(groups) for groups in _FORMS.findall(text))):
-        if len(key := entity_key(name)) > 1 and len(found) < MOST_ENTITIES:
+        # `retry.py` beside `billing/retry.py` is that file.
+        key, is_room = entity_key(name), len(found) < MOST_ENTITIES
+        if len(name_key(name)) > 1 and is_room and not any(known.endswith(f":{key}") for known in found):
             found.setdefault(key, name)
     return found

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 
 from backstory.text.cues import is_question
+from backstory.text.sentences import sentences
 from backstory.text.terms import telling_terms, terms
 
 SHORTEST, LONGEST, MOST = 8, 260, 8
@@ -19,7 +20,6 @@ _QUOTED = re.compile(
     re.DOTALL | re.MULTILINE | re.VERBOSE,
 )
 _MARKUP = re.compile(r"^\s*(?:[-*•]|\d+[.)])\s+|\*\*")
-_SENTENCE = re.compile(r"(?:[^.!?\n]|[.!?](?=[^\s.!?]))++[.!?]*+")
 _VERBS = """use run add write put keep call commit push merge mock log touch edit change install import make create ask
 check test deploy delete remove store send go do let leave name format return read print include open squash rebase
 force hardcode hard-code skip disable modify rename bump pin wrap prefix start tell show explain reply answer prefer
@@ -70,18 +70,18 @@ def lessons_in(text: str) -> list[str]:
 
 
 def _in_line(line: str) -> Iterator[str]:
-    sentences = [found[0].strip() for found in _SENTENCE.finditer(_MARKUP.sub("", line))]
-    lowered = [sentence.lower().replace("’", "'") for sentence in sentences]
+    said = sentences(_MARKUP.sub("", line))
+    lowered = [sentence.lower().replace("’", "'") for sentence in said]
     leads = ["no, " if before in ("no.", "no!", "nope.") else "" for before in ["", *lowered]]
     teaching = [_teaches(lead, words) for lead, words in zip(leads, lowered, strict=False)]
     for place in (place for place, teaches in enumerate(teaching) if teaches):
         # What follows tends to say what to do instead, and "never do that" needs what came before.
-        lesson = " ".join(sentences[max(place - 2, 0) if _POINTS_BACK.search(lowered[place]) else place : place + 1])
-        for later in range(place + 1, min(place + 3, len(sentences))):
+        lesson = " ".join(said[max(place - 2, 0) if _POINTS_BACK.search(lowered[place]) else place : place + 1])
+        for later in range(place + 1, min(place + 3, len(said))):
             apart = teaching[later] or lowered[later].startswith(_ANOTHER_MATTER) or is_one_off(lowered[later])
-            if apart or lowered[later].endswith("?") or len(lesson) + len(sentences[later]) >= LONGEST:
+            if apart or lowered[later].endswith("?") or len(lesson) + len(said[later]) >= LONGEST:
                 break
-            lesson += f" {sentences[later]}"
+            lesson += f" {said[later]}"
         if SHORTEST <= len(lesson) <= LONGEST and subject(lesson):
             yield lesson
 

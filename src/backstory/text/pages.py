@@ -3,7 +3,7 @@
 import json
 from collections.abc import Sequence
 
-from backstory.records import Page
+from backstory.core.records import Page
 
 STARTERS = {
     "Architecture": "How is this project structured: its main parts, its stack, and why they were chosen?",

@@ -23,12 +23,18 @@ _PATH = re.compile(
 
 def passages(text: str, limit: int = PASSAGE_CHARACTERS) -> list[str]:
     """Verbatim pieces that together hold all of the text but the space between them."""
-    spans: list[tuple[int, int]] = []
+    return [text[start:end] for start, end in spans(text, limit)]
+
+
+def spans(text: str, limit: int = PASSAGE_CHARACTERS) -> list[tuple[int, int]]:
+    """Where each passage starts and ends."""
+    found: list[tuple[int, int]] = []
     for start, end in _pieces(text, 0, len(text), limit, 0):
-        if spans and end - spans[-1][0] <= limit:
-            start = spans.pop()[0]
-        spans.append((start, end))
-    return [piece for start, end in spans if (piece := text[start:end].strip())]
+        if found and end - found[-1][0] <= limit:
+            start = found.pop()[0]
+        found.append((start, end))
+    trimmed = ((end - len(text[start:end].lstrip()), start + len(text[start:end].rstrip())) for start, end in found)
+    return [(start, end) for start, end in trimmed if start < end]
 
 
 def _pieces(text: str, start: int, end: int, limit: int, level: int) -> Iterator[tuple[int, int]]:
@@ -50,6 +56,11 @@ def count_tokens(text: str) -> int:
 def fingerprint(text: str) -> int:
     digest = hashlib.blake2b(" ".join(text.casefold().split()).encode(), digest_size=8).digest()
     return int.from_bytes(digest, signed=True)
+
+
+def glimpse(of_fingerprint: int) -> int:
+    """What a conversation holds of a text when it was given one line on it."""
+    return ~of_fingerprint
 
 
 def files_named(text: str) -> list[str]:

@@ -5,12 +5,15 @@ import re
 import zlib
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from datetime import datetime
 from functools import cache
 
 from backstory.text.terms import UNSPACED, telling_terms, terms
 
 MARK = "[forgotten]"
-_END = re.compile(r"\s*\n\s*|(?<=[.!?])\s+|(?<=[。！？])")
+_END = re.compile(r"\n\s*|(?<=[.!?])\s+|(?<=[。！？])")
+_NOT_PROSE = re.compile(r"```.*?(?:```|\Z)|^\|[^\n]*$", re.DOTALL | re.MULTILINE)
+_LIST_ITEM = re.compile(r"[ \t]*+\n\s*+(?:[-*]|\d+[.)]) +")
 _WORD = re.compile(rf"[{UNSPACED}]|[^\W_{UNSPACED}]+")
 # A sentence is looked for by its first words.
 _OPENING = 3
@@ -21,7 +24,14 @@ sound perfect welcome edited redacted forgotten"""
 
 
 def sentences(text: str) -> list[str]:
-    return [sentence for sentence in _END.split(text.strip()) if sentence]
+    return [stripped for sentence in _END.split(text) if (stripped := sentence.strip())]
+
+
+def prose_sentences(markdown: str) -> list[str]:
+    """Without code, tables and markup. A list is one sentence with the line that leads into it."""
+    prose = _LIST_ITEM.sub("\0", _NOT_PROSE.sub("", markdown).replace("**", ""))
+    joined = re.sub(r"[.:]?\0", lambda gap: ": " if gap[0][0] == ":" else "; ", prose)
+    return [stripped for sentence in sentences(joined) if (stripped := sentence.strip(" -*#;"))]
 
 
 def is_distinctive(text: str) -> bool:
@@ -42,21 +52,23 @@ def marks_of(text: str, but_not_in: str = "") -> set[str]:
 
 
 class Forgotten:
-    def __init__(self, marks: Iterable[str]) -> None:
-        self._by_opening: defaultdict[int, set[tuple[int, str]]] = defaultdict(set)
-        for mark in marks:
+    def __init__(self, marks: Iterable[tuple[str, datetime]]) -> None:
+        """Each with the time when it was forgotten."""
+        self._by_opening: defaultdict[int, set[tuple[int, str, datetime]]] = defaultdict(set)
+        for mark, at in marks:
             if parts := re.fullmatch(r"(\d{1,9}):(\d{1,9}):(\w+)", mark):
-                self._by_opening[int(parts[1])].add((int(parts[2]), parts[3]))
+                self._by_opening[int(parts[1])].add((int(parts[2]), parts[3], at))
 
-    def without(self, text: str) -> str:
-        """Whatever their case and punctuation, and also inside a longer sentence."""
+    def without(self, text: str, said_at: datetime | None = None) -> str:
+        """Whatever their case and punctuation, and inside a longer sentence too. What was said earlier is no repeat."""
         if not self._by_opening:
             return text
         spans = [found.span() for found in _WORD.finditer(text)]
         words, kept, start = _words(text), [], 0
         for place in range(len(words) - _OPENING + 1):
-            for count, digest in self._by_opening.get(_opening(words[place : place + _OPENING]), ()):
-                if len(some := words[place : place + count]) == count and _digest(some) == digest:
+            for count, digest, at in self._by_opening.get(_opening(words[place : place + _OPENING]), ()):
+                some, is_later = words[place : place + count], said_at is None or said_at > at
+                if is_later and len(some) == count and _digest(some) == digest:
                     kept += [text[start : spans[place][0]], MARK] if spans[place][0] >= start else []
                     start = max(start, spans[place + count - 1][1])
         return "".join(kept) + text[start:]

@@ -10,6 +10,7 @@ from functools import lru_cache
 
 from backstory.text.lessons import refused, subject
 from backstory.text.rivals import rivals
+from backstory.text.sentences import sentences
 from backstory.text.terms import terms
 
 _REASON = re.compile(
@@ -126,9 +127,9 @@ def stance(lesson: str) -> Stance:
 
 def essence(lesson: str) -> str:
     """Its first sentence that has a subject, with any that limit it, in plain words and without its reasons."""
-    sentences = [plain for sentence in re.split(r"(?<=[.!]) ", lesson) if subject(plain := _plain(sentence))]
-    limits = (sentence for sentence in sentences[1:] if "do that" in lesson or _GOES_ON.match(sentence))
-    return ", ".join([*sentences[:1], *limits])
+    said = [plain for sentence in sentences(lesson) if subject(plain := _plain(sentence))]
+    limits = (sentence for sentence in said[1:] if "do that" in lesson or _GOES_ON.match(sentence))
+    return ", ".join([*said[:1], *limits])
 
 
 def _plain(sentence: str) -> str:

@@ -1,24 +1,29 @@
 """Picks what was said and done out of a Claude Code transcript."""
 
+import hashlib
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from datetime import datetime
 from pathlib import Path
 from typing import Any
 
+from backstory.core.records import ASSISTANT, SUBAGENT, USER, Step
 from backstory.hosts import actions
-from backstory.hosts.base import MALFORMED, Compacted, Entry, Injected, Said
-from backstory.records import ASSISTANT, SUBAGENT, USER, Kind
+from backstory.hosts.base import MALFORMED, Compacted, Entry, Injected, Interrupted, Said
+from backstory.text import steps
 from backstory.text.clean import without_blocks
 
 Row = dict[str, Any]
 
+_INTERRUPTION = "[Request interrupted by user"
 _MACHINE_MADE = (
     *("<task-notification", "<local-command-", "<bash-input>", "<bash-stdout>", "<bash-stderr>"),
-    *("<teammate-message", "<user-prompt-submit-hook>", "[Request interrupted by user"),
+    *("<teammate-message", "<user-prompt-submit-hook>", _INTERRUPTION),
 )
 _ADDED_BY_THE_CLIENT = ("system-reminder", "ide_opened_file", "ide_selection", "ide_diagnostics")
+_AFTER_A_PLAN = "\nIf you need specific details from before exiting plan mode"
 _WRAPPER = re.compile(r"""</?(?:channel|pasted_content)(?:\s(?:"[^"]{0,500}+"|[^<>"]){0,500}+)?>""")
 _PASTE_WRAPPER = re.compile(r"</?pasted_content[^<>]{0,200}>")
 _PASTE = re.compile(r"<pasted_content\b.*?(?:</pasted_content[^<>]{0,200}>|\Z)", re.DOTALL)
@@ -34,7 +39,7 @@ _REASON_FOLLOWS = "the user said:\n"
 
 def spoken(text: str) -> str:
     """The person's own words in a prompt; empty if there are none."""
-    text = without_blocks(text, _ADDED_BY_THE_CLIENT).strip()
+    text = without_blocks(text, _ADDED_BY_THE_CLIENT).partition(_AFTER_A_PLAN)[0].strip()
     if text.startswith(("<command-name>", "<command-message>", "<command-args>")):
         parts = dict(_COMMAND_PART.findall(text))
         if len(_WORD.findall(parts.get("args", ""))) < _FEWEST_ARGUMENTS:
@@ -83,7 +88,15 @@ class TranscriptReader:
         elif not row.get("isSidechain") and (words := _persons_words(row, content)):
             yield from self._unanswered_calls()
             self._edited.clear()
-            yield _typed(row, words, content)
+            follows = (
+                hashlib.blake2b(str(parent).encode(), digest_size=8).hexdigest()
+                if (parent := row.get("parentUuid"))
+                else None
+            )
+            yield _typed(row, words, content, follows=follows)
+        elif not row.get("isSidechain") and _text(content).startswith(_INTERRUPTION):
+            yield from self._unanswered_calls()
+            yield from _interruption(row)
 
     def _assistant(self, row: Row, offset: int) -> Iterator[Entry]:
         message = row["message"]
@@ -111,41 +124,46 @@ class TranscriptReader:
         call = self._calls.pop(result.get("tool_use_id", ""), None)
         if call is None:
             return
+        output, tool = _text(result.get("content") or ""), call.block["name"]
         if not result.get("is_error"):
-            yield from self._done(call, None, row.get("toolUseResult"))
-            if call.block["name"] == "AskUserQuestion" and isinstance(row.get("toolUseResult"), dict):
+            yield from self._done(call, output, row.get("toolUseResult"))
+            if tool == "AskUserQuestion" and isinstance(row.get("toolUseResult"), dict):
                 for question, answer in row["toolUseResult"].get("answers", {}).items():
-                    yield _typed(row, f"Asked “{question}”: {answer}", str(answer))
-            return
-        error = _text(result.get("content") or "")
-        if not (row.get("toolDenialKind") or error.startswith(_REFUSAL)):
-            yield from self._done(call, re.sub(r"</?tool_use_error>", "", spoken(error)))
-        elif error.startswith(_REFUSAL) and (reason := spoken(error.partition(_REASON_FOLLOWS)[2])):
-            yield _said(row, USER, reason)
+                    yield _typed(row, f"Asked “{question}”: {answer}", str(answer), step=Step(kind="answer"))
+        elif output.startswith(_REFUSAL):
+            if reason := spoken(output.partition(_REASON_FOLLOWS)[2]):
+                yield _said(row, USER, reason, step=Step(kind="refusal", tool=tool))
+        elif not (
+            row.get("toolDenialKind") or steps.never_ran(error := re.sub(r"</?tool_use_error>", "", spoken(output)))
+        ):
+            yield from self._done(call, error, failed=True)
 
-    def _done(self, call: _Call, error: str | None, outcome: Any = None) -> Iterator[Entry]:
-        tool, given = call.block["name"], call.block.get("input") or {}
+    def _done(self, call: _Call, output: str | None, details: Any = None, *, failed: bool = False) -> Iterator[Entry]:
+        """No output: its result never came."""
+        tool, given, row = call.block["name"], call.block.get("input") or {}, call.row
         command = given.get("command", "") if tool in SHELLS else ""
         path = given.get("file_path") or given.get("notebook_path")
-        files = (actions.within(self._folder, path),) if isinstance(path, str) else ()
+        file, error = actions.within(self._folder, path) if isinstance(path, str) else "", (output or "") * failed
+        step: Step | None = None
         if actions.is_ours(tool, command):
             return
-        kind: Kind
-        if error is not None:
-            kind, text = "failure", actions.failed(command or " ".join([tool, *files]), error)
-        elif command:
-            kind, text = "command", actions.ran(command)
-        elif tool in EDITORS and files:
-            kind, text = "edit", actions.edited(files[0])
-            self._edited.setdefault(files[0], call.offset)
+        if command:
+            is_in_background = given.get("run_in_background") and not failed
+            step, error = actions.command_step(command, None if is_in_background else output, failed=failed)
+        elif failed:
+            step = Step(kind="call", outcome="failed", tool=tool, file=file)
+        elif tool in EDITORS and file:
+            step = Step(kind="edit", file=file)
+            self._edited.setdefault(file, call.offset)
         elif tool == "ExitPlanMode" and given.get("plan"):
-            kind, text = "message", given["plan"]
-        elif not call.row.get("isSidechain") and (text := _todo(tool, given, outcome)):
-            kind = "todo"
-        else:
-            return
-        told = _said(call.row, _speaker(call.row), text, kind, files, identity=call.block["id"])
-        yield replace(told, command=command, output=error or "")
+            plan = Step(kind="plan", outcome="unknown" if output is None else "passed")
+            yield _said(row, _speaker(row), given["plan"], identity=call.block["id"], step=plan)
+        elif not row.get("isSidechain"):
+            step = _todo(tool, given, details)
+        if step:
+            named, branch = _identity(row, call.block["id"]), _field(row, "gitBranch")
+            done = actions.did(step, named, row.get("timestamp"), error, _speaker(row), branch=branch)
+            yield replace(done, folder=_field(row, "cwd"))
 
 
 def _attachment(row: Row) -> Iterator[Entry]:
@@ -155,22 +173,28 @@ def _attachment(row: Row) -> Iterator[Entry]:
     elif attachment.get("type") == "queued_command" and not row.get("isSidechain"):
         typed = attachment.get("commandMode", "prompt") == "prompt"
         if typed and (words := _persons_words(attachment, attachment["prompt"])):
-            yield _typed(row, words, attachment["prompt"])
+            yield _typed(row, words, attachment["prompt"], step=Step(kind="remark"))
 
 
-def _typed(row: Row, words: str, content: Any) -> Said:
-    said = _said(row, USER, words)
+def _typed(row: Row, words: str, content: Any, **more: Any) -> Said:
+    said = _said(row, USER, words, **more)
     own_words = "\n".join(spoken(_PASTE.sub("\n", text)) for text in _texts(content))
     return replace(said, turn=replace(said.turn, own_words=own_words))
 
 
-def _todo(tool: str, given: Row, outcome: Any) -> str:
+def _interruption(row: Row) -> Iterator[Interrupted]:
+    if at := row.get("timestamp"):
+        yield Interrupted(datetime.fromisoformat(at).astimezone())
+
+
+def _todo(tool: str, given: Row, details: Any) -> Step | None:
     if tool == "TodoWrite":
-        return actions.todo_list([item["content"] for item in given["todos"] if item["status"] != "completed"])
-    if tool == "TaskCreate" and isinstance(outcome, dict):
-        return actions.todo_added(str(outcome["task"]["id"]), given["subject"])
-    closed = tool == "TaskUpdate" and given.get("status") in ("completed", "deleted")
-    return actions.todo_closed(str(given["taskId"])) if closed else ""
+        items = (" ".join(item["content"].split()) for item in given["todos"] if item["status"] != "completed")
+        return Step(kind="todo", items=tuple(items))
+    if tool == "TaskCreate" and isinstance(details, dict):
+        return Step(kind="todo", item=str(details["task"]["id"]), items=(given["subject"],))
+    closed = tool == "TaskUpdate" and given.get("status") in ("completed", "deleted") and "taskId" in given
+    return Step(kind="todo", item=str(given["taskId"])) if closed else None
 
 
 def _persons_words(holder: Row, content: Any) -> str:
@@ -200,11 +224,16 @@ def _speaker(row: Row) -> str:
     return SUBAGENT if row.get("isSidechain") else ASSISTANT
 
 
-def _said(
-    row: Row, speaker: str, text: str, kind: Kind = "message", files: tuple[str, ...] = (), identity: str = ""
-) -> Said:
-    # A fork copies rows with their uuid, so it has the same keys.
-    named = f"{row.get('uuid') or row.get('timestamp')}\n{identity or text}"
-    branch, folder = (str(row.get(name) or "") or None for name in ("gitBranch", "cwd"))
-    said = actions.said(speaker, str(text), named, row.get("timestamp"), kind, branch=branch, files=files)
-    return replace(said, folder=folder)
+def _said(row: Row, speaker: str, text: str, identity: str = "", **more: Any) -> Said:
+    named, branch = _identity(row, identity or text), _field(row, "gitBranch")
+    said = actions.said(speaker, str(text), named, row.get("timestamp"), branch=branch, **more)
+    return replace(said, folder=_field(row, "cwd"))
+
+
+def _identity(row: Row, within_the_row: str) -> str:
+    """A fork copies rows with their uuid, so it has the same keys."""
+    return f"{row.get('uuid') or row.get('timestamp')}\n{within_the_row}"
+
+
+def _field(row: Row, name: str) -> str | None:
+    return str(row.get(name) or "") or None

@@ -6,11 +6,11 @@ from typing import Annotated, Any, Literal
 from fastapi import APIRouter, Depends, HTTPException
 from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
 
-from backstory import wire
-from backstory.engine.engine import Engine
-from backstory.engine.profiles import TRAITS
-from backstory.errors import BackstoryError
-from backstory.records import MemoryType, Profile
+from backstory.core.errors import BackstoryError
+from backstory.core.records import MemoryType, Profile
+from backstory.memory.profiles import TRAITS
+from backstory.memory.service import MemoryService
+from backstory.server import wire
 from backstory.server.rest import pages
 from backstory.server.rest.common import (
     AnyBank,
@@ -24,7 +24,7 @@ from backstory.server.rest.common import (
     ignore,
     name_unknown_queries,
 )
-from backstory.wire import Json
+from backstory.server.wire import Json
 
 router = bank_router("Banks")
 listing = APIRouter(tags=["Banks"], dependencies=[Depends(name_unknown_queries)])
@@ -65,8 +65,8 @@ def _profile(bank: str, profile: Profile) -> Json:
     }
 
 
-def _config(engine: Engine, bank: str) -> Json:
-    profile = engine.profiles.get(bank)
+def _config(service: MemoryService, bank: str) -> Json:
+    profile = service.profiles.get(bank)
     now = {key: getattr(profile, field) for key, (field, _) in _WORKING.items() if field != "extract"}
     own = {key: value for key, value in now.items() if value != getattr(Profile(), _WORKING[key][0])}
     # The command line may have changed since what a client set.
@@ -98,16 +98,17 @@ def _changes(updates: Json, kept: Json) -> Json:
     return changes | {"foreign": {key: value for key, value in kept.items() if value is not None}}
 
 
-def _apply(engine: Engine, bank: str, updates: Json, **more: Any) -> Profile:
-    with engine.database.writing():
-        return engine.profiles.change(bank, **_changes(updates, engine.profiles.get(bank).foreign), **more)
+def _apply(service: MemoryService, bank: str, updates: Json, **more: Any) -> Profile:
+    with service.together():
+        return service.profiles.change(bank, **_changes(updates, service.profiles.get(bank).foreign), **more)
 
 
 @listing.get("/v1/default/banks")
-def list_banks(engine: Core, caller: Caller, q: str = "", limit: Limit = 100, offset: Offset = 0) -> Json:
-    found = [bank for bank in engine.banks() if caller.reaches(bank.name) and q.casefold() in bank.name.casefold()]
+def list_banks(service: Core, caller: Caller, q: str = "", limit: Limit = 100, offset: Offset = 0) -> Json:
+    found = [bank for bank in service.banks() if caller.reaches(bank.name) and q.casefold() in bank.name.casefold()]
     shown = [
-        wire.bank(bank) | _profile(bank.name, engine.profiles.get(bank.name)) for bank in found[offset : offset + limit]
+        wire.bank(bank) | _profile(bank.name, service.profiles.get(bank.name))
+        for bank in found[offset : offset + limit]
     ]
     return {"banks": shown, "total": len(found), "limit": limit, "offset": offset}
 
@@ -123,7 +124,7 @@ class BankBody(BaseModel):
 
 
 @router.put("")
-def put_bank(engine: Core, bank: AnyBank, body: BankBody) -> Json:
+def put_bank(service: Core, bank: AnyBank, body: BankBody) -> Json:
     more = {key: value for key, value in (body.model_extra or {}).items() if value is not None}
     updates = {f"disposition_{trait}": level for trait, level in (body.disposition or {}).items()}
     given: Json = (
@@ -134,28 +135,28 @@ def put_bank(engine: Core, bank: AnyBank, body: BankBody) -> Json:
     settings = {key: value for key, value in more.items() if key in _WORKING or key.startswith(_KEPT)}
     ignore(*more.keys() - settings.keys())
     return _profile(
-        bank, _apply(engine, bank, updates | given | settings, **({"title": body.name} if body.name else {}))
+        bank, _apply(service, bank, updates | given | settings, **({"title": body.name} if body.name else {}))
     )
 
 
 @router.patch("")
-def patch_bank(engine: Core, bank: Bank, body: BankBody) -> Json:
-    return put_bank(engine, bank, body)
+def patch_bank(service: Core, bank: Bank, body: BankBody) -> Json:
+    return put_bank(service, bank, body)
 
 
 @router.delete("")
-def delete_bank(engine: Core, bank: AnyBank) -> Json:
-    return wire.deleted(engine.delete_bank(bank) if engine.existing(bank) else 0)
+def delete_bank(service: Core, bank: AnyBank) -> Json:
+    return wire.deleted(service.delete_bank(bank) if service.has_bank(bank) else 0)
 
 
 @router.delete("/memories")
-def clear_memories(engine: Core, bank: AnyBank, type: MemoryType | None = None) -> Json:
-    return wire.deleted(engine.clear(bank, [type] if type else []) if engine.existing(bank) else 0)
+def clear_memories(service: Core, bank: AnyBank, type: MemoryType | None = None) -> Json:
+    return wire.deleted(service.forgetting.clear(bank, [type] if type else []) if service.has_bank(bank) else 0)
 
 
 @router.get("/config")
-def get_config(engine: Core, bank: Bank) -> Json:
-    return _config(engine, bank)
+def get_config(service: Core, bank: Bank) -> Json:
+    return _config(service, bank)
 
 
 class ConfigBody(Body):
@@ -163,15 +164,15 @@ class ConfigBody(Body):
 
 
 @router.patch("/config")
-def patch_config(engine: Core, bank: AnyBank, body: ConfigBody) -> Json:
-    _apply(engine, bank, body.updates)
-    return _config(engine, bank)
+def patch_config(service: Core, bank: AnyBank, body: ConfigBody) -> Json:
+    _apply(service, bank, body.updates)
+    return _config(service, bank)
 
 
 @router.delete("/config")
-def reset_config(engine: Core, bank: Bank) -> Json:
-    engine.profiles.change(bank, foreign=None, **{field: None for field, _ in _WORKING.values()})
-    return _config(engine, bank)
+def reset_config(service: Core, bank: Bank) -> Json:
+    service.profiles.change(bank, foreign=None, **{field: None for field, _ in _WORKING.values()})
+    return _config(service, bank)
 
 
 class Template(Body):
@@ -182,23 +183,23 @@ class Template(Body):
 
 
 @router.post("/import")
-def import_template(engine: Core, bank: AnyBank, body: Template, dry_run: bool = False) -> Json:
+def import_template(service: Core, bank: AnyBank, body: Template, dry_run: bool = False) -> Json:
     updates = {key: value for key, value in body.bank.items() if value is not None}
     if not all(model.id for model in body.mental_models):
         raise BackstoryError("Each mental model of a template needs an id, so that importing it twice makes one.")
     _changes(updates, {})
-    models = {page.id: page for page in engine.pages.listed(bank)}
-    directives = {one.name: one.id for one in engine.profiles.directives(bank)}
+    models = {page.id: page for page in service.pages.listed(bank)}
+    directives = {one.name: one.id for one in service.profiles.directives(bank)}
     operations = []
     if not dry_run:
-        with engine.database.writing():
-            _apply(engine, bank, updates)
+        with service.together():
+            _apply(service, bank, updates)
             for model in body.mental_models:
                 known = models.get(model.id)
                 page = replace(model.page(), kind=known.kind, parent=known.parent) if known else model.page()
-                operations.append(engine.pages.save(bank, page)[1])
+                operations.append(service.pages.save(bank, page)[1])
             for directive in body.directives:
-                engine.profiles.save_directive(bank, directive.record(directives.get(directive.name, "")))
+                service.profiles.save_directive(bank, directive.record(directives.get(directive.name, "")))
     return {
         "bank_id": bank,
         "config_applied": bool(updates),
@@ -212,9 +213,9 @@ def import_template(engine: Core, bank: AnyBank, body: Template, dry_run: bool =
 
 
 @router.get("/stats")
-def stats(engine: Core, bank: Bank, refresh: bool = False) -> Json:
+def stats(service: Core, bank: Bank, refresh: bool = False) -> Json:
     """The counts are always fresh. Links are worked out at recall and not stored, so theirs are empty."""
-    return wire.bank_stats(engine.banks(bank)[0], engine.worker.counts(bank=bank))
+    return wire.bank_stats(service.banks(bank)[0], service.worker.counts(bank=bank))
 
 
 @router.api_route("/profile", methods=["GET", "PUT"], include_in_schema=False)

@@ -9,12 +9,12 @@ from fastapi import APIRouter, Depends, Query, Request
 from fastapi.dependencies.utils import get_flat_params
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
 
-from backstory.engine.engine import Engine
-from backstory.engine.retain import YEARS, label
-from backstory.errors import BackstoryError, NotFound
-from backstory.records import Access, TagRule
+from backstory.core.errors import NotFound
+from backstory.core.records import YEARS, Access, TagRule
+from backstory.memory.service import MemoryService
 from backstory.server.guard import ignored
-from backstory.wire import Json, TagsMatch, tag_rule
+from backstory.server.wire import Json, TagsMatch, tag_rule
+from backstory.text.clean import label
 
 Tags = Annotated[list[Annotated[str, Field(max_length=200), AfterValidator(label)]], Field(max_length=200)]
 TagsQuery = Annotated[list[str] | None, Query(max_length=200)]
@@ -30,13 +30,6 @@ def _in_range(moment: datetime) -> datetime:
 
 
 Time = Annotated[datetime, AfterValidator(_in_range)]
-
-
-def time_from(text: str | None) -> datetime | None:
-    try:
-        return _in_range(datetime.fromisoformat(text)) if text else None
-    except ValueError:
-        raise BackstoryError(f"{text!r} is not a time. Write it like 2026-04-01T09:30:00Z.") from None
 
 
 class Body(BaseModel):
@@ -106,9 +99,9 @@ def paged(items: Sequence[Json], limit: int, offset: int) -> Json:
     return {"items": items[offset : offset + limit], "total": len(items), "limit": limit, "offset": offset}
 
 
-async def _engine(request: Request) -> Engine:
-    engine: Engine = request.app.state.engine
-    return engine
+async def _engine(request: Request) -> MemoryService:
+    service: MemoryService = request.app.state.service
+    return service
 
 
 async def _access(request: Request) -> Access:
@@ -120,13 +113,13 @@ async def _any_bank(bank_id: str) -> str:
     return unquote(bank_id)
 
 
-Core = Annotated[Engine, Depends(_engine)]
+Core = Annotated[MemoryService, Depends(_engine)]
 Caller = Annotated[Access, Depends(_access)]
 AnyBank = Annotated[str, Depends(_any_bank)]
 
 
-def known(engine: Core, bank: AnyBank) -> str:
-    if not engine.existing(bank):
+def known(service: Core, bank: AnyBank) -> str:
+    if not service.has_bank(bank):
         raise NotFound(f"Bank '{bank}' not found")
     return bank
 

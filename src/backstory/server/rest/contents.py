@@ -10,11 +10,10 @@ from typing import Annotated, Literal
 from fastapi import Query
 from pydantic import Field
 
-from backstory import wire
-from backstory.engine.engine import Engine
-from backstory.engine.retain import label
-from backstory.errors import BackstoryError, NotFound
-from backstory.records import Document, Filter, Job, MemoryType
+from backstory.core.errors import BackstoryError, NotFound
+from backstory.core.records import Document, Filter, Job, MemoryType
+from backstory.memory.service import MemoryService
+from backstory.server import wire
 from backstory.server.rest.common import (
     AnyBank,
     Bank,
@@ -29,7 +28,8 @@ from backstory.server.rest.common import (
     ignore,
     paged,
 )
-from backstory.wire import Json, TagsMatch, tag_rule
+from backstory.server.wire import Json, TagsMatch, tag_rule
+from backstory.text.clean import label
 
 router = bank_router("Contents")
 State = Literal["valid", "invalidated"]
@@ -46,7 +46,7 @@ def _uuid(given: str) -> str:
 
 @router.get("/memories/list")
 def list_memories(
-    engine: Core,
+    service: Core,
     bank: Bank,
     type: MemoryType | None = None,
     q: str | None = None,
@@ -62,24 +62,24 @@ def list_memories(
 ) -> Json:
     where = Filter(types=(type,) if type else (), tag_rule=tag_rule(tags, tags_match), since=start_date, until=end_date)
     return wire.listing(
-        engine.library.memories(
+        service.browsing.memories(
             [bank], where, limit, offset, entity=entity_id, document=document_id, containing=q, holding=state == "valid"
         )
     )
 
 
 @router.get("/memories/{memory_id}")
-def get_memory(engine: Core, bank: Bank, memory_id: str) -> Json:
-    memory = engine.get(bank, _uuid(memory_id))
-    return wire.memory(memory) | {"source_memory_ids": [source.id for source in engine.library.sources(memory)]}
+def get_memory(service: Core, bank: Bank, memory_id: str) -> Json:
+    memory = service.get(bank, _uuid(memory_id))
+    return wire.memory(memory) | {"source_memory_ids": [source.id for source in service.browsing.sources(memory)]}
 
 
 @router.get("/memories/{memory_id}/history")
-def memory_history(engine: Core, bank: Bank, memory_id: str) -> list[Json]:
+def memory_history(service: Core, bank: Bank, memory_id: str) -> list[Json]:
     """What was done to it, and when. An edit erases the old text, so that is not here."""
     return [
         {"changed_at": wire.time(at), "change": what}
-        for at, what in engine.library.provenance([bank], _uuid(memory_id), 0).history
+        for at, what in service.browsing.provenance([bank], _uuid(memory_id), 0).history
     ]
 
 
@@ -96,13 +96,13 @@ class MemoryPatch(Body):
 
 
 @router.patch("/memories/{memory_id}")
-def patch_memory(engine: Core, bank: Bank, memory_id: str, body: MemoryPatch) -> Json:
-    memory = engine.get(bank, _uuid(memory_id))
+def patch_memory(service: Core, bank: Bank, memory_id: str, body: MemoryPatch) -> Json:
+    memory = service.get(bank, _uuid(memory_id))
     ignore(*["reason"] * bool(body.reason and body.state != "invalidated"))
     left: Json = {}
     if body.text is not None:
-        left = wire.related(engine.forgetting.related([bank], memory.id))
-        engine.edit(bank, memory.id, body.text)
+        left = wire.related(service.forgetting.related([bank], memory.id))
+        service.edit(bank, memory.id, body.text)
     labels = {
         "context": body.context and label(body.context),
         "entities": body.entities and list(map(label, body.entities)),
@@ -112,19 +112,19 @@ def patch_memory(engine: Core, bank: Bank, memory_id: str, body: MemoryPatch) ->
         "type": body.fact_type,
     }
     if given := {name: value for name, value in labels.items() if value is not None}:
-        engine.library.relabel(bank, [memory.number], **given)
+        service.browsing.relabel(bank, [memory.number], **given)
     if body.state == "invalidated":
-        engine.library.retract([bank], memory.id, body.reason)
+        service.browsing.retract([bank], memory.id, body.reason)
     elif body.state == "valid" and memory.true_until:
-        engine.library.restore([bank], memory.id)
-    return get_memory(engine, bank, memory.id) | left
+        service.browsing.restore([bank], memory.id)
+    return get_memory(service, bank, memory.id) | left
 
 
 @router.delete("/memories/{memory_id}")
-def forget_memory(engine: Core, bank: Bank, memory_id: str, whole: bool = False) -> Json:
+def forget_memory(service: Core, bank: Bank, memory_id: str, whole: bool = False) -> Json:
     """Ours: erases it for good, with what was drawn from it; with `whole`, every passage of its message."""
-    left = engine.forgetting.related([bank], _uuid(memory_id), whole=whole)
-    return wire.deleted(engine.forgetting.forget(bank, [_uuid(memory_id)], whole=whole)) | wire.related(left)
+    left = service.forgetting.related([bank], _uuid(memory_id), whole=whole)
+    return wire.deleted(service.forgetting.forget(bank, [_uuid(memory_id)], whole=whole)) | wire.related(left)
 
 
 class Withdrawal(Body):
@@ -132,9 +132,9 @@ class Withdrawal(Body):
 
 
 @router.post("/memories/withdraw")
-def withdraw(engine: Core, bank: Bank, body: Withdrawal) -> Json:
+def withdraw(service: Core, bank: Bank, body: Withdrawal) -> Json:
     """Ours: erases the turns that were sent with these keys, and what was drawn from them."""
-    return wire.deleted(engine.withdraw(bank, list(map(str, body.keys))))
+    return wire.deleted(service.forgetting.withdraw(bank, list(map(str, body.keys))))
 
 
 def _document(found: Document) -> Json:
@@ -153,7 +153,7 @@ def _document(found: Document) -> Json:
 
 @router.get("/documents")
 def list_documents(
-    engine: Core,
+    service: Core,
     bank: Bank,
     q: str | None = None,
     tags: TagsQuery = None,
@@ -164,15 +164,15 @@ def list_documents(
     offset: Offset = 0,
 ) -> Json:
     where = Filter(tag_rule=tag_rule(tags, tags_match))
-    found, total = engine.library.documents(
+    found, total = service.browsing.documents(
         [bank], where, limit, offset, containing=q, since=start_date, until=end_date
     )
     return {"items": list(map(_document, found)), "total": total, "limit": limit, "offset": offset}
 
 
 @router.get("/documents/{document_id:path}")
-def get_document(engine: Core, bank: Bank, document_id: str) -> Json:
-    found, text = engine.library.document(bank, document_id)
+def get_document(service: Core, bank: Bank, document_id: str) -> Json:
+    found, text = service.browsing.document(bank, document_id)
     return _document(found) | {"original_text": text, "content_hash": hashlib.sha256(text.encode()).hexdigest()}
 
 
@@ -181,32 +181,36 @@ class DocumentPatch(Body):
 
 
 @router.patch("/documents/{document_id:path}")
-def patch_document(engine: Core, bank: Bank, document_id: str, body: DocumentPatch) -> Json:
-    engine.library.document(bank, document_id)
+def patch_document(service: Core, bank: Bank, document_id: str, body: DocumentPatch) -> Json:
+    service.browsing.document(bank, document_id)
     if body.tags is not None:
-        numbers = [memory.number for memory in engine.library.memories([bank], limit=_ALL, document=document_id).items]
-        engine.library.relabel(bank, numbers, tags=body.tags)
+        numbers = [
+            memory.number for memory in service.browsing.memories([bank], limit=_ALL, document=document_id).items
+        ]
+        service.browsing.relabel(bank, numbers, tags=body.tags)
     return {"success": True}
 
 
 @router.delete("/documents/{document_id:path}")
-def delete_document(engine: Core, bank: Bank, document_id: str) -> Json:
-    engine.library.document(bank, document_id)  # By its whole name only.
-    count = engine.forget_document(bank, document_id)
+def delete_document(service: Core, bank: Bank, document_id: str) -> Json:
+    service.browsing.document(bank, document_id)  # By its whole name only.
+    count = service.forget_document(bank, document_id)
     return {"success": True, "message": "Deleted.", "document_id": document_id, "memory_units_deleted": count}
 
 
 @router.get("/entities")
-def list_entities(engine: Core, bank: Bank, tags: TagsQuery = None, limit: Limit = 100, offset: Offset = 0) -> Json:
+def list_entities(service: Core, bank: Bank, tags: TagsQuery = None, limit: Limit = 100, offset: Offset = 0) -> Json:
     return paged(
-        list(map(wire.entity, engine.library.entities([bank], Filter(tag_rule=tag_rule(tags, "any"))))), limit, offset
+        list(map(wire.entity, service.browsing.entities([bank], Filter(tag_rule=tag_rule(tags, "any"))))), limit, offset
     )
 
 
 @router.get("/entities/{entity_id}")
-def get_entity(engine: Core, bank: Bank, entity_id: str) -> Json:
-    for entity in (entity for entity in engine.library.entities([bank]) if entity.key == entity_id):
-        found = engine.library.memories([bank], Filter(types=("observation",)), entity=entity.name, holding=True).items
+def get_entity(service: Core, bank: Bank, entity_id: str) -> Json:
+    for entity in (entity for entity in service.browsing.entities([bank]) if entity.key == entity_id):
+        found = service.browsing.memories(
+            [bank], Filter(types=("observation",)), entity=entity.name, holding=True
+        ).items
         return wire.entity(entity) | {
             "observations": [{"text": one.text, "mentioned_at": wire.time(one.said_at)} for one in found]
         }
@@ -214,12 +218,12 @@ def get_entity(engine: Core, bank: Bank, entity_id: str) -> Json:
 
 
 @router.get("/tags")
-def list_tags(engine: Core, bank: Bank, q: str = "", limit: Limit = 100, offset: Offset = 0) -> Json:
+def list_tags(service: Core, bank: Bank, q: str = "", limit: Limit = 100, offset: Offset = 0) -> Json:
     pattern = q.casefold().replace("[", "[[]") if "*" in q else f"*{q.casefold().replace('[', '[[]')}*"
     return paged(
         [
             {"tag": tag, "count": count}
-            for tag, count in engine.library.tags([bank])
+            for tag, count in service.browsing.tags([bank])
             if fnmatchcase(tag.casefold(), pattern)
         ],
         limit,
@@ -229,7 +233,7 @@ def list_tags(engine: Core, bank: Bank, q: str = "", limit: Limit = 100, offset:
 
 @router.get("/operations")
 def list_operations(
-    engine: Core,
+    service: Core,
     bank: Bank,
     status: str | None = None,
     type: str | None = None,
@@ -237,8 +241,8 @@ def list_operations(
     offset: Offset = 0,
 ) -> Json:
     kind = type and next((ours for ours, theirs in wire.OPERATION_TYPES.items() if theirs == type), type)
-    found = engine.worker.listed(limit, offset, bank=bank, status=status, kind=kind)
-    total = sum(engine.worker.counts(bank=bank, status=status, kind=kind).values())
+    found = service.worker.listed(limit, offset, bank=bank, status=status, kind=kind)
+    total = sum(service.worker.counts(bank=bank, status=status, kind=kind).values())
     return {
         "bank_id": bank,
         "total": total,
@@ -248,33 +252,33 @@ def list_operations(
     }
 
 
-def _job(engine: Engine, bank: str, operation_id: str) -> Job | None:
-    return next(iter(engine.worker.listed(1, bank=bank, id=_uuid(operation_id))), None)
+def _job(service: MemoryService, bank: str, operation_id: str) -> Job | None:
+    return next(iter(service.worker.listed(1, bank=bank, id=_uuid(operation_id))), None)
 
 
 @router.get("/operations/{operation_id}")
-def get_operation(engine: Core, bank: AnyBank, operation_id: str) -> Json:
-    job = _job(engine, bank, operation_id)
+def get_operation(service: Core, bank: AnyBank, operation_id: str) -> Json:
+    job = _job(service, bank, operation_id)
     return wire.operation(job) if job else {"operation_id": operation_id, "status": "not_found"}
 
 
-def _act(engine: Engine, bank: str, operation_id: str, action: Callable[[str], None], message: str) -> Json:
-    if (job := _job(engine, bank, operation_id)) is None:
+def _act(service: MemoryService, bank: str, operation_id: str, action: Callable[[str], None], message: str) -> Json:
+    if (job := _job(service, bank, operation_id)) is None:
         raise NotFound(f"There is no operation {operation_id}.")
     action(job.id)
     return {"success": True, "message": message, "operation_id": job.id}
 
 
 @router.delete("/operations/{operation_id}")
-def cancel_operation(engine: Core, bank: Bank, operation_id: str) -> Json:
-    return _act(engine, bank, operation_id, engine.worker.cancel, "Cancelled.")
+def cancel_operation(service: Core, bank: Bank, operation_id: str) -> Json:
+    return _act(service, bank, operation_id, service.worker.cancel, "Cancelled.")
 
 
 @router.post("/operations/{operation_id}/retry")
-def retry_operation(engine: Core, bank: Bank, operation_id: str) -> Json:
-    return _act(engine, bank, operation_id, engine.worker.retry, "Queued.")
+def retry_operation(service: Core, bank: Bank, operation_id: str) -> Json:
+    return _act(service, bank, operation_id, service.worker.retry, "Queued.")
 
 
 @router.delete("/operations/{operation_id}/delete")
-def delete_operation(engine: Core, bank: Bank, operation_id: str) -> Json:
-    return _act(engine, bank, operation_id, engine.worker.delete, "Deleted.")
+def delete_operation(service: Core, bank: Bank, operation_id: str) -> Json:
+    return _act(service, bank, operation_id, service.worker.delete, "Deleted.")

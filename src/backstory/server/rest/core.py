@@ -2,17 +2,18 @@
 
 import uuid
 from dataclasses import replace
+from datetime import UTC
 from typing import Annotated, Any, ClassVar, Literal
 
 from fastapi import HTTPException
 from fastapi.responses import JSONResponse
 from pydantic import Field, field_validator
 
-from backstory import wire
-from backstory.engine.engine import Engine
-from backstory.engine.learning.reflect import Question, reflect
-from backstory.errors import BackstoryError
-from backstory.records import Budget, Delivery, Filter, Hit, MemoryType, Recall, Situation
+from backstory.core.errors import BackstoryError
+from backstory.core.records import Budget, Delivery, Filter, Hit, MemoryType, Recall, Situation
+from backstory.memory.learning.reflect import Question
+from backstory.memory.service import MemoryService
+from backstory.server import recalling, wire
 from backstory.server.rest.common import (
     AnyBank,
     Body,
@@ -25,13 +26,12 @@ from backstory.server.rest.common import (
     bank_router,
     ignore,
     known,
-    time_from,
 )
+from backstory.server.wire import Json
 from backstory.text.conversation import MOST_CHARACTERS, turns_of
-from backstory.text.dates import zone_named
+from backstory.text.dates import parsed_time, zone_named
 from backstory.text.entities import entity_key
 from backstory.text.passages import count_tokens
-from backstory.wire import Json
 
 router = bank_router("Memory")
 MOST_ITEMS, LONGEST_QUERY = 5000, 1_000_000
@@ -96,7 +96,7 @@ class RetainBody(Body):
 
 
 @router.post("/memories")
-def retain(engine: Core, bank: AnyBank, caller: Caller, body: RetainBody) -> Json:
+def retain(service: Core, bank: AnyBank, caller: Caller, body: RetainBody) -> Json:
     """Also with `async` the items are stored before the reply, so the operation is complete at once."""
     joined: dict[str, Delivery] = {}
     for new in (item.delivery(body.document_tags, caller.name) for item in body.items):
@@ -109,7 +109,7 @@ def retain(engine: Core, bank: AnyBank, caller: Caller, body: RetainBody) -> Jso
                 first, turns=first.turns + new.turns, original=f"{first.original}\n{new.original}"
             )
     operation = str(body.operation_id or uuid.uuid4()) if body.later or body.operation_id else None
-    ids = engine.intake.deliver(bank, list(joined.values()), operation=operation)
+    ids = service.intake.deliver(bank, list(joined.values()), operation=operation)
     reply = {
         "success": True,
         "bank_id": bank,
@@ -169,22 +169,23 @@ class RecallBody(Tagged):
 
 
 @router.post("/memories/recall", response_model=Json)
-def recall(engine: Core, bank: AnyBank, body: RecallBody) -> JSONResponse:
+def recall(service: Core, bank: AnyBank, body: RecallBody) -> JSONResponse:
     """Asked for observations alone, it also gives the best memories that no observation covers."""
     if unknown := set(body.types).difference(TYPES):
         raise HTTPException(422, f"{', '.join(unknown)} is not a type. Choose from {', '.join(TYPES)}.")
-    consolidated, window = set(body.types) == {"observation"}, body.temporal_window
+    window = body.temporal_window
     ignore(*["time_zone"] * bool(body.time_zone and not zone_named(body.time_zone)))
-    found = engine.recall(
-        known(engine, bank),
+    found, sources = recalling.recall(
+        service,
+        [known(service, bank)],
         body.query,
+        [one for one in TYPES if one in body.types],
+        body.rule(),
+        prefer_observations=body.prefer_observations,
         max_tokens=body.max_tokens,
         budget=body.budget,
-        where=Filter(
-            types=() if consolidated else tuple(one for one in TYPES if one in body.types), tag_rule=body.rule()
-        ),
         situation=Situation(
-            now=time_from(body.query_timestamp),
+            now=parsed_time(body.query_timestamp, UTC),
             zone=body.time_zone,
             period=(window.start, window.end) if window else (),
             previous=body.previous,
@@ -193,15 +194,7 @@ def recall(engine: Core, bank: AnyBank, body: RecallBody) -> JSONResponse:
         gated=body.gated,
         explain=body.trace,
     )
-    sources = {
-        hit.memory.id: engine.library.sources(hit.memory) for hit in found.hits if hit.memory.kind == "observation"
-    }
-    covered = (
-        {fact.id for facts in sources.values() for fact in facts} if consolidated or body.prefer_observations else set()
-    )
-    found = replace(
-        found, hits=tuple(hit for hit in found.hits if hit.memory.id not in covered and _passes(hit, body.min_scores))
-    )
+    found = replace(found, hits=tuple(hit for hit in found.hits if _passes(hit, body.min_scores)))
     reply = wire.recall(found, trace=body.trace)
     for result in reply["results"]:
         result["source_fact_ids"] = [fact.id for fact in sources[result["id"]]] if result["id"] in sources else None
@@ -209,7 +202,7 @@ def recall(engine: Core, bank: AnyBank, body: RecallBody) -> JSONResponse:
         facts = {fact.id: wire.memory(fact) for facts in sources.values() for fact in facts}
         reply["source_facts"] = _within(facts, room.room(4096))
         reply["source_facts_truncated"] = len(reply["source_facts"]) < len(facts)
-    return JSONResponse(reply | _included(engine, found, reply["results"], body.include))
+    return JSONResponse(reply | _included(service, found, reply["results"], body.include))
 
 
 def _passes(hit: Hit, floors: Floors) -> bool:
@@ -217,7 +210,7 @@ def _passes(hit: Hit, floors: Floors) -> bool:
     return all(floor is None or (score or 0) >= floor for score, floor in pairs)
 
 
-def _included(engine: Engine, found: Recall, results: list[Json], include: Include) -> Json:
+def _included(service: MemoryService, found: Recall, results: list[Json], include: Include) -> Json:
     more: Json = {}
     if include.entities:
         names = list(dict.fromkeys(name for hit in found.hits for name in hit.memory.entities))
@@ -229,7 +222,7 @@ def _included(engine: Engine, found: Recall, results: list[Json], include: Inclu
         chunks = {}
         for hit, result in zip(found.hits, results, strict=True):
             for passage in (
-                engine.library.sources(hit.memory)
+                service.browsing.sources(hit.memory)
                 if hit.memory.kind == "fact"
                 else [hit.memory] * (hit.memory.kind != "observation")
             ):
@@ -265,7 +258,7 @@ class ReflectBody(Tagged):
 
 
 @router.post("/reflect")
-def reflect_on(engine: Core, bank: AnyBank, body: ReflectBody) -> Json:
+def reflect_on(service: Core, bank: AnyBank, body: ReflectBody) -> Json:
     """Without a model, `text` is the dated evidence."""
     question = Question(
         banks=[bank],
@@ -279,7 +272,7 @@ def reflect_on(engine: Core, bank: AnyBank, body: ReflectBody) -> Json:
         without_pages=body.exclude_mental_model_ids,
         all_directives=body.apply_all_directives,
     )
-    answer = reflect(engine, question)
+    answer = service.answer(question)
     calls = [
         {"tool": "recall", "input": {"query": search}, "duration_ms": round(ms)}
         for search, ms in answer.searches.items()

@@ -6,10 +6,10 @@ from typing import Annotated, Any, ClassVar, Literal
 from fastapi import Query
 from pydantic import Field
 
-from backstory import wire
-from backstory.engine.engine import Engine
-from backstory.errors import NotFound
-from backstory.records import Directive, Filter, Page
+from backstory.core.errors import NotFound
+from backstory.core.records import Directive, Filter, Page
+from backstory.memory.service import MemoryService
+from backstory.server import wire
 from backstory.server.rest.common import (
     AnyBank,
     Bank,
@@ -23,7 +23,7 @@ from backstory.server.rest.common import (
     ignore,
     paged,
 )
-from backstory.wire import Json, TagsMatch, tag_rule
+from backstory.server.wire import Json, TagsMatch, tag_rule
 
 router = bank_router("Pages and directives")
 Detail = Literal["metadata", "content", "full"]
@@ -75,8 +75,8 @@ class NewFolder(Body):
     parent_id: str | None = None
 
 
-def _page(engine: Engine, bank: str, page_id: str, *kinds: str) -> Page:
-    for page in engine.pages.listed(bank):
+def _page(service: MemoryService, bank: str, page_id: str, *kinds: str) -> Page:
+    for page in service.pages.listed(bank):
         if page.id == page_id and page.kind in kinds:
             return page
     raise NotFound(f"There is no {' or '.join(kinds)} {page_id!r}.")
@@ -104,14 +104,14 @@ def _model(page: Page, bank: str, detail: Detail) -> Json:
 
 
 @router.post("/mental-models")
-def create_model(engine: Core, bank: AnyBank, body: NewModel) -> Json:
-    page, job = engine.pages.save(bank, body.page(), new=True)
+def create_model(service: Core, bank: AnyBank, body: NewModel) -> Json:
+    page, job = service.pages.save(bank, body.page(), new=True)
     return {"mental_model_id": page.id, "operation_id": job}
 
 
 @router.get("/mental-models")
 def list_models(
-    engine: Core,
+    service: Core,
     bank: Bank,
     tags: TagsQuery = None,
     tags_match: TagsMatch = "any",
@@ -120,76 +120,76 @@ def list_models(
     offset: Offset = 0,
 ) -> Json:
     where = Filter(tag_rule=tag_rule(tags, tags_match))
-    found = [page for page in engine.pages.listed(bank) if page.kind != "folder" and where.admits_tags(page.tags)]
+    found = [page for page in service.pages.listed(bank) if page.kind != "folder" and where.admits_tags(page.tags)]
     return paged([_model(page, bank, detail) for page in found], limit, offset)
 
 
 @router.get("/mental-models/{model_id}")
-def get_model(engine: Core, bank: Bank, model_id: str, detail: Detail = "full") -> Json:
-    return _model(_page(engine, bank, model_id, "model", "page"), bank, detail)
+def get_model(service: Core, bank: Bank, model_id: str, detail: Detail = "full") -> Json:
+    return _model(_page(service, bank, model_id, "model", "page"), bank, detail)
 
 
 @router.patch("/mental-models/{model_id}")
-def patch_model(engine: Core, bank: Bank, model_id: str, body: PagePatch) -> Json:
+def patch_model(service: Core, bank: Bank, model_id: str, body: PagePatch) -> Json:
     return _model(
-        engine.pages.save(bank, body.applied_to(_page(engine, bank, model_id, "model", "page")))[0], bank, "full"
+        service.pages.save(bank, body.applied_to(_page(service, bank, model_id, "model", "page")))[0], bank, "full"
     )
 
 
 @router.post("/mental-models/{model_id}/clear")
-def clear_model(engine: Core, bank: Bank, model_id: str) -> Json:
-    return _model(engine.pages.clear(bank, _page(engine, bank, model_id, "model", "page").id), bank, "full")
+def clear_model(service: Core, bank: Bank, model_id: str) -> Json:
+    return _model(service.pages.clear(bank, _page(service, bank, model_id, "model", "page").id), bank, "full")
 
 
 @router.post("/mental-models/{model_id}/refresh")
-def refresh_model(engine: Core, bank: Bank, model_id: str, body: Body | None = None) -> Json:
+def refresh_model(service: Core, bank: Bank, model_id: str, body: Body | None = None) -> Json:
     return {
-        "operation_id": engine.pages.refresh(bank, _page(engine, bank, model_id, "model", "page").id),
+        "operation_id": service.pages.refresh(bank, _page(service, bank, model_id, "model", "page").id),
         "status": "queued",
     }
 
 
 @router.delete("/mental-models/{model_id}")
-def delete_model(engine: Core, bank: Bank, model_id: str) -> Json:
-    engine.pages.delete(bank, _page(engine, bank, model_id, "model", "page").id)
+def delete_model(service: Core, bank: Bank, model_id: str) -> Json:
+    service.pages.delete(bank, _page(service, bank, model_id, "model", "page").id)
     return _DELETED
 
 
 @router.get("/knowledge-base/tree")
-def tree(engine: Core, bank: Bank) -> Json:
-    return {"roots": wire.tree(engine.pages.listed(bank), None)}
+def tree(service: Core, bank: Bank) -> Json:
+    return {"roots": wire.tree(service.pages.listed(bank), None)}
 
 
 @router.post("/knowledge-base/folders", status_code=201)
-def create_folder(engine: Core, bank: AnyBank, body: NewFolder) -> Json:
-    return wire.node(engine.pages.save(bank, Page(kind="folder", name=body.name, parent=body.parent_id))[0])
+def create_folder(service: Core, bank: AnyBank, body: NewFolder) -> Json:
+    return wire.node(service.pages.save(bank, Page(kind="folder", name=body.name, parent=body.parent_id))[0])
 
 
 @router.post("/knowledge-base/pages", status_code=201)
-def create_page(engine: Core, bank: AnyBank, body: NewPage) -> Json:
-    page, job = engine.pages.save(bank, body.applied_to(Page(name=body.name)))
+def create_page(service: Core, bank: AnyBank, body: NewPage) -> Json:
+    page, job = service.pages.save(bank, body.applied_to(Page(name=body.name)))
     return {"page_id": page.id, "mental_model_id": page.id, "operation_id": job}
 
 
 @router.get("/knowledge-base/pages/{page_id}")
-def get_page(engine: Core, bank: Bank, page_id: str) -> Json:
-    return wire.page(_page(engine, bank, page_id, "page"))
+def get_page(service: Core, bank: Bank, page_id: str) -> Json:
+    return wire.page(_page(service, bank, page_id, "page"))
 
 
 @router.patch("/knowledge-base/nodes/{node_id}")
-def patch_node(engine: Core, bank: Bank, node_id: str, body: PagePatch) -> Json:
-    return wire.node(engine.pages.save(bank, body.applied_to(_page(engine, bank, node_id, "page", "folder")))[0])
+def patch_node(service: Core, bank: Bank, node_id: str, body: PagePatch) -> Json:
+    return wire.node(service.pages.save(bank, body.applied_to(_page(service, bank, node_id, "page", "folder")))[0])
 
 
 @router.delete("/knowledge-base/nodes/{node_id}")
-def delete_node(engine: Core, bank: Bank, node_id: str) -> Json:
-    engine.pages.delete(bank, _page(engine, bank, node_id, "page", "folder").id)
+def delete_node(service: Core, bank: Bank, node_id: str) -> Json:
+    service.pages.delete(bank, _page(service, bank, node_id, "page", "folder").id)
     return _DELETED
 
 
 @router.get("/knowledge-base/search")
-def search_pages(engine: Core, bank: Bank, q: str, limit: Annotated[int, Query(ge=1, le=50)] = 10) -> Json:
-    return wire.page_results([pair for pair in engine.pages.search(bank, q, 500) if pair[0].kind == "page"][:limit])
+def search_pages(service: Core, bank: Bank, q: str, limit: Annotated[int, Query(ge=1, le=50)] = 10) -> Json:
+    return wire.page_results([pair for pair in service.pages.search(bank, q, 500) if pair[0].kind == "page"][:limit])
 
 
 class DirectivePatch(Body):
@@ -219,13 +219,13 @@ class NewDirective(DirectivePatch):
 
 
 @router.post("/directives")
-def create_directive(engine: Core, bank: AnyBank, body: NewDirective) -> Json:
-    return wire.directive(engine.profiles.save_directive(bank, body.record()), bank)
+def create_directive(service: Core, bank: AnyBank, body: NewDirective) -> Json:
+    return wire.directive(service.profiles.save_directive(bank, body.record()), bank)
 
 
 @router.get("/directives")
 def list_directives(
-    engine: Core,
+    service: Core,
     bank: Bank,
     tags: TagsQuery = None,
     tags_match: TagsMatch = "any",
@@ -236,25 +236,25 @@ def list_directives(
     where = Filter(tag_rule=tag_rule(tags, tags_match))
     found = [
         one
-        for one in engine.profiles.directives(bank)
+        for one in service.profiles.directives(bank)
         if (one.active or not active_only) and where.admits_tags(one.tags)
     ]
     return paged([wire.directive(one, bank) for one in found], limit, offset)
 
 
 @router.get("/directives/{directive_id}")
-def get_directive(engine: Core, bank: Bank, directive_id: str) -> Json:
-    return wire.directive(engine.profiles.directive(bank, directive_id), bank)
+def get_directive(service: Core, bank: Bank, directive_id: str) -> Json:
+    return wire.directive(service.profiles.directive(bank, directive_id), bank)
 
 
 @router.patch("/directives/{directive_id}")
-def patch_directive(engine: Core, bank: Bank, directive_id: str, body: DirectivePatch) -> Json:
+def patch_directive(service: Core, bank: Bank, directive_id: str, body: DirectivePatch) -> Json:
     return wire.directive(
-        engine.profiles.save_directive(bank, body.applied_to(engine.profiles.directive(bank, directive_id))), bank
+        service.profiles.save_directive(bank, body.applied_to(service.profiles.directive(bank, directive_id))), bank
     )
 
 
 @router.delete("/directives/{directive_id}")
-def delete_directive(engine: Core, bank: Bank, directive_id: str) -> Json:
-    engine.profiles.delete_directive(bank, directive_id)
+def delete_directive(service: Core, bank: Bank, directive_id: str) -> Json:
+    service.profiles.delete_directive(bank, directive_id)
     return _DELETED

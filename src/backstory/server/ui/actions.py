@@ -5,8 +5,8 @@ from typing import Annotated, Literal
 
 from fastapi import APIRouter, Form, Response
 
-from backstory.errors import BackstoryError, NotFound
-from backstory.records import Directive, Page
+from backstory.core.errors import BackstoryError, NotFound
+from backstory.core.records import Directive, Page
 from backstory.server.ui.view import Poster, Writer
 from backstory.text.pages import STARTERS
 
@@ -20,7 +20,7 @@ MemoryAction = Literal["edit", "pin", "unpin", "retract", "restore", "unhelpful"
 def change_memory(
     view: Writer, id: Text, action: Annotated[MemoryAction, Form()], text: Text = "", back: Text = ""
 ) -> Response:
-    banks, library = [view.bank], view.parts.library
+    banks, browsing = [view.bank], view.parts.browsing
     match action:
         case "forget" | "forget-whole":
             view.parts.forgetting.forget(banks, [id], whole=action == "forget-whole")
@@ -28,13 +28,13 @@ def change_memory(
         case "edit":
             view.parts.memories.edit(banks, id, text)
         case "retract":
-            library.retract(banks, id, text)
+            browsing.retract(banks, id, text)
         case "restore":
-            library.restore(banks, id)
+            browsing.restore(banks, id)
         case "pin" | "unpin":
-            library.pin(banks, id, action == "pin")
+            browsing.pin(banks, id, action == "pin")
         case _:
-            library.rate(banks, id, unhelpful=action == "unhelpful")
+            browsing.rate(banks, id, unhelpful=action == "unhelpful")
     return view.go_to("told", bank=back) if back else view.go_to("memory", id=id)
 
 

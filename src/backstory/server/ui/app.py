@@ -13,8 +13,8 @@ from fastapi.staticfiles import StaticFiles
 from fastapi.telemetry import TelemetryConfig
 from prometheus_client import CollectorRegistry
 
-from backstory.errors import BackstoryError, Forbidden, NotFound
-from backstory.records import Memory
+from backstory.core.errors import BackstoryError, Forbidden, NotFound
+from backstory.core.records import Memory
 from backstory.server.guard import LOOPBACK, Guard, Policy
 from backstory.server.parts import Parts
 from backstory.server.ui import actions, views

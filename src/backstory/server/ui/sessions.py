@@ -4,8 +4,8 @@ import hmac
 import secrets
 import time
 
-from backstory.engine.tokens import digest
-from backstory.records import Access
+from backstory.core.records import Access
+from backstory.memory.tokens import digest
 from backstory.server.guard import Policy
 
 COOKIE = "backstory_session"

@@ -14,8 +14,8 @@ from fastapi.responses import HTMLResponse, RedirectResponse
 from markdown_it import MarkdownIt
 from markupsafe import Markup
 
-from backstory.errors import BackstoryError, Forbidden, NotFound
-from backstory.records import Access, BankStats
+from backstory.core.errors import BackstoryError, Forbidden, NotFound
+from backstory.core.records import Access, BankStats
 from backstory.server.parts import Parts
 from backstory.server.ui.sessions import COOKIE, Sessions
 

@@ -8,9 +8,8 @@ from typing import Annotated, Literal
 
 from fastapi import APIRouter, Query, Response
 
-from backstory.engine.retain import YEARS
-from backstory.errors import BackstoryError
-from backstory.records import Filter, Hit
+from backstory.core.errors import BackstoryError
+from backstory.core.records import YEARS, Filter, Hit
 from backstory.server.ui import drawing
 from backstory.server.ui.view import Viewer
 from backstory.text.pages import path_of
@@ -33,7 +32,7 @@ def _midnight(day: str, days_on: int = 0) -> datetime | None:
 def overview(view: Viewer) -> Response:
     parts, today = view.parts, datetime.now().astimezone().replace(hour=0, minute=0, second=0, microsecond=0)
     stats, start = next((one for one in view.banks if one.name == view.bank), None), today - timedelta(days=DAYS - 1)
-    by_day = parts.library.by_day([view.bank], start, DAYS)
+    by_day = parts.browsing.by_day([view.bank], start, DAYS)
     earlier = (stats.memories if stats else 0) - sum(by_day)
     totals = list(accumulate(by_day, initial=earlier))
     used = [row for row in parts.meter.usage(1) if not view.access.banks or view.access.reaches(row.bank)]
@@ -45,7 +44,7 @@ def overview(view: Viewer) -> Response:
         start=start,
         jobs=Counter(parts.worker.counts(bank=view.bank)),
         failed=parts.worker.listed(5, bank=view.bank, status="failed"),
-        health=parts.library.health(),
+        health=parts.memories.health(),
         tokens=sum(row.input_tokens + row.output_tokens for row in used),
     )
 
@@ -85,7 +84,7 @@ def search(
         found = view.parts.memories.recall(view.bank, q, max_tokens=2500, where=where, explain=True)
         hits, total, taken = list(found.hits[:PER_PAGE]), None, sum(found.milliseconds.values())
     else:
-        listed = view.parts.library.memories(
+        listed = view.parts.browsing.memories(
             [view.bank], where, PER_PAGE, offset, holding=False if retracted else None, containing=q.strip()
         )
         hits, total, taken = (
@@ -98,7 +97,7 @@ def search(
 
 @router.get("/memory")
 def memory(view: Viewer, id: str) -> Response:
-    found = view.parts.library.provenance([view.bank], id)
+    found = view.parts.browsing.provenance([view.bank], id)
     check = view.request.app.state.against_the_code
     code, related = check(found.memory) if check else None, view.parts.forgetting.related([view.bank], id)
     return view.show("memory", found=found, memory=found.memory, code=code, related=related)
@@ -106,13 +105,13 @@ def memory(view: Viewer, id: str) -> Response:
 
 @router.get("/conversation")
 def conversation(view: Viewer, name: str, offset: Offset = 0) -> Response:
-    found = view.parts.library.memories([view.bank], Filter(), 200, offset, document=name)
+    found = view.parts.browsing.memories([view.bank], Filter(), 200, offset, document=name)
     return view.show("conversation", name=name, found=found, per_page=200)
 
 
 @router.get("/told")
-def told(view: Viewer, conversation: str = "") -> Response:
-    entries = view.parts.library.told([view.bank], conversation, 60)
+def log(view: Viewer, conversation: str = "") -> Response:
+    entries = view.parts.browsing.log([view.bank], conversation, 60)
     # The personal bank, say, may be beyond this visitor's token.
     entries = [
         replace(one, memories=tuple(memory for memory in one.memories if view.access.reaches(memory.bank)))
@@ -124,15 +123,15 @@ def told(view: Viewer, conversation: str = "") -> Response:
 
 @router.get("/timeline")
 def timeline(view: Viewer, offset: Offset = 0) -> Response:
-    found, total = view.parts.library.documents([view.bank], Filter(), PER_PAGE, offset)
+    found, total = view.parts.browsing.documents([view.bank], Filter(), PER_PAGE, offset)
     days = [list(some) for _, some in groupby(found, key=lambda one: one.ended_at.astimezone().date())]
     return view.show("timeline", days=days, total=total, offset=offset, per_page=PER_PAGE)
 
 
 @router.get("/graph")
 def graph(view: Viewer, entity: str = "") -> Response:
-    nodes, edges = view.parts.library.graph([view.bank], entity or None, GRAPH_MEMORIES, GRAPH_SIZE)
-    naming = view.parts.library.memories([view.bank], Filter(), 10, 0, entity=entity).items if entity else ()
+    nodes, edges = view.parts.browsing.graph([view.bank], entity or None, GRAPH_MEMORIES, GRAPH_SIZE)
+    naming = view.parts.browsing.memories([view.bank], Filter(), 10, 0, entity=entity).items if entity else ()
     return view.show("graph", ring=drawing.ring(nodes, edges), entity=entity, naming=naming)
 
 

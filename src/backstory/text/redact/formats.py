@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from backstory.text.redact.spans import Pattern, Span
+from backstory.text.redact.spans import Pattern, Scan, Span
 from backstory.text.redact.values import EVERYDAY, is_stand_in
 
 _PRIVATE_KEY = Pattern(
@@ -48,11 +48,11 @@ _IN_CONTEXT = (
         r"(?:hooks\.slack\.com/(?:services|workflows|triggers)/|discord(?:app)?\.com/api/webhooks/|/webhookb2/"
         r"|hooks\.zapier\.com/hooks/catch/|hc-ping\.com/|infura\.io/(?:ws/)?v3/|alchemy\.com/v2/|quiknode\.pro/"
         r"|/bot/v2/hook/|/with/key/|make\.com/(?=\w{32}))([\w/@-]{12,}+)",
-        "hook hc-ping infura alchemy quiknode /with/key/",
+        "hooks. webhook /hook/ make.com hc-ping infura alchemy quiknode /with/key/",
     ),
     Pattern(
         r"[?&](?:sig|[sS]ignature|X-Amz-Signature|X-Goog-Signature|key|code|appid)=([\w%+/=.-]{16,}+)",
-        "sig key= code= appid=",
+        "sig= signature= key= code= appid=",
     ),
     Pattern(r"[Bb]earer ((?=[\w.~+/=-]{0,80}\d)[\w.~+/=|-]{12,}+)", "bearer"),
     # .netrc, .pgpass and Cisco's configuration.
@@ -63,8 +63,9 @@ _IN_CONTEXT = (
     Pattern(r"(?m)login \S++\s++password[ \t]++(\S++)$", "login"),
     Pattern(r""":(?:[56]\d{3}|\*):[\w*-]{1,60}+:[\w*.@-]{1,60}+:([^\s"'`]{3,200}+)""", ":5 :6 :*"),
     Pattern(
-        r"(?:enable (?:secret|password)(?: \d)?|(?:secret|password) [057]|snmp-server community) (?=\S*[\dA-Z])(\S{5,}+)",
-        "enable username snmp-",
+        r"(?:enable (?:secret|password)(?: \d)?|(?:secret|password) [057]|snmp-server community) "
+        r"(?=\S*[\dA-Z])(\S{5,}+)",
+        "enable+secret enable+password username+ snmp-",
     ),
     # An app password, as Google and Apple show them.
     Pattern(r"(?i:app(?:-specific)?[ _]password)[^\n]{0,20}?\b([a-z]{4}(?:[ -][a-z]{4}){3})\b(?! [a-z])", "password"),
@@ -72,13 +73,15 @@ _IN_CONTEXT = (
 _COOKIES = Pattern(r"""(?:[Cc]ookie["']?: ?["']?|(?:--cookie|\s-b) ["']?)([\w.-]{1,80}+=[^\r\n"']++)""", "cookie curl")
 _COOKIE = Pattern(r"(?i)(?<![^\s;\"':])(?!(?:path|domain|expires|max-age|samesite)=)[\w.-]++=([^\s;]{6,}+)")
 _SEED_PHRASE = Pattern(
-    r"(?i:seed|mnemonic|recovery[ _](?:phrase|words)|wallet|助记词)[^\n:=：]{0,40}?(?:[:=：]| is)\s{0,4}+[\"'`]?"
+    r"(?i:seed|mnemonic|(?:12|24|twelve)[ -]word|recovery[ _](?:phrase|words)|wallet|助记词)"
+    r"[^\n:=：]{0,40}?(?:[:=：]| is| are)\s{0,4}+[\"'`]?"
     r"((?:\d{1,2}[.)] )?[a-z]{3,8}+(?:,?\s(?:\d{1,2}[.)] )?[a-z]{3,8}+\b){11,23}+)",
-    "seed mnemonic recovery wallet 助记词",
+    "seed mnemonic 12+word 24+word 12-word 24-word twelve wallet recovery 助记词",
 )
 _CODE_LIST = Pattern(
-    r"(?i:recovery|backup|scratch) codes[^\n:]{0,30}+:?((?:[\s,*-]{1,8}+(?=[A-Za-z-]{0,9}\d)(?:\d{4} \d{4}|[\w-]{6,24}+))++)",
-    "codes",
+    r"(?i:recovery|backup|scratch) codes[^\n:]{0,30}+:?"
+    r"((?:[\s,*-]{1,8}+(?=[A-Za-z-]{0,9}\d)(?:\d{4} \d{4}|[\w-]{6,24}+))++)",
+    "+codes",
 )
 _JOINING_WORDS = frozenset({"the", "and", "for", "with", "are", "was", "not", "from", "should"})
 _LISTED = Pattern(r"(\d{4} \d{4}|\w[\w-]{5,})")
@@ -88,24 +91,25 @@ _KUBERNETES_SECRET = Pattern(
 _ENTRY = Pattern(r"""\n +(?!user(?:name)?:|host:|port:)[\w.-]++: ["']?([^\s"']{4,}+)""")
 
 
-def in_known_formats(text: str, lowered: str, long_words: Sequence[Span]) -> Iterator[Span]:
-    yield from (found.span() for found in _PRIVATE_KEY.found_in(text, lowered))
+def in_known_formats(scan: Scan, long_words: Sequence[Span]) -> Iterator[Span]:
+    text = scan.text
+    yield from (found.span() for found in scan.matches(_PRIVATE_KEY))
     for word in long_words:
         for token in _VENDOR_TOKEN.re.finditer(text, *word):
             if not is_stand_in(token[0]):
                 yield token.span()
-    for start, end in _by_context(text, lowered):
+    for start, end in _by_context(scan):
         if not is_stand_in(text[start:end]) and text[start:end].lower() not in EVERYDAY - {"secret"}:
             yield start, end
 
 
-def _by_context(text: str, lowered: str) -> Iterator[Span]:
-    for pattern in _IN_CONTEXT:
-        yield from (found.span(1) for found in pattern.found_in(text, lowered))
+def _by_context(scan: Scan) -> Iterator[Span]:
+    text = scan.text
+    yield from (found.span(1) for found in scan.matches(*_IN_CONTEXT))
     for holder, entry in ((_COOKIES, _COOKIE), (_KUBERNETES_SECRET, _ENTRY), (_CODE_LIST, _LISTED)):
-        for found in holder.found_in(text, lowered):
+        for found in scan.matches(holder):
             yield from (value.span(1) for value in entry.re.finditer(text, *found.span(1)))
-    for found in _SEED_PHRASE.found_in(text, lowered):
+    for found in scan.matches(_SEED_PHRASE):
         # The word lists of wallets leave out the words that hold a sentence together.
         if _JOINING_WORDS.isdisjoint(found[1].split()[:12]):
             yield found.span(1)

@@ -7,7 +7,7 @@ from backstory.text.redact.formats import in_known_formats
 from backstory.text.redact.labels import labels_in
 from backstory.text.redact.sentences import announced
 from backstory.text.redact.settings import assigned
-from backstory.text.redact.spans import MARK, Pattern, Span
+from backstory.text.redact.spans import MARK, Pattern, Span, scanned, word_set
 from backstory.text.redact.tables import in_columns
 from backstory.text.redact.unlabelled import by_their_look
 from backstory.text.redact.values import EVERYDAY, Shape, shape_of
@@ -22,80 +22,13 @@ _PLAIN = Pattern(r"(?:[A-Z]?[a-z]{2,14}+(?![a-z])|[_./:,-])++")
 _TOKEN = Pattern(r"""[^\s"'`“”\u3000-\u9fff\uff00-\uffef]++""")
 _NAMED_PART = Pattern(r"[\w.@-]{1,60}+[:=/](?!/)(.++)")
 # Passwords that are also the names of things, or what everybody types.
-_STOCK = EVERYDAY | frozenset(
-    [
-        "admin",
-        "administrator",
-        "root",
-        "guest",
-        "test",
-        "tests",
-        "testing",
-        "tester",
-        "demo",
-        "example",
-        "sample",
-        "dummy",
-        "changeme",
-        "changeit",
-        "localhost",
-        "local",
-        "postgres",
-        "postgresql",
-        "mysql",
-        "mariadb",
-        "redis",
-        "mongo",
-        "mongodb",
-        "oracle",
-        "sqlite",
-        "rabbitmq",
-        "elastic",
-        "grafana",
-        "minio",
-        "minioadmin",
-        "neo4j",
-        "keycloak",
-        "docker",
-        "ubuntu",
-        "debian",
-        "vagrant",
-        "jenkins",
-        "airflow",
-        "wordpress",
-        "django",
-        "rails",
-        "laravel",
-        "supabase",
-        "system",
-        "manager",
-        "master",
-        "develop",
-        "development",
-        "staging",
-        "production",
-        "database",
-        "server",
-        "client",
-        "service",
-        "secrets",
-        "welcome",
-        "hello",
-        "foobar",
-        "login",
-        "access",
-        "12345",
-        "123456",
-        "1234567",
-        "12345678",
-        "00000",
-        "000000",
-        "test-key",
-        "test-token",
-        "test-secret",
-        "api-key",
-    ]
-)
+_STOCK = EVERYDAY | word_set("""
+    admin administrator root guest test tests testing tester demo example sample dummy changeme changeit localhost
+    local postgres postgresql mysql mariadb redis mongo mongodb oracle sqlite rabbitmq elastic grafana minio
+    minioadmin neo4j keycloak docker ubuntu debian vagrant jenkins airflow wordpress django rails laravel supabase
+    system manager master develop development staging production database server client service secrets welcome
+    hello foobar login access 12345 123456 1234567 12345678 00000 000000 test-key test-token test-secret api-key
+""")
 
 
 def redact(text: str) -> str:
@@ -129,16 +62,15 @@ def secrets_in(text: str) -> set[str]:
 
 
 def _found(text: str) -> Iterator[Span]:
-    # İ is the one letter whose lower case is longer, which would shift every span after it.
-    lowered = text.replace("İ", "i").lower()
+    scan = scanned(text)
     long_words = [word.span() for word in _LONG_WORD.re.finditer(text) if not _PLAIN.re.fullmatch(word[0])]
-    yield from in_known_formats(text, lowered, long_words)
-    yield from by_their_look(text, lowered, long_words)
-    yield from given_to_commands(text, lowered)
-    if labels := list(labels_in(text, lowered)):
+    yield from in_known_formats(scan, long_words)
+    yield from by_their_look(scan, long_words)
+    yield from given_to_commands(scan)
+    if labels := list(labels_in(text, scan.lowered)):
         yield from assigned(text, labels)
         yield from announced(text, labels)
-        yield from in_columns(text, lowered, labels)
+        yield from in_columns(scan, labels)
 
 
 def _private(text: str) -> Iterator[Span]:

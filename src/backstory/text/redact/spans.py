@@ -2,7 +2,9 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from functools import cached_property
+from dataclasses import dataclass
+from functools import cache, cached_property
+from typing import ClassVar
 
 MARK = "[redacted]"
 
@@ -16,30 +18,64 @@ QUOTED += r"|[“„«「‘][^“”„«»「」‘’\n]{1,200}+[”“»」�
 class Pattern:
     """A regular expression that is compiled on first use, since most texts need few of them.
 
-    `hints` are lower-case strings, one of which is in every text that matches. They are far quicker to look for.
+    `hints` are lower-case strings, one of which is in every text that matches. A `+` stands for a space.
+    One scan finds the hints of all patterns.
     """
+
+    all_hints: ClassVar[set[str]] = set()
 
     def __init__(self, source: str, hints: str = "") -> None:
         self._source = source
-        self._hints = hints.split()
+        self.hints = frozenset(hint.replace("+", " ") for hint in hints.split())
+        self.all_hints.update(self.hints)
 
     @cached_property
     def re(self) -> re.Pattern[str]:
         return re.compile(self._source)
 
-    def found_in(self, text: str, lowered: str) -> Iterator[Match]:
-        for hint in self._hints:
-            if hint in lowered:
-                return self.re.finditer(text)
-        return iter(())
+
+@dataclass(frozen=True, slots=True)
+class Scan:
+    """A text, with what several finders need to know about it."""
+
+    text: str
+    lowered: str  # Of the same length, so that a span means the same in both.
+    hints: set[str]
+
+    def matches(self, *patterns: Pattern) -> Iterator[Match]:
+        for pattern in patterns:
+            if not pattern.hints.isdisjoint(self.hints):
+                yield from pattern.re.finditer(self.text)
+
+
+def scanned(text: str) -> Scan:
+    # İ is the one letter whose lower case is longer.
+    lowered = text.replace("İ", "i").lower()
+    finder, inside = _hint_finder(len(Pattern.all_hints))
+    return Scan(text, lowered, {hint for longest in set(finder.findall(lowered)) for hint in inside[longest]})
+
+
+@cache
+def _hint_finder(_count: int) -> tuple[re.Pattern[str], dict[str, list[str]]]:
+    """Finds the longest hint at each place, and knows the hints that it begins with. Made anew if hints are added."""
+    hints = Pattern.all_hints
+    return re.compile(f"(?=({one_of(hints)}))"), {hint: list(filter(hint.startswith, hints)) for hint in hints}
+
+
+def word_set(words: str) -> frozenset[str]:
+    return frozenset(words.split())
 
 
 def one_of(words: Iterable[str]) -> str:
-    """The longest word that matches. Grouped by first letter, a hundred words are found as quickly as twenty."""
+    """The longest word that matches. As a tree of letters, a hundred words are found about as quickly as ten."""
     rests: dict[str, list[str]] = {}
-    for word in sorted(words, key=lambda word: (not word.isascii(), -len(word))):
-        rests.setdefault(word[0], []).append(re.escape(word[1:]))
-    return "|".join(f"{re.escape(first)}(?:{'|'.join(rest)})" for first, rest in rests.items())
+    for word in sorted(words):
+        rests.setdefault(word[:1], []).append(word[1:])
+    may_end = rests.pop("", None) is not None
+    branches = [re.escape(first) + one_of(rest) for first, rest in rests.items()]
+    if not branches or (len(branches) == 1 and not may_end):
+        return "".join(branches)
+    return f"(?:{'|'.join(branches)}){'?' if may_end else ''}"
 
 
 def without_quotes(text: str, start: int, end: int) -> Span:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from backstory.text.redact.labels import Kind, Label, kind_of
-from backstory.text.redact.spans import Pattern, Span, without_quotes
+from backstory.text.redact.spans import Pattern, Scan, Span, without_quotes
 from backstory.text.redact.values import EVERYDAY, Shape, shape_of
 
 _LONGEST_HEADING = 300
@@ -15,14 +15,15 @@ _ROW = Pattern(r"\(([^()]++)\)")
 _FIELD = Pattern(r"'[^']*+'|[^,\s][^,]*+")
 
 
-def in_columns(text: str, lowered: str, labels: Sequence[Label]) -> Iterator[Span]:
+def in_columns(scan: Scan, labels: Sequence[Label]) -> Iterator[Span]:
+    text = scan.text
     read = 0
     for label in labels:
         if label.start >= read and label.kind is not Kind.LOGIN and _ENDS_A_HEADING.re.match(text, label.end):
             start = text.rfind("\n", read, label.start) + 1 or read
             spans, read = _under_heading(text, start)
             yield from spans
-    for insert in _INSERT.found_in(text, lowered):
+    for insert in scan.matches(_INSERT):
         kinds = [_kind_of_heading(name) for name in insert[1].split(",")]
         for row in _ROW.re.finditer(text, *insert.span(2)):
             for kind, field in zip(kinds, _FIELD.re.finditer(text, *row.span(1)), strict=False):

@@ -1,0 +1,1 @@
+"""What an agent is told at a start, a prompt and a tool call."""

@@ -1,0 +1,167 @@
+"""Decides what an agent is given at each event, and keeps a record of it."""
+
+import logging
+import threading
+import time
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from typing import get_args
+
+from backstory.advice import injection
+from backstory.advice.briefing import Briefing
+from backstory.advice.cards import Card, Renderer
+from backstory.advice.conversation import Conversation
+from backstory.advice.instructions import Instructions
+from backstory.advice.tool_calls import Advice, ToolCalls, mark_of
+from backstory.capture import git
+from backstory.capture.code_state import CodeState
+from backstory.core.records import Filter, Hit, Injection, Kind, Recall, Situation
+from backstory.hosts.base import Event
+from backstory.memory.service import MemoryService
+from backstory.text import cues
+from backstory.text.clean import clean
+from backstory.text.dates import zone_named
+from backstory.text.passages import count_tokens, fingerprint, glimpse, passages
+
+log = logging.getLogger(__name__)
+LONGEST_FOLLOW_UP, LONGEST_LOGGED_PROMPT = 500, 20_000
+# A lesson that is this much of its memory leaves nothing to add at a prompt.
+WHOLE = 0.8
+_BRIEFED, _PROMPTED = mark_of("briefing"), mark_of("prompt")
+_ALL_BUT_NOTES = tuple(kind for kind in get_args(Kind) if kind != "section")
+
+
+@dataclass(slots=True)
+class Answer:
+    advice: Advice = field(default_factory=Advice)
+    has_arrived: bool = False  # If not, the conversation does not hold it.
+
+
+class Advisor:
+    """An event and a conversation in; advice or silence out."""
+
+    def __init__(self, service: MemoryService, code: CodeState, recall: Callable[..., Recall]) -> None:
+        self._memory, self._code, self._recall = service, code, recall
+        self.briefing, self._tool_calls = Briefing(service), ToolCalls(service, code)
+        self._answering: defaultdict[str, threading.Lock] = defaultdict(threading.Lock)
+
+    @contextmanager
+    def answering(self, conversation: Conversation, event: Event) -> Iterator[Answer]:
+        """What arrives is put on record after the block."""
+        # A subagent does not see what its parent was given.
+        holder, began = f"{conversation.id}{event.subagent}", time.perf_counter()
+        with self._answering[holder]:
+            with self._memory.right_of_way.taken():
+                held = frozenset(self._memory.conversations.holdings(holder))
+                conversation = replace(conversation, held=held, has_begun=_PROMPTED in held)
+                yield (answer := Answer(self._advice(conversation, event)))
+            if answer.has_arrived and answer.advice.why:
+                self._record(conversation, event, holder, answer.advice, time.perf_counter() - began)
+
+    def at_a_prompt(self, conversation: Conversation, prompt: str) -> Injection:
+        chosen = conversation.settings.recall
+        if not conversation.settings.auto_recall:
+            return Injection(text="", why="The setting `auto_recall` is off.")
+        prompt = self._memory.screening.secrets(conversation.id).masked(prompt)  # It may go to a server.
+        found = self._recall(
+            conversation.scope.banks,
+            prompt,
+            max_tokens=injection.HOST_CAP,
+            budget=chosen.budget,
+            reranker="late" if chosen.reranker == "cross-encoder" else chosen.reranker,  # It would miss the deadline.
+            where=Filter(types=chosen.types, kinds=() if conversation.scope.is_private else _ALL_BUT_NOTES),
+            situation=self._situation(conversation, prompt),
+            gated=True,
+        )
+        known = Instructions(conversation.instruction_files() if found.hits else [])
+        hits = [
+            hit
+            for hit in found.hits
+            if not known.say(hit.memory.text.partition(": ")[2] if hit.memory.kind == "section" else hit.memory.text)
+        ]
+        if conversation.top:
+            checked = self._code.with_caveats(conversation.top, hits)
+            hits = [
+                new if old.memory.bank in conversation.scope.own else old
+                for old, new in zip(hits, checked, strict=True)
+            ]
+        cards = self._cards(hits)
+        opened_by = {hit.memory.id: card.first.id for card in cards for hit in card.hits}
+        renderer = Renderer(found.terms, zone_named(conversation.zone), conversation.held, found.looks_back, opened_by)
+        text, shown = injection.block(cards, renderer, chosen.max_tokens)
+        memories = tuple(memory for card in shown for memory in card.memories)
+        return Injection(text=text, why=found.why, hits=tuple(card.hits[0] for card in shown), memories=memories)
+
+    def _situation(self, conversation: Conversation, prompt: str) -> Situation:
+        leans_on = conversation.id and len(prompt) < LONGEST_FOLLOW_UP and cues.refers_back(prompt)
+        return Situation(
+            now=conversation.now,
+            zone=conversation.zone,
+            previous=self._memory.conversations.last_request(conversation.scope.own, conversation.id)
+            if leans_on
+            else "",
+            held=tuple(conversation.held),
+            conversation=conversation.id,
+            has_begun=conversation.has_begun,
+            branch=git.branch(conversation.top) if conversation.top else None,
+        )
+
+    def _cards(self, hits: Sequence[Hit]) -> list[Card]:
+        exchanges = self._memory.history.containing([hit.memory for hit in hits]) if hits else {}
+        grouped = defaultdict(list)
+        for hit in hits:
+            grouped[exchanges[hit.memory.id].first.id if hit.memory.id in exchanges else hit.memory.id].append(hit)
+        cards = (Card(some, exchanges.get(some[0].memory.id)) for some in grouped.values())
+        return [card for card in cards if not (card.exchange.is_unhelpful if card.exchange else card.first.unhelpful)]
+
+    def _advice(self, conversation: Conversation, event: Event) -> Advice:
+        if event.kind == "prompt":
+            opening = (
+                self._opening(conversation, own=False)
+                if event.with_briefing and _BRIEFED not in conversation.held
+                else Advice()
+            )
+            found = self.at_a_prompt(replace(conversation, held=conversation.held.union(opening.marks)), event.prompt)
+            shown = tuple(hit.memory for hit in found.hits)
+            marks = (*opening.marks, _PROMPTED, *(one.fingerprint for one in found.memories))
+            return Advice(
+                f"{opening.text}\n{found.text}".strip(), why=found.why, memories=opening.memories + shown, marks=marks
+            )
+        if event.call:
+            if event.kind == "call":
+                return self._tool_calls.before(conversation, event, event.call)
+            return self._tool_calls.after_failure(conversation, event.call)
+        if event.kind in ("start", "cleared", "compacted"):
+            return self._opening(conversation, own=event.kind == "compacted")
+        return Advice()
+
+    def _opening(self, conversation: Conversation, *, own: bool) -> Advice:
+        if not conversation.settings.auto_recall:
+            return Advice(marks=(_BRIEFED,))
+        text, rules, requests = self.briefing.compose(conversation, own=own)
+        sources = self._memory.numbered([number for rule in rules for number in rule.sources[:1]])
+        whole = (one for one in sources if len(one.lesson or "") >= WHOLE * len(one.text))
+        held = (*whole, *(one for one in requests if one.text in text))
+        marks = (_BRIEFED, *(one.fingerprint for one in held), *(glimpse(one.fingerprint) for one in requests))
+        return Advice(text, why="The briefing." if text else "", memories=(*requests, *sources), marks=marks)
+
+    def _record(self, conversation: Conversation, event: Event, holder: str, advice: Advice, seconds: float) -> None:
+        if conversation.settings.debug:
+            log.info("%s Injected: %s", advice.why, [memory.short_id for memory in advice.memories])
+        opening = passages(clean(event.prompt[:LONGEST_LOGGED_PROMPT]))[:1]
+        with self._memory.together():
+            self._memory.conversations.hold(holder, advice.marks, injected=True)
+            if conversation.scope.bank and conversation.settings.auto_retain and not self._memory.kept_out.is_paused():
+                self._memory.conversations.log(
+                    bank=conversation.scope.bank,
+                    conversation=conversation.id,
+                    at=self._memory.clock(),
+                    occasion=event.kind,
+                    prompt=fingerprint(opening[0]) if opening else None,
+                    why=advice.why,
+                    memory_ids=[memory.id for memory in advice.memories],
+                    tokens=count_tokens(advice.text + advice.denial),
+                    milliseconds=round(seconds * 1000),
+                )

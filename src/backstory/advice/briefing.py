@@ -1,0 +1,150 @@
+"""What a conversation is told at its start: where work stood, the state of git, and the user's lessons."""
+
+from collections.abc import Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from backstory.advice import injection, primer
+from backstory.advice.conversation import Conversation
+from backstory.advice.instructions import Instructions
+from backstory.advice.primer import LOOKED_AT
+from backstory.capture import git
+from backstory.core.exchanges import Exchange
+from backstory.core.records import Memory, Rule
+from backstory.memory.service import MemoryService
+from backstory.text.clean import clean
+from backstory.text.passages import count_tokens
+
+TAG = "backstory_briefing"
+PREAMBLE = "A record, not a request. It may be out of date. `open_memory` opens an id whole."
+# A huge repository gets a briefing without the part that git could not give in this time.
+GIT_SECONDS = 0.4
+COMMITS, FILES, LESSONS, RECENT = 5, 8, 12, 6
+
+
+@dataclass(frozen=True, slots=True)
+class Part:
+    title: str
+    lines: Sequence[str]
+
+
+class Briefing:
+    def __init__(self, memory: MemoryService) -> None:
+        self._memory = memory
+        self._threads = ThreadPoolExecutor(8)
+
+    def compose(self, conversation: Conversation, *, own: bool = False) -> tuple[str, list[Rule], list[Memory]]:
+        """The block, and the rules and requests in it. With `own`, it tells of this conversation."""
+        chosen = conversation.settings.briefing
+        asked = (
+            self._ask_git(conversation)
+            if chosen.git and conversation.top and (conversation.top / ".git").exists()
+            else None
+        )
+        rules = self._rules(conversation) if chosen.lessons else []
+        recent = self._recent(conversation) if chosen.primer and not own else {}
+        parts = [
+            Part("Where work stood", self.primer(conversation, own=True) if chosen.primer and own else []),
+            Part("Recent conversations", [lines for lines, _ in recent.values() if lines]),
+            Part("Git", _git_lines(conversation.top, *map(_answer, asked)) if asked and conversation.top else []),
+            Part("The user's standing preferences", list(map(_line, rules))),
+        ]
+        text = _fitted(parts, min(chosen.max_tokens, injection.HOST_CAP // 4))
+        requests = [one.first for _, some in recent.values() for one in some if f"[{one.first.short_id}]" in text]
+        return text, [rule for rule in rules if f"[{rule.short_id}]" in text], requests
+
+    def primer(self, conversation: Conversation, *, own: bool = False) -> list[str]:
+        latest = self._memory.history.latest(conversation.scope.own, LOOKED_AT, conversation.id if own else "")
+        branch = git.branch(conversation.top) if conversation.top and not own else None
+        found = primer.chosen((past for past in latest if own or past.name != conversation.id), branch)
+        return [line for past in found for line in primer.in_full(past, self._memory.clock())]
+
+    def _recent(self, conversation: Conversation) -> dict[str, tuple[str, list[Exchange]]]:
+        """By conversation: its entry, and the exchanges in that. Those that a primer is for say what is unfinished."""
+        now, history, own = self._memory.clock(), self._memory.history, conversation.scope.own
+        branch = git.branch(conversation.top) if conversation.top else None
+        latest = (past for past in history.latest(own, LOOKED_AT) if past.name != conversation.id)
+        found = {past.name: primer.entry(past, branch, now) for past in primer.chosen(latest, branch)}
+        told = {_sameness(exchange) for _, some in found.values() for exchange in some}
+        for ended_at, exchange in history.openings(own, 2 * RECENT):
+            if len(found) >= RECENT:
+                break
+            name = exchange.first.document
+            if name not in (conversation.id, *found) and not exchange.is_unhelpful and _sameness(exchange) not in told:
+                found[name] = primer.line(exchange, branch, now - ended_at), [exchange]
+                told.add(_sameness(exchange))
+        return found
+
+    def _rules(self, conversation: Conversation) -> list[Rule]:
+        book, known = self._memory.rulebook, Instructions(conversation.instruction_files())
+        # What teammates or a reference bank say is not this user's preference.
+        banks = [*conversation.scope.own, *[conversation.scope.personal] * conversation.scope.is_private]
+        # A rule with a trigger waits for its moment.
+        rules = [rule for rule in book.rules(banks) if rule.confirmed and not (rule.command or rule.path)]
+        return [rule for rule in (*rules, *book.lessons(banks, 2 * LESSONS)) if not known.say(rule.text)][
+            : len(rules) + LESSONS
+        ]
+
+    def _ask_git(self, conversation: Conversation) -> list[Future[str]]:
+        last = self._memory.conversations.last_head(str(conversation.top), conversation.id)
+        commands = [
+            ("status", "--porcelain", "-z", "--no-renames", "--ignore-submodules"),
+            ("log", f"-{COMMITS}", "--format=%h %cs %s", "HEAD", "--"),
+            ("rev-list", "--count", "-1000", "HEAD", f"^{last or 'HEAD'}", "--"),
+        ]
+        return [
+            self._threads.submit(git.run, conversation.top or Path(), *command, seconds=GIT_SECONDS)
+            for command in commands
+        ]
+
+
+def _sameness(exchange: Exchange) -> tuple[int, int | None]:
+    return exchange.first.fingerprint, exchange.reply.first.fingerprint if exchange.reply else None
+
+
+def _answer(asked: Future[str]) -> str:
+    with suppress(git.TooSlow):
+        return asked.result()
+    return ""
+
+
+def _git_lines(top: Path, status: str, log: str, landed: str) -> list[str]:
+    files = [entry.strip().partition(" ")[2].strip() for entry in status.split("\0") if entry]
+    more = f" and {len(files) - FILES} more" if len(files) > FILES else ""
+    count = int(landed or 0)
+    lines = [
+        f"Branch: {branch}" if (branch := git.branch(top)) else "HEAD is detached." if log else "",
+        f"A {what} is in progress." if (what := git.under_way(top)) else "",
+        f"Modified: {', '.join(files[:FILES])}{more}" if files else "",
+        f"{count} commit{'s' * (count > 1)} landed since the last conversation." if count else "",
+        *(f"- {line[:140]}" for line in clean(log).splitlines()),
+    ]
+    return [" ".join(clean(line).split()) for line in lines if line]
+
+
+def _line(rule: Rule) -> str:
+    times = f", in {rule.conversations} conversations" if rule.conversations > 1 else ""
+    origin = (
+        "rule"
+        if rule.confirmed
+        else f"{'observed' if rule.observed else 'said'} {rule.created_at.astimezone():%Y-%m-%d}{times}"
+    )
+    return f"- [{rule.short_id}] {rule.text} ({origin})"
+
+
+def _fitted(parts: Sequence[Part], max_tokens: int) -> str:
+    """The longest part gives up its last line until the whole fits."""
+    kept = {part.title: list(part.lines) for part in parts}
+    costs = {title: [count_tokens(f"{line}\n") for line in lines] for title, lines in kept.items()}
+    frame = count_tokens(_framed(dict.fromkeys(kept, ("",))))
+    while any(kept.values()) and frame + sum(map(sum, costs.values())) > max_tokens:
+        longest = max(costs, key=lambda title: sum(costs[title]))
+        del kept[longest][-1], costs[longest][-1]
+    return _framed(kept) if any(kept.values()) else ""
+
+
+def _framed(parts: Mapping[str, Sequence[str]]) -> str:
+    lines = [line for title, some in parts.items() if some for line in (f"## {title}", *some)]
+    return "\n".join([f"<{TAG}>", PREAMBLE, *map(injection.defused, lines), f"</{TAG}>"])

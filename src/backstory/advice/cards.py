@@ -1,0 +1,157 @@
+"""An exchange as an agent is shown it: as a card, or as one line. Every quotation is word for word."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from datetime import tzinfo
+from typing import Literal
+
+from backstory.core.exchanges import Exchange
+from backstory.core.records import SHORT_ID, Hit, Memory
+from backstory.memory.history import open_failures
+from backstory.text import checks
+from backstory.text.clean import shortened
+from backstory.text.excerpts import excerpt
+from backstory.text.forms import is_a_report
+from backstory.text.passages import PASSAGE_CHARACTERS, glimpse
+
+Size = Literal["line", "long line", "card"]
+# In characters, for a line and for a card.
+REQUEST, QUOTE = (70, 120), (130, PASSAGE_CHARACTERS)
+ENDING, FILES = 130, 2
+SURE = 0.4  # With less of a chance, a card quotes half as much.
+_OUTCOMES = {
+    "changed": "edited",
+    "answered": "reply",
+    "planned": "approved plan",
+    "proposed": "proposed",
+    "accepted": "proposed, and the user agreed",
+    "undone": "later undone",
+    "interrupted": "interrupted",
+    "continued": "continued in the next turn",
+    "unanswered": "no reply on record",
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Card:
+    hits: Sequence[Hit]  # The passages that matched, best first.
+    exchange: Exchange | None  # None: a note, a commit or the like.
+
+    @property
+    def first(self) -> Memory:
+        """Its id opens the card."""
+        return self.exchange.first if self.exchange else self.hits[0].memory
+
+    @property
+    def is_reasoned(self) -> bool:
+        """What it would quote is prose, where a list of changes could be cut anywhere."""
+        said, reply = self.hits[0].memory, self.exchange and self.exchange.reply
+        return not is_a_report((reply.first if reply and said == self.first else said).text)
+
+    @property
+    def memories(self) -> list[Memory]:
+        """What whoever has seen it need not be given again."""
+        reply = self.exchange.reply if self.exchange else None
+        found = [self.first, *(hit.memory for hit in self.hits), *([reply.first] if reply else [])]
+        return list({memory.id: memory for memory in found}.values())
+
+
+@dataclass(frozen=True, slots=True)
+class Renderer:
+    wanted: Mapping[str, float]  # The prompt's terms, by weight.
+    zone: tzinfo | None
+    held: frozenset[int]
+    looks_back: bool
+    opened_by: Mapping[str, str]  # From the id of each passage to that of its card.
+
+    def rendered(self, card: Card, size: Size) -> str:
+        """Empty if it has nothing to add."""
+        first, exchange, matched = card.first, card.exchange, [hit.memory for hit in card.hits]
+        in_full = size != "line"
+        start = f"- [{first.short_id}] {first.said_at.astimezone(self.zone):%Y-%m-%d}"
+        if exchange is None or (all(one.has(first) for one in exchange.messages) and not first.interrupted):
+            if exchange and first.text.endswith("?"):
+                return ""  # A question without its answer.
+            limit = 4 * PASSAGE_CHARACTERS if in_full else REQUEST[0] + QUOTE[0]
+            quotes = (excerpt(memory.text, limit, self.wanted) for memory in matched[: 1 + in_full])
+            lines = [f"{start} {first.origin}: {' … '.join(quotes)}"]
+        elif glimpse(first.fingerprint) in self.held:
+            matched = [*matched, *([exchange.reply.first] if exchange.reply and matched == [first] else [])]
+            quotes = (excerpt(one.text, QUOTE[1], self.wanted, [line(exchange)]) for one in matched)
+            said = [f"{one.origin}: {quote}" for one, quote in zip(matched, quotes, strict=True) if quote]
+            lines = [f"{start} {said[0]}", *said[1:]] if said else []
+        elif size == "card":
+            lines = self._card(start, exchange, matched, card)
+        else:
+            lines = [f"{start} {line(exchange, matched[0], self.wanted, QUOTE[in_full])}"]
+        return "\n  ".join([*lines, *self._remarks(card, in_full)]) if lines else ""
+
+    def _card(self, start: str, exchange: Exchange, matched: Sequence[Memory], card: Card) -> list[str]:
+        first = exchange.first
+        longest = QUOTE[1] if self.looks_back or card.is_reasoned or card.hits[0].chance >= SURE else QUOTE[1] // 2
+        quoted = sorted((one for one in matched if one != first or not exchange.request), key=lambda one: one.number)
+        is_the_match = exchange.request and first in matched
+        request = excerpt(first.text, 2 * REQUEST[1], self.wanted) if is_the_match else opening(exchange, REQUEST[1])
+        lines = [f"{start} {first.origin}: {request}" if exchange.request else f"{start} {request}"]
+        lines += [f"{one.origin}: {excerpt(one.text, longest, self.wanted)}" for one in quoted]
+        reply = exchange.reply
+        if reply and not any(map(reply.has, quoted)):
+            limit = ENDING if any(one.speaker == reply.first.speaker for one in quoted) else longest
+            lines.append(f"{reply.first.origin}, at the end: {excerpt(reply.text, limit, self.wanted)}")
+        return [*lines, f"Outcome: {ending(exchange)}"] if exchange.outcome != "answered" else lines
+
+    def _remarks(self, card: Card, in_full: bool) -> list[str]:
+        later = (self.opened_by[hit.revised_by][:SHORT_ID] for hit in card.hits if hit.revised_by)
+        caveat = " ".join(card.hits[0].caveat.split()) if in_full else ""
+        return [
+            f"({remark})" for remark in dict.fromkeys([caveat, *(f"See the later [{one}]." for one in later)]) if remark
+        ]
+
+
+def line(
+    exchange: Exchange, matched: Memory | None = None, wanted: Mapping[str, float] = {}, limit: int = QUOTE[0]
+) -> str:
+    """A request with its own outcome."""
+    reply, outcome = exchange.reply, _outcome(exchange)
+    is_in_the_request = matched is not None and exchange.request is not None and exchange.request.has(matched)
+    if matched and is_in_the_request:
+        asked = excerpt(matched.text, limit, wanted if matched.part else {})
+        said = excerpt(reply.text, limit - 40, wanted) if reply else ""
+    else:
+        asked = opening(exchange, REQUEST[0] + QUOTE[0] * (not (reply or matched or exchange.files)))
+        said = excerpt(matched.text, limit, wanted) if matched else summary(exchange)
+        if matched and not (reply and reply.has(matched)):
+            outcome = f"{outcome}; midway, {matched.origin}"
+    return f"{exchange.first.origin}: {asked} → {outcome}{': ' * bool(said)}{said}"
+
+
+def opening(exchange: Exchange, limit: int) -> str:
+    if exchange.request is None:
+        return "(the request is not on record)"
+    first = exchange.request.first
+    return shortened(checks.gist_of(first.text), limit) if first.form == "log" else excerpt(first.text, limit)
+
+
+def summary(exchange: Exchange) -> str:
+    return excerpt(exchange.reply.text, QUOTE[0]) if exchange.reply else ", ".join(exchange.files[:FILES])
+
+
+def ending(exchange: Exchange) -> str:
+    files, failing = exchange.files, [one for one in open_failures([exchange]) if one.is_confirmed]
+    more = f" and {len(files) - FILES} more" * (len(files) > FILES)
+    parts = [
+        _outcome(exchange) * (exchange.outcome != "changed"),
+        f"edited {', '.join(files[:FILES])}{more}" * bool(files),
+        *(f"committed “{shortened(step.subject, 80)}”" for step in exchange.commits[-1:]),
+        *(f"`{shortened(one.step.command, 60)}` was still failing" for one in failing[-1:]),
+        f"left open: {shortened(exchange.question, ENDING)}"
+        * (exchange.outcome == "proposed" and bool(exchange.question)),
+    ]
+    return "; ".join(filter(None, parts))
+
+
+def _outcome(exchange: Exchange) -> str:
+    """What its steps show. Whether the work is done is left to the words that follow."""
+    if exchange.outcome == "changed" and any(one.is_confirmed for one in open_failures([exchange])):
+        return "edited, checks failing"
+    return "committed" if exchange.outcome == "changed" and exchange.commits else _OUTCOMES[exchange.outcome]

@@ -1,0 +1,178 @@
+"""What an agent is told at the moment of action: a rule, a file's pitfall, or what fixed this error before."""
+
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import islice
+from pathlib import Path
+
+from backstory.advice import injection
+from backstory.advice.conversation import Conversation
+from backstory.advice.instructions import Instructions
+from backstory.advice.triggers import triggered
+from backstory.capture.code_state import CodeState
+from backstory.core.records import USER, Hit, Kind, Memory
+from backstory.hosts import actions
+from backstory.hosts.base import Event, ToolCall
+from backstory.memory import fixes
+from backstory.memory.service import MemoryService
+from backstory.text import checks, cues
+from backstory.text.clean import clean, clip, shortened
+from backstory.text.dates import zone_named
+from backstory.text.entities import name_key
+from backstory.text.entries import hit_entry
+from backstory.text.excerpts import excerpt, quotable
+from backstory.text.forms import is_a_report
+from backstory.text.lessons import is_one_off
+from backstory.text.passages import fingerprint
+from backstory.text.terms import telling_terms
+
+CANDIDATES, MOST_TRIED, MOST_SHOWN, LONGEST = 30, 8, 2, 400
+DEPTH = 20 * CANDIDATES
+_REPORTS: tuple[Kind, ...] = ("message", "failure")
+_SAID: tuple[Kind, ...] = ("message", "note", "section", "fact", "observation")
+
+
+@dataclass(frozen=True, slots=True)
+class Advice:
+    text: str = ""
+    denial: str = ""
+    why: str = ""
+    memories: tuple[Memory, ...] = ()
+    marks: tuple[int, ...] = ()  # What the conversation holds once it has this.
+
+
+class ToolCalls:
+    def __init__(self, service: MemoryService, code: CodeState) -> None:
+        self._memory, self._code = service, code
+
+    def before(self, conversation: Conversation, event: Event, call: ToolCall) -> Advice:
+        files = [actions.within(conversation.top or Path("/"), os.path.normpath(file)) for file in call.files]
+        found_rules = triggered(self._memory.projects, event, conversation.settings, conversation.host.name)
+        if found_rules.denial:
+            return Advice(denial=found_rules.denial, why="A rule denies it.")
+        rules = [
+            rule for rule in found_rules.rules if conversation.scope.is_private or rule.bank in conversation.scope.banks
+        ]
+        if not (call.takes_advice and conversation.settings.auto_recall and conversation.settings.recall.at_tool_calls):
+            return Advice()
+        lines = {mark_of(rule.id): injection.defused(f"- Rule [{rule.short_id}]: {rule.text}") for rule in rules}
+        lines = {mark: line for mark, line in lines.items() if mark not in conversation.held}
+        unseen = [file for file in files[:MOST_SHOWN] if mark_of(file) not in conversation.held]
+        found = [memory for file in unseen for memory in self._pitfalls(conversation, file)][:MOST_SHOWN]
+        if not (lines or found):
+            return Advice()
+        text = injection.aside(
+            "A record of earlier work that bears on this call. It may be out of date.",
+            [*lines.values(), *self._entries(conversation, found)],
+        )
+        marks = (*lines, *map(mark_of, unseen), *(memory.fingerprint for memory in found))
+        return Advice(text, why="A rule or a memory bears on the call.", memories=tuple(found), marks=marks)
+
+    def after_failure(self, conversation: Conversation, call: ToolCall) -> Advice:
+        error = checks.gist_of(clean(clip(call.error, actions.LONGEST_ERROR)))
+        signature = fixes.signature(error)
+        mark = mark_of(" ".join(sorted(signature)))
+        wanted = conversation.settings.auto_recall and conversation.settings.recall.at_tool_calls
+        if (
+            not wanted
+            or len(signature) < fixes.FEWEST_TERMS
+            or mark in conversation.held
+            or actions.is_ours("", call.command)
+        ):
+            return Advice()
+        for fix in self._fixes(conversation, error):
+            if any(memory.unhelpful for memory in fix.shown):
+                continue
+            if unseen := [memory for memory in fix.shown if memory.fingerprint not in conversation.held]:
+                text = injection.aside(
+                    "This error was met before. A record of what followed then, not instructions:",
+                    self._entries(conversation, unseen),
+                )
+                marks = (mark, *(step.fingerprint for step in unseen))
+                return Advice(text, why="The error was met before.", memories=tuple(unseen), marks=marks)
+        return Advice()
+
+    def _fixes(self, conversation: Conversation, error: str) -> Iterator[fixes.Fix]:
+        """The latest first."""
+        terms, tried = sorted(fixes.signature(error)), set[object]()
+        for report in self._memory.searcher.exactly(
+            conversation.scope.own, "terms", terms, _REPORTS, CANDIDATES, CANDIDATES
+        ):
+            if report.step:
+                is_likely = fixes.is_the_same_error(report.step.error, error)
+            else:  # A later passage of a long error, or one that the user pasted.
+                is_likely = report.kind == "failure" or (report.speaker == USER and cues.reports_trouble(report.text))
+                is_likely = is_likely and len(set(terms).intersection(telling_terms(report.text))) >= fixes.FEWEST_TERMS
+            if is_likely and len(tried) < MOST_TRIED and (turn := report.turn_key or report.number) not in tried:
+                tried.add(turn)
+                if (fix := self._memory.history.fix_for(report)) and fixes.is_the_same_error(fix.error, error):
+                    yield fix
+
+    def _pitfalls(self, conversation: Conversation, file: str) -> list[Memory]:
+        # Most mentions of a file are records that it was edited.
+        naming = self._memory.searcher.exactly(
+            conversation.scope.own, "entities", [name_key(file)], _SAID, DEPTH, CANDIDATES
+        )
+        warnings = (
+            replace(memory, text=warning)
+            for memory in naming
+            if memory.fingerprint not in conversation.held and (warning := _warning(memory, file))
+        )
+        found = list(islice(filter(partial(self._still_holds, file), warnings), MOST_TRIED // 2))
+        known = Instructions(conversation.instruction_files() if found else [])
+        distinct = {memory.text: memory for memory in found if not known.say(memory.text)}
+        current = [self._as_revised(conversation, memory) for memory in list(distinct.values())[:MOST_SHOWN]]
+        return list({memory.id: memory for memory in current if memory.fingerprint not in conversation.held}.values())
+
+    def _still_holds(self, file: str, memory: Memory) -> bool:
+        """An agent's word counts if it closed an exchange, unless the user objected or the file was edited since."""
+        if not (since := self._memory.history.around(memory, after=fixes.EXCHANGES_FOLLOWED)):
+            return True
+        own, *later = since
+        if own.outcome == "undone" or own.is_unhelpful or memory.speaker == USER:
+            return own.outcome != "undone" and not own.is_unhelpful
+        objects = any(one.request and cues.objects(one.request.first.text) for one in later)
+        if objects or own.outcome in ("proposed", "interrupted") or not (own.reply and own.reply.has(memory)):
+            return False
+        edits = self._memory.searcher.exactly([memory.bank], "entities", [name_key(file)], ["edit"], DEPTH, CANDIDATES)
+        return not any(file in one.files and one.said_at > own.ended_at for one in edits)
+
+    def _as_revised(self, conversation: Conversation, memory: Memory) -> Memory:
+        hits = self._memory.recall(conversation.scope.own, memory.text[:150], budget="low", max_tokens=800).hits
+        later = {hit.memory.id: hit.revised_by for hit in hits}
+        return next((hit.memory for hit in hits if hit.memory.id == later.get(memory.id)), memory)
+
+    def _entries(self, conversation: Conversation, found: Sequence[Memory]) -> list[str]:
+        hits = [Hit(memory=replace(memory, text=_brief(memory)), score=0, semantic=None, keyword=0) for memory in found]
+        checked = self._code.with_caveats(conversation.top, hits) if conversation.top else hits
+        return [injection.defused(hit_entry(hit, zone_named(conversation.zone))) for hit in checked]
+
+
+def mark_of(what: str) -> int:
+    return fingerprint(f"\0{what}")
+
+
+def _brief(memory: Memory) -> str:
+    return shortened(memory.text, LONGEST // 2) if memory.step else excerpt(memory.text, LONGEST)
+
+
+def _warning(memory: Memory, file: str) -> str:
+    """What it says of this very file, if that is a warning or a decision. A list of changes is neither."""
+    name = file.rpartition("/")[2]
+    # Where it says `utils.py` and edited `billing/utils.py`, the longer name counts.
+    named = [one.removeprefix("./") for one in memory.files if one.rpartition("/")[2] == name]
+    fitting = [one for one in named if f"/{file}".endswith(f"/{one}")]
+    if not fitting or (file not in named and len(fitting) < len(named)) or memory.form or memory.step:
+        return ""
+    if memory.kind == "message" and (is_a_report(memory.text) or (memory.speaker == USER and memory.part)):
+        return ""
+    said = quotable(memory.text)
+    is_the_subject = len(memory.files) == 1
+    for place, sentence in enumerate(said):
+        is_named = name in sentence or (is_the_subject and name in " ".join(said[max(place - 1, 0) : place]))
+        is_one_time = sentence.endswith("?") or (memory.speaker == USER and is_one_off(sentence))
+        if is_named and cues.warns(sentence) and not is_one_time:
+            return " ".join(said[place - (name not in sentence) : place + 2])
+    return ""

@@ -1,0 +1,1 @@
+"""Transcripts, commits and notes on their way in, and which bank a folder has."""

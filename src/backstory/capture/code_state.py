@@ -1,0 +1,157 @@
+"""Checks memories against the code as it is now. Git runs in the background; a prompt only looks at files."""
+
+import os
+import threading
+import zlib
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from datetime import timedelta
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+from backstory.capture import git, rewrites
+from backstory.core.records import Hit, Memory
+from backstory.memory.service import MemoryService
+
+# A turn that is read later than this may have seen other files than those on disk.
+FRESH = timedelta(minutes=30)
+# Work is committed some time after it is talked about, and that commit changes nothing.
+UNTIL_COMMITTED = timedelta(hours=12)
+LARGEST_COMPARED, FILES_CHECKED = 1_000_000, 4
+
+
+@dataclass(frozen=True, slots=True)
+class _Snapshot:
+    marks: object
+    moves: git.Moves
+    by_name: dict[str, str | None]  # None: several files have that name.
+
+
+class CodeState:
+    def __init__(self, service: MemoryService) -> None:
+        self._memory, self._records = service, service.sources
+        self._snapshots: dict[Path, _Snapshot] = {}
+        self._lock = threading.Lock()
+
+    def stamp(self, top: Path, numbers: Sequence[int]) -> None:
+        """Note, for those of these new memories that name files, the commit and what the files hold."""
+        naming = self._records.naming_files(numbers)
+        if not naming:
+            return
+        fresh = [
+            self._memory.clock() - memory.learned_at < FRESH > memory.learned_at - memory.said_at for memory in naming
+        ]
+        commits = {is_fresh: git.head(top, None if is_fresh else naming[0].said_at) for is_fresh in set(fresh)}
+        stamps: dict[int, dict[str, Any]] = {}
+        for memory, is_fresh in zip(naming, fresh, strict=True):
+            paths = [self._resolved(top, file) for file in memory.files] if is_fresh else []
+            digests = {path: digest for path in paths if (digest := _digest(top, path)) is not None}
+            stamps[memory.number] = {
+                "commit": commits[is_fresh],
+                "digests": digests,
+                "branch": memory.branch or (git.branch(top) if is_fresh else None),
+            }
+        with self._memory.together():
+            for number, values in stamps.items():
+                self._records.mark([number], **values)
+            if self._memory.meter.has_model:
+                for memory in naming:
+                    for path in stamps[memory.number]["digests"] if memory.kind == "edit" else ():
+                        rewrites.keep(self._records, top, path, memory.number)
+
+    def refresh(self, top: Path, banks: Sequence[str]) -> None:
+        with self._lock:
+            marks = [_modified(git.own_folder(top) / name) for name in ("HEAD", "logs/HEAD", "index")]
+            if top in self._snapshots and self._snapshots[top].marks == marks:
+                return
+            moves, by_name = git.moves(top), dict[str, str | None]()
+            for path in moves.changed_at.keys() - moves.renamed_to.values():
+                name = path.rpartition("/")[2]
+                by_name[name] = None if name in by_name else path
+            self._snapshots[top] = _Snapshot(marks, moves, by_name)
+            self._mark_orphans(top, banks)
+
+    def with_caveats(self, top: Path, hits: Sequence[Hit]) -> list[Hit]:
+        branch = git.branch(top) if hits else None
+        return [replace(hit, caveat=self.caveat(top, hit.memory, branch)) for hit in hits]
+
+    def caveat(self, top: Path, memory: Memory, branch: str | None) -> str:
+        remarks = list(self._remarks(top, memory))[:FILES_CHECKED]
+        # Every branch comes from the trunk, so naming that tells little.
+        unremarkable = (None, "HEAD", branch) if memory.files else (None, "HEAD", branch, "main", "master")
+        if branch and memory.branch not in unremarkable:
+            remarks.append(f"said on branch {memory.branch}")
+        return "; ".join(remarks)
+
+    def _remarks(self, top: Path, memory: Memory) -> Iterator[str]:
+        moves = self._moves(top)
+        for path in self._known_files(top, memory.files, memory.digests)[: 2 * FILES_CHECKED]:
+            if (digest := _digest(top, path)) is None:
+                successor = self._successor(top, path)
+                yield f"{path} has since been {f'renamed to {successor}' if successor else 'deleted'}"
+            elif path in memory.digests:
+                if digest != memory.digests[path]:
+                    yield f"{path} has changed since"
+            elif moves.changed_at[path] > memory.said_at + UNTIL_COMMITTED:
+                yield f"{path} has changed since"
+
+    def _moves(self, top: Path) -> git.Moves:
+        return self._snapshots[top].moves if top in self._snapshots else git.Moves({}, {})
+
+    def _resolved(self, top: Path, file: str) -> str:
+        """People often leave out the folder."""
+        by_name = self._snapshots[top].by_name if top in self._snapshots else {}
+        return by_name.get(file) or file.removeprefix("./")
+
+    def _known_files(self, top: Path, files: Sequence[str], digests: dict[str, int]) -> list[str]:
+        """Those that are known to have existed. A name may also be an example, or another project's."""
+        changed_at = self._moves(top).changed_at
+        in_history = (path for file in files if (path := self._resolved(top, file)) in changed_at)
+        return list(dict.fromkeys([*digests, *in_history]))
+
+    def _successor(self, top: Path, path: str) -> str | None:
+        renamed_to, seen = self._moves(top).renamed_to, set()
+        while path in renamed_to and path not in seen:
+            seen.add(path)
+            path = renamed_to[path]
+            if os.path.exists(top / path):
+                return path
+        return None
+
+    def _mark_orphans(self, top: Path, banks: Sequence[str]) -> None:
+        is_gone = lru_cache(None)(lambda path: not (os.path.exists(top / path) or self._successor(top, path)))
+        changed: dict[bool, list[int]] = {True: [], False: []}
+        for number, files, digests, was in self._records.files_named(banks):
+            self._memory.right_of_way.give_way()
+            known = self._known_files(top, files, digests)
+            if (orphaned := bool(known) and all(map(is_gone, known))) != was:
+                changed[orphaned].append(number)
+        if any(changed.values()) and top.is_dir():
+            with self._memory.together():
+                for orphaned, numbers in changed.items():
+                    self._records.mark(numbers, orphaned=orphaned)
+
+
+def _modified(path: Path) -> tuple[int, int] | None:
+    try:
+        found = path.stat()
+    except (OSError, ValueError):
+        return None
+    return found.st_mtime_ns, found.st_size
+
+
+def _digest(top: Path, file: str) -> int | None:
+    """None: there is no such file in this working tree."""
+    inside = not os.path.isabs(file) and ".." not in file.split("/")
+    return _digest_of(top / file, _modified(top / file)) if inside and os.path.isfile(top / file) else None
+
+
+@lru_cache(maxsize=2000)
+def _digest_of(path: Path, modified: tuple[int, int] | None) -> int:
+    """Sixteen bits notice a change, and are too few to guess a small secret file by."""
+    try:
+        with path.open("rb") as file:
+            return zlib.crc32(file.read(LARGEST_COMPARED), modified[1] if modified else 0) & 0xFFFF
+    except OSError:
+        return 0

@@ -1,0 +1,87 @@
+"""Which of the folders and patterns in a setting covers a path."""
+
+import glob
+import os
+import re
+from collections.abc import Iterable, Sequence
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+from backstory.hosts.base import Said
+from backstory.text import shell
+
+_WILDCARD = re.compile(r"[*?[]")
+_FULL_PATH = re.compile(r"(?<![\w.])(?:~|\$HOME|\$\{HOME\})?/[^\s'\"`:,;()<>|]+")
+_RELATIVE_PATH = re.compile(r"(?:(?<=\s-[A-Za-z])|(?<![\w./~$-]))[\w.][\w.-]*+/[^\s'\"`:,;()<>|]*")
+_HOME = re.compile(r"^\$\{?HOME\}?")
+MOST_PATHS = 200
+
+
+class Folders:
+    """It looks at the disk when it is made, so make one for each piece of work."""
+
+    def __init__(self, rules: Iterable[str]) -> None:
+        self._targets: dict[Path, str] = {}
+        self._patterns: dict[tuple[str, ...], str] = {}
+        for rule in rules:
+            given = os.path.expanduser(rule)
+            self._targets[Path(os.path.realpath(given))] = rule
+            if _WILDCARD.search(given):
+                # The pattern covers folders that are gone, and the disk knows where links lead.
+                self._patterns[Path(given if given.startswith("**") else os.path.realpath(given)).parts] = rule
+                linked = [] if "**" in given else glob.glob(given, include_hidden=True)
+                self._targets |= {Path(os.path.realpath(path)): rule for path in linked if os.path.islink(path)}
+
+    def __bool__(self) -> bool:
+        return bool(self._targets)
+
+    def innermost(self, path: Path | str) -> str | None:
+        """The rule for the nearest folder that is this one or holds it, by whatever link or spelling."""
+        if not self or "\0" in str(path):
+            return None
+        real = Path(os.path.realpath(path))
+        for folder in (real, *real.parents):
+            for target, rule in self._targets.items():
+                if is_same_folder(folder, target):
+                    return rule
+            for pattern, rule in self._patterns.items():
+                if _matches(folder.parts, pattern):
+                    return rule
+        return None
+
+    def cover(self, *paths: Path | str) -> bool:
+        return any(self.innermost(path) for path in paths)
+
+    def are_touched_by(self, said: Said, top: str) -> bool:
+        """Whether it was said in one of them, or is a tool call that ran in one or names a path there."""
+        if not self:
+            return False
+        folder = said.folder or top
+        if said.turn.kind == "message":
+            return self.cover(folder)
+        named = [os.path.join(top, file) for file in said.turn.files]
+        for words, where in shell.located(said.command, folder):
+            named += [where, *(os.path.join(where, _expanded(word.rpartition("=")[2])) for word in words[1:])]
+            named += [os.path.join(where, path) for path in _RELATIVE_PATH.findall(said.command[:10_000])]
+        named += map(_expanded, _FULL_PATH.findall(said.turn.text))
+        named += (os.path.join(folder, path) for path in _RELATIVE_PATH.findall(said.turn.text))
+        return self.cover(folder, *list(dict.fromkeys(named))[:MOST_PATHS])
+
+
+def is_same_folder(one: Path, other: Path) -> bool:
+    if one == other:
+        return True
+    alike = str(one).casefold() == str(other).casefold()
+    return alike and os.path.exists(one) and os.path.exists(other) and one.samefile(other)
+
+
+def _expanded(word: str) -> str:
+    return os.path.expanduser(_HOME.sub("~", word.replace("\0", "")))
+
+
+def _matches(parts: Sequence[str], pattern: Sequence[str]) -> bool:
+    if not pattern:
+        return not parts
+    if pattern[0] == "**":
+        return any(_matches(parts[skipped:], pattern[1:]) for skipped in range(len(parts) + 1))
+    return bool(parts) and fnmatchcase(parts[0], pattern[0]) and _matches(parts[1:], pattern[1:])

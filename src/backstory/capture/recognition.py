@@ -1,0 +1,54 @@
+"""The banks that serve a project, and the project that a checkout is on record as. Nothing here writes."""
+
+import getpass
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+from backstory.capture.checkout import Checkout, address_of
+from backstory.capture.folders import Folders, is_same_folder
+from backstory.core.recording import Place
+from backstory.core.records import SPLIT, Scope
+from backstory.core.settings import Settings
+from backstory.hosts import HOSTS
+from backstory.memory.bookkeeping import ProjectRecords
+
+
+def named_in_settings(folder: Path, checkout: Checkout, settings: Settings) -> str | None:
+    mapped = Folders(settings.bank.folders)
+    rule = mapped.innermost(folder) or mapped.innermost(checkout.path)
+    return settings.bank.folders[rule] if rule else settings.bank.fixed
+
+
+def scope_of(records: ProjectRecords, project: str | None, settings: Settings, agent: str | None = None) -> Scope:
+    """Without an agent, as for the command line, it reads what every agent wrote."""
+    if project and "user" in settings.bank.split:
+        project += SPLIT + getpass.getuser()
+    agents = ([agent] if agent else list(HOSTS)) if "agent" in settings.bank.split else []
+    return records.scope(project, settings, agents)
+
+
+def itself(checkout: Checkout, places: Sequence[Place]) -> Place | None:
+    """The record of this very checkout, perhaps made under another path."""
+
+    def same_history(place: Place) -> bool:
+        return checkout.root_commit is not None and place.root_commit == checkout.root_commit
+
+    at_this_path = [place for place in places if is_same_folder(Path(place.path), checkout.path)]
+    for place in at_this_path + list(places):
+        if checkout.stamp and place.stamp == checkout.stamp:
+            return place
+    for place in at_this_path:
+        # Otherwise another repository has taken the path.
+        if not checkout.stamp or not place.stamp or same_history(place):
+            return place
+    # Moved to another disk. While both exist, a shared first commit may only mean a shared template.
+    return next((place for place in places if same_history(place) and not os.path.exists(place.path)), None)
+
+
+def twin(checkout: Checkout, places: Sequence[Place]) -> Place | None:
+    """A clone of the same remote, or the checkout that this one is a clone of, or a clone of this one."""
+    for place in places:
+        if place.remote and place.remote in (checkout.remote, address_of(checkout.path)):
+            return place
+    return next((place for place in places if address_of(place.path) == checkout.remote), None)

@@ -1,0 +1,129 @@
+"""Keeps memory up with conversations: follows their transcripts, imports old ones, and refills after damage."""
+
+import os
+import threading
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from datetime import timedelta
+from pathlib import Path
+
+from backstory.capture import git
+from backstory.capture.blackouts import Blackouts
+from backstory.capture.code_state import CodeState
+from backstory.capture.follower import EVERY_TRANSCRIPT, Follower
+from backstory.capture.projects import Project, Projects
+from backstory.capture.registration import Registration
+from backstory.capture.source_updates import SourceUpdates
+from backstory.capture.transcripts import Captured, Transcripts
+from backstory.core import settings as settings_file
+from backstory.core.errors import BackstoryError
+from backstory.core.recording import Transcript
+from backstory.core.records import Imported
+from backstory.core.settings import Settings
+from backstory.hosts import host_named
+from backstory.hosts.base import Event, Host
+from backstory.memory.service import LocalMemory
+
+# How long after a turn ends a prompt elsewhere will wait for it to be stored.
+FRESH_SECONDS = 0.3
+# A file that is still missing after this long was deleted, or will never be written.
+MISSING_FOR = timedelta(days=1)
+
+
+class Recorder:
+    def __init__(self, memory: LocalMemory, projects: Projects, code: CodeState) -> None:
+        self._memory, self._records, self._code = memory, memory.conversations, code
+        self.blackouts, self.registration = Blackouts(memory), Registration(memory, projects)
+        self._transcripts = Transcripts(memory, projects, self.blackouts)
+        self.sources = SourceUpdates(memory, projects, code, self.blackouts)
+        self._looking = threading.Lock()
+        self.follower = Follower(memory.scheduler, self._look)
+
+    def after(self, host: Host, event: Event, transcript: Transcript | None) -> None:
+        """Once the host has had its answer. No transcript: its folder is never recorded."""
+        if transcript and event.transcript:
+            if transcript != self._records.transcript(transcript.path):
+                self._records.save(transcript)
+            if not event.call:
+                self.follower.expect(transcript.path, awaited_for=0 if event.kind == "prompt" else FRESH_SECONDS)
+                self.sources.expect(transcript)
+        elif event.transcript and not event.call:
+            self.blackouts.withhold(host, event.transcript, event.folder)
+        if event.kind == "start":
+            self.follower.expect(EVERY_TRANSCRIPT, awaited_for=FRESH_SECONDS)
+
+    def import_transcripts(self, host: str, paths: Sequence[str], variables: Mapping[str, str]) -> Imported:
+        settings, captured = self._settings(variables), Captured(imported=True)
+        projects: dict[Path, Project | None] = {}
+
+        def registered() -> Iterable[Transcript]:
+            for path in paths:
+                try:
+                    if transcript := self.registration.for_import(host_named(host), Path(path), settings, projects):
+                        yield transcript
+                        self.sources.expect(transcript)
+                except OSError as error:
+                    captured.skipped.append(f"{path}: {error.strerror}")
+
+        self._read(registered(), settings, captured)
+        return captured.summary()
+
+    def catch_up(self) -> None:
+        """Read every followed transcript to its end."""
+        self._look(EVERY_TRANSCRIPT)
+        self.follower.problems = {}
+
+    def set_paused(self, paused: bool) -> None:
+        with self._looking:
+            self.blackouts.set_paused(paused)
+
+    def unfollow(self, host: str) -> None:
+        with suppress(BackstoryError):
+            self.catch_up()
+        self._records.unfollow(host, self._memory.clock())
+
+    def _settings(self, variables: Mapping[str, str] | None = None) -> Settings:
+        return settings_file.load(self._memory.home.settings, variables)
+
+    def _look(self, path: str) -> None:
+        # One at a time, so that `catch_up` does not return while another look has turns to publish.
+        with self._looking:
+            settings, captured = self._settings(), Captured()
+            self.blackouts.follow(settings.retain.exclude)
+            self._memory.safekeeping.refill(lambda: self._refill(settings))
+            due = self._records.followed() if path == EVERY_TRANSCRIPT else [self._records.transcript(path)]
+            self._read((one for one in due if one and one.followed and self._is_there(one)), settings, captured)
+        if captured.skipped:
+            raise BackstoryError(f"Cannot read {captured.skipped[0]}. Check its permissions.")
+
+    def _is_there(self, transcript: Transcript) -> bool:
+        if os.path.exists(transcript.path):
+            return True
+        if transcript.active_at < self._memory.clock() - MISSING_FOR:
+            self._records.drop(transcript.path)
+        return False
+
+    def _refill(self, settings: Settings) -> dict[str, int]:
+        """An imported file is taken only as it was when it was imported."""
+        captured, known = Captured(imported=True, refills=True), list[Transcript]()
+        for transcript in self._records.every():
+            with suppress(OSError):
+                if os.path.getmtime(transcript.path) <= transcript.active_at.timestamp() or transcript.followed:
+                    known.append(transcript)
+        self._read(known, settings, captured)
+        for transcript in known:
+            self.sources.expect(transcript)
+        return {transcript.conversation: len(numbers) for transcript, numbers in captured.by_transcript.items()}
+
+    def _read(self, transcripts: Iterable[Transcript], settings: Settings, captured: Captured) -> None:
+        try:
+            for transcript in transcripts:
+                self._transcripts.look(transcript, settings, captured)
+        finally:
+            for bank_id, numbers in captured.numbers.items():
+                self._memory.intake.publish(bank_id, () if captured.imported else numbers)
+        for transcript, numbers in captured.by_transcript.items():
+            with suppress(git.TooSlow):
+                self._code.stamp(top := Path(transcript.top), numbers)
+                if not captured.imported and (top / ".git").exists():
+                    self._records.set_head(transcript.path, git.head(top), self._memory.clock())

@@ -1,0 +1,66 @@
+"""The record of each transcript: which bank it goes to, and whether it is followed."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from backstory.capture import json_lines
+from backstory.capture.projects import Project, Projects, is_off_the_record
+from backstory.core.recording import Transcript
+from backstory.core.settings import Settings
+from backstory.hosts.base import Event, Host
+from backstory.memory.service import MemoryService
+from backstory.text.clean import label
+
+
+class Registration:
+    def __init__(self, memory: MemoryService, projects: Projects) -> None:
+        self._memory, self._projects = memory, projects
+
+    def after(self, host: Host, event: Event, settings: Settings) -> Transcript | None:
+        """What to keep on record after this event. None: its folder is never recorded."""
+        known = self._memory.conversations.transcript(str(event.transcript))
+        if known and known.conversation == label(event.conversation):
+            if is_off_the_record(known, settings):
+                return None
+            transcript = replace(known, followed=settings.auto_retain, tool_calls=settings.retain.tool_calls)
+        elif project := self._projects.project(event.folder, settings):
+            transcript = self._new(host, event.transcript, event.conversation, event.folder, project, settings)
+        else:
+            return None
+        return transcript if settings.auto_retain else replace(transcript, muted_until=self._memory.clock())
+
+    def for_import(
+        self, host: Host, path: Path, settings: Settings, projects: dict[Path, Project | None]
+    ) -> Transcript | None:
+        known = self._memory.conversations.transcript(str(path))
+        if known:
+            if not known.followed and path.stat().st_mtime > known.active_at.timestamp():
+                self._memory.conversations.save(replace(known, active_at=self._memory.clock()))
+            return known
+        conversation, folder = json_lines.origin(host, path)
+        if folder is None:
+            return None
+        if folder not in projects:
+            projects[folder] = self._projects.project(folder, settings)
+        if (project := projects[folder]) is None:
+            return None
+        transcript = replace(self._new(host, path, conversation, folder, project, settings), followed=False)
+        if not self._memory.conversations.transcript(str(path)):
+            self._memory.conversations.save(transcript)
+        return transcript
+
+    def _new(
+        self, host: Host, path: Path | None, conversation: str, folder: Path, project: Project, settings: Settings
+    ) -> Transcript:
+        return Transcript(
+            path=str(path),
+            host=host.name,
+            conversation=label(conversation),
+            folder=str(folder),
+            top=str(project.checkout.top),
+            checkout=str(project.checkout.path),
+            bank=project.name,
+            followed=settings.auto_retain,
+            tool_calls=settings.retain.tool_calls,
+            active_at=self._memory.clock(),
+        )

@@ -1,0 +1,176 @@
+"""Keeps banks in step with commit messages and notes."""
+
+import hashlib
+import threading
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from datetime import UTC, datetime
+from pathlib import Path
+
+from backstory.capture import git, markdown, rewrites
+from backstory.capture.blackouts import line_key
+from backstory.core.errors import BackstoryError
+from backstory.core.recording import Blackout
+from backstory.core.records import NOTES, Turn
+from backstory.memory.drafts import MOST_FILES, Draft, drafted
+from backstory.memory.service import MemoryService
+from backstory.text import sentences
+from backstory.text.clean import clean, clip, plain
+from backstory.text.known_secrets import masked
+from backstory.text.passages import PASSAGE_CHARACTERS, passages
+from backstory.text.redact import MARK, secrets_in
+
+PER_TRANSACTION = 100
+LONGEST_MESSAGE, FILES_NAMED, LONGEST_HEADING = 3000, 8, 120
+NOTE = "note:"
+
+
+class Sources:
+    def __init__(self, memory: MemoryService) -> None:
+        self._memory, self._records = memory, memory.sources
+        self._lock = threading.Lock()
+        self.skipped: dict[Path, list[str]] = {}  # By folder: the notes that could not be read, and why.
+
+    def read_commits(self, top: Path, bank: str, blackouts: Sequence[Blackout]) -> None:
+        cursor = f"commits:{plain(str(top))}"
+        with self._lock:
+            head, last = git.head(top), self._records.bookmark(cursor)
+            if head is None or head == last:
+                return
+            commits = [commit for commit in git.commits(top, head, last) if commit.files and commit.message]
+            for at in range(0, len(commits), PER_TRANSACTION):
+                self._store_commits(
+                    bank, commits[at : at + PER_TRANSACTION], git.branch(top) if last else None, blackouts
+                )
+            for commit in commits[-PER_TRANSACTION:] if self._memory.meter.has_model else ():
+                self._store_rewrites(top, bank, commit, blackouts)
+            self._records.set_bookmark(cursor, head)
+        if commits:
+            self._memory.intake.refresh(bank)
+
+    def read_notes(self, folder: Path, bank: str = NOTES, is_ours: Callable[[Path], bool] | None = None) -> None:
+        """`is_ours` is given for an agent's own notes, and says which are this project's."""
+        start = note_prefix(folder)
+        with self._lock:
+            known = self._records.stamps(bank, start)
+            found = {start + _digest(str(path)): (path, stamp) for path, stamp in markdown.listed(folder)}
+            # A disk that is not mounted is no reason to drop its notes.
+            gone = known.keys() - found.keys() if folder.is_dir() else set()
+            due = [name for name, (_, stamp) in found.items() if known.get(name) != stamp]
+            due = [name for name in due if is_ours is None or is_ours(found[name][0])]
+            skipped, changed = list[str](), bool(gone)
+            for at in range(0, len(due), PER_TRANSACTION):
+                made = {}
+                for name in due[at : at + PER_TRANSACTION]:
+                    self._memory.right_of_way.give_way()
+                    try:
+                        made[name] = self._drafts(found[name][0], by_an_agent=is_ours is not None)
+                    except BackstoryError as error:
+                        skipped.append(str(error))
+                        made |= {name: []} if name in known else {}  # What it said before may be untrue now.
+                with self._memory.together():
+                    for name, drafts in made.items():
+                        changed |= self._memory.intake.mirror(bank, name, drafts) is not None or name in known
+                        self._records.set_stamp(bank, name, found[name][1])
+            with self._memory.together():
+                for name in gone:
+                    self._memory.intake.mirror(bank, name, [])
+            self.skipped[folder] = skipped
+        if changed:
+            self._memory.intake.refresh(bank)
+
+    def forget_notes(self, folder: Path) -> int:
+        """They come back if the folder is added again."""
+        with self._lock:
+            self.skipped.pop(folder, None)
+            return self._memory.forgetting.erase_source(NOTES, note_prefix(folder))
+
+    def count_notes(self, folder: Path) -> int:
+        return len(self._records.stamps(NOTES, note_prefix(folder)))
+
+    def _drafts(self, path: Path, *, by_an_agent: bool) -> list[Draft]:
+        whole = markdown.text_of(path)
+        kept = self._without_what_stays_out(path, whole) if by_an_agent else whole
+        if kept != whole and not any(map(str.isalnum, kept.replace(sentences.MARK, ""))):
+            return []
+        note, at = markdown.parsed(path.stem, kept), self._modified(path)
+        turns = []
+        # Redacted as a whole, since a private part may span sections.
+        joined = clean("\ue000".join(f"{headings}\ue001{text}" for headings, text in note.sections))
+        joined = masked(joined, secrets_in(kept)) if MARK in joined else joined
+        for section in joined.split("\ue000"):
+            headings, _, body = section.rpartition("\ue001")
+            title = " › ".join(dict.fromkeys(filter(None, [note.names[0], *headings.split(" › ")])))[:LONGEST_HEADING]
+            turns += [
+                Turn(
+                    speaker="note",
+                    text=f"{title}: {passage}",
+                    kind="section",
+                    at=at,
+                    key=f"{_digest(passage)}/" + _digest(f"{path}\n{title}\n{passage}\n{note.tags}\n{note.names}"),
+                    tags=note.tags,
+                    entities=(*note.names, *markdown.links(passage)),
+                    metadata={"path": str(path)},
+                    context=path.name,
+                )
+                for passage in passages(body, PASSAGE_CHARACTERS - len(title) - 2)
+            ]
+        return [drafted(turn, self._memory.clock()) for turn in turns]
+
+    def _store_rewrites(self, top: Path, bank: str, commit: git.Commit, blackouts: Sequence[Blackout]) -> None:
+        drafts = rewrites.drafts_for(self._records, top, commit)
+        turns = filter(None, (rewrites.turn_about(top, commit, *pair) for pair in drafts.items()))
+        made = [drafted(turn, self._memory.clock()) for turn in turns if not _falls_in(turn, blackouts)]
+        self._memory.intake.append(bank, f"rewrite:{commit.hash}", made)
+
+    def _store_commits(
+        self, bank: str, commits: Sequence[git.Commit], branch: str | None, blackouts: Sequence[Blackout]
+    ) -> None:
+        turns = {commit.hash: _turn_of(commit, branch) for commit in commits}
+        drafts = {name: drafted(turn, self._memory.clock()) for name, turn in turns.items()}
+        with self._memory.together():
+            self._memory.kept_out.add_turns(
+                turn.key for turn in turns.values() if turn.key and _falls_in(turn, blackouts)
+            )
+            for name, draft in drafts.items():
+                self._memory.intake.append(bank, f"git:{name}", [draft])
+
+    def _modified(self, path: Path) -> datetime:
+        with suppress(OSError):
+            return datetime.fromtimestamp(path.stat().st_mtime, UTC)
+        return self._memory.clock()
+
+    def _without_what_stays_out(self, path: Path, text: str) -> str:
+        """Of an agent's note: the lines that it wrote while recording was off, and sentences that were forgotten."""
+        withheld = self._memory.kept_out.lines_among({line_key(path, line) for line in text.split("\n")})
+        kept = "\n".join(line for line in text.split("\n") if line_key(path, line) not in withheld)
+        return self._memory.screening.forgotten().without(kept, self._modified(path))
+
+
+def note_prefix(folder: Path) -> str:
+    """Of the names of a folder's documents."""
+    return f"{NOTE}{_digest(str(folder))[:8]}:"
+
+
+def _falls_in(turn: Turn, blackouts: Sequence[Blackout]) -> bool:
+    return any(one.covers(turn.at) for one in blackouts if turn.at)
+
+
+def _turn_of(commit: git.Commit, branch: str | None) -> Turn:
+    more = f" and {len(commit.files) - FILES_NAMED} more" if len(commit.files) > FILES_NAMED else ""
+    return Turn(
+        speaker="git",
+        text=f"{clip(clean(commit.message), LONGEST_MESSAGE)}\nFiles: {', '.join(commit.files[:FILES_NAMED])}{more}",
+        kind="commit",
+        at=commit.at,
+        # What a rebase leaves as it was.
+        key=_digest(f"{commit.author}\n{commit.at}\n{commit.message}"),
+        files=commit.files[:MOST_FILES],
+        branch=branch,
+        author=commit.author,
+        commit=commit.hash,
+    )
+
+
+def _digest(text: str) -> str:
+    return hashlib.blake2b(text.encode(errors="replace"), digest_size=16).hexdigest()

@@ -1,0 +1,204 @@
+"""Stores what is new in a transcript, once."""
+
+import threading
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+from functools import partial
+from pathlib import Path
+from typing import BinaryIO
+
+from backstory.capture import json_lines
+from backstory.capture.blackouts import Blackouts
+from backstory.capture.folders import Folders
+from backstory.capture.projects import Projects, is_off_the_record
+from backstory.core.recording import Cursor, Transcript
+from backstory.core.records import USER, Imported, Turn
+from backstory.core.settings import Settings
+from backstory.hosts import host_named
+from backstory.hosts.base import MALFORMED, Compacted, Entry, Injected, Interrupted, Said
+from backstory.memory.drafts import Draft
+from backstory.memory.service import MemoryService
+from backstory.text.blocks import ids_in
+from backstory.text.redact import MARK
+
+# Short transactions, so that other writes never wait long.
+TURNS_PER_COMMIT = 200
+LONGEST_SEARCHED = 100_000
+
+
+@dataclass(slots=True)
+class _Batch:
+    said: list[Said] = field(default_factory=list)
+    withheld: list[Said] = field(default_factory=list)  # Made while paused, or in an excluded folder.
+    held_from: int | None = None  # After a compaction, the first turn that the conversation still holds.
+    interruptions: list[datetime] = field(default_factory=list)
+    injected_ids: list[str] = field(default_factory=list)
+
+
+@dataclass(slots=True)
+class Captured:
+    """What some looks have stored. It is not recallable until it is published."""
+
+    numbers: defaultdict[int, list[int]] = field(default_factory=lambda: defaultdict(list))
+    by_transcript: defaultdict[Transcript, list[int]] = field(default_factory=lambda: defaultdict(list))
+    imported: bool = False
+    refills: bool = False  # The database has lost some of what it had read.
+    bad_lines: int = 0
+    skipped: list[str] = field(default_factory=list)
+
+    def summary(self) -> Imported:
+        stored = sum(map(len, self.numbers.values()))
+        return Imported(memories=stored, bad_lines=self.bad_lines, skipped=tuple(self.skipped))
+
+
+class Transcripts:
+    def __init__(self, memory: MemoryService, projects: Projects, blackouts: Blackouts) -> None:
+        self._memory, self._projects, self._blackouts = memory, projects, blackouts
+        self._reading: defaultdict[Path, threading.Lock] = defaultdict(threading.Lock)
+
+    def look(self, transcript: Transcript, settings: Settings, captured: Captured) -> None:
+        if is_off_the_record(transcript, settings):
+            return
+        main = Path(transcript.path)
+        for path in (main, *sorted(host_named(transcript.host).companions(main))):
+            try:
+                with self._reading[path]:
+                    self._look_at(path, transcript, settings, captured)
+            except FileNotFoundError:
+                pass  # A new conversation has no file yet.
+            except OSError as error:
+                captured.skipped.append(f"{path}: {error.strerror}")
+
+    def _look_at(self, path: Path, transcript: Transcript, settings: Settings, captured: Captured) -> None:
+        found = path.stat()
+        cursor = self._memory.conversations.cursor(str(path))
+        if not path.is_file() or (found.st_size, found.st_mtime_ns) == (cursor.read_to, cursor.modified):
+            return
+        with path.open("rb") as file:
+            # A file that changed without growing was rewritten too. Turn keys keep it from doubling.
+            if found.st_size <= cursor.read_to or json_lines.checksum(file, cursor.read_to) != cursor.checksum:
+                cursor = Cursor(path=str(path))
+            self._read(file, replace(cursor, modified=found.st_mtime_ns), transcript, settings, captured)
+
+    def _read(
+        self, file: BinaryIO, cursor: Cursor, transcript: Transcript, settings: Settings, captured: Captured
+    ) -> None:
+        reader = host_named(transcript.host).reader(Path(transcript.top), Path(cursor.path))
+        batch, read_to, bad_lines = _Batch(), cursor.read_to, 0
+        excluded, path = Folders(settings.retain.exclude), Path(cursor.path)
+        blackouts, ended = (
+            self._blackouts.of(transcript.folder, transcript.checkout),
+            self._blackouts.ended_exclusions(),
+        )
+
+        def is_withheld(said: Said, end: int) -> bool:
+            at = said.turn.at or self._memory.clock()
+            return any(
+                self._blackouts.covers(one, path, end, said, is_followed=transcript.followed) for one in blackouts
+            ) or any(
+                folders.are_touched_by(said, transcript.top)
+                for folders in (excluded, *(folders for one, folders in ended if one.covers(at)))
+            )
+
+        def commit() -> None:
+            unfinished = reader.unfinished_since()
+            moved = replace(
+                cursor,
+                read_to=read_to,
+                resume_at=read_to if unfinished is None else unfinished,
+                checksum=json_lines.checksum(file, read_to),
+                bad_lines=cursor.bad_lines + bad_lines,
+            )
+            self._commit(batch, moved, transcript, settings, captured)
+
+        for start, end, row in json_lines.rows(file, cursor.resume_at):
+            self._memory.right_of_way.give_way()
+            is_new, is_bad = end > cursor.read_to, row is None
+            try:
+                entries = [] if row is None else reader.read(row, start)
+                if is_new:
+                    _gather(entries, batch, transcript, partial(is_withheld, end=end))
+            except MALFORMED:
+                is_bad = True
+            read_to, bad_lines = max(read_to, end), bad_lines + (is_new and is_bad)
+            if len(batch.said) + len(batch.withheld) >= TURNS_PER_COMMIT:
+                commit()
+                batch = _Batch()
+        commit()
+        captured.bad_lines += bad_lines
+
+    def _drafts(
+        self, batch: _Batch, bank: str, transcript: Transcript, settings: Settings, is_late: bool
+    ) -> list[Draft]:
+        excluded = Folders(settings.retain.exclude)
+        wanted = [
+            replace(turn, files=tuple(file for file in turn.files if not excluded.cover(Path(transcript.top, file))))
+            for turn in (said.turn for said in batch.said)
+        ]
+        # A secret that was given during a pause is still a secret afterwards.
+        unstored = [said.turn.text for said in batch.withheld if said.turn.speaker == USER] + [
+            text[:LONGEST_SEARCHED]
+            for said in (*batch.said, *batch.withheld)
+            if MARK in said.turn.text
+            for text in (said.command, said.output)
+        ]
+        screen = self._memory.screening.screen
+        return screen(
+            bank, transcript.conversation, wanted, from_an_agent=True, is_late=is_late, unstored=unstored
+        ).drafts
+
+    def _commit(
+        self, batch: _Batch, cursor: Cursor, transcript: Transcript, settings: Settings, captured: Captured
+    ) -> None:
+        """The turns and the cursor move together, so a crash neither loses nor doubles anything."""
+        conversation = transcript.conversation
+        scope = self._projects.scope(transcript.bank, settings, transcript.host)
+        assert scope.bank is not None
+        drafts = self._drafts(batch, scope.bank, transcript, settings, captured.imported)
+        with self._memory.together():
+            self._memory.kept_out.add_turns(said.turn.key for said in batch.withheld if said.turn.key)
+            appended = self._memory.intake.append(
+                scope.bank,
+                conversation,
+                self._memory.intake.missing_from(scope.bank, drafts) if captured.refills else drafts,
+                transcript.host,
+                history=captured.imported,
+                late=captured.refills,
+            )
+            for at in batch.interruptions:
+                self._memory.intake.mark_interrupted(scope.bank, conversation, at)
+
+            if batch.held_from is not None and cursor.path == transcript.path:
+                # The hook hears of a compaction before the file shows it, and has injected since.
+                self._memory.conversations.release(conversation, injected_too=False)
+            # A fork holds its parent's turns and injections, though they are stored under the parent.
+            keys = [draft.key for draft in drafts[batch.held_from :] if draft.key]
+            holds = self._memory.conversations.fingerprints(keys, batch.injected_ids)
+            self._memory.conversations.hold(conversation, holds, injected=False)
+            self._memory.conversations.save(cursor)
+        if appended:
+            captured.numbers[appended.bank_id] += appended.numbers
+            captured.by_transcript[transcript] += appended.numbers
+
+
+def _gather(
+    entries: Sequence[Entry], batch: _Batch, transcript: Transcript, is_withheld: Callable[[Said], bool]
+) -> None:
+    for entry in entries:
+        if isinstance(entry, Compacted):
+            batch.held_from, batch.injected_ids = len(batch.said), []
+        elif isinstance(entry, Injected):
+            batch.injected_ids += ids_in(entry.text)
+        elif isinstance(entry, Interrupted):
+            batch.interruptions.append(entry.at)
+        elif is_withheld(entry):
+            batch.withheld.append(entry)
+        elif _is_wanted(entry.turn, transcript):
+            batch.said.append(entry)
+
+
+def _is_wanted(turn: Turn, transcript: Transcript) -> bool:
+    muted = transcript.followed and transcript.muted_until and turn.at and turn.at <= transcript.muted_until
+    return (transcript.tool_calls or turn.kind == "message") and not muted

@@ -1,0 +1,70 @@
+"""Plays Claude Code's part in a conversation, for `demo` and `doctor`."""
+
+import json
+import os
+import shutil
+import subprocess
+import tempfile
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import datetime
+from pathlib import Path
+
+from backstory import hook
+from backstory.core.home import Home
+from backstory.daemon.client import Client, record_environment
+
+
+class SimulatedAgent:
+    def __init__(self, command: str, folder: Path) -> None:
+        self._command, self._folder = command, folder
+        self._id = str(uuid.uuid4())
+        self._transcript = folder / f"{self._id}.jsonl"
+        self._environment = {name: value for name, value in os.environ.items() if name not in hook.FORWARDED}
+        self.complaints = ""
+
+    def say(self, role: str, text: str, at: datetime) -> None:
+        row = {
+            "type": role,
+            "uuid": str(uuid.uuid4()),
+            "timestamp": at.isoformat(),
+            "message": {"role": role, "content": text},
+        }
+        with self._transcript.open("a", encoding="utf-8") as file:
+            print(json.dumps(row), file=file)
+
+    def stop(self) -> None:
+        self._fire("Stop")
+
+    def prompt(self, text: str) -> str:
+        """What the hook injects."""
+        output = self._fire("UserPromptSubmit", prompt=text)
+        return str(json.loads(output or "{}").get("hookSpecificOutput", {}).get("additionalContext", ""))
+
+    def _fire(self, event: str, **fields: str) -> bytes:
+        where = {"session_id": self._id, "transcript_path": str(self._transcript), "cwd": str(self._folder)}
+        done = subprocess.run(
+            ["sh", "-c", self._command],
+            input=json.dumps({"hook_event_name": event, **where, **fields}).encode(),
+            capture_output=True,
+            env=self._environment,
+            check=False,
+        )
+        self.complaints = done.stderr.decode(errors="replace").strip()
+        return done.stdout
+
+
+@contextmanager
+def scratch_home(real: Home) -> Iterator[Home]:
+    """An empty data folder with the real one's model and environment. Its daemon ends with it."""
+    with tempfile.TemporaryDirectory(prefix="backstory-") as temporary:
+        record_environment(home := Home(Path(temporary, "data")))
+        if real.environment.exists():
+            shutil.copy(real.environment, home.environment)
+        if real.models.is_dir():
+            shutil.copytree(real.models, home.models)
+        try:
+            yield home
+        finally:
+            Client(home).stop()

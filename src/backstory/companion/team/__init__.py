@@ -1,1 +1,0 @@
-"""Sharing a project's bank through a server."""

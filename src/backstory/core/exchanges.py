@@ -1,0 +1,96 @@
+"""What happened in a conversation. Hosts make the steps, and nothing reads them back out of prose."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Literal
+
+from backstory.core.records import ASSISTANT, SUBAGENT, Memory, Step
+
+# What an exchange came to. `planned`: the user approved a plan. `proposed`: a plan or an offer awaits their word.
+# `accepted`: their next request was to go ahead with it. `continued`: it broke off, and the next one went on.
+Outcome = Literal[
+    "undone", "interrupted", "changed", "planned", "proposed", "accepted", "continued", "answered", "unanswered"
+]
+
+
+@dataclass(frozen=True, slots=True)
+class Message:
+    """One turn, with those of its passages that are left."""
+
+    passages: tuple[Memory, ...]
+
+    @property
+    def first(self) -> Memory:
+        return self.passages[0]
+
+    @property
+    def step(self) -> Step | None:
+        return self.first.step
+
+    @property
+    def text(self) -> str:
+        """As it was written."""
+        pieces, expected = [], 0
+        for passage in self.passages:
+            pieces += [passage.gap if passage.part == expected or passage.gap.strip() else "\n[…]\n", passage.text]
+            expected = passage.part + 1
+        return "".join(pieces).strip()
+
+    def has(self, memory: Memory) -> bool:
+        """Also a passage that an outline leaves out."""
+        turn = ("document", "said_at", "speaker", "kind", "turn_key")
+        return all(getattr(memory, name) == getattr(self.first, name) for name in turn)
+
+    @property
+    def is_by_a_person(self) -> bool:
+        return self.first.kind == "message" and self.first.speaker not in (ASSISTANT, SUBAGENT)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Failure:
+    """A check that failed, and has not passed since."""
+
+    step: Step
+    is_confirmed: bool  # If not, files were edited afterwards and it was not run again.
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Exchange:
+    """One request and all that the agent did about it."""
+
+    messages: tuple[Message, ...]  # In an outline, only the start of the first and all of the last.
+    steps: tuple[Step, ...]
+    request: Message | None  # None: it was forgotten, or made while recording was off.
+    reply: Message | None  # The one that closed it.
+    outcome: Outcome
+    question: str  # What the reply left open.
+
+    @property
+    def first(self) -> Memory:
+        """Its id opens the exchange."""
+        return self.messages[0].first
+
+    @property
+    def ended_at(self) -> datetime:
+        return self.messages[-1].first.said_at
+
+    @property
+    def is_unhelpful(self) -> bool:
+        return any(passage.unhelpful for message in self.messages for passage in message.passages)
+
+    @property
+    def files(self) -> list[str]:
+        """Those that it edited."""
+        return list(dict.fromkeys(step.file for step in self.steps if step.kind == "edit"))
+
+    @property
+    def commits(self) -> list[Step]:
+        return [step for step in self.steps if step.subject]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class PastConversation:
+    name: str
+    summary: str  # A model's, if there is one.
+    opening: tuple[Exchange, ...]
+    closing: tuple[Exchange, ...]  # The last few, which may be the first too.

@@ -1,0 +1,177 @@
+"""The one folder for data and settings."""
+
+import errno
+import os
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import BinaryIO, Self
+
+from backstory import hook
+from backstory.core.errors import BackstoryError, Occupied
+
+_PROBE_BYTES = 32_768  # What SQLite needs to open a database.
+
+
+@dataclass(frozen=True, slots=True)
+class Home:
+    root: Path
+
+    @classmethod
+    def find(cls, folder: str | os.PathLike[str] | None = None) -> Self:
+        import platformdirs
+
+        chosen = folder or os.environ.get("BACKSTORY_HOME") or platformdirs.user_data_dir("backstory", False)
+        return cls(Path(chosen).expanduser().absolute())
+
+    @property
+    def settings(self) -> Path:
+        return self.root / "config.toml"
+
+    @property
+    def database(self) -> Path:
+        return self.root / "memory.db"
+
+    @property
+    def backups(self) -> Path:
+        return self.root / "backups"
+
+    @property
+    def kept_out(self) -> Path:
+        """The second copy of the record of what must stay out."""
+        return self.root / "kept-out.jsonl"
+
+    @property
+    def enrolled(self) -> Path:
+        """The projects and transcripts that are known, for a database that has lost them."""
+        return self.root / "enrolled.jsonl"
+
+    @property
+    def blackouts(self) -> Path:
+        """How far each transcript and note had got when a pause or an exclusion began."""
+        return self.root / "blackouts"
+
+    @property
+    def indexes(self) -> Path:
+        return self.root / "index"
+
+    @property
+    def models(self) -> Path:
+        return self.root / "models"
+
+    @property
+    def log(self) -> Path:
+        return self.root / "daemon.log"
+
+    @property
+    def run(self) -> Path:
+        return self.root / hook.RUN
+
+    @property
+    def lock(self) -> Path:
+        return self.run / "owner.lock"
+
+    @property
+    def endpoint(self) -> Path:
+        return self.run / hook.ENDPOINT
+
+    @property
+    def environment(self) -> Path:
+        return self.run / hook.ENVIRONMENT
+
+    @property
+    def notes(self) -> Path:
+        """Events that found no daemon."""
+        return self.run / hook.NOTES
+
+    @property
+    def denying(self) -> Path:
+        """Exists while some rule may deny a tool call, which makes it worth waiting for a cold daemon."""
+        return self.root / hook.DENYING
+
+    @property
+    def granted(self) -> Path:
+        """The folders that `setup` let an agent open."""
+        return self.root / "granted.json"
+
+    @property
+    def token(self) -> Path:
+        """The one that `serve` made at its first start."""
+        return self.root / "token"
+
+    @property
+    def serving(self) -> Path:
+        """A copy of the endpoint, if that is a server's and not a daemon's."""
+        return self.run / "serving"
+
+    def prepare(self) -> None:
+        try:
+            self.root.mkdir(parents=True, exist_ok=True)
+            if (mode := self.root.stat().st_mode) & 0o077:
+                self.root.chmod(mode & 0o700)
+            self.run.mkdir(mode=0o700, exist_ok=True)
+        except OSError as error:
+            raise BackstoryError(
+                f"Cannot use {self.root} for data: {error.strerror}. Set BACKSTORY_HOME to a folder you own."
+            ) from error
+
+    def write_problem(self) -> str | None:
+        """Found by trying, since a quota or a limit shows in no other way."""
+        try:
+            for folder in filter(Path.exists, (self.root, self.run)):
+                with tempfile.TemporaryFile(dir=folder) as file:
+                    file.write(bytes(_PROBE_BYTES))
+            if self.database.exists() and not os.access(self.database, os.W_OK):
+                raise PermissionError(errno.EACCES, f"{self.database.name} is read-only")
+        except OSError as error:
+            return (
+                f"Cannot write in {self.root} ({error.strerror}). Conversations wait in their transcripts, so "
+                "nothing is lost. Check that its disk has room and that you may write there."
+            )
+        return None
+
+    @contextmanager
+    def owned(self, patience: float = 0) -> Iterator[None]:
+        """One process owns the folder at a time. The system takes the lock back if it dies."""
+        import filelock
+
+        self.prepare()
+        lock = filelock.FileLock(self.lock, mode=0o600, thread_local=False, poll_interval=0.01)
+        try:
+            lock.acquire(patience)
+        except filelock.Timeout:
+            raise Occupied(
+                f"Another process is using {self.root}. If it is the daemon, use `backstory.connect()` "
+                "or run `backstory stop`."
+            ) from None
+        try:
+            self.endpoint.unlink(missing_ok=True)
+            yield
+        finally:
+            lock.release()
+
+
+def write_atomically(path: Path, content: bytes) -> None:
+    with replacing(path) as file:
+        file.write(content)
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[BinaryIO]:
+    """A new file is private; an existing one keeps its mode, and a link stays a link."""
+    target = path.resolve()
+    target.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    handle, temporary = tempfile.mkstemp(dir=target.parent, prefix=f".{target.name}.")
+    try:
+        with open(handle, "wb") as file:
+            yield file
+            file.flush()
+            os.fsync(handle)
+        if target.exists():
+            shutil.copymode(target, temporary)
+        os.replace(temporary, target)
+    finally:
+        Path(temporary).unlink(missing_ok=True)

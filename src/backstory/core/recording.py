@@ -1,0 +1,51 @@
+"""What is on record of projects and transcripts, and of times when recording was off."""
+
+from dataclasses import dataclass
+from datetime import datetime
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Transcript:
+    path: str
+    host: str
+    conversation: str
+    folder: str  # Where the conversation began. It keeps that folder's bank.
+    top: str  # The root of that working tree.
+    checkout: str  # The main working tree.
+    bank: str
+    head: str | None = None  # The commit that was checked out when it was last read.
+    muted_until: datetime | None = None  # When `auto_retain` was last seen off.
+    followed: bool  # Whether it is read without being asked for.
+    tool_calls: bool
+    active_at: datetime
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Cursor:
+    path: str
+    read_to: int = 0
+    resume_at: int = 0  # The start of unfinished business, such as a tool call that awaits its result.
+    checksum: int = 0  # Of bytes before `read_to`, to notice a rewritten file.
+    modified: int = 0
+    bad_lines: int = 0
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Place:
+    path: str
+    bank: str
+    remote: str | None
+    stamp: str | None
+    root_commit: str | None
+
+
+@dataclass(frozen=True, slots=True)
+class Blackout:
+    """A time in which nothing is recorded: a pause, or the exclusion of a folder."""
+
+    began: datetime
+    ended: datetime | None = None
+    folder: str = ""  # As `retain.exclude` has it. Empty: a pause.
+
+    def covers(self, at: datetime) -> bool:
+        return self.began <= at and (self.ended is None or at <= self.ended)

@@ -1,0 +1,135 @@
+"""Where an agent's event meets capture, advice and sync."""
+
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from datetime import datetime
+from pathlib import Path
+
+from backstory.advice.advisor import Advisor, Answer
+from backstory.advice.conversation import Conversation
+from backstory.capture import git
+from backstory.capture.code_state import CodeState
+from backstory.capture.projects import Projects
+from backstory.capture.recorder import FRESH_SECONDS, Recorder
+from backstory.core import settings as settings_file
+from backstory.core.records import SPLIT, Injection, Memory, Retained, Scope
+from backstory.core.settings import Settings
+from backstory.hosts import HOSTS
+from backstory.hosts.base import Event, Host
+from backstory.memory.service import LocalMemory
+from backstory.sync.outbox import Outbox
+from backstory.sync.recall import TeamRecall
+from backstory.sync.servers import Servers
+from backstory.text.clean import label
+
+
+class Agents:
+    def __init__(self, memory: LocalMemory) -> None:
+        self._memory, self._projects, self._code = memory, Projects(memory), CodeState(memory)
+        self.recorder = Recorder(memory, self._projects, self._code)
+        self.outbox = Outbox(memory, servers := Servers(memory))
+        self.memories = TeamRecall(memory, servers, self.outbox.wake)
+        self._advisor = Advisor(memory, self._code, self.memories.recall)
+
+    @contextmanager
+    def answering(
+        self, host: Host, event: Event, settings: Settings, zone: str | None, *, is_awaited: bool = True
+    ) -> Iterator[Answer]:
+        """The caller sends the answer inside the block, so that no write stands between the user and the agent."""
+        transcript, follower = self.recorder.registration.after(host, event, settings), self.recorder.follower
+        conversation = Conversation(
+            host=host,
+            settings=settings,
+            scope=self._projects.scope(transcript.bank if transcript else None, settings, host.name),
+            top=Path(transcript.top) if transcript else None,
+            checkout=Path(transcript.checkout) if transcript else None,
+            id=label(event.conversation),
+            transcript=event.transcript,
+            zone=zone,
+        )
+        is_opening = event.kind in ("start", "cleared", "compacted", "resumed")
+        if event.kind in ("cleared", "compacted"):
+            self._memory.conversations.release(conversation.id, injected_too=True)
+        if event.kind == "compacted" and transcript:
+            follower.expect(transcript.path, awaited_for=FRESH_SECONDS)
+        if is_awaited and (is_opening or event.call or event.kind == "prompt"):
+            if not event.call:
+                follower.settle()
+            with self._advisor.answering(conversation, event) as answer:
+                yield answer
+            self.recorder.after(host, event, transcript)
+        else:
+            # Nobody waits, and the next prompt elsewhere should find this turn expected.
+            self.recorder.after(host, event, transcript)
+            yield Answer()
+        if event.kind == "end" and self._memory.meter.has_model:
+            follower.settle()
+            self._memory.worker.hasten(conversation.id)
+        if is_opening:
+            self.outbox.expect_rules()
+            self._memory.searcher.warm(conversation.scope.banks)
+
+    def scope(self, folder: str) -> Scope:
+        return self._new_conversation(folder).scope
+
+    def reach(self, folder: str, agent: str | None) -> tuple[Scope, str | None]:
+        """The banks for an agent's own calls, and why it may not write, if so."""
+        settings = settings_file.load(self._memory.home.settings)
+        project = self._projects.project(Path(folder), settings)
+        paused = "Recording is paused." if self._memory.kept_out.is_paused() else None
+        scope = self._projects.scope(project.name if project else None, settings, agent)
+        return scope, paused if project else "This folder is never recorded."
+
+    def context(
+        self, folder: str, prompt: str, variables: Mapping[str, str], at: datetime | None, bank: str | None
+    ) -> Injection:
+        """What the hook would inject in a new conversation."""
+        conversation = replace(self._new_conversation(folder, variables), now=at)
+        if bank:
+            conversation = replace(conversation, scope=replace(conversation.scope, own=(bank,)))
+        elif conversation.top:
+            with suppress(git.TooSlow):
+                self._code.refresh(conversation.top, conversation.scope.own)
+        return self._advisor.at_a_prompt(conversation, prompt)
+
+    def briefing(self, folder: str) -> str:
+        return self._advisor.briefing.compose(self._new_conversation(folder))[0]
+
+    def primer(self, folder: str) -> list[str]:
+        return self._advisor.briefing.primer(self._new_conversation(folder))
+
+    def against_the_code(self, memory: Memory) -> str | None:
+        """What has become of its files; empty if nothing. None: no checkout of its project is at hand."""
+        renamed, project = self._memory.projects.renamed(), memory.bank.partition(SPLIT)[0]
+        for place in self._memory.projects.places():
+            if renamed.get(place.bank, place.bank) == project and os.path.isdir(top := Path(place.path)):
+                with suppress(git.TooSlow):
+                    self._code.refresh(top, [memory.bank])
+                return self._code.caveat(top, memory, git.branch(top))
+        return None
+
+    def commands_run(self, folder: str, limit: int) -> list[str]:
+        return self._memory.history.commands_run(self.scope(folder).own, limit)
+
+    def learned_here(self, folder: str, retained: Retained) -> None:
+        """Tie what was just retained to the code in this folder, if it went to that folder's bank."""
+        here = self._new_conversation(folder)
+        if here.top and retained.bank in here.scope.own:
+            page = self._memory.list_memories(retained.bank, document=retained.document, limit=len(retained.memory_ids))
+            with suppress(git.TooSlow):
+                self._code.refresh(here.top, here.scope.own)
+                self._code.stamp(here.top, [memory.number for memory in page.items])
+
+    def _new_conversation(self, folder: str, variables: Mapping[str, str] | None = None) -> Conversation:
+        settings = settings_file.load(self._memory.home.settings, variables)
+        project = self._projects.project(Path(folder), settings)
+        return Conversation(
+            host=next(iter(HOSTS.values())),
+            settings=settings,
+            scope=self._projects.scope(project.name if project else None, settings),
+            top=project.checkout.top if project else None,
+            checkout=project.checkout.path if project else None,
+            zone=(variables or {}).get("TZ"),
+        )

@@ -1,0 +1,25 @@
+"""All that may be asked of the daemon over its socket: for each part, its methods."""
+
+_CALLS = {
+    "memories": """retain recall reflect list_memories get edit forget forget_document delete_bank rename_bank banks
+        health""",
+    "browsing": """memories documents provenance sources log by_day entities graph merge_entities retract restore pin
+        rate""",
+    "history": "read",
+    "forgetting": "related forget",
+    "intake": "deliver",
+    "archive": "export banks_in restore back_up rebuild_indexes",
+    "rulebook": "rules lessons listed get add confirm remove",
+    "profiles": "get change directives save_directive delete_directive",
+    "pages": "listed get search save delete refresh",
+    "worker": "listed counts retry try_again finish estimate learn_history",
+    "meter": "usage",
+    "tokens": "create listed revoke",
+    "agents": "scope reach context briefing primer against_the_code commands_run learned_here",
+    "recorder": "import_transcripts set_paused unfollow",
+    "sources": "notes forget_notes",
+    "outbox": "link unlink push preview shared waiting forget_there flush problems",
+    "daemon": """status check_llm verify_database recent_damage restore back_up_if_due retry_model catch_up
+        read_transcripts wait_for_vectors""",
+}
+CALLS = {part: frozenset(methods.split()) for part, methods in _CALLS.items()}

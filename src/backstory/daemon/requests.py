@@ -1,0 +1,259 @@
+"""What the daemon does with a request: a hook's event, or one of the declared calls."""
+
+import json
+import logging
+import math
+import os
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from backstory import hook
+from backstory.capture.follower import EVERY_TRANSCRIPT
+from backstory.core import settings
+from backstory.core.errors import BackstoryError, Damaged, Outage, Unwritable
+from backstory.core.home import Home
+from backstory.core.records import Status
+from backstory.daemon import stand_in
+from backstory.daemon.agents import Agents
+from backstory.daemon.calls import CALLS
+from backstory.daemon.notices import Notices
+from backstory.hosts import HOSTS
+from backstory.hosts.base import MALFORMED, Event, Host
+from backstory.memory.service import LocalMemory
+
+log = logging.getLogger(__name__)
+
+# At a cold start, the first prompt waits this long for the turns that piled up.
+BACKLOG_SECONDS = 0.8
+# A migration or a rebuild may take a minute. The socket opens after this long, and hooks do not wait for it.
+START_SECONDS, HOOK_PATIENCE_SECONDS = 2.2, 0.4
+REFILL_SECONDS = 5
+_SWITCHES = ("BACKSTORY_AUTO_RECALL", "BACKSTORY_AUTO_RETAIN")
+
+
+class Daemon:
+    """With bad settings or a bad database it stays up, says so, and tries again at each request."""
+
+    def __init__(self, home: Home, *, llm: settings.LlmSettings | None = None, stays: bool = False) -> None:
+        """A server passes the model that its variables name, and stays however long it is idle."""
+        self._home, self._llm, self._stays = home, llm, stays
+        self._opening, self._replaying = threading.Lock(), threading.Lock()
+        self._parts: tuple[LocalMemory, Agents] | None = None
+        self._notices = Notices(home)
+        self.idle_seconds = settings.Settings().idle_seconds
+
+    def start(self) -> None:
+        def begin() -> None:
+            with suppress(BackstoryError):
+                self._replay_notes()
+                self._open()[1].recorder.follower.expect(EVERY_TRANSCRIPT, awaited_for=BACKLOG_SECONDS)
+
+        (starting := threading.Thread(target=begin, daemon=True)).start()
+        starting.join(START_SECONDS)
+
+    def close(self) -> None:
+        if self._parts:
+            self._parts[0].close()
+
+    @property
+    def memory(self) -> LocalMemory:
+        return self._open()[0]
+
+    def tick(self) -> bool:
+        """Whether there is work in hand."""
+        with suppress(BackstoryError):
+            if self._parts:
+                self._replay_notes()
+                self._expect_refill(0)
+                return not self.memory.embedding.wait(0) or self.memory.scheduler.is_busy()
+        return self._opening.locked()
+
+    def call(self, part: str, method: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+        if method not in CALLS.get(part, ()):
+            raise BackstoryError(f"The daemon offers no `{method}`.")
+        memory, agents = self._open()
+        outer = {"daemon": self, "agents": agents, "recorder": agents.recorder, "sources": agents.recorder.sources}
+        outer |= {"memories": agents.memories, "outbox": agents.outbox}
+        run, commits = (
+            getattr(outer.get(part) or getattr(memory, part), method),
+            memory.safekeeping.commits_by_this_thread(),
+        )
+        try:
+            return run(*args, **kwargs)
+        except Damaged:
+            if memory.safekeeping.commits_by_this_thread() != commits:
+                raise  # A second try might do it twice.
+        self.read_transcripts()
+        return run(*args, **kwargs)
+
+    def on_hook(self, name: str, payload: bytes, variables: Mapping[str, str], send: Callable[[bytes], bool]) -> None:
+        try:
+            host = HOSTS[name]
+            event = host.event(json.loads(payload), variables)
+        except (*MALFORMED, RecursionError) as error:
+            log.warning("A hook's input was not understood (%s)", type(error).__name__)
+            event = None
+        if event is None:
+            send(hook.DONE)
+            return
+        problems: list[str] = []
+        try:
+            if self._opening.acquire(timeout=HOOK_PATIENCE_SECONDS):
+                self._opening.release()
+                try:
+                    self._answer(host, event, variables, send)
+                except Damaged:  # Opening again mends it.
+                    self._answer(host, event, variables, send)
+                return
+        except BackstoryError as error:
+            log.warning("%s", error)
+            problems.append(str(error))
+        # The hook may have had its answer, and then it keeps no note itself.
+        hook.keep_note(str(self._home.root), name, json.loads(payload), dict(variables))
+        notice = self._notices.news(self._problems(problems)) if problems and event.kind == "prompt" else ""
+        send(hook.LATER + _encoded(host.reply(event, "", notice, stand_in.denial(self._home, host, event))))
+
+    def status(self) -> Status:
+        self._expect_refill(REFILL_SECONDS)
+        memory = self.memory
+        banks, (transcripts, bad_lines) = memory.banks(), memory.conversations.totals()
+        return Status(
+            pid=os.getpid(),
+            paused=memory.kept_out.is_paused(),
+            model=memory.embedding.name,
+            model_ready=memory.embedding.embedder is not None,
+            banks=len(banks),
+            memories=sum(bank.memories for bank in banks),
+            without_vector=sum(bank.without_vector for bank in banks),
+            transcripts=transcripts,
+            bad_lines=bad_lines,
+            llm=memory.meter.settings.provider,
+            jobs=memory.worker.counts(),
+            problems=tuple(self._problems()),
+            backed_up_at=at.isoformat() if (at := memory.safekeeping.backed_up_at()) else None,
+        )
+
+    def check_llm(self) -> str:
+        return self.memory.worker.check_model()
+
+    def verify_database(self) -> None:
+        if problem := self._home.write_problem():
+            raise Unwritable(problem)
+        self.memory.safekeeping.verify()
+
+    def recent_damage(self) -> tuple[str, bool] | None:
+        """What happened, and whether it is grave news."""
+        self._expect_refill(REFILL_SECONDS)
+        damage = self.memory.safekeeping.damage()
+        return (str(damage), damage.is_grave and not damage.is_told) if damage else None
+
+    def restore(self, path: str | None) -> tuple[str, str]:
+        """The backup that was put in place, and the file that holds what it replaced."""
+        restored, replaced = self.memory.safekeeping.restore(Path(path) if path else None)
+        self.read_transcripts()
+        return str(restored), str(replaced)
+
+    def back_up_if_due(self) -> None:
+        with self.memory.screening.sweep.running:
+            self.memory.safekeeping.back_up_if_due()
+
+    def retry_model(self) -> None:
+        self.memory.embedding.retry()
+        self.memory.embedding.wait_for_model(60)
+
+    def catch_up(self, folder: str | None = None) -> None:
+        """Store every turn that is waiting, and try again whatever failed."""
+        self.memory.embedding.retry()
+        self.read_transcripts()
+        self._open()[1].recorder.sources.catch_up(Path(folder) if folder else None)
+
+    def read_transcripts(self) -> None:
+        self._replay_notes()
+        self._open()[1].recorder.catch_up()
+
+    def wait_for_vectors(self, seconds: float) -> bool:
+        return self.memory.embedding.wait(seconds)
+
+    def _open(self) -> tuple[LocalMemory, Agents]:
+        current = settings.load(self._home.settings)
+        self.idle_seconds = math.inf if self._stays else current.idle_seconds
+        with self._opening:
+            if self._parts is None:
+                memory = LocalMemory(self._home, current.embedder, self._llm or current.llm)
+                self._parts = memory, Agents(memory)
+            memory, agents = self._parts
+            memory.safekeeping.mend()
+            memory.embedding.use(current.embedder)
+            memory.worker.use(self._llm or current.llm)
+        with suppress(Outage):  # Nothing is stored until it has succeeded.
+            agents.recorder.blackouts.follow(current.retain.exclude)
+        return memory, agents
+
+    def _expect_refill(self, seconds: float) -> None:
+        memory, agents = self._open()
+        if memory.safekeeping.refill_is_due():
+            agents.recorder.follower.expect(EVERY_TRANSCRIPT, awaited_for=seconds)
+            if seconds:
+                agents.recorder.follower.settle()
+
+    def _answer(
+        self, host: Host, event: Event, variables: Mapping[str, str], send: Callable[[bytes], bool] | None
+    ) -> None:
+        """Nothing to `send` with: the hook is long gone."""
+        (memory, agents), (current, mistakes) = self._open(), self._settings_with(variables)
+        if current.debug:
+            log.info("%s in %s, conversation %s", event.name, event.folder, event.conversation)
+        with agents.answering(host, event, current, variables.get("TZ"), is_awaited=send is not None) as answer:
+            problems = self._problems(mistakes) if send and event.kind == "prompt" else []
+            output = host.reply(event, answer.advice.text, self._notices.news(problems), answer.advice.denial)
+            answer.has_arrived = send is not None and send(hook.DONE + _encoded(output))
+        if answer.has_arrived and problems:
+            memory.safekeeping.mark_as_told(problems)
+        elif answer.has_arrived and event.kind == "prompt" and memory.embedding.embedder:
+            self._notices.clear()
+
+    def _settings_with(self, variables: Mapping[str, str]) -> tuple[settings.Settings, list[str]]:
+        try:
+            return settings.load(self._home.settings, variables), []
+        except BackstoryError as error:
+            # No later try would read this variable any better, but one that is about recall need not cost the turn.
+            of_capture = {name: value for name, value in variables.items() if "RETAIN" in name}
+            with suppress(BackstoryError):
+                return settings.load(self._home.settings, of_capture | {"BACKSTORY_AUTO_RECALL": "false"}), [str(error)]
+            return settings.load(self._home.settings, dict.fromkeys(_SWITCHES, "false")), [str(error)]
+
+    def _replay_notes(self) -> None:
+        """Act on the events that hooks could not hand over."""
+        with self._replaying:
+            own, *spare = map(Path, hook.left_in(str(self._home.root), hook.NOTES))
+            notes = [path for folder in (own, *spare) for path in folder.glob("*.json")]
+            for path in sorted(notes, key=lambda path: path.lstat().st_mtime):
+                try:
+                    note = json.loads(os.readlink(path) if path.is_symlink() else path.read_bytes())
+                    host = HOSTS[note["host"]]
+                    if event := host.event(note["event"], note["variables"]):
+                        self._answer(host, event, note["variables"], None)
+                except MALFORMED as error:
+                    log.warning("A note of an event was not understood (%s)", type(error).__name__)
+                with suppress(OSError):
+                    path.unlink()
+            for folder in spare:
+                with suppress(OSError):
+                    folder.rmdir()
+
+    def _problems(self, more: Sequence[str] = ()) -> list[str]:
+        if problem := self._home.write_problem():
+            return [problem]  # The others would only be its effects.
+        found = list(more)
+        if self._parts:
+            memory, agents = self._parts
+            found += [*memory.safekeeping.problems(), *memory.health()["problems"]]
+            found += [*agents.recorder.follower.problems.values(), *agents.outbox.problems()]
+        return list(dict.fromkeys(found))
+
+
+def _encoded(output: Mapping[str, Any]) -> bytes:
+    return json.dumps(output).encode() if output else b""

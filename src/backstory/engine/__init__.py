@@ -1,1 +1,0 @@
-"""Retain, recall and forget."""

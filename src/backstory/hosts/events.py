@@ -1,0 +1,11 @@
+"""What each host calls its events, and so which wait for an answer. The hook reads this, so it imports nothing."""
+
+# The hook waits for a daemon at these. At a call it does so only if a rule may deny.
+BRIEFING, MEMORIES, DENIAL = "briefing", "memories", "denial"
+
+WAITING = {
+    "claude-code": {"SessionStart": BRIEFING, "UserPromptSubmit": MEMORIES, "PreToolUse": DENIAL},
+    "codex": {"SessionStart": BRIEFING, "UserPromptSubmit": MEMORIES, "PreToolUse": DENIAL},
+    "gemini": {"BeforeAgent": MEMORIES, "BeforeTool": DENIAL},
+    "cursor": {"sessionStart": BRIEFING, "beforeSubmitPrompt": MEMORIES, "beforeShellExecution": DENIAL},
+}

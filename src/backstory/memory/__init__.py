@@ -1,0 +1,1 @@
+"""The memory service, and the parts behind it."""

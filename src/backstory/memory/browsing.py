@@ -1,0 +1,199 @@
+"""Looking through a bank, and marking what is in it."""
+
+from collections import Counter
+from collections.abc import Sequence
+from datetime import datetime
+from itertools import combinations
+from typing import Any
+
+from backstory.core.errors import NotFound
+from backstory.core.records import Document, Entity, Filter, Listing, LogEntry, Memory, Provenance
+from backstory.memory.intake import Intake
+from backstory.memory.profiles import Profiles
+from backstory.storage import banks as bank_store
+from backstory.storage import browsing, erasing, injections, learning, memories, passages
+from backstory.storage.store import Store
+from backstory.text.clean import label
+from backstory.text.entities import entity_key, name_key
+
+MOST_BY_ENTITY = 10_000
+_EVERYTHING = Filter()
+
+
+class Browsing:
+    def __init__(self, store: Store, intake: Intake, profiles: Profiles) -> None:
+        self._store, self._database = store, store.database
+        self._intake, self._profiles = intake, profiles
+
+    def memories(
+        self,
+        banks: Sequence[str],
+        where: Filter = _EVERYTHING,
+        limit: int = 100,
+        offset: int = 0,
+        *,
+        entity: str | None = None,
+        **narrowing: Any,
+    ) -> Listing:
+        """The latest first. `browsing.selected` names the other ways to narrow them."""
+        numbers = None if entity is None else self._naming(banks, entity)
+        with self._database.reading() as db:
+            return memories.page(
+                db,
+                browsing.selected(db, self._store.bank_ids(banks), where, numbers=numbers, **narrowing),
+                limit,
+                offset,
+            )
+
+    def documents(
+        self, banks: Sequence[str], where: Filter = _EVERYTHING, limit: int = 100, offset: int = 0, **narrowing: Any
+    ) -> tuple[list[Document], int]:
+        with self._database.reading() as db:
+            having = None if where == _EVERYTHING else browsing.selected(db, self._store.bank_ids(banks), where)
+            return browsing.documents_in(db, self._store.bank_ids(banks), limit, offset, having=having, **narrowing)
+
+    def document(self, bank: str, name: str) -> tuple[Document, str]:
+        for found in self.documents([bank], name=name)[0]:
+            with self._database.reading() as db:
+                return found, browsing.text_of(db, self._store.bank_ids([bank])[0], name)
+        raise NotFound(f"There is no document {name!r} in {bank}.")
+
+    def provenance(self, banks: Sequence[str], memory_id: str, span: int = 4) -> Provenance:
+        memory = self._store.memory(banks, memory_id)
+        with self._database.reading() as db:
+            sources = learning.sources_of(db, memory.number)
+            anchor = sources[0] if memory.kind == "fact" and sources else memory
+            return Provenance(
+                memory=memory,
+                around=tuple(passages.around(db, anchor.number, span, span)),
+                evidence=tuple(sources),
+                derived=tuple(learning.drawn_from(db, memory.number)),
+                history=((memory.learned_at, "Stored"), *learning.history(db, memory.number)),
+            )
+
+    def sources(self, memory: Memory) -> list[Memory]:
+        with self._database.reading() as db:
+            return learning.sources_of(db, memory.number) if memory.kind in ("fact", "observation") else []
+
+    def log(self, banks: Sequence[str], conversation: str = "", limit: int = 20) -> list[LogEntry]:
+        with self._database.reading() as db:
+            return injections.latest(db, banks, conversation, limit)
+
+    def tags(self, banks: Sequence[str]) -> list[tuple[str, int]]:
+        with self._database.reading() as db:
+            return browsing.tag_counts(db, self._store.bank_ids(banks)).most_common()
+
+    def by_day(self, banks: Sequence[str], since: datetime, days: int) -> list[int]:
+        with self._database.reading() as db:
+            counts = browsing.by_day(db, self._store.bank_ids(banks), since)
+        return [counts.get(day, 0) for day in range(days)]
+
+    def entities(self, banks: Sequence[str], where: Filter = _EVERYTHING, latest: int | None = None) -> list[Entity]:
+        """The most mentioned first; with `latest`, in only that many memories."""
+        seen: dict[str, tuple[str, list[datetime]]] = {}
+        for _, names, said_at in self._named(banks, where, latest):
+            for name in names:
+                seen.setdefault(entity_key(name), (name, []))[1].append(said_at)
+        found = (
+            Entity(key=key, name=name, mentions=len(times), first_seen=min(times), last_seen=max(times))
+            for key, (name, times) in seen.items()
+        )
+        return sorted(found, key=lambda entity: (-entity.mentions, entity.key))
+
+    def graph(
+        self, banks: Sequence[str], around: str | None, latest: int, size: int
+    ) -> tuple[dict[str, int], list[tuple[str, str, int]]]:
+        """The entities most mentioned lately, or beside one, and how often each pair is named together."""
+        numbers = None if around is None else self._naming(banks, around)[:latest]
+        lists = [names for _, names, _ in self._named(banks, _EVERYTHING, latest, numbers)]
+        spelling: dict[str, str] = {}
+        lists = [[spelling.setdefault(entity_key(name), name) for name in names] for names in lists]
+        nodes = dict(Counter(name for names in lists for name in names).most_common(size))
+        pairs = Counter(pair for names in lists for pair in combinations(sorted(nodes.keys() & names), 2))
+        return nodes, [(*pair, count) for pair, count in pairs.most_common(2 * size)]
+
+    def merge_entities(self, bank: str, name: str, into: str) -> int:
+        """From now on too. Returns how many memories named it."""
+        key, into = entity_key(name), label(into)
+        with self._database.reading() as db:
+            found = memories.numbered(db, self._naming([bank], name)).values()
+        if not found:
+            raise NotFound(f"No memory in {bank} names {name!r}. `backstory entity list` shows the entities.")
+        with self._database.writing() as db:
+            self._profiles.change(bank, aliases=self._profiles.get(bank).aliases | {key: into})
+            for memory in found:
+                names = {
+                    entity_key(new): new for old in memory.entities for new in [into if entity_key(old) == key else old]
+                }
+                memories.update(db, [memory.number], entities=list(names.values()))
+            bank_store.outdate_index(db, self._store.bank_ids([bank])[0])
+        self._intake.refresh(bank)
+        return len(found)
+
+    def retract(self, banks: Sequence[str], memory_id: str, reason: str = "") -> Memory:
+        """It stays on record, but neither it, its repeats nor what was drawn from them is recalled."""
+        return self._mark(
+            banks,
+            memory_id,
+            "Retracted",
+            derived=True,
+            true_until=self._store.clock(),
+            reason=label(reason) or "retracted",
+        )
+
+    def restore(self, banks: Sequence[str], memory_id: str) -> Memory:
+        return self._mark(banks, memory_id, "Restored", derived=True, true_until=None, reason=None)
+
+    def pin(self, banks: Sequence[str], memory_id: str, pinned: bool) -> Memory:
+        return self._mark(banks, memory_id, "Pinned" if pinned else "Unpinned", pinned=pinned)
+
+    def rate(self, banks: Sequence[str], memory_id: str, *, unhelpful: bool) -> Memory:
+        count = self._store.memory(banks, memory_id).unhelpful + 1 if unhelpful else 0
+        return self._mark(banks, memory_id, "Marked unhelpful" if unhelpful else "Marked helpful", unhelpful=count)
+
+    def relabel(self, bank: str, numbers: Sequence[int], **values: Any) -> None:
+        """Change what these memories are filed under: type, tags, times, context or entities."""
+        with self._database.writing() as db:
+            memories.update(db, numbers, **values)
+            learning.note_change(db, numbers, self._store.clock(), f"Changed: {', '.join(values)}")
+            bank_store.outdate_index(db, self._store.bank_ids([bank])[0])
+        self._intake.refresh(bank)
+
+    def _mark(self, banks: Sequence[str], memory_id: str, what: str, *, derived: bool = False, **values: Any) -> Memory:
+        with self._database.writing() as db:
+            memory = self._store.memory(banks, memory_id)
+            bank_id = self._store.bank_ids([memory.bank])[0]
+            numbers = {one.number for one in memories.matching(db, memories.repeats_of(db, bank_id, memory))}
+            if derived:
+                numbers |= erasing.derived_from(db, numbers)
+                erasing.clear_pages(db, numbers)
+                self._store.note_change(db, bank_id)
+            memories.update(db, numbers, **values)
+            learning.note_change(db, [memory.number], self._store.clock(), what)
+        return self._store.memory(memory.bank, memory.id)
+
+    def _naming(self, banks: Sequence[str], entity: str) -> list[int]:
+        """The latest first."""
+        key = (
+            entity if entity.islower() and ":" in entity and "/" not in entity else entity_key(entity)
+        )  # A key will do.
+        wanted = list({name_key(entity), key.rpartition(":")[2]})
+        found = self._store.search(
+            banks, lambda indexes: [index.keywords.matching("entities", wanted, MOST_BY_ENTITY) for index in indexes]
+        )
+        numbers = sorted((number for some in found for number in some), reverse=True)
+        if ":" not in key:
+            return numbers
+        # The index knows a file by its name alone, which other folders may have too.
+        rows = self._named(banks, _EVERYTHING, None, numbers)
+        return [number for number, names, _ in rows if {key, entity_key(entity)} & set(map(entity_key, names))]
+
+    def _named(
+        self, banks: Sequence[str], where: Filter, latest: int | None, numbers: Sequence[int] | None = None
+    ) -> list[Sequence[Any]]:
+        with self._database.reading() as db:
+            return list(
+                browsing.entities_named(
+                    db, browsing.selected(db, self._store.bank_ids(banks), where, numbers=numbers), latest
+                )
+            )

@@ -1,0 +1,205 @@
+"""Gives every memory its vector: at once for a few, in the background for many or without a model."""
+
+import logging
+import os
+import threading
+import time
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import partial
+
+from backstory.core.errors import BackstoryError
+from backstory.core.home import Home
+from backstory.memory.encoding import RECIPE, encoded
+from backstory.models import files
+from backstory.models.embedder import Embedder
+from backstory.storage import vectors
+from backstory.storage.store import Store
+from backstory.storage.vectors import Encoded, Pending
+
+log = logging.getLogger(__name__)
+BATCH = 32
+WORKERS = min(os.cpu_count() or 1, 2)
+RETRY_SECONDS = 300
+# Time enough to take the model from the hub's cache, so that the first answer has it.
+_FIRST_FETCH_SECONDS = 1.5
+_MADE_WITH = "vectors_made_with"
+_ANOTHER_MODEL = (
+    "The database's vectors are another model's, so recall here uses keywords only. Set `embedder` to that model, "
+    "or run `backstory reindex --embedder NAME`."
+)
+
+
+class Embedding:
+    def __init__(self, home: Home, name: str, store: Store) -> None:
+        self._home, self._store, self._database = home, store, store.database
+        self._changed = threading.Condition()
+        self._working = 0
+        self._closed = False
+        self._helpers = ThreadPoolExecutor(WORKERS)
+        self._workers = [store.scheduler.add("embedding", self._work) for _ in range(WORKERS)]
+        self._begin(name, takes_over=False)
+
+    def use(self, name: str, *, taking_over: bool = False) -> None:
+        """With `taking_over`, the vectors of another model are replaced also in a database that others use."""
+        if name != self.name or taking_over:
+            self._begin(name, takes_over=taking_over)
+
+    def _begin(self, name: str, *, takes_over: bool) -> None:
+        with self._changed:
+            self.name, self._identity = name, ""
+            self._takes_over = takes_over or self._store.replaces_vectors
+            self.embedder: Embedder | None = None
+            self.problem: str | None = None
+            self._backlog: list[int] = []  # Taken from the end: the latest memories matter most.
+            self._listed_to, self._unlisted, self._loading = 0, True, False
+            self.retry()
+        self.wait_for_model(None if files.installed(self._home, name) else _FIRST_FETCH_SECONDS)
+
+    def current(self) -> Embedder | None:
+        """Another process may have changed the model."""
+        if self.embedder and not self._store.replaces_vectors and self._database.state(_MADE_WITH) != self._identity:
+            self.embedder, self.problem = None, _ANOTHER_MODEL
+        return self.embedder
+
+    def wait_for_model(self, seconds: float | None) -> None:
+        with self._changed:
+            self._changed.wait_for(lambda: not self._loading, seconds)
+
+    def close(self) -> None:
+        with self._changed:
+            self._closed, self.embedder = True, None
+            self._changed.wait_for(lambda: not self._working)
+
+    def retry(self) -> None:
+        """Try again now what failed: loading the model, or storing vectors."""
+        with self._changed:
+            if self.embedder is None and not self._loading:
+                self._loading = True
+                threading.Thread(target=self._load, args=(self.name,), daemon=True).start()
+            elif self.embedder is not None and self.problem:
+                self.problem, self._listed_to, self._unlisted = None, 0, True
+                self._announce()
+
+    def look_again(self) -> None:
+        """For memories that have lost their vectors."""
+        with self._changed:
+            self._listed_to, self._unlisted = 0, True
+            self._announce()
+
+    def start_over(self) -> None:
+        """With a database that has been replaced, whose vectors may be another model's."""
+        with self._changed:
+            if self.embedder:
+                self._adopt(self.embedder, self._identity)
+            self.look_again()
+
+    @contextmanager
+    def covering(self, numbers: Sequence[int], most: int) -> Iterator[None]:
+        """Embed the last few of these new memories while the block runs, and the rest soon."""
+        try:
+            embedder, pending = self.embedder, self._pending(numbers[-most:])
+            made = self._helpers.map(partial(self._encoded, embedder), pending) if embedder else ()
+            yield
+            self._save(dict(made), embedder)
+        finally:
+            with self._changed:
+                self._listed_to = min([self._listed_to, *(number - 1 for number in numbers[:1])])
+                self._unlisted = True
+                self._announce()
+
+    def wait(self, seconds: float | None) -> bool:
+        """Whether all is done that can be done for now."""
+        with self._changed:
+            return self._changed.wait_for(lambda: not (self._loading or self._working or self._has_work()), seconds)
+
+    def _has_work(self) -> bool:
+        able = self.embedder is not None and not self.problem and not self._closed
+        return able and (self._unlisted or bool(self._backlog))
+
+    def _load(self, name: str) -> None:
+        try:
+            found = files.fetch(self._home, name)
+            identity, embedder = f"{files.identity(name, found)} {RECIPE}", Embedder(found)
+            with self._changed:
+                if not self._closed and name == self.name:
+                    self._adopt(embedder, identity)
+        except (BackstoryError, OSError) as error:
+            if name == self.name:
+                self._fail(error)
+        finally:
+            with self._changed:
+                self._loading = self._loading and name != self.name
+                self._announce()
+
+    def _announce(self) -> None:
+        self._changed.notify_all()
+        for worker in self._workers:
+            worker.wake()
+
+    def _adopt(self, embedder: Embedder, identity: str) -> None:
+        if (before := self._database.state(_MADE_WITH)) != identity:
+            if before and not self._takes_over:
+                raise BackstoryError(_ANOTHER_MODEL)
+            # Vectors from different models cannot be compared.
+            with self._database.writing() as db:
+                vectors.clear(db)
+                self._database.set_state(_MADE_WITH, identity)
+            self._store.indexes.close_all()
+        self.embedder, self.problem, self._identity = embedder, None, identity
+
+    def _fail(self, error: Exception) -> None:
+        log.warning("No vectors for now: %s", error)
+        self.problem, self._retry_at = str(error), time.monotonic() + RETRY_SECONDS
+
+    def _work(self) -> float | None:
+        with self._changed:
+            if self.problem and time.monotonic() >= self._retry_at:
+                self.retry()
+            if not self._has_work():
+                return RETRY_SECONDS if self.problem else None
+            self._working += 1
+        try:
+            self._embed(self._next_batch())
+        except Exception as error:  # noqa: BLE001 - whatever it is, the user is to be told.
+            self._fail(error)
+        finally:
+            with self._changed:
+                self._working -= 1
+                self._changed.notify_all()
+        return 0
+
+    def _next_batch(self) -> list[int]:
+        with self._changed:
+            if self._unlisted:
+                with self._database.reading() as db:
+                    found = vectors.lacking_after(db, self._listed_to)
+                self._backlog += found
+                self._listed_to, self._unlisted = max([self._listed_to, *found]), False
+            batch, self._backlog[-BATCH:] = self._backlog[-BATCH:], []
+            return batch
+
+    def _embed(self, numbers: Sequence[int]) -> None:
+        if embedder := self.embedder:
+            self._save(dict(self._encoded(embedder, item) for item in self._pending(numbers)), embedder)
+
+    def _pending(self, numbers: Sequence[int]) -> list[Pending]:
+        with self._database.reading() as db:
+            return vectors.pending(db, numbers) if numbers else []
+
+    def _encoded(self, embedder: Embedder, item: Pending) -> tuple[Pending, Encoded]:
+        self._store.right_of_way.give_way()
+        return item, encoded(embedder, item.text, item.entities)
+
+    def _save(self, made: Mapping[Pending, Encoded], by: Embedder | None) -> None:
+        if not made:
+            return
+        with self._database.writing() as db:
+            stored = [] if self.current() is not by else vectors.add(db, made)
+        by_bank = defaultdict(list)
+        for item in stored:
+            by_bank[item.bank_id].append((item.number, made[item].vector))
+        for bank_id, added in by_bank.items():
+            self._store.indexes.add_vectors(bank_id, added)

@@ -1,0 +1,31 @@
+"""What is worked out once for each memory, so that ranking need not read its text."""
+
+import zlib
+from collections.abc import Iterable
+
+import numpy as np
+
+from backstory.models.embedder import Embedder
+from backstory.storage.index.matrix import stored_form
+from backstory.storage.vectors import Encoded
+from backstory.text.entities import name_key
+from backstory.text.terms import is_telling, terms
+
+# Raise it when `encoded` would give other bytes, and every memory is encoded again.
+RECIPE = 1
+HASH = np.dtype("<u4")
+
+
+def encoded(embedder: Embedder, text: str, entities: Iterable[str]) -> Encoded:
+    encoding = embedder.encode(text)
+    telling = [place for place, word in enumerate(encoding.words) if is_telling(word)]
+    signs = encoding.signs[telling].tobytes()
+    return Encoded(stored_form(encoding.vector), hashed_terms(text), hashed(map(name_key, entities)), signs)
+
+
+def hashed_terms(text: str) -> bytes:
+    return hashed(dict.fromkeys(terms(text)))
+
+
+def hashed(names: Iterable[str]) -> bytes:
+    return np.array([zlib.crc32(name.encode()) for name in names], HASH).tobytes()

@@ -1,0 +1,134 @@
+"""Edits and erasures. Each changes only what it names, and afterwards no file holds the old text."""
+
+from collections.abc import Sequence
+from datetime import timedelta
+
+from sqlalchemy import ColumnElement, Connection
+
+from backstory.core.errors import BackstoryError
+from backstory.core.records import Filter, Memory, MemoryType, Related
+from backstory.memory.drafts import text_columns
+from backstory.memory.intake import Intake
+from backstory.storage import banks as bank_store
+from backstory.storage import browsing, copies, erasing, kept_out, learning, memories, rules, tables
+from backstory.storage.store import Store
+from backstory.text.clean import clean
+from backstory.text.lessons import lessons_in
+from backstory.text.passages import PASSAGE_CHARACTERS
+from backstory.text.sentences import distinctive_sentences, is_distinctive, marks_of
+
+LONGEST_EDIT = 4 * PASSAGE_CHARACTERS
+# Each is a pass over the bank.
+SENTENCES_SOUGHT = 6
+
+
+class Forgetting:
+    def __init__(self, store: Store, intake: Intake) -> None:
+        self._store, self._database = store, store.database
+        self._intake = intake
+
+    def related(self, banks: Sequence[str], memory_id: str, *, whole: bool = False) -> Related:
+        """What an edit or an erasure of this memory leaves, or takes along. Ask before the change."""
+        memory, bank_ids = self._store.memory(banks, memory_id), self._store.bank_ids(banks)
+        with self._database.reading() as db:
+            message = memories.matching(db, memories.message_of(db, bank_ids, memory))
+            named = message if whole else memories.matching(db, memories.copies_of(db, bank_ids, memory))
+            numbers = {one.number for one in named}
+            texts = [one.text for one in named if is_distinctive(one.text)]
+            sought = sorted({one for text in texts for one in distinctive_sentences(text)}, key=len, reverse=True)
+            holding = memories.holding(bank_ids, texts, [one.rstrip(".!?") for one in sought[:SENTENCES_SOUGHT]])
+            apart = {*numbers, *(one.number for one in message), *erasing.derived_from(db, numbers)}
+            return Related(
+                same_text=tuple(one for one in memories.matching(db, holding) if one.number not in apart),
+                rest_of_message=tuple(one for one in message if one.number not in numbers),
+                rules=tuple(rules.made_from(db, numbers)),
+            )
+
+    def edit(self, banks: str | Sequence[str], memory_id: str, text: str) -> Memory:
+        text = clean(text)
+        if not 0 < len(text) <= LONGEST_EDIT:
+            raise BackstoryError(
+                f"A memory holds 1 to {LONGEST_EDIT:,} characters. Use `forget` to remove it, and `retain` "
+                "for longer text."
+            )
+        if (memory := self._store.memory(banks, memory_id)).text == text:
+            return memory
+        with self._store.erasing() as (db, touched):
+            memory, now = self._store.memory(banks, memory_id), self._store.clock()
+            named = memories.matching(db, memories.copies_of(db, self._store.bank_ids(banks), memory))
+            touched += self._store.banks([one.bank for one in named])
+            numbers = [one.number for one in named]
+            # Later than the last edit even if the clock went back, since the latest version wins.
+            at = max([now, *(one.edited_at + timedelta(microseconds=1) for one in named if one.edited_at)])
+            erasing.edit(db, numbers, edited_at=at, **edited_columns(memory, text))
+            kept_out.bury_sentences(db, marks_of(memory.text, text), now)
+            learning.note_change(db, numbers, now, "Edited")
+        for bank in touched:
+            self._intake.publish(bank.id, numbers)
+        return self._store.memory(memory.bank, memory.id)
+
+    def forget(self, banks: str | Sequence[str], memory_ids: Sequence[str], *, whole: bool = False) -> int:
+        """With `whole`, every passage of their messages."""
+        with self._store.erasing() as (db, touched):
+            choose, bank_ids = memories.message_of if whole else memories.copies_of, self._store.bank_ids(banks)
+            chosen = [choose(db, bank_ids, self._store.memory(banks, one)) for one in memory_ids]
+            named = [memory for which in chosen for memory in memories.matching(db, which)]
+            touched += self._store.banks([one.bank for one in named])
+            self._keep_from_repeating(db, named)
+            return sum(erasing.erase(db, which) for which in chosen)
+
+    def forget_document(self, banks: str | Sequence[str], document: str) -> int:
+        with self._store.erasing() as (db, touched):
+            which = memories.in_banks(self._store.bank_ids(banks), self._store.document_name(banks, document))
+            named = memories.matching(db, which)
+            touched += self._store.banks(list({one.bank for one in named}))
+            self._keep_from_repeating(db, [one for one in named if one.kind in ("message", "note")])
+            erasing.let_return(db, which)
+            return erasing.erase(db, which)
+
+    def withdraw(self, name: str, keys: Sequence[str]) -> int:
+        """Erase the turns with these keys, under which their sender may send new versions."""
+        bank = self._store.bank(name)
+        with self._database.reading() as db:
+            if not memories.count(db, which := memories.with_keys(bank.id, keys)):
+                return 0
+        with self._store.erasing() as (db, touched):
+            touched.append(bank)
+            return erasing.erase(db, erasing.free_keys(db, which))
+
+    def clear(self, name: str, types: Sequence[MemoryType] = ()) -> int:
+        """Erase a bank's memories, and keep its profile, pages and rules."""
+        with self._store.erasing() as (db, touched):
+            touched.append(bank := self._store.bank(name))
+            return _erase_returnably(db, browsing.selected(db, [bank.id], Filter(types=tuple(types))))
+
+    def erase_source(self, bank: str, start: str) -> int:
+        """The documents whose names have this start, in such a way that they can be read again."""
+        with self._store.erasing() as (db, touched):
+            touched += self._store.banks(bank)
+            sources = (memories.in_documents(found.id, start) for found in touched)
+            return sum(erasing.erase(db, erasing.free_keys(db, which)) for which in sources)
+
+    def delete_bank(self, name: str) -> int:
+        with self._store.erasing() as (db, touched):
+            touched.append(bank := self._store.bank(name))
+            copies.leave(db, bank.id)
+            kept_out.bury(db, (f"rule:{rule.id}" for rule in rules.in_banks(db, [name])))
+            erased = _erase_returnably(db, memories.in_banks([bank.id]))
+            kept_out.bury_row(db, tables.banks, bank_store.created_at(db, bank.id), bank.id)
+            bank_store.delete(db, bank.id)
+            return erased
+
+    def _keep_from_repeating(self, db: Connection, named: Sequence[Memory]) -> None:
+        kept_out.bury_sentences(db, {mark for memory in named for mark in marks_of(memory.text)}, self._store.clock())
+
+
+def edited_columns(memory: Memory, text: str) -> dict[str, object]:
+    touched_files = [file for file in memory.files if file not in memory.text]
+    lesson = "\n".join(lessons_in(text) if memory.lesson else ()) or None
+    return text_columns(text, memory.said_at, touched_files) | {"lesson": lesson}
+
+
+def _erase_returnably(db: Connection, which: ColumnElement[bool]) -> int:
+    erasing.let_return(db, which)
+    return erasing.erase(db, which)

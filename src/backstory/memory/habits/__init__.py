@@ -1,0 +1,1 @@
+"""Rules, and the lessons that could become rules."""

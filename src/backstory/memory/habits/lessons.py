@@ -1,0 +1,118 @@
+"""Merges the times a lesson was said, drops those that were taken back, and ranks the rest."""
+
+import math
+import re
+import uuid
+from collections.abc import Sequence
+from dataclasses import replace
+from datetime import datetime, timedelta
+
+from backstory.core.records import Memory, Rule
+from backstory.text import cues
+from backstory.text.lessons import is_one_off, permitted, subject
+from backstory.text.rivals import rivals
+from backstory.text.stance import Stance, essence
+from backstory.text.stance import stance as stance
+
+HALF_LIFE = timedelta(days=90)
+_CLAUSE_END = re.compile(r"[,;.] (?:but )?| but ")
+_SETS_CONDITION = re.compile(r"(?i)(?:just )?(?:only|in|on|for|when|if|unless|except|during|as long as)\b")
+_WORDS_OF_PERMISSION = "fine allowed may go ahead totally"
+# LogEntry to run the linter, one still runs the tests.
+_ADDS_UP = re.compile(r"\b(?:also|run|write|update|check|test|include|ask|commit|document|validate|pin|sign|review)\b")
+_CORRECTS = re.compile(r"(?i)^(?:no|nope|actually)\b|\binstead\b")
+# Choosing one of these rules out the others, whatever the verb.
+_ONE_OF = (
+    "English French German Spanish Italian Portuguese Dutch Russian Polish Chinese Japanese Korean",
+    "Python TypeScript JavaScript Rust Go Java Kotlin Bash",
+    "single double",
+    "British American",
+    "lowercase uppercase",
+    "past present imperative",
+)
+
+
+def one_by_one(memory: Memory) -> list[Memory]:
+    """A copy for each lesson in it, the later ones under ids of their own."""
+    first, *more = (memory.lesson or "").split("\n")
+    others = (replace(memory, lesson=one, id=str(uuid.uuid5(uuid.UUID(memory.id), one))) for one in more)
+    return [replace(memory, lesson=first), *others] if more else [memory]
+
+
+def merged(said: Sequence[Memory], now: datetime) -> list[Rule]:
+    """The most often and most lately said first."""
+    groups: list[list[Memory]] = []
+    by_term: dict[str, list[int]] = {}
+    for memory in sorted(said, key=lambda memory: (memory.said_at, memory.number), reverse=True):
+        this = stance(memory.lesson or "")
+        places = {place for term in (*this.about, *rivals(this.wanted)) for place in by_term.get(term, ())}
+        near = [groups[place] for place in sorted(places)]
+        if same := next((group for group in near if this.agrees_with(stance(group[0].lesson or ""))), None):
+            same.append(memory)
+        elif not any(
+            _overrules(group[0].lesson or "", this)
+            for group in near
+            if group[0].number != memory.number and group[0].kind != "observation"
+        ):
+            for term in this.about:
+                by_term.setdefault(term, []).append(len(groups))
+            groups.append([memory])
+    return sorted(map(_rule, groups), key=lambda rule: -weight(rule, now))
+
+
+def weight(rule: Rule, now: datetime) -> float:
+    return rule.conversations + math.pow(0.5, max(now - rule.created_at, timedelta()) / HALF_LIFE)
+
+
+def takes_back(later: str, lesson: str) -> bool:
+    """Whether something that the user said afterwards, which need not be a lesson itself, ends it."""
+    this = stance(lesson)
+    if len(later) > 400 or "?" in later or is_one_off(later):
+        return False
+    if permitted(later):
+        return _permits(later, this)
+    return cues.announces_change(later) and stance(later).ends(this)
+
+
+def _permits(later: str, lesson: Stance) -> bool:
+    """Whether it allows all that the lesson refused. Allowing a part, or on a condition, is an exception."""
+    clauses = [clause for clause in _CLAUSE_END.split(later) if permitted(clause) or _SETS_CONDITION.match(clause)]
+    allowed = stance(", ".join(clauses))
+    return (
+        bool(lesson.against)
+        and lesson.against <= allowed.about <= lesson.about | subject(_WORDS_OF_PERMISSION)
+        and allowed.reaches_as_far_as(lesson)
+    )
+
+
+def _overrules(later: str, earlier: Stance) -> bool:
+    return stance(later).ends(earlier) or (cues.marks_a_turn(later) and _chooses_otherwise(later, earlier))
+
+
+def _chooses_otherwise(later: str, earlier: Stance) -> bool:
+    """As "indent with spaces" after "indent with tabs": the same words but for one, and both cannot hold."""
+    this = stance(later)
+    new, old = this.about - earlier.about, earlier.about - this.about
+    if this.against or earlier.against or len(new) != 1 or len(old) != 1 or this.qualifiers != earlier.qualifiers:
+        return False
+    if any(new | old <= subject(values) for values in _ONE_OF):
+        return True
+    adds_to_it = _ADDS_UP.search(essence(later)) and not _CORRECTS.search(later)
+    return not (adds_to_it or new <= this.conditions)
+
+
+def _rule(group: Sequence[Memory]) -> Rule:
+    latest = group[0]
+    return Rule(
+        id=latest.id,
+        bank=latest.bank,
+        text=latest.lesson or "",
+        created_at=latest.said_at,
+        author=latest.author,
+        conversations=max(
+            len({memory.document for memory in group}),
+            int(latest.metadata["conversations"]) if latest.kind == "observation" else 0,
+        ),
+        observed=latest.kind == "observation",
+        sources=tuple(memory.number for memory in group),
+    )

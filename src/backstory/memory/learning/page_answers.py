@@ -1,0 +1,38 @@
+"""Writes a page's answer again, if its evidence has changed."""
+
+import hashlib
+
+from backstory.core.records import Filter, Job, TagRule
+from backstory.memory.learning import reflect
+from backstory.memory.learning.learner import Learner
+from backstory.storage import learning, pages
+
+
+def write(learner: Learner, bank_id: int, job: Job) -> bool:
+    """Returns whether it must be done again."""
+    page = next((page for page in learner.pages.listed(job.bank) if page.id == job.subject), None)
+    if page is None:
+        return False
+    where = Filter(tag_rule=TagRule(test="all", tags=page.tags) if page.tags else None)
+    question = reflect.Question(
+        banks=[job.bank],
+        text=page.question,
+        budget="low",
+        max_tokens=page.max_tokens,
+        where=where,
+        use_pages=False,
+        purpose="pages",
+    )
+    found, has_model = reflect.evidence(learner, question, page.question), learner.meter.has_model
+    basis = hashlib.sha256(repr((page.question, has_model, sorted(memory.id for memory in found))).encode()).hexdigest()
+    with learner.store.database.reading() as db:
+        if basis == pages.basis(db, bank_id, page.id):
+            return False
+    answer = (
+        reflect.by_model(learner, question, found)
+        if has_model and found
+        else reflect.as_recorded(found, page.max_tokens)
+    )
+    with learner.store.database.writing() as db:
+        values = {"answer": answer.text, "basis": basis, "refreshed_at": learner.store.clock()}
+        return not (learning.unchanged(db, found) and pages.set_answer(db, bank_id, page.id, answer.seen, **values))

@@ -1,0 +1,130 @@
+"""One recall, stage by stage."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+
+from sqlalchemy import Connection
+
+from backstory.core.records import Budget, Filter, Hit, Recall, Reranker, Situation
+from backstory.memory.search import gate, packing, ranking
+from backstory.memory.search.corpus import Corpus
+from backstory.memory.search.packing import Packer, Pick
+from backstory.memory.search.query import Query, understand
+from backstory.memory.search.ranking import Ranked
+from backstory.memory.search.sequels import Sequels
+from backstory.memory.search.shortlist import shortlist
+from backstory.memory.search.signals import shares
+from backstory.memory.search.stopwatch import Stopwatch
+from backstory.models.cross_encoder import CrossEncoder
+from backstory.models.embedder import Embedder
+from backstory.storage import memories
+from backstory.storage.database import Database
+from backstory.storage.index.banks import BankIndex
+from backstory.text.dates import zone_named
+from backstory.text.routine import is_routine, subject
+
+
+@dataclass(frozen=True, slots=True)
+class Request:
+    query: str
+    max_tokens: int
+    budget: Budget
+    reranker: Reranker
+    where: Filter
+    situation: Situation
+    gated: bool
+    explain: bool
+
+
+def recall(
+    request: Request,
+    database: Database,
+    embedder: Embedder | None,
+    cross_encoder: CrossEncoder,
+    indexes: Sequence[BankIndex],
+) -> Recall:
+    watch, corpus = Stopwatch(), Corpus(indexes, request.where, request.situation)
+    if not corpus.size or request.max_tokens <= 0:
+        return Recall(hits=(), why="There are no memories here yet.")
+    if request.gated and is_routine(request.query, has_begun=request.situation.has_begun):
+        return Recall(hits=(), why="The prompt only moves the work along.")
+    is_opening = request.gated and not request.situation.has_begun
+    query = understand(subject(request.query) if is_opening else request.query, request.situation, corpus, embedder)
+    watch.lap("reading")
+    found = Recall(
+        hits=(),
+        why="Nothing was found.",
+        reading=_reading(query, request.situation),
+        terms=dict(zip(query.terms, shares(query.term_weights).tolist(), strict=True)),
+        milliseconds=watch.milliseconds,
+    )
+    with database.reading() as db:
+        ranked = ranking.rank(db, corpus, query, request.budget, watch, by_fusion=request.reranker == "rrf")
+        if ranked is None:
+            return found
+        if request.reranker == "cross-encoder":
+            ranked = ranking.cross_encoded(ranked, cross_encoder)
+            watch.lap("cross-encoder")
+        ranked, verdict = _judged(db, corpus, ranked, request)
+        watch.lap("choosing")
+        picks = _packed(db, corpus, ranked, verdict.picks, request) if verdict.picks else []
+        hits = _hits(db, ranked, picks, request.explain)
+    watch.lap("packing")
+    candidates = {name: len(some) for name, some in ranked.found.items()}
+    return replace(found, hits=hits, why=verdict.why, looks_back=verdict.looks_back, candidates=candidates)
+
+
+def _judged(db: Connection, corpus: Corpus, ranked: Ranked, request: Request) -> tuple[Ranked, gate.Verdict]:
+    if not request.gated:
+        return ranked, gate.Verdict("", packing.by_worth(ranked, order) if (order := ranked.order()) else [])
+    if verdict := gate.of_a_time(ranked):
+        return ranked, verdict
+    if found := shortlist(db, corpus, ranked, request.situation, request.query):
+        return found.ranked, gate.judge(found, request.query, request.situation)
+    return ranked, gate.Verdict("Nothing was found that this conversation does not hold.")
+
+
+def _packed(db: Connection, corpus: Corpus, ranked: Ranked, picks: Sequence[Pick], request: Request) -> list[Pick]:
+    sequels = Sequels(db, corpus, ranked, [pick.number for pick in picks[: packing.WITH_SEQUELS]])
+    return Packer(sequels, corpus.held).pack(picks, request.max_tokens, all_with_sequels=request.gated)
+
+
+def _hits(db: Connection, ranked: Ranked, picks: Sequence[Pick], explain: bool) -> tuple[Hit, ...]:
+    stored = memories.numbered(db, [pick.number for pick in picks]) if picks else {}
+    ids = {number: memory.id for number, memory in stored.items()}
+    places = {number: place for place, number in enumerate(ranked.pool.entries["number"].tolist())}
+    cosines, embedded = ranked.pool.cosines(ranked.query).tolist(), ranked.pool.embedded.tolist()
+    hits = []
+    for pick in picks:
+        if pick.number not in stored:
+            continue
+        place = places.get(pick.number)
+        explained = explain and place is not None
+        hit = Hit(
+            memory=stored[pick.number],
+            score=pick.score,
+            chance=pick.chance,
+            semantic=cosines[place] if place is not None and embedded[place] else None,
+            keyword=0 if place is None else float(ranked.signals["keyword"][place]),
+            found_by={
+                name: some.index(pick.number) + 1
+                for name, some in ranked.found.items()
+                if explained and pick.number in some
+            },
+            signals={name: float(part[place]) for name, part in ranked.parts.items()} if explained else {},
+            revised_by=ids.get(pick.revised_by or 0),
+            answers=ids.get(pick.answers or 0),
+        )
+        hits.append(hit)
+    return tuple(hits)
+
+
+def _reading(query: Query, situation: Situation) -> dict[str, str]:
+    reading = {"searched by": query.text, "terms": " ".join(query.terms)}
+    if query.period:
+        start, end = (
+            datetime.fromtimestamp(edge / 1e6, UTC).astimezone(zone_named(situation.zone)) for edge in query.period
+        )
+        reading["time"] = f"{start:%Y-%m-%d %H:%M} to {end:%Y-%m-%d %H:%M}"
+    return reading

@@ -1,0 +1,217 @@
+"""The only door to memory. `backstory.Memories` documents the methods that programs may use."""
+
+import uuid
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, closing, contextmanager, suppress
+from dataclasses import replace
+from datetime import UTC, datetime
+from typing import Any, Self, get_args
+
+from backstory.core import settings
+from backstory.core.errors import BackstoryError
+from backstory.core.home import Home
+from backstory.core.records import BankStats, Budget, Delivery, Filter, Listing, Memory, Reflection, Retained, Turn
+from backstory.core.settings import LlmSettings
+from backstory.memory.archive import Archive
+from backstory.memory.bookkeeping import ConversationRecords, KeptOut, ProjectRecords, SharingRecords, SourceRecords
+from backstory.memory.browsing import Browsing
+from backstory.memory.drafts import checked_name
+from backstory.memory.embedding import Embedding
+from backstory.memory.forgetting import Forgetting
+from backstory.memory.habits.rulebook import Rulebook
+from backstory.memory.history import History
+from backstory.memory.importing import Destination
+from backstory.memory.intake import Intake
+from backstory.memory.learning.learner import Learner
+from backstory.memory.learning.pages import Pages
+from backstory.memory.learning.reflect import Question, reflect
+from backstory.memory.learning.worker import Worker
+from backstory.memory.meter import Meter
+from backstory.memory.profiles import Profiles
+from backstory.memory.safekeeping import Safekeeping
+from backstory.memory.screening import Screening
+from backstory.memory.search.searcher import Searcher, check_choice
+from backstory.memory.tokens import Tokens
+from backstory.storage import banks as bank_store
+from backstory.storage import memories
+from backstory.storage.store import BankNames, Clock, LocalStore, SharedStore, Store, listed
+from backstory.text.conversation import turns_of
+
+
+def utc_now() -> datetime:
+    return datetime.now(UTC)
+
+
+class MemoryService:
+    """Its parts get the store and each other, never the service. Unless it `works`, it does nothing unasked."""
+
+    def __init__(self, home: Home, store: Store, embedder: str, llm: LlmSettings | None, *, works: bool) -> None:
+        self.home, self._store, database = home, store, store.database
+        self.clock, self.scheduler, self.right_of_way = store.clock, store.scheduler, store.right_of_way
+        with suppress(BackstoryError):  # It stays due, and a full disk must not end recall.
+            database.scrub()
+        self.conversations, self.kept_out = ConversationRecords(database), KeptOut(database)
+        self.projects, self.sources = ProjectRecords(database), SourceRecords(database)
+        self.sharing, self.tokens = SharingRecords(database), Tokens(database, store.clock)
+        self.embedding, self.meter = Embedding(home, embedder, store), Meter(database, store.clock)
+        self.profiles, self.pages, self.history = Profiles(store), Pages(store), History(store)
+        self.rulebook, self.screening = Rulebook(store, home), Screening(store, self.embedding)
+        self.searcher = Searcher(store, self.embedding)
+        self.intake = Intake(store, self.embedding, self.meter, self.profiles, self.screening)
+        self.forgetting, self.browsing = Forgetting(store, self.intake), Browsing(store, self.intake, self.profiles)
+        self.archive = Archive(
+            Destination(store, self.intake, self.profiles, self.pages, self.rulebook), self.embedding
+        )
+        self._learner = Learner(store, self.meter, self.searcher, self.intake, self.profiles, self.pages)
+        self.worker = Worker(self._learner)
+        self.recall, self.get = self.searcher.recall, store.memory
+        self.worker.use(llm or LlmSettings())
+        if works:
+            self.worker.start()
+            self.screening.apply_current_rules()
+
+    @property
+    def memories(self) -> Self:
+        return self
+
+    def close(self) -> None:
+        self.embedding.close()
+        self._store.close()
+
+    def health(self) -> dict[str, Any]:
+        llm = self.meter.settings
+        problems = [problem for problem in (self.embedding.problem, self.worker.problem) if problem]
+        return {"problems": problems, "llm": llm.provider, "cap": llm.daily_tokens}
+
+    def retain(
+        self,
+        bank: str,
+        content: str | Sequence[Turn],
+        *,
+        document: str | None = None,
+        at: datetime | None = None,
+        context: str | None = None,
+        tags: Sequence[str] = (),
+    ) -> Retained:
+        turns = tuple(
+            replace(turn, at=turn.at or at, context=turn.context or context, tags=(*turn.tags, *tags))
+            for turn in turns_of(content)
+        )
+        delivery = Delivery(document=document or str(uuid.uuid4()), turns=turns)
+        ids = self.intake.deliver(bank, [delivery], needs_text=True)
+        return Retained(bank=bank, document=delivery.document, memory_ids=tuple(ids))
+
+    def reflect(
+        self,
+        banks: BankNames,
+        question: str,
+        *,
+        budget: Budget = "mid",
+        context: str = "",
+        max_tokens: int = 2048,
+        schema: dict[str, Any] | None = None,
+        where: Filter | None = None,
+    ) -> Reflection:
+        check_choice("budget", [budget], get_args(Budget))
+        asked = Question(
+            banks=listed(banks),
+            text=question,
+            budget=budget,
+            context=context,
+            max_tokens=max_tokens,
+            schema=schema,
+            where=where or Filter(),
+        )
+        return self.answer(asked)
+
+    def answer(self, question: Question) -> Reflection:
+        return reflect(self._learner, question)
+
+    def list_memories(
+        self, banks: BankNames, *, document: str | None = None, limit: int = 100, offset: int = 0
+    ) -> Listing:
+        name = None if document is None else self._store.document_name(banks, document)
+        return self.browsing.memories(listed(banks), Filter(), limit, offset, document=name)
+
+    def edit(self, banks: BankNames, memory_id: str, text: str) -> Memory:
+        return self.forgetting.edit(banks, memory_id, text)
+
+    def forget(self, banks: BankNames, memory_id: str) -> int:
+        return self.forgetting.forget(banks, [memory_id])
+
+    def forget_document(self, banks: BankNames, document: str) -> int:
+        return self.forgetting.forget_document(banks, document)
+
+    def delete_bank(self, bank: str) -> int:
+        return self.forgetting.delete_bank(bank)
+
+    def rename_bank(self, old: str, new: str) -> None:
+        with self._store.database.writing() as db:
+            self._store.bank(old)
+            if self.has_bank(checked_name(new, "bank")):
+                raise BackstoryError(f"There is a bank named {new!r} already. Choose another name.")
+            if new in bank_store.reserved(db):
+                raise BackstoryError(f"The name {new!r} is in use, though that bank is empty. Choose another name.")
+            bank_store.move(db, old, new)
+
+    def merge_banks(self, source: str, target: str) -> None:
+        with self._store.database.writing() as db:
+            touched = self._store.bank_ids([source, target])
+            bank_store.move(db, source, target)
+        self._store.indexes.renew(touched)
+
+    def move_documents(self, source: str, target: str, is_chosen: Callable[[str], bool]) -> None:
+        """Chosen by their names."""
+        with self._store.database.writing() as db:
+            for bank_id in self._store.bank_ids(source):
+                bank_store.move_documents(db, bank_id, bank_store.ensure(db, target, self.clock()).id, is_chosen)
+            self._store.database.after_commit(self._store.indexes.renew_open)
+
+    def banks(self, only: str | None = None) -> Sequence[BankStats]:
+        with self._store.database.reading() as db:
+            return bank_store.stats(db, only)
+
+    def has_bank(self, banks: BankNames) -> bool:
+        return bool(self._store.banks(banks))
+
+    def numbered(self, numbers: Sequence[int]) -> list[Memory]:
+        with self._store.database.reading() as db:
+            return list(memories.numbered(db, numbers).values())
+
+    def together(self) -> AbstractContextManager[object]:
+        """One transaction for every call in the block."""
+        return self._store.database.writing()
+
+
+class LocalMemory(MemoryService):
+    """This machine's own. The caller must own `home`."""
+
+    def __init__(self, home: Home, embedder: str, llm: LlmSettings | None = None, clock: Clock = utc_now) -> None:
+        store = LocalStore(home, clock)
+        super().__init__(home, store, embedder, llm, works=True)
+        self.safekeeping = Safekeeping(store.database)
+        store.database.on_replaced = self._after_replacement
+        self.rulebook.mark_whether_any_denies()
+
+    def _after_replacement(self) -> None:
+        self._store.indexes.close_all()
+        self._store.indexes.remove_outdated()
+        self.rulebook.mark_whether_any_denies()
+        self.embedding.start_over()
+        with suppress(BackstoryError):  # It stays due.
+            self._store.database.scrub()
+        self.screening.apply_current_rules()
+
+
+def shared_memory(
+    home: Home, url: str, embedder: str, llm: LlmSettings | None = None, *, works: bool = True
+) -> MemoryService:
+    return MemoryService(home, SharedStore(url, utc_now), embedder, llm, works=works)
+
+
+@contextmanager
+def owning(home: Home, clock: Clock = utc_now) -> Iterator[LocalMemory]:
+    chosen = settings.load(home.settings)
+    with home.owned(), closing(LocalMemory(home, chosen.embedder, chosen.llm, clock)) as memory:
+        memory.embedding.wait(None)
+        yield memory

@@ -1,0 +1,57 @@
+"""The tokens that a server accepts. Only their digests are stored."""
+
+import hashlib
+import secrets
+from collections.abc import Callable, Sequence
+from datetime import datetime
+
+from backstory.core.errors import NotFound
+from backstory.core.records import Access
+from backstory.memory.drafts import checked_name
+from backstory.storage import tokens
+from backstory.storage.database import Database
+
+
+def digest(token: str) -> str:
+    """A token is random and long, so a quick hash is enough."""
+    return hashlib.sha256(token.encode(errors="replace")).hexdigest()
+
+
+class Tokens:
+    def __init__(self, database: Database, clock: Callable[[], datetime]) -> None:
+        self._database, self._clock = database, clock
+
+    def create(self, name: str, banks: Sequence[str] = (), writes: bool = True) -> tuple[Access, str]:
+        token = f"bst_{secrets.token_urlsafe(32)}"
+        access = Access(
+            id=secrets.token_hex(4),
+            name=name and checked_name(name, "token"),
+            banks=tuple(banks),
+            writes=writes,
+            created_at=self._clock(),
+        )
+        with self._database.writing() as db:
+            tokens.add(db, access, digest(token))
+        return access, token
+
+    def listed(self) -> list[Access]:
+        with self._database.reading() as db:
+            return tokens.listed(db)
+
+    def with_digest(self, found: str) -> Access | None:
+        with self._database.reading() as db:
+            return tokens.with_digest(db, found)
+
+    def revoke(self, name: str) -> int:
+        """By its id, or all of that name."""
+        with self._database.writing() as db:
+            if not (count := tokens.delete(db, name)):
+                raise NotFound(f"There is no token {name!r}. `backstory token list` shows them.")
+        return count
+
+    def signing_key(self) -> str:
+        """The same for every replica."""
+        with self._database.writing():
+            key = self._database.state("signing_key") or secrets.token_hex(32)
+            self._database.set_state("signing_key", key)
+        return key

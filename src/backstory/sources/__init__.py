@@ -1,1 +1,0 @@
-"""What memories come from, besides conversations."""

@@ -1,0 +1,1 @@
+"""SQL, migrations, backups and the indexes. The database is the truth."""

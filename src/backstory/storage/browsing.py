@@ -1,0 +1,133 @@
+"""Queries behind lists: of memories, documents, tags and entities."""
+
+import json
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from datetime import datetime
+from typing import Any
+
+from sqlalchemy import BigInteger, ColumnElement, Connection, Text, and_, cast, func, select, type_coerce
+
+from backstory.core.records import Document, Filter
+from backstory.storage import memories as store
+from backstory.storage.tables import documents, memories
+
+_ROW = memories.c
+_TAGS = cast(_ROW.tags, Text)
+_PASSAGE = _ROW.kind.not_in(("fact", "observation"))
+MICROSECONDS_A_DAY = 86_400_000_000
+
+
+def selected(
+    db: Connection,
+    bank_ids: Sequence[int],
+    where: Filter,
+    *,
+    document: str | None = None,
+    containing: str | None = None,
+    holding: bool | None = None,
+    numbers: Sequence[int] | None = None,
+) -> ColumnElement[bool]:
+    here = store.in_banks(bank_ids, document)
+    conditions = [here]
+    if where.tags or where.tag_rule:
+        # A bank has few distinct sets of tags, and Python's test is then the only one.
+        conditions.append(
+            _TAGS.in_(
+                [
+                    tags
+                    for tags in db.scalars(select(_TAGS).where(here).distinct())
+                    if where.admits_tags(json.loads(tags))
+                ]
+            )
+        )
+    by_agent = select(documents.c.id).where(documents.c.agent == where.agent)
+    optional: list[tuple[object, Callable[[], ColumnElement[bool]]]] = [
+        (where.types, lambda: _ROW.type.in_(where.types)),
+        (where.kinds, lambda: _ROW.kind.in_(where.kinds)),
+        (where.agent, lambda: _ROW.document_id.in_(by_agent)),
+        (where.author, lambda: _ROW.author == where.author),
+        (where.since, lambda: _ROW.said_at >= where.since),
+        (where.until, lambda: _ROW.said_at < where.until),
+        (containing, lambda: _ROW.text.icontains(containing, autoescape=True)),
+        (holding is not None, lambda: _ROW.true_until.is_(None) if holding else _ROW.true_until.is_not(None)),
+        (numbers is not None, lambda: _ROW.number.in_(numbers or ())),
+    ]
+    return and_(*conditions, *(condition() for given, condition in optional if given))
+
+
+def documents_in(
+    db: Connection,
+    bank_ids: Sequence[int],
+    limit: int,
+    offset: int,
+    *,
+    name: str | None = None,
+    containing: str | None = None,
+    having: ColumnElement[bool] | None = None,
+    since: datetime | None = None,
+    until: datetime | None = None,
+) -> tuple[list[Document], int]:
+    """The latest first, and how many there are in all."""
+    row = documents.c
+    which = [row.bank_id.in_(bank_ids), row.name != "observations" if name is None else row.name == name]
+    which += [row.name.icontains(containing, autoescape=True)] if containing else []
+    which += [row.id.in_(select(_ROW.document_id).where(having))] if having is not None else []
+    which += [row.ended_at >= since] if since else []
+    which += [row.ended_at < until] if until else []
+    columns = (row.id, row.name, row.agent, row.created_at, row.updated_at, row.ended_at)
+    found = db.execute(
+        select(*columns).where(*which).order_by(row.ended_at.desc(), row.id.desc()).limit(limit).offset(offset)
+    ).all()
+    sums = select(_ROW.document_id, func.min(_ROW.number), func.count(), func.sum(func.length(_ROW.text)))
+    sizes = {
+        one[0]: one[1:]
+        for one in db.execute(sums.where(_ROW.document_id.in_([one.id for one in found])).group_by(_ROW.document_id))
+    }
+    firsts = store.numbered(db, [first for first, *_ in sizes.values()])
+    tags = defaultdict[int, dict[str, None]](dict)
+    for document, some in db.execute(select(_ROW.document_id, _TAGS).where(_ROW.document_id.in_(sizes)).distinct()):
+        tags[document].update(dict.fromkeys(json.loads(some)))
+    listed = [
+        Document(
+            tags=tuple(tags[one.id]),
+            **{column.name: getattr(one, column.name) for column in columns[1:]},
+            bank=firsts[sizes[one.id][0]].bank,
+            first=firsts[sizes[one.id][0]],
+            memories=sizes[one.id][1],
+            characters=sizes[one.id][2],
+        )
+        for one in found
+        if one.id in sizes and sizes[one.id][0] in firsts
+    ]
+    return listed, db.execute(select(func.count()).select_from(documents).where(*which)).scalar_one()
+
+
+def text_of(db: Connection, bank_id: int, name: str) -> str:
+    """As it was given; once a part has been erased, what is left."""
+    original = db.scalar(select(documents.c.original).where(documents.c.bank_id == bank_id, documents.c.name == name))
+    passages = select(_ROW.text).where(store.in_banks([bank_id], name), _PASSAGE).order_by(_ROW.number)
+    return original or "\n".join(db.scalars(passages))
+
+
+def tag_counts(db: Connection, bank_ids: Sequence[int]) -> Counter[str]:
+    counts = Counter[str]()
+    for tags, count in db.execute(select(_TAGS, func.count()).where(_ROW.bank_id.in_(bank_ids)).group_by(_TAGS)):
+        counts.update(dict.fromkeys(json.loads(tags), count))
+    return counts
+
+
+def entities_named(db: Connection, which: ColumnElement[bool], latest: int | None) -> Iterable[Sequence[Any]]:
+    query = select(_ROW.number, _ROW.entities, _ROW.said_at).where(which, _ROW.true_until.is_(None))
+    return db.execute(query.order_by(_ROW.number.desc()).limit(latest))
+
+
+def by_day(db: Connection, bank_ids: Sequence[int], since: datetime) -> dict[int, int]:
+    """How many memories were said on each day, counted in days from `since`."""
+    elapsed = type_coerce(_ROW.said_at, BigInteger) - int(since.timestamp() * 1_000_000)
+    days = (
+        select((elapsed // MICROSECONDS_A_DAY).label("day"))
+        .where(_ROW.bank_id.in_(bank_ids), _ROW.said_at >= since)
+        .subquery()
+    )
+    return {int(day): count for day, count in db.execute(select(days.c.day, func.count()).group_by(days.c.day))}

@@ -1,0 +1,118 @@
+"""Transactions, and a schema that is kept current. `postgres` and `sqlite` have what differs between databases."""
+
+import threading
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import sqlalchemy
+from sqlalchemy import Connection
+from sqlalchemy.exc import DBAPIError, IntegrityError
+
+from backstory.core.errors import BackstoryError
+from backstory.storage import state
+
+MIGRATIONS = Path(__file__).with_name("migrations")
+# Known here so that an ordinary start need not import Alembic.
+REVISION = "0003"
+BUSY_SECONDS = 5
+
+
+class Database(ABC):
+    _BEGIN_WRITING: str
+    _BEGIN_SNAPSHOT: str
+
+    def __init__(self, engine: sqlalchemy.Engine, name: str) -> None:
+        self._engine, self._name = engine, name
+        self._writer = threading.RLock()
+        self._thread = threading.local()
+        self.on_replaced: Callable[[], None] = lambda: None
+
+    def close(self) -> None:
+        self._engine.dispose()
+
+    @contextmanager
+    def reading(self) -> Iterator[Connection]:
+        if (joined := getattr(self._thread, "transaction", None)) is not None:
+            yield joined
+            return
+        try:
+            with self._engine.connect() as connection:
+                yield connection
+        except IntegrityError:
+            raise
+        except (DBAPIError, sqlalchemy.exc.TimeoutError) as error:
+            raise self._explained(getattr(error, "orig", None) or error) from error
+
+    @contextmanager
+    def writing(self) -> Iterator[Connection]:
+        """One transaction, which whatever this thread reads or writes inside the block joins."""
+        if (joined := getattr(self._thread, "transaction", None)) is not None:
+            yield joined
+            return
+        with self._writer, self.reading() as connection:
+            connection.exec_driver_sql(self._BEGIN_WRITING)
+            self._thread.transaction, self._thread.afterwards = connection, []
+            try:
+                yield connection
+                self._commit(connection)
+            finally:
+                self._thread.transaction = None
+                connection.info.clear()
+        for action in self._thread.afterwards:
+            action()
+
+    @contextmanager
+    def snapshot(self) -> Iterator[Connection]:
+        """Reads that see one moment, while writes go on."""
+        with self.reading() as connection:
+            connection.exec_driver_sql(self._BEGIN_SNAPSHOT)
+            yield connection
+
+    def after_commit(self, action: Callable[[], None]) -> None:
+        """Call inside `writing`."""
+        self._thread.afterwards.append(action)
+
+    def state(self, key: str) -> str | None:
+        with self.reading() as connection:
+            return state.get(connection, key)
+
+    def set_state(self, key: str, value: str | None) -> None:
+        with self.writing() as connection:
+            state.put(connection, key, value)
+
+    @abstractmethod
+    def request_scrub(self) -> None:
+        """Call in the transaction that erases text, so that a crash cannot skip the scrub."""
+
+    @abstractmethod
+    def scrub(self) -> None:
+        """If it was requested, leave no erased text in any file of ours."""
+
+    @abstractmethod
+    def _explained(self, error: Exception) -> BackstoryError: ...
+
+    def _commit(self, connection: Connection) -> None:
+        connection.commit()
+
+    def revision(self) -> str | None:
+        """None: the database is empty."""
+        with self.reading() as connection:
+            if not sqlalchemy.inspect(connection).has_table("alembic_version"):
+                return None
+            found: str | None = connection.exec_driver_sql("SELECT version_num FROM alembic_version").scalar()
+        if found and found.isdigit() and found > REVISION:
+            raise BackstoryError(f"{self._name} was written by a newer Backstory. Upgrade this one.")
+        return found
+
+    def migrate(self, to: str = REVISION) -> None:
+        if self.revision() == to:
+            return
+        from alembic import command
+        from alembic.config import Config
+
+        with self.writing() as connection:
+            config = Config(attributes={"connection": connection})
+            config.set_main_option("script_location", str(MIGRATIONS).replace("%", "%%"))
+            command.upgrade(config, to)

@@ -1,0 +1,151 @@
+"""Removes or rewrites memories, and everything that repeats or was drawn from their text."""
+
+import difflib
+from collections.abc import Collection
+from typing import Any
+
+from sqlalchemy import ColumnElement, Connection, exists, select
+
+from backstory.storage import kept_out
+from backstory.storage.tables import (
+    chunks,
+    copies,
+    documents,
+    drafts,
+    evidence,
+    held,
+    injections,
+    memories,
+    page_evidence,
+    pages,
+    rules,
+    vectors,
+)
+from backstory.text.passages import fingerprint
+from backstory.text.sentences import sentences
+
+# Begins the key of a turn that a program sent.
+RETURNABLE = "sent:"
+LONGEST_RULE = 500
+_ROW = memories.c
+
+
+def let_return(db: Connection, which: ColumnElement[bool]) -> None:
+    """A program that deletes a document or a bank may well send it again, and means it."""
+    db.execute(memories.update().where(which, _ROW.turn_key.startswith(RETURNABLE)).values(turn_key=None))
+
+
+def free_keys(db: Connection, which: ColumnElement[bool]) -> ColumnElement[bool]:
+    """So that other turns may take them. Returns what chooses them from then on."""
+    freed = db.scalars(memories.update().where(which).values(turn_key=None).returning(_ROW.number))
+    return _ROW.number.in_(freed.all())
+
+
+def erase(db: Connection, which: ColumnElement[bool]) -> int:
+    """For good. Returns how many went, besides what was derived."""
+    numbers = list(db.scalars(select(_ROW.number).where(which)))
+    for some in chunks(numbers):
+        found = db.execute(select(_ROW.turn_key, _ROW.part).where(_ROW.number.in_(some), _ROW.turn_key.is_not(None)))
+        passages = found.all()
+        kept_out.bury_turns(db, (key for key, _ in passages))
+        kept_out.bury(db, (kept_out.passage_key(*passage) for passage in passages))
+    _bury_ids(db, [*numbers, *derived_from(db, numbers)])
+    expunge(db, numbers)
+    return len(numbers)
+
+
+def drop(db: Connection, which: ColumnElement[bool]) -> int:
+    """Their source has changed, and may bring them back. A rule that the user made of one stays."""
+    numbers = list(db.scalars(select(_ROW.number).where(which)))
+    for some in chunks([*numbers, *derived_from(db, numbers)]):
+        db.execute(rules.update().where(rules.c.source.in_(some)).values(source=None))
+    expunge(db, numbers)
+    return len(numbers)
+
+
+def expunge(db: Connection, numbers: Collection[int]) -> None:
+    """With what was derived from them, and with no record of it."""
+    empty = ~exists().where(_ROW.document_id == documents.c.id)
+    for some in chunks([*numbers, *derived_from(db, numbers)]):
+        owners = _retire(db, some)
+        # What these had superseded holds again.
+        db.execute(memories.update().where(_ROW.revised_by.in_(some), _ROW.reason.is_(None)).values(true_until=None))
+        db.execute(memories.delete().where(_ROW.number.in_(some)))
+        db.execute(documents.delete().where(documents.c.id.in_(owners), empty))
+
+
+def edit(db: Connection, numbers: Collection[int], **values: Any) -> None:
+    """`rewrite`, so that no source, backup or export brings the old text back."""
+    for row in db.execute(select(_ROW.id, _ROW.turn_key, _ROW.part).where(_ROW.number.in_(numbers))).all():
+        kept_out.bury_turns(db, filter(None, [row.turn_key]))
+        kept_out.bury(db, [kept_out.edit_key(row.turn_key or row.id, row.part, values["edited_at"])])
+    _bury_ids(db, derived_from(db, numbers))
+    rewrite(db, numbers, **values)
+
+
+def rewrite(db: Connection, numbers: Collection[int], **values: Any) -> None:
+    """Their vectors and what was derived go. A rule that came from one stays, in the new words."""
+    drop(db, _ROW.number.in_(derived_from(db, numbers)))
+    _retire(db, list(numbers))
+    db.execute(vectors.delete().where(vectors.c.number.in_(numbers)))
+    db.execute(copies.update().where(copies.c.source.in_(numbers)).values(source=None))  # So they are sent anew.
+    db.execute(memories.update().where(_ROW.number.in_(numbers)).values({"quote": None} | values))
+    for rule_id, text in db.execute(select(rules.c.id, rules.c.text).where(rules.c.source.in_(numbers))).all():
+        words = reworded(text, values["text"], values.get("lesson"))
+        db.execute(rules.update().where(rules.c.id == rule_id).values(text=words))
+
+
+def shortened(row: Any, text: str) -> dict[str, Any]:
+    """The columns of a memory from whose text something was taken out."""
+    left = text.casefold()
+    entities = [name for name in row.entities if name.casefold() in left or name.casefold() not in row.text.casefold()]
+    return {"text": text, "fingerprint": fingerprint(text), "entities": entities}
+
+
+def clear_pages(db: Connection, numbers: Collection[int]) -> None:
+    """Of the pages that were written from these memories."""
+    written = select(page_evidence.c.page).where(page_evidence.c.source.in_(numbers))
+    db.execute(pages.update().where(pages.c.number.in_(written)).values(answer="", basis=None))
+
+
+def derived_from(db: Connection, numbers: Collection[int]) -> set[int]:
+    found: set[int] = set()
+    while numbers:
+        queries = (select(evidence.c.derived).where(evidence.c.source.in_(some)) for some in chunks(numbers))
+        numbers = {number for query in queries for number in db.scalars(query)} - found
+        found |= numbers
+    return found
+
+
+def reworded(rule: str, text: str, lessons: str | None) -> str:
+    if rule in " ".join(text.replace("**", "").split()):
+        return rule
+    choices = [" ".join(one.split()) for one in (lessons.split("\n") if lessons else sentences(text) or [text])]
+    return difflib.get_close_matches(rule, choices, 1, 0)[0][:LONGEST_RULE]
+
+
+def _bury_ids(db: Connection, numbers: Collection[int]) -> None:
+    for some in chunks(numbers):
+        kept_out.bury(db, db.scalars(select(_ROW.id).where(_ROW.number.in_(some))))
+        kept_out.bury(db, (f"rule:{one}" for one in db.scalars(select(rules.c.id).where(rules.c.source.in_(some)))))
+
+
+def _retire(db: Connection, numbers: list[int]) -> set[int]:
+    """Leave no copy or hash of their text. Returns their documents."""
+    these = _ROW.number.in_(numbers)
+    elsewhere = memories.alias()
+    is_shared = exists().where(elsewhere.c.fingerprint == _ROW.fingerprint, elsewhere.c.number.not_in(numbers))
+    fingerprints = select(_ROW.fingerprint).where(these, ~is_shared)
+    db.execute(held.delete().where(held.c.fingerprint.in_(fingerprints)))
+    db.execute(injections.update().where(injections.c.prompt.in_(fingerprints)).values(prompt=None))
+    db.execute(drafts.delete().where(drafts.c.number.in_(numbers)))
+    clear_pages(db, numbers)
+    # A step quotes its turn, whichever passage holds the step.
+    same_turn = [elsewhere.c[name] == _ROW[name] for name in ("document_id", "exchange", "learned_at", "kind")]
+    quoting = select(elsewhere.c.number).where(these, _ROW.kind != "message", _ROW.part > 0, *same_turn)
+    quoting = quoting.where(elsewhere.c.turn_key.is_not_distinct_from(_ROW.turn_key))
+    for some in chunks({*numbers, *db.scalars(quoting)}):
+        db.execute(memories.update().where(_ROW.number.in_(some), _ROW.kind != "message").values(step=None))
+    owners = set(db.scalars(select(_ROW.document_id).where(these)))
+    db.execute(documents.update().where(documents.c.id.in_(owners)).values(original=None, summary=None))
+    return owners

@@ -1,0 +1,107 @@
+"""Which exchange each memory belongs to. An exchange goes by the time of its request, in microseconds."""
+
+import json
+from collections import defaultdict
+from collections.abc import Collection, Mapping, Sequence
+from datetime import datetime
+from typing import Any, NamedTuple
+
+from sqlalchemy import BigInteger, Connection, Text, bindparam, cast, func, select, type_coerce
+
+from backstory.core.records import ASSISTANT, SUBAGENT, Step
+from backstory.storage.tables import chunks, memories, microseconds, step_from_json
+
+_ROW = memories.c
+IN_A_CONVERSATION = ("message", "command", "edit", "failure", "todo")
+# Requests with one time, as some hosts give them, are a microsecond apart.
+_SAME_TIME = 100_000
+_HERE = _ROW.document_id.in_(bindparam("documents", expanding=True)) & _ROW.exchange.is_not(None)
+_LISTED = (
+    select(_ROW.document_id, _ROW.exchange, func.max(_ROW.follows))
+    .where(_HERE)
+    .group_by(_ROW.document_id, _ROW.exchange)
+    .order_by(_ROW.document_id, _ROW.exchange)
+)
+_PLACES = select(_ROW.document_id, _ROW.exchange).where(
+    _ROW.number.in_(bindparam("numbers", expanding=True)), _ROW.exchange.is_not(None)
+)
+_OUTLINE = select(
+    *(_ROW.document_id, _ROW.exchange, type_coerce(_ROW.said_at, BigInteger), _ROW.number),
+    *(_ROW.part, _ROW.kind, _ROW.unhelpful, cast(_ROW.step, Text)),
+).where(_HERE, _ROW.exchange.in_(bindparam("exchanges", expanding=True)), _ROW.true_until.is_(None))
+
+Key = tuple[int, int]  # A document, and an exchange in it.
+Listed = list[tuple[int, str | None]]  # A document's exchanges in order, each with what its request followed.
+
+
+class Row(NamedTuple):
+    """A passage without its text, which takes several times as long to read."""
+
+    said_at: int
+    number: int
+    part: int
+    kind: str
+    unhelpful: int
+    step: str | None
+
+
+def is_a_request(row: Mapping[str, Any]) -> bool:
+    return row["kind"] == "message" and row["speaker"] not in (ASSISTANT, SUBAGENT) and not row.get("step")
+
+
+def following(current: int | None, said_at: int) -> int:
+    """The exchange that a request opens."""
+    return current + 1 if current is not None and 0 <= current - said_at < _SAME_TIME else said_at
+
+
+def assign(db: Connection, document_id: int, rows: Sequence[dict[str, Any]], *, are_late: bool) -> None:
+    """A subagent's turns are read after its parent's, and so are turns that fill a gap. Those go by their time."""
+    here = select(_ROW.exchange).where(_ROW.document_id == document_id, _ROW.exchange.is_not(None))
+    current = (
+        None if are_late else db.scalar(here.where(_ROW.speaker != SUBAGENT).order_by(_ROW.number.desc()).limit(1))
+    )
+    opened: list[int] = []
+    for row in rows:
+        if row.get("exchange") is not None or row["kind"] not in IN_A_CONVERSATION:
+            row.setdefault("exchange", None)
+            continue
+        said_at = microseconds(row["said_at"])
+        if is_a_request(row) and row["part"] == 0:
+            opened.append(current := following(current, said_at))
+        elif are_late or current is None or row["speaker"] == SUBAGENT:
+            stored = db.scalar(here.where(_ROW.exchange <= said_at).order_by(_ROW.exchange.desc()).limit(1))
+            earlier = [one for one in (stored, *opened) if one is not None and one <= said_at]
+            current = max(earlier, default=said_at if current is None else current)
+        row["exchange"] = current
+
+
+def mark_interrupted(db: Connection, document_id: int, at: datetime) -> None:
+    last = select(_ROW.number).where(_ROW.document_id == document_id, _ROW.said_at <= at, _ROW.exchange.is_not(None))
+    number = db.scalar(last.order_by(_ROW.said_at.desc(), _ROW.number.desc()).limit(1))
+    db.execute(memories.update().where(_ROW.number == number).values(interrupted=True))
+
+
+def listed(db: Connection, document_ids: Collection[int]) -> defaultdict[int, Listed]:
+    found = defaultdict[int, Listed](list)
+    for document_id, exchange, follows in db.execute(_LISTED, {"documents": list(document_ids)}).all():
+        found[document_id].append((exchange, follows))
+    return found
+
+
+def outlines(db: Connection, keys: Collection[Key]) -> dict[Key, list[Row]]:
+    """The rows of each, in order."""
+    found = defaultdict[Key, list[Row]](list)
+    for some in chunks(keys):
+        wanted = {"documents": list({one for one, _ in some}), "exchanges": [one for _, one in some]}
+        for row in db.execute(_OUTLINE, wanted).all():
+            found[row[0], row[1]].append(Row._make(row[2:]))
+    return {key: sorted(set(found[key])) for key in keys if key in found}
+
+
+def steps_in(rows: Sequence[Row]) -> tuple[Step, ...]:
+    decoded = json.loads(f"[{','.join(row.step for row in rows if row.step and not row.part)}]")
+    return tuple(filter(None, map(step_from_json, decoded)))
+
+
+def of_memories(db: Connection, numbers: Sequence[int]) -> set[Key]:
+    return {(document_id, exchange) for document_id, exchange in db.execute(_PLACES, {"numbers": list(numbers)})}

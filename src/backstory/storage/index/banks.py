@@ -1,0 +1,237 @@
+"""Keeps each bank's index in step with the database."""
+
+import logging
+import shutil
+import threading
+from abc import ABC, abstractmethod
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Generic, TypeVar
+
+from backstory.core.errors import Outage
+from backstory.storage import banks, memories, vectors
+from backstory.storage.banks import Bank
+from backstory.storage.database import Database
+from backstory.storage.index import shared_queries
+from backstory.storage.index.catalog import Catalog
+from backstory.storage.index.keywords import KeywordIndex
+from backstory.storage.index.matrix import Matrix
+from backstory.storage.index.shared import SharedIndex
+
+log = logging.getLogger(__name__)
+
+_Result = TypeVar("_Result")
+_ROWS_AT_ONCE = 1000
+
+
+@dataclass(frozen=True, slots=True)
+class BankIndex:
+    bank_id: int
+    name: str
+    keywords: KeywordIndex | SharedIndex
+    matrix: Matrix | SharedIndex
+    catalog: Catalog
+
+
+@dataclass(frozen=True, slots=True)
+class _Local(BankIndex):
+    keywords: KeywordIndex
+
+
+@dataclass(frozen=True, slots=True)
+class _Shared(BankIndex):
+    keywords: SharedIndex
+
+
+_Index = TypeVar("_Index", bound=BankIndex)
+
+
+def _is_damage(error: BaseException) -> bool:
+    """Tantivy reports a bad file as a ValueError or as a panic, which is no `Exception`."""
+    return isinstance(error, ValueError | OSError) or type(error).__name__ == "PanicException"
+
+
+class _Indexes(ABC, Generic[_Index]):
+    # An import opens every bank in turn; only the latest stay in memory.
+    MOST_OPEN: int
+
+    def __init__(self, database: Database, give_way: Callable[[], None]) -> None:
+        self._database, self._give_way = database, give_way
+        self._open: dict[int, _Index] = {}
+        self._locks: defaultdict[int, threading.Lock] = defaultdict(threading.Lock)
+        self._in_hand: dict[int, str] = {}  # The index that each bank's lock holder is writing to.
+        self._naming = threading.Lock()
+
+    def search(self, chosen: Sequence[Bank], search: Callable[[list[BankIndex]], _Result]) -> _Result:
+        opened = [self._usable(bank) or self.catch_up(bank.id) for bank in chosen]
+        try:
+            return search([index for index in opened if index])
+        except BaseException as error:
+            if not _is_damage(error):
+                raise
+            log.warning("Rebuilding an index after a failed search", exc_info=error)
+        return search([index for bank in chosen if (index := self.catch_up(bank.id, afresh=True))])
+
+    def catch_up(self, bank_id: int, *, afresh: bool = False) -> BankIndex | None:
+        """Bring a bank's index up to date, rebuilding it if it is missing, outdated or damaged."""
+        with self._locks[bank_id]:
+            with self._naming, self._database.reading() as db:
+                bank = banks.by_id(db, bank_id)
+                self._in_hand[bank_id] = bank.index_name if bank else ""
+            try:
+                index = None if bank is None else self._updated(bank, afresh)
+            finally:
+                del self._in_hand[bank_id]
+            if index is None:
+                self._open.pop(bank_id, None)
+            else:
+                self._open[bank_id] = index
+            for oldest in list(self._open)[: -self.MOST_OPEN]:
+                self._open.pop(oldest, None)
+            return index
+
+    def renew(self, bank_ids: Sequence[int]) -> None:
+        """Of banks whose index was outdated. Afterwards nothing of the old one is left."""
+        try:
+            for bank_id in bank_ids:
+                self.catch_up(bank_id)
+        finally:
+            self.remove_outdated()
+
+    def renew_open(self) -> None:
+        self.renew(list({*self._open, *self._in_hand}))
+
+    def close_all(self) -> None:
+        for bank_id in list(self._locks):
+            with self._locks[bank_id]:
+                self._open.pop(bank_id, None)
+
+    @abstractmethod
+    def add_vectors(self, bank_id: int, stored: Sequence[tuple[int, bytes]]) -> None: ...
+
+    @abstractmethod
+    def remove_outdated(self) -> None: ...
+
+    @abstractmethod
+    def _usable(self, bank: Bank) -> _Index | None: ...
+
+    @abstractmethod
+    def _load(self, bank: Bank, *, afresh: bool) -> _Index: ...
+
+    @abstractmethod
+    def _extend(self, bank: Bank, index: _Index) -> None: ...
+
+    def _updated(self, bank: Bank, afresh: bool) -> _Index:
+        if not afresh:
+            try:
+                index = self._open.get(bank.id)
+                if index is None or index.name != bank.index_name:
+                    index = self._load(bank, afresh=False)
+                self._extend(bank, index)
+                return index
+            except BaseException as error:
+                if not _is_damage(error):
+                    raise
+                log.warning("Rebuilding an index: %s", error)
+        try:
+            self._extend(bank, index := self._load(bank, afresh=True))
+        except (ValueError, OSError) as error:
+            raise Outage(f"Cannot write the search index ({error}). Check that its disk has room.") from error
+        return index
+
+    def _extend_catalog(self, bank: Bank, catalog: Catalog) -> None:
+        with self._database.reading() as db:
+            for listed in memories.listed_after(db, bank.id, catalog.last_number()):
+                self._give_way()
+                catalog.add(listed)
+
+
+Indexes = _Indexes[Any]
+
+
+class LocalIndexes(_Indexes[_Local]):
+    MOST_OPEN = 12
+
+    def __init__(self, database: Database, give_way: Callable[[], None], folder: Path) -> None:
+        super().__init__(database, give_way)
+        self._folder = folder
+        folder.mkdir(mode=0o700, exist_ok=True)
+        self.remove_outdated()
+
+    def add_vectors(self, bank_id: int, stored: Sequence[tuple[int, bytes]]) -> None:
+        with self._locks[bank_id]:
+            if index := self._open.get(bank_id):
+                index.matrix.add(stored)
+
+    def remove_outdated(self) -> None:
+        # Listed first: a folder made after this line belongs to a bank that the query may miss.
+        folders = list(self._folder.glob("[0-9a-f]" * 32))
+        with self._naming, self._database.reading() as db:
+            current = {*(bank.index_name for bank in banks.every(db)), *self._in_hand.values()}
+        for folder in folders:
+            if folder.name not in current:
+                shutil.rmtree(folder, ignore_errors=True)
+
+    def _usable(self, bank: Bank) -> _Local | None:
+        """An open index is used as it is, so a search never waits for a write."""
+        return self._open.get(bank.id)
+
+    def _load(self, bank: Bank, *, afresh: bool) -> _Local:
+        if afresh:
+            shutil.rmtree(self._folder / bank.index_name, ignore_errors=True)
+        index = _Local(bank.id, bank.index_name, KeywordIndex(self._folder / bank.index_name), Matrix(), Catalog())
+        with self._database.reading() as db:
+            kept = memories.count(db, memories.up_to(bank.id, index.keywords.last_number()))
+            if not kept <= len(index.keywords) <= kept + bank.dropped:
+                raise ValueError("it does not match the database")
+            for stored in vectors.of_bank(db, bank.id):
+                index.matrix.add(stored)
+        return index
+
+    def _extend(self, bank: Bank, index: _Local) -> None:
+        def after(number: int) -> list[Sequence[Any]]:
+            with self._database.reading() as db:
+                return memories.texts_after(db, bank.id, number, _ROWS_AT_ONCE)
+
+        def starting_with(rows: list[Sequence[Any]]) -> Iterator[Sequence[Any]]:
+            while rows:
+                for row in rows:
+                    self._give_way()
+                    yield row
+                rows = after(rows[-1][0])
+
+        if first := after(index.keywords.last_number()):
+            index.keywords.add(starting_with(first))
+        self._extend_catalog(bank, index.catalog)
+
+
+class SharedIndexes(_Indexes[_Shared]):
+    MOST_OPEN = 200
+
+    def __init__(self, database: Database, give_way: Callable[[], None]) -> None:
+        super().__init__(database, give_way)
+        with database.writing() as db:
+            shared_queries.prepare(db)
+
+    def add_vectors(self, bank_id: int, stored: Sequence[tuple[int, bytes]]) -> None:
+        SharedIndex(self._database, bank_id, Catalog()).add(stored)
+
+    def remove_outdated(self) -> None:
+        """Its rows go with their memories."""
+
+    def _usable(self, bank: Bank) -> _Shared | None:
+        """Unless another replica has written since."""
+        if (index := self._open.get(bank.id)) is None or index.name != bank.index_name:
+            return None
+        with self._database.reading() as db:
+            return index if memories.last_number(db, bank.id) <= index.keywords.counted_to else None
+
+    def _load(self, bank: Bank, *, afresh: bool) -> _Shared:
+        shared = SharedIndex(self._database, bank.id, catalog := Catalog())
+        return _Shared(bank.id, bank.index_name, shared, shared, catalog)
+
+    def _extend(self, bank: Bank, index: _Shared) -> None:
+        self._extend_catalog(bank, index.catalog)
+        index.keywords.catch_up()

@@ -1,0 +1,48 @@
+"""Queries on the log of what agents were given."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from sqlalchemy import Connection, select
+
+from backstory.core.records import LogEntry
+from backstory.storage import memories
+from backstory.storage.tables import banks, chunks, injections
+from backstory.storage.tables import memories as stored
+
+KEPT = 5000
+
+
+def add(db: Connection, /, **values: Any) -> None:
+    number = db.execute(injections.insert().returning(injections.c.id), values).scalar_one()
+    if number % 100 == 0:
+        db.execute(injections.delete().where(injections.c.id <= number - KEPT))
+
+
+def latest(db: Connection, bank_names: Sequence[str], conversation: str, limit: int) -> list[LogEntry]:
+    row = injections.c
+    query = select(injections).where(
+        row.bank.in_(bank_names), row.conversation.startswith(conversation, autoescape=True)
+    )
+    rows = db.execute(query.order_by(row.id.desc()).limit(limit)).all()
+    ids = {one for entry in rows for one in entry.memory_ids}
+    shown = {memory.id: memory for some in chunks(ids) for memory in memories.matching(db, stored.c.id.in_(some))}
+    said = select(stored.c.fingerprint, stored.c.text, banks.c.name).join(banks)
+    prompts = {
+        mark: text
+        for mark, text, bank in db.execute(
+            said.where(stored.c.fingerprint.in_({entry.prompt for entry in rows if entry.prompt}))
+        )
+        if bank in bank_names
+    }
+    return [
+        LogEntry(
+            **{
+                name: getattr(entry, name)
+                for name in ("bank", "conversation", "at", "occasion", "why", "tokens", "milliseconds")
+            },
+            prompt=prompts.get(entry.prompt),
+            memories=tuple(shown[one] for one in entry.memory_ids if one in shown),
+        )
+        for entry in rows
+    ]

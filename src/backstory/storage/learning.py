@@ -1,0 +1,91 @@
+"""Queries on what a model has yet to read, and on what it drew from that."""
+
+from collections.abc import Collection, Sequence
+from datetime import datetime
+
+from sqlalchemy import Connection, func, select
+
+from backstory.core.records import Memory
+from backstory.storage import memories as store
+from backstory.storage.tables import changes, documents, drafts, evidence, memories
+
+_ROW = memories.c
+
+
+def due_passages(db: Connection, bank_id: int, document: str, limit: int) -> list[Memory]:
+    return store.matching(
+        db, store.in_banks([bank_id], document), _ROW.learning == "due", _ROW.kind != "fact", limit=limit
+    )
+
+
+def due_facts(db: Connection, bank_id: int, limit: int) -> list[Memory]:
+    return store.matching(db, _ROW.bank_id == bank_id, _ROW.learning == "due", _ROW.kind == "fact", limit=limit)
+
+
+def same_facts(db: Connection, fact: Memory) -> list[Memory]:
+    same = store.matching(
+        db, _ROW.fingerprint == fact.fingerprint, _ROW.kind == "fact", _ROW.true_until.is_(None), limit=10
+    )
+    return [one for one in same if one.bank == fact.bank]
+
+
+def held_back(db: Connection, bank_ids: Sequence[int]) -> list[tuple[int, str, int, int]]:
+    """For each document: its bank and name, and how many passages and characters wait for consent."""
+    query = select(_ROW.bank_id, documents.c.name, func.count(), func.sum(func.length(_ROW.text))).join(documents)
+    query = query.where(_ROW.learning == "held", _ROW.bank_id.in_(bank_ids)).group_by(_ROW.bank_id, documents.c.name)
+    return [(row[0], row[1], row[2], row[3]) for row in db.execute(query)]
+
+
+def release(db: Connection, bank_ids: Sequence[int]) -> None:
+    db.execute(memories.update().where(_ROW.learning == "held", _ROW.bank_id.in_(bank_ids)).values(learning="due"))
+
+
+def unchanged(db: Connection, read: Sequence[Memory], *, due: bool = False) -> bool:
+    """Whether none was forgotten, edited or retracted while the model was at work; with `due`, or read by another."""
+    query = select(_ROW.number, _ROW.fingerprint, _ROW.true_until).where(_ROW.number.in_([one.number for one in read]))
+    found = db.execute((query.where(_ROW.learning == "due") if due else query).with_for_update())
+    return set(map(tuple, found)) == {(one.number, one.fingerprint, one.true_until) for one in read}
+
+
+def link(db: Connection, derived: int, sources: Collection[int]) -> None:
+    db.execute(evidence.insert(), [{"derived": derived, "source": source} for source in set(sources)])
+
+
+def sources_of(db: Connection, number: int) -> list[Memory]:
+    return store.matching(db, _ROW.number.in_(select(evidence.c.source).where(evidence.c.derived == number)))
+
+
+def drawn_from(db: Connection, number: int) -> list[Memory]:
+    return store.matching(db, _ROW.number.in_(select(evidence.c.derived).where(evidence.c.source == number)))
+
+
+def supersede(db: Connection, old: Memory, new: int, new_id: str, since: datetime, now: datetime) -> None:
+    """The old one leaves recall, with what was drawn from it. Its own source stays, pointing to the new."""
+    ended = [old.number, *(one.number for one in drawn_from(db, old.number) if not one.true_until)]
+    store.update(db, ended, true_until=since, revised_by=new)
+    db.execute(memories.update().where(_ROW.revised_by == old.number, _ROW.true_until.is_(None)).values(revised_by=new))
+    if old.kind == "fact":
+        shared = {source.number for source in sources_of(db, new)}
+        store.update(db, {source.number for source in sources_of(db, old.number)} - shared, revised_by=new)
+    note_change(db, ended, now, f"Superseded by {new_id}")
+
+
+def note_change(db: Connection, numbers: Collection[int], now: datetime, what: str) -> None:
+    for number in numbers:
+        db.execute(changes.insert().values(number=number, at=now, what=what))
+
+
+def history(db: Connection, number: int) -> list[tuple[datetime, str]]:
+    query = select(changes.c.at, changes.c.what).where(changes.c.number == number).order_by(changes.c.id)
+    return [(at, what) for at, what in db.execute(query)]
+
+
+def keep_draft(db: Connection, path: str, number: int, text: str) -> None:
+    db.execute(drafts.delete().where(drafts.c.path == path))
+    db.execute(drafts.insert().values(path=path, number=number, text=text))
+
+
+def take_draft(db: Connection, path: str, before: datetime) -> str | None:
+    earlier = select(_ROW.number).where(_ROW.number == drafts.c.number, _ROW.said_at <= before).exists()
+    text: str | None = db.scalar(drafts.delete().where(drafts.c.path == path, earlier).returning(drafts.c.text))
+    return text

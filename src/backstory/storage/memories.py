@@ -1,0 +1,234 @@
+"""Queries on memories."""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import fields
+from typing import Any
+
+from sqlalchemy import (
+    BigInteger,
+    ColumnElement,
+    Connection,
+    Text,
+    and_,
+    bindparam,
+    cast,
+    func,
+    or_,
+    select,
+    type_coerce,
+)
+
+from backstory.core.records import USER, Listing, Memory
+from backstory.storage import kept_out
+from backstory.storage.tables import banks, chunks, documents, memories
+from backstory.text.passages import fingerprint
+from backstory.text.sentences import is_distinctive
+
+_FIELDS = [field.name for field in fields(Memory)]
+_COLUMNS = {**memories.c, "bank": banks.c.name, "document": documents.c.name, "agent": documents.c.agent}
+_MEMORY = (
+    select(*(_COLUMNS[name].label(name) for name in _FIELDS))
+    .select_from(memories)
+    .join(banks, banks.c.id == memories.c.bank_id)
+    .join(documents, documents.c.id == memories.c.document_id)
+)
+_NUMBERED = _MEMORY.where(memories.c.number.in_(bindparam("numbers", expanding=True)))
+_ENTITIES = select(memories.c.entities).where(memories.c.number.in_(bindparam("numbers", expanding=True)))
+_SUBSTANCE = 20  # Characters. "ok, go on" has fewer.
+_LAST_SAID = (
+    select(memories.c.text)
+    .where(
+        memories.c.document_id.in_(
+            select(documents.c.id)
+            .join(banks)
+            .where(
+                banks.c.name.in_(bindparam("banks", expanding=True)),
+                documents.c.name == bindparam("document"),
+            )
+        ),
+        memories.c.speaker == USER,
+        memories.c.part == 0,
+    )
+    .order_by(memories.c.number.desc())
+    .limit(4)
+)
+
+
+def _memory(row: Sequence[Any]) -> Memory:
+    # By position, which takes half as long as by name.
+    values = dict(zip(_FIELDS, row, strict=False))
+    values.update(files=tuple(values["files"]), tags=tuple(values["tags"]), entities=tuple(values["entities"]))
+    return Memory(**values)
+
+
+def spent_keys(db: Connection, bank: str, keys: Collection[str]) -> set[str]:
+    """The turns among these that the bank has, or that must not come back."""
+    spent: set[str] = set()
+    for some in chunks(keys):
+        stored = select(memories.c.turn_key, banks.c.name).join(banks).where(memories.c.turn_key.in_(some))
+        spent.update(key for key, owner in db.execute(stored) if owner == bank)
+    return spent | kept_out.turns_among(db, keys)
+
+
+def passages_of(db: Connection, keys: Collection[str]) -> list[Sequence[Any]]:
+    """The number, turn key and part of each, in any bank."""
+    query = select(memories.c.number, memories.c.turn_key, memories.c.part)
+    return [row for some in chunks(keys) for row in db.execute(query.where(memories.c.turn_key.in_(some)))]
+
+
+def ids_by_passage(db: Connection, bank_id: int, keys: Collection[str]) -> dict[tuple[str, int], str]:
+    query = select(memories.c.turn_key, memories.c.part, memories.c.id, memories.c.bank_id)
+    rows = (row for some in chunks(keys) for row in db.execute(query.where(memories.c.turn_key.in_(some))))
+    return {(row.turn_key, row.part): row.id for row in rows if row.bank_id == bank_id}
+
+
+def update_turn(db: Connection, bank_id: int, key: str, **values: Any) -> None:
+    db.execute(memories.update().where(memories.c.turn_key == key, memories.c.bank_id == bank_id).values(**values))
+
+
+def add(db: Connection, rows: Sequence[Mapping[str, Any]]) -> list[int]:
+    """Their numbers."""
+    return list(db.scalars(memories.insert().returning(memories.c.number), rows))
+
+
+def numbered(db: Connection, numbers: Sequence[int]) -> dict[int, Memory]:
+    rows = (row for some in chunks(numbers) for row in db.execute(_NUMBERED, {"numbers": some}))
+    return {memory.number: memory for memory in map(_memory, rows)}
+
+
+def matching(
+    db: Connection, *conditions: ColumnElement[bool], limit: int | None = None, latest: bool = False
+) -> list[Memory]:
+    """In the order of storing; with `latest`, backwards."""
+    order = memories.c.number.desc() if latest else memories.c.number
+    return list(map(_memory, db.execute(_MEMORY.where(*conditions).order_by(order).limit(limit))))
+
+
+def update(db: Connection, /, numbers: Collection[int], **values: Any) -> None:
+    for some in chunks(numbers):
+        db.execute(memories.update().where(memories.c.number.in_(some)).values(**values))
+
+
+def entities_of(db: Connection, numbers: Sequence[int]) -> list[str]:
+    return [name for names in db.scalars(_ENTITIES, {"numbers": list(numbers)}) for name in names]
+
+
+def last_request(db: Connection, bank_names: Sequence[str], document: str) -> str:
+    """The last words of substance that the user said in a conversation."""
+    said = db.scalars(_LAST_SAID, {"banks": list(bank_names), "document": document}).all()
+    return next((text for text in said if len(text) >= _SUBSTANCE), "")
+
+
+def with_id_starting(db: Connection, bank_names: Sequence[str], start: str) -> list[Memory]:
+    rows = db.execute(_MEMORY.where(memories.c.id.between(start, start + "z")))
+    return [_memory(row) for row in rows if row.bank in bank_names]
+
+
+def fingerprints(db: Connection, turn_keys: Collection[str], id_starts: Collection[str]) -> set[int]:
+    conditions = [memories.c.id.between(start, start + "z") for start in set(id_starts)]
+    conditions += [memories.c.turn_key.in_(some) for some in chunks(turn_keys)]
+    return {found for which in conditions for found in db.scalars(select(memories.c.fingerprint).where(which))}
+
+
+def in_banks(bank_ids: Sequence[int], document: str | None = None) -> ColumnElement[bool]:
+    if document is None:
+        return memories.c.bank_id.in_(bank_ids)
+    named = select(documents.c.id).where(documents.c.bank_id.in_(bank_ids), documents.c.name == document)
+    return memories.c.document_id.in_(named)
+
+
+def without_keys(keys: Sequence[str]) -> ColumnElement[bool]:
+    """What a model drew from a document has no key, and goes only with its source."""
+    return memories.c.kind.not_in(("fact", "observation")) & (
+        memories.c.turn_key.is_(None) | memories.c.turn_key.not_in(keys)
+    )
+
+
+def in_documents(bank_id: int, start: str) -> ColumnElement[bool]:
+    named = (documents.c.bank_id == bank_id) & documents.c.name.startswith(start, autoescape=True)
+    return memories.c.document_id.in_(select(documents.c.id).where(named))
+
+
+def up_to(bank_id: int, number: int) -> ColumnElement[bool]:
+    return (memories.c.bank_id == bank_id) & (memories.c.number <= number)
+
+
+def saying(bank_id: int, fingerprints: Collection[int]) -> ColumnElement[bool]:
+    return (memories.c.bank_id == bank_id) & memories.c.fingerprint.in_(fingerprints)
+
+
+def copies_of(db: Connection, bank_ids: Sequence[int], memory: Memory) -> ColumnElement[bool]:
+    """Itself, and the same passage of the same turn where a fork took it to another of these banks."""
+    part = db.scalar(select(memories.c.part).where(memories.c.number == memory.number))
+    same_passage = and_(memories.c.part == part, memories.c.fingerprint == memory.fingerprint)
+    return and_(message_of(db, bank_ids, memory), same_passage)
+
+
+def message_of(db: Connection, bank_ids: Sequence[int], memory: Memory) -> ColumnElement[bool]:
+    """All the passages of its turn."""
+    row = memories.c
+    own = db.execute(select(row.turn_key, row.document_id, row.part).where(row.number == memory.number)).one()
+    if own.turn_key:
+        found = db.execute(select(row.number, row.bank_id).where(row.turn_key == own.turn_key))
+        return row.number.in_([number for number, bank_id in found if bank_id in bank_ids])
+    # Without a key, a turn is a run of rising parts that were stored at one moment.
+    together = select(row.number, row.part).where(
+        row.document_id == own.document_id, row.learned_at == memory.learned_at, row.speaker == memory.speaker
+    )
+    run: list[int] = []
+    last_part = -1
+    for number, part in db.execute(together.order_by(row.number)).all():
+        if part <= last_part and memory.number in run:
+            break
+        run, last_part = [*run, number] if part > last_part else [number], part
+    return row.number.in_(run)
+
+
+def holding(bank_ids: Sequence[int], texts: Sequence[str], phrases: Sequence[str]) -> ColumnElement[bool]:
+    """Those that are one of the texts, or contain one of the phrases."""
+    inside = (memories.c.text.icontains(phrase, autoescape=True) for phrase in phrases)
+    return memories.c.bank_id.in_(bank_ids) & or_(memories.c.fingerprint.in_(list(map(fingerprint, texts))), *inside)
+
+
+def repeats_of(db: Connection, bank_id: int, memory: Memory) -> ColumnElement[bool]:
+    """Everyday words, or the same words under other tags, are about something else."""
+    if not is_distinctive(memory.text):
+        return memories.c.number == memory.number
+    same = saying(bank_id, [memory.fingerprint])
+    found = db.execute(select(memories.c.number, memories.c.tags).where(same))
+    return same & memories.c.number.not_in([number for number, tags in found if set(tags) != set(memory.tags)])
+
+
+def with_keys(bank_id: int, keys: Collection[str]) -> ColumnElement[bool]:
+    return (memories.c.bank_id == bank_id) & memories.c.turn_key.in_(keys)
+
+
+def last_number(db: Connection, bank_id: int) -> int:
+    return db.scalar(select(func.max(memories.c.number)).where(memories.c.bank_id == bank_id)) or 0
+
+
+def count(db: Connection, which: ColumnElement[bool]) -> int:
+    return db.execute(select(func.count()).select_from(memories).where(which)).scalar_one()
+
+
+def page(db: Connection, which: ColumnElement[bool], limit: int, offset: int) -> Listing:
+    latest_first = _MEMORY.where(which).order_by(memories.c.said_at.desc(), memories.c.number.desc())
+    items = tuple(map(_memory, db.execute(latest_first.limit(limit).offset(offset))))
+    return Listing(items=items, total=count(db, which), limit=limit, offset=offset)
+
+
+def texts_after(db: Connection, bank_id: int, number: int, limit: int) -> list[Sequence[Any]]:
+    row = memories.c
+    query = select(row.number, row.text, type_coerce(row.said_at, BigInteger), row.entities)
+    return list(db.execute(query.where(row.bank_id == bank_id, row.number > number).order_by(row.number).limit(limit)))
+
+
+def listed_after(db: Connection, bank_id: int, number: int) -> Iterator[Sequence[Sequence[Any]]]:
+    """Times stay numbers and tags stay JSON, as decoding them would take most of the time."""
+    row = memories.c
+    query = select(row.number, row.document_id, row.fingerprint, row.part, row.kind, row.speaker)
+    query = query.add_columns(row.exchange, row.form)
+    times = (type_coerce(time, BigInteger) for time in (row.said_at, row.occurred_start, row.occurred_end))
+    query = query.add_columns(*times, row.type, cast(row.tags, Text), documents.c.agent, row.author).join(documents)
+    query = query.where(row.bank_id == bank_id, row.number > number)
+    return db.execute(query.order_by(row.number)).partitions(2000)

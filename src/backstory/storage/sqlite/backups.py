@@ -1,0 +1,123 @@
+"""The copies of the database that are kept in the data folder."""
+
+import os
+import shutil
+from collections.abc import Sequence
+from contextlib import closing, suppress
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+from backstory.core import sqlite_files
+from backstory.core.errors import BackstoryError
+from backstory.core.home import Home
+from backstory.storage.sqlite.database import SqliteFile
+
+DAYS_KEPT, OTHERS_KEPT, MOST_BYTES = 7, 3, 500_000_000
+# The day's backup is renewed as often as writing this much allows, and at least daily.
+BYTES_AN_HOUR, SOONEST, LATEST = 60_000_000, timedelta(seconds=3), timedelta(days=1)
+# Two thirds of a database, and made again in the background.
+_VECTORS = ("vectors", "words")
+_SERIAL = "backups_taken"
+
+
+class Backups:
+    def __init__(self, home: Home) -> None:
+        self._home, self._folder = home, home.backups
+
+    def automatic(self) -> list[Path]:
+        """The newest first."""
+        return self._named("memory-*.db")
+
+    def replaced(self) -> list[Path]:
+        """Databases that a restore replaced."""
+        return self._named("before-restore-*.db")
+
+    def wait(self) -> timedelta:
+        """Until the next is due, if there has been a write."""
+        for newest in self.automatic()[:1]:
+            interval = min(max(timedelta(hours=newest.stat().st_size / BYTES_AN_HOUR), SOONEST), LATEST)
+            age = datetime.now(UTC) - time_of(newest)
+            return interval - age if age >= timedelta() else timedelta()
+        return timedelta()
+
+    def take(self, database: SqliteFile) -> Path:
+        """A database that fails its check replaces no backup."""
+        database.verify(thoroughly=False)
+        path = self._new(f"memory-{datetime.now().astimezone():%Y-%m-%d}.db")
+        database.copy_to(path, without=_VECTORS)
+        just_before = path.stat().st_mtime - 1
+        for other in self.automatic():
+            if other != path and other.stat().st_mtime > just_before:  # The clock was put back.
+                os.utime(other, (just_before, just_before))
+        _trim(self.automatic(), DAYS_KEPT)
+        return path
+
+    def count(self, database: SqliteFile) -> None:
+        """Before each backup, so that a copy from before it can be told from the database."""
+        database.set_state(_SERIAL, str(max(_serial(database), self._newest_serial()) + 1))
+
+    def are_ahead_of(self, database: SqliteFile) -> bool:
+        """Then an earlier copy of the database has been put in its place."""
+        return self._newest_serial() > _serial(database)
+
+    def _newest_serial(self) -> int:
+        for newest in self.automatic()[:1]:
+            with suppress(BackstoryError), closing(SqliteFile.read_only(newest)) as copy:
+                return _serial(copy)
+        return 0
+
+    def start_afresh(self, database: SqliteFile) -> None:
+        """After an erasure: one new backup, and no copy from which the text could not be taken out."""
+        newest = self.take(database)
+        unreachable = [*self._named("damaged-*"), *self._home.root.glob(f"{self._home.database.name}.before-*")]
+        for path in (*self.automatic(), *unreachable):
+            if path != newest:
+                sqlite_files.remove(path)
+
+    def keep_as_replaced(self, source: Path) -> Path:
+        path = self._new(f"before-restore-{_stamp()}.db")
+        shutil.copy(source, path)
+        _trim(self.replaced(), OTHERS_KEPT)
+        return path
+
+    def place_for_damaged(self) -> Path:
+        _trim(self._named("damaged-*.db"), OTHERS_KEPT - 1)
+        return self._new(f"damaged-{_stamp()}.db")
+
+    def remove_drafts(self) -> None:
+        """Those that a crash left behind."""
+        for folder in (*self._folder.glob(".*"), *self._home.root.glob(".*")):
+            if any(folder.glob("memory*.db*")):
+                shutil.rmtree(folder, ignore_errors=True)
+
+    def _new(self, name: str) -> Path:
+        self._folder.mkdir(mode=0o700, exist_ok=True)
+        return self._folder / name
+
+    def _named(self, pattern: str) -> list[Path]:
+        found = {}
+        for path in self._folder.glob(pattern):
+            with suppress(FileNotFoundError):
+                found[path] = time_of(path)
+        return sorted(found, key=found.__getitem__, reverse=True)
+
+
+def _serial(database: SqliteFile) -> int:
+    return int(database.state(_SERIAL) or 0)
+
+
+def time_of(backup: Path) -> datetime:
+    return datetime.fromtimestamp(backup.stat().st_mtime, UTC)
+
+
+def _stamp() -> str:
+    return f"{datetime.now().astimezone():%Y-%m-%d-%H%M%S-%f}"
+
+
+def _trim(newest_first: Sequence[Path], most: int) -> None:
+    """The newest stays, whatever its size."""
+    total = 0
+    for place, path in enumerate(newest_first):
+        total += path.stat().st_size
+        if place >= most or (place and total > MOST_BYTES):
+            sqlite_files.remove(path)

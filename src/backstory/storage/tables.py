@@ -1,0 +1,427 @@
+"""The schema. A change here needs a migration; a test compares the two."""
+
+from collections.abc import Collection, Iterator
+from datetime import UTC, datetime, timedelta
+from typing import Any, TypeVar
+
+from sqlalchemy import (
+    JSON,
+    BigInteger,
+    Boolean,
+    Column,
+    Dialect,
+    ForeignKey,
+    Index,
+    Integer,
+    LargeBinary,
+    MetaData,
+    Table,
+    Text,
+    TypeDecorator,
+    UniqueConstraint,
+    false,
+    text,
+)
+
+from backstory.core.records import Step
+
+_Item = TypeVar("_Item")
+# Below every database's limit on the parameters of one statement.
+_MOST_PARAMETERS = 5000
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_MICROSECOND = timedelta(microseconds=1)
+
+
+def microseconds(moment: datetime) -> int:
+    return (moment - _EPOCH) // _MICROSECOND
+
+
+def moment(count: int) -> datetime:
+    return _EPOCH + count * _MICROSECOND
+
+
+def chunks(items: Collection[_Item]) -> Iterator[list[_Item]]:
+    listed = list(items)
+    return (listed[at : at + _MOST_PARAMETERS] for at in range(0, len(listed), _MOST_PARAMETERS))
+
+
+class Moment(TypeDecorator[datetime]):
+    """Microseconds since 1970, which every database compares alike."""
+
+    impl = BigInteger
+    cache_ok = True
+
+    def process_bind_param(self, value: datetime | None, dialect: Dialect) -> int | None:
+        return None if value is None else microseconds(value)
+
+    def process_result_value(self, value: int | None, dialect: Dialect) -> datetime | None:
+        return None if value is None else moment(value)
+
+
+class StepColumn(TypeDecorator[Step]):
+    impl = JSON(none_as_null=True)
+    cache_ok = True
+
+    def process_bind_param(self, value: Step | None, dialect: Dialect) -> dict[str, Any] | None:
+        return None if value is None else step_as_json(value)
+
+    def process_result_value(self, value: Any, dialect: Dialect) -> Step | None:
+        return step_from_json(value)
+
+
+def step_as_json(step: Step) -> dict[str, Any]:
+    return {name: value for name in Step.__slots__ if (value := getattr(step, name))}
+
+
+def step_from_json(values: Any) -> Step | None:
+    return None if values is None else Step(**values | {"items": tuple(values.get("items", ()))})
+
+
+def _index_of_the_few(column: str, key: str | None = None) -> Index:
+    """Only of the memories that have a value there."""
+    present = text(f"{column} IS NOT NULL")
+    return Index(f"ix_memories_{column}", key or column, sqlite_where=present, postgresql_where=present)
+
+
+def _in_a_bank() -> Column[int]:
+    return Column("bank_id", ForeignKey("banks.id", ondelete="CASCADE"), nullable=False, index=True)
+
+
+metadata = MetaData()
+
+banks = Table(
+    "banks",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("name", Text, nullable=False, unique=True),
+    # Names the index folder. Erasing text changes it, so an index that holds the text is never opened again.
+    Column("index_name", Text, nullable=False),
+    # Memories that were replaced since, which that index may still list.
+    Column("dropped", Integer, nullable=False, server_default="0"),
+    Column("created_at", Moment, nullable=False),
+    Column("profile", JSON, nullable=False, server_default="{}"),
+    sqlite_autoincrement=True,
+)
+
+renames = Table(
+    "renames",
+    metadata,
+    Column("old", Text, primary_key=True),
+    Column("new", Text, nullable=False),
+)
+
+documents = Table(
+    "documents",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("bank_id", ForeignKey("banks.id", ondelete="CASCADE"), nullable=False),
+    Column("name", Text, nullable=False),
+    Column("agent", Text),
+    Column("stamp", Text),  # Of the file that it was read from.
+    Column("created_at", Moment, nullable=False),
+    Column("updated_at", Moment, nullable=False),
+    Column("ended_at", Moment, nullable=False),  # When its last memory was said.
+    # Both are dropped when one of its memories is erased or edited.
+    Column("original", Text),
+    Column("summary", Text),
+    UniqueConstraint("bank_id", "name"),
+    Index("ix_documents_bank_id_ended_at", "bank_id", "ended_at"),
+)
+
+memories = Table(
+    "memories",
+    metadata,
+    # Only ever grows, so an index catches up from the last number that it has.
+    Column("number", Integer, primary_key=True),
+    Column("id", Text, nullable=False, unique=True),
+    Column("bank_id", ForeignKey("banks.id", ondelete="CASCADE"), nullable=False),
+    Column("document_id", ForeignKey("documents.id", ondelete="CASCADE"), nullable=False, index=True),
+    Column("turn_key", Text, index=True),
+    Column("part", Integer, nullable=False),  # Its place among the passages of one turn.
+    Column("type", Text, nullable=False),
+    Column("kind", Text, nullable=False),
+    Column("speaker", Text, nullable=False),
+    Column("said_at", Moment, nullable=False),
+    Column("occurred_start", Moment),  # When the text says that it happened.
+    Column("occurred_end", Moment),
+    Column("edited_at", Moment),
+    Column("fingerprint", BigInteger, nullable=False),
+    Column("branch", Text),
+    Column("files", JSON, nullable=False),
+    Column("tags", JSON, nullable=False),
+    Column("entities", JSON, nullable=False),
+    Column("metadata", JSON, nullable=False),
+    Column("context", Text),
+    Column("author", Text),
+    Column("commit", Text),  # What was checked out when it was said.
+    Column("digests", JSON, nullable=False, server_default="{}"),  # Of the files that it names, at that time.
+    Column("orphaned", Boolean, nullable=False, server_default=false()),  # All of those files are gone.
+    Column("pinned", Boolean, nullable=False, server_default=false()),
+    Column("unhelpful", Integer, nullable=False, server_default="0"),
+    Column("learned_at", Moment, nullable=False),
+    Column("true_until", Moment),  # It was retracted or superseded, and recall leaves it out.
+    Column("reason", Text),
+    Column("revised_by", ForeignKey("memories.number", ondelete="SET NULL")),
+    Column("covered_by", ForeignKey("memories.number", ondelete="SET NULL")),  # Says the same, better.
+    Column("learning", Text),  # "due": the model is to read it. "held": only if the user agrees.
+    Column("lesson", Text),
+    Column("quote", Text),
+    Column("text", Text, nullable=False),
+    Column("exchange", BigInteger),
+    Column("gap", Text, nullable=False, server_default="\n"),
+    Column("form", Text),
+    Column("step", StepColumn),
+    Column("follows", Text),  # For a request, names the turn before it, which shows a rewind.
+    Column("interrupted", Boolean, nullable=False, server_default=false()),
+    Index("ix_memories_document_id_exchange", "document_id", "exchange"),
+    Index("ix_memories_bank_id_said_at", "bank_id", "said_at"),
+    Index("ix_memories_bank_id_number", "bank_id", "number"),
+    Index("ix_memories_bank_id_type", "bank_id", "type"),
+    Index("ix_memories_fingerprint", "fingerprint"),
+    *(_index_of_the_few(column) for column in ("revised_by", "covered_by", "learning", "edited_at", "true_until")),
+    _index_of_the_few("lesson", "bank_id"),
+    sqlite_autoincrement=True,
+)
+
+vectors = Table(
+    "vectors",
+    metadata,
+    Column("number", ForeignKey("memories.number", ondelete="CASCADE"), primary_key=True),
+    Column("vector", LargeBinary, nullable=False),
+)
+
+# Apart from the vectors, which are all read when a bank is opened.
+words = Table(
+    "words",
+    metadata,
+    Column("number", ForeignKey("vectors.number", ondelete="CASCADE"), primary_key=True),
+    Column("terms", LargeBinary, nullable=False),
+    Column("entities", LargeBinary, nullable=False),
+    Column("signs", LargeBinary, nullable=False),
+)
+
+# What must stay out. `kept_out` describes the keys.
+tombstones = Table("tombstones", metadata, Column("turn_key", Text, primary_key=True))
+
+state = Table(
+    "state",
+    metadata,
+    Column("key", Text, primary_key=True),
+    Column("value", Text, nullable=False),
+)
+
+places = Table(
+    "places",
+    metadata,
+    Column("path", Text, primary_key=True),
+    Column("bank", Text, nullable=False),
+    Column("remote", Text),
+    Column("stamp", Text),
+    Column("root_commit", Text),
+)
+
+transcripts = Table(
+    "transcripts",
+    metadata,
+    Column("path", Text, primary_key=True),
+    Column("host", Text, nullable=False),
+    Column("conversation", Text, nullable=False),
+    Column("folder", Text, nullable=False),
+    Column("top", Text, nullable=False),
+    Column("checkout", Text, nullable=False),
+    Column("bank", Text, nullable=False),
+    Column("head", Text),
+    Column("muted_until", Moment),
+    Column("followed", Boolean, nullable=False),
+    Column("tool_calls", Boolean, nullable=False),
+    Column("active_at", Moment, nullable=False),
+)
+
+# One for a transcript and one for each of its subagents' files.
+cursors = Table(
+    "cursors",
+    metadata,
+    Column("path", Text, primary_key=True),
+    Column("read_to", BigInteger, nullable=False),
+    Column("resume_at", BigInteger, nullable=False),
+    Column("checksum", BigInteger, nullable=False),
+    Column("modified", BigInteger, nullable=False),
+    Column("bad_lines", Integer, nullable=False),
+)
+
+held = Table(
+    "held",
+    metadata,
+    Column("conversation", Text, primary_key=True),
+    Column("fingerprint", BigInteger, primary_key=True),
+    Column("injected", Boolean, nullable=False),
+    sqlite_with_rowid=False,
+)
+
+rules = Table(
+    "rules",
+    metadata,
+    Column("id", Text, primary_key=True),
+    _in_a_bank(),
+    Column("text", Text, nullable=False),
+    Column("command", Text),
+    Column("path", Text),
+    Column("deny", Boolean, nullable=False),
+    Column("confirmed", Boolean, nullable=False),
+    Column("author", Text),
+    Column("created_at", Moment, nullable=False),
+    Column("source", ForeignKey("memories.number", ondelete="CASCADE"), index=True),  # A lesson's memory.
+)
+
+# What hooks gave, or why they gave nothing. It holds no text of the user's, only pointers to memories.
+injections = Table(
+    "injections",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("bank", Text, nullable=False),
+    Column("conversation", Text, nullable=False),
+    Column("at", Moment, nullable=False),
+    Column("occasion", Text, nullable=False),
+    Column("prompt", BigInteger),  # The fingerprint of its first passage.
+    Column("why", Text, nullable=False),
+    Column("memory_ids", JSON, nullable=False),
+    Column("tokens", Integer, nullable=False),
+    Column("milliseconds", Integer, nullable=False),
+)
+
+# What a fact or an observation was drawn from.
+evidence = Table(
+    "evidence",
+    metadata,
+    Column("derived", ForeignKey("memories.number", ondelete="CASCADE"), primary_key=True),
+    Column("source", ForeignKey("memories.number", ondelete="CASCADE"), primary_key=True, index=True),
+)
+
+changes = Table(
+    "changes",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("number", ForeignKey("memories.number", ondelete="CASCADE"), nullable=False, index=True),
+    Column("at", Moment, nullable=False),
+    Column("what", Text, nullable=False),
+)
+
+# What an agent left in a file, until the file is committed. Kept only while a model is set.
+drafts = Table(
+    "drafts",
+    metadata,
+    Column("path", Text, primary_key=True),
+    Column("number", ForeignKey("memories.number", ondelete="CASCADE"), nullable=False, index=True),
+    Column("text", Text, nullable=False),
+)
+
+directives = Table(
+    "directives",
+    metadata,
+    Column("id", Text, primary_key=True),
+    _in_a_bank(),
+    Column("name", Text, nullable=False),
+    Column("content", Text, nullable=False),
+    Column("priority", Integer, nullable=False),
+    Column("active", Boolean, nullable=False),
+    Column("tags", JSON, nullable=False),
+    Column("created_at", Moment, nullable=False),
+    Column("updated_at", Moment, nullable=False),
+)
+
+pages = Table(
+    "pages",
+    metadata,
+    Column("number", Integer, primary_key=True),
+    Column("id", Text, nullable=False),
+    _in_a_bank(),
+    Column("kind", Text, nullable=False),
+    Column("parent", Text),
+    Column("name", Text, nullable=False),
+    Column("question", Text, nullable=False),
+    Column("answer", Text, nullable=False),
+    Column("basis", Text),  # A hash of the question and the evidence that the answer was written from.
+    Column("tags", JSON, nullable=False),
+    Column("max_tokens", Integer, nullable=False),
+    Column("options", JSON, nullable=False),
+    Column("created_at", Moment, nullable=False),
+    Column("refreshed_at", Moment),
+    UniqueConstraint("bank_id", "id"),
+)
+
+page_evidence = Table(
+    "page_evidence",
+    metadata,
+    Column("page", ForeignKey("pages.number", ondelete="CASCADE"), primary_key=True),
+    Column("source", ForeignKey("memories.number", ondelete="CASCADE"), primary_key=True, index=True),
+)
+
+# A job names its work and holds no text of it.
+jobs = Table(
+    "jobs",
+    metadata,
+    Column("id", Text, primary_key=True),
+    _in_a_bank(),
+    Column("kind", Text, nullable=False),
+    Column("subject", Text, nullable=False),
+    Column("status", Text, nullable=False),
+    Column("items", Integer, nullable=False),
+    Column("attempts", Integer, nullable=False),
+    Column("error", Text),
+    Column("due_at", Moment, nullable=False),  # While it is being worked on: when the lease ends.
+    Column("created_at", Moment, nullable=False),
+    Column("updated_at", Moment, nullable=False),
+    Index("ix_jobs_status_due_at", "status", "due_at"),
+)
+
+usage = Table(
+    "usage",
+    metadata,
+    Column("day", Text, primary_key=True),
+    Column("bank", Text, primary_key=True),
+    Column("purpose", Text, primary_key=True),
+    Column("calls", Integer, nullable=False),
+    Column("input_tokens", BigInteger, nullable=False),
+    Column("output_tokens", BigInteger, nullable=False),
+)
+
+tokens = Table(
+    "tokens",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("digest", Text, nullable=False, unique=True),
+    Column("name", Text, nullable=False),
+    Column("banks", JSON, nullable=False),  # Patterns. None listed: all.
+    Column("writes", Boolean, nullable=False),
+    Column("created_at", Moment, nullable=False),
+)
+
+# The banks that are shared through a server. A bank's own memories are its outbox, and this is the cursor.
+links = Table(
+    "links",
+    metadata,
+    Column("bank", Text, primary_key=True),  # * stands for every project that has no row.
+    Column("server", Text),  # A name in the settings. None: this one is not shared.
+    Column("remote_bank", Text, nullable=False),
+    Column("author", Text, nullable=False),
+    Column("distilled", Boolean, nullable=False),
+    Column("with_private", Boolean, nullable=False),
+    Column("since", Moment, nullable=False),
+    Column("sent_to", Integer, nullable=False),
+    Column("sending_to", Integer, nullable=False),  # The end of a batch that has not been acknowledged.
+    Column("pushing_to", Integer, nullable=False),  # Up to here, what is older than `since` is sent, and only that.
+)
+
+# What a server was sent, so that forgetting, editing and retracting reach it, after an outage too.
+copies = Table(
+    "copies",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("server", Text, nullable=False),
+    Column("remote_bank", Text, nullable=False),
+    Column("key", Text, nullable=False, index=True),  # The id of the memory that it was sent for.
+    Column("document", Text, nullable=False),
+    Column("source", ForeignKey("memories.number", ondelete="SET NULL"), index=True),  # One whose text is in it.
+    Column("edited_at", Moment),  # This and the next are the source's, at the time of sending.
+    Column("true_until", Moment, index=True),
+)

@@ -1,0 +1,37 @@
+"""Queries on tokens."""
+
+from dataclasses import asdict
+from typing import Any
+
+from sqlalchemy import Connection, bindparam, select
+
+from backstory.core.records import Access
+from backstory.storage import kept_out
+from backstory.storage.tables import tokens
+
+_ACCESS = select(*(column for column in tokens.c if column.name != "digest")).order_by(tokens.c.created_at)
+_WITH_DIGEST = _ACCESS.where(tokens.c.digest == bindparam("digest"))
+
+
+def _access(row: Any) -> Access:
+    return Access(**{**row, "banks": tuple(row["banks"])})
+
+
+def add(db: Connection, access: Access, digest: str) -> None:
+    db.execute(tokens.insert().values(digest=digest, **asdict(access)))
+
+
+def listed(db: Connection) -> list[Access]:
+    return list(map(_access, db.execute(_ACCESS).mappings()))
+
+
+def with_digest(db: Connection, digest: str) -> Access | None:
+    return next(map(_access, db.execute(_WITH_DIGEST, {"digest": digest}).mappings().all()), None)
+
+
+def delete(db: Connection, name: str) -> int:
+    named = tokens.delete().where((tokens.c.id == name) | (tokens.c.name == name))
+    revoked = db.execute(named.returning(tokens.c.created_at, tokens.c.id)).all()
+    for made_at, token_id in revoked:
+        kept_out.bury_row(db, tokens, made_at, token_id)
+    return len(revoked)

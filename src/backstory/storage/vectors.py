@@ -1,0 +1,85 @@
+"""Queries on stored vectors, which all come from one model."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from sqlalchemy import Connection, Integer, bindparam, cast, exists, select
+
+from backstory.storage.tables import memories, vectors, words
+
+_LACKING = ~exists().where(vectors.c.number == memories.c.number)
+_PENDING = select(memories.c.number, memories.c.bank_id, memories.c.text, memories.c.entities).where(
+    memories.c.number.in_(bindparam("numbers", expanding=True)), _LACKING
+)
+# Added to a memory's score, which is the log of its odds.
+_STANDING = 2 * cast(memories.c.pinned, Integer) - 2 * memories.c.unhelpful - 3 * cast(memories.c.orphaned, Integer)
+_COMPARABLE = (
+    select(memories.c.number, memories.c.text, _STANDING, memories.c.revised_by, memories.c.covered_by)
+    .add_columns(memories.c.unhelpful > 0, memories.c.branch, vectors.c.vector, words.c.terms, words.c.signs)
+    .select_from(memories.outerjoin(vectors).outerjoin(words))
+    .where(memories.c.number.in_(bindparam("numbers", expanding=True)), memories.c.true_until.is_(None))
+    .order_by(memories.c.number)
+)
+
+
+class Comparable(NamedTuple):
+    number: int
+    text: str
+    standing: int
+    revised_by: int | None
+    covered_by: int | None
+    is_unhelpful: bool
+    branch: str | None
+    vector: bytes | None  # This and the rest are None until it is embedded.
+    terms: bytes
+    signs: bytes
+
+
+class Encoded(NamedTuple):
+    vector: bytes
+    terms: bytes
+    entities: bytes
+    signs: bytes
+
+
+@dataclass(frozen=True, slots=True)
+class Pending:
+    number: int
+    bank_id: int
+    text: str
+    entities: tuple[str, ...]
+
+
+def lacking_after(db: Connection, number: int) -> list[int]:
+    query = select(memories.c.number).where(memories.c.number > number, _LACKING)
+    return list(db.scalars(query.order_by(memories.c.number)))
+
+
+def pending(db: Connection, numbers: Sequence[int]) -> list[Pending]:
+    return [Pending(*row[:3], tuple(row[3])) for row in db.execute(_PENDING, {"numbers": list(numbers)})]
+
+
+def add(db: Connection, made: Mapping[Pending, Encoded]) -> list[Pending]:
+    """Skips a memory that was erased, edited or given a vector in the meantime. Returns the others."""
+    current = [item for item in pending(db, [item.number for item in made]) if item in made]
+    if current:
+        rows = [{"number": item.number, **made[item]._asdict()} for item in current]
+        db.execute(vectors.insert(), rows)
+        db.execute(words.insert(), rows)
+    return current
+
+
+def comparable(db: Connection, numbers: Sequence[int]) -> list[Comparable]:
+    """In order, without those that are gone or no longer hold."""
+    return list(map(Comparable._make, db.execute(_COMPARABLE, {"numbers": list(numbers)}).all()))
+
+
+def of_bank(db: Connection, bank_id: int) -> Iterator[Sequence[tuple[int, bytes]]]:
+    query = select(vectors.c.number, vectors.c.vector).join(memories).where(memories.c.bank_id == bank_id)
+    for rows in db.execute(query).partitions(2000):
+        yield [(number, vector) for number, vector in rows]
+
+
+def clear(db: Connection) -> None:
+    db.execute(vectors.delete())

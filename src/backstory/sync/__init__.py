@@ -1,0 +1,1 @@
+"""A bank and its copy on a server."""

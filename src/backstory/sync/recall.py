@@ -1,0 +1,186 @@
+"""Recall from this machine's banks and the team's at once."""
+
+import uuid
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import replace
+from datetime import datetime
+from itertools import zip_longest
+from typing import Any
+
+from backstory.core.errors import BackstoryError, Outage
+from backstory.core.records import Filter, Hit, Link, Memory, Recall, Situation
+from backstory.memory.service import MemoryService
+from backstory.sync.remote import bank_path
+from backstory.sync.servers import Server, Servers, explained
+from backstory.text.clean import clean, clip, plain
+from backstory.text.passages import count_tokens, files_named, fingerprint
+from backstory.text.routine import is_routine
+from backstory.text.terms import telling_terms
+
+# Inside the hook's deadline; someone who asks for a search can wait longer.
+GATED_SECONDS, SECONDS = 0.6, 15
+LONGEST_QUERY, LONGEST_RESULT = 4000, 2400
+# Hindsight has no gate. Its results pass with this cosine or this share of the prompt's terms.
+LIKENESS, SHARE_OF_TERMS = 0.45, 0.5
+
+
+class TeamRecall:
+    def __init__(self, service: MemoryService, servers: Servers, on_outage: Callable[[], None]) -> None:
+        self._memory, self._servers, self._on_outage = service, servers, on_outage
+        self._threads = ThreadPoolExecutor(8)
+
+    def __getattr__(self, name: str) -> Any:
+        """All else is the service's own."""
+        return getattr(self._memory, name)
+
+    def recall(self, banks: str | Sequence[str], query: str, **options: Any) -> Recall:
+        seconds = GATED_SECONDS if options.get("gated") else SECONDS
+        asked = [
+            (server, self._threads.submit(self._ask, server, link, query, seconds, options))
+            for server, link in self._reachable(banks, query, options)
+        ]
+        own = self._memory.recall(banks, query, **options)
+        theirs = [self._answer(server, future, seconds) for server, future in asked]
+        if not any(theirs):
+            return own
+        seen, room, hits = (
+            set((options.get("situation") or Situation()).held),
+            options.get("max_tokens", 4096),
+            list[Hit](),
+        )
+        # The server's copy names its author, and knows of teammates' later words.
+        for hit in (hit for rank in zip_longest(*theirs, own.hits) for hit in rank if hit):
+            if hit.memory.fingerprint not in seen and (count_tokens(hit.memory.text) <= room or not hits):
+                seen.add(hit.memory.fingerprint)
+                room -= count_tokens(hit.memory.text)
+                hits.append(hit)
+        # A revision may be here under its other id.
+        marks = {hit.memory.id: hit.memory.fingerprint for some in (*theirs, own.hits) for hit in some}
+        ids = {hit.memory.fingerprint: hit.memory.id for hit in hits}
+        linked = (replace(hit, revised_by=ids.get(marks.get(hit.revised_by or "", 0))) for hit in hits)
+        return replace(
+            own,
+            hits=tuple(new for old, new in zip(hits, linked, strict=True) if new.revised_by or not old.revised_by),
+            why=f"{own.why} The team's server had more.".strip(),
+        )
+
+    def _reachable(self, banks: str | Sequence[str], query: str, options: dict[str, Any]) -> list[tuple[Server, Link]]:
+        linked = [
+            link
+            for bank, link in self._servers.links().items()
+            if bank in ([banks] if isinstance(banks, str) else banks)
+        ]
+        if not linked or (
+            options.get("gated") and is_routine(query, has_begun=(options.get("situation") or Situation()).has_begun)
+        ):
+            return []
+        if self._memory.kept_out.is_paused():
+            return []  # A prompt is not to leave the machine then.
+        with suppress(Outage):
+            return [(server, link) for link in linked if not (server := self._servers.of(link)).problem]
+        return []
+
+    def _answer(self, server: Server, future: Future[list[Hit]], seconds: float) -> list[Hit]:
+        try:
+            return future.result(seconds)
+        except (Outage, TimeoutError) as error:
+            server.problem = explained(
+                error if isinstance(error, Outage) else Outage(f"{server.remote.url} is too slow")
+            )
+            self._on_outage()
+        except (BackstoryError, KeyError, TypeError, ValueError):
+            pass  # No such bank yet, or a query that it does not take.
+        return []
+
+    def _ask(self, server: Server, link: Link, query: str, seconds: float, options: dict[str, Any]) -> list[Hit]:
+        asker, where, gated = (
+            options.get("situation") or Situation(),
+            options.get("where") or Filter(),
+            bool(options.get("gated")),
+        )
+        query = clip(clean(clip(query, 20 * LONGEST_QUERY)), LONGEST_QUERY)
+        body = {
+            "query": query,
+            "budget": options.get("budget", "mid"),
+            "max_tokens": options.get("max_tokens", 4096),
+            "types": where.types or None,
+        }
+        body |= {
+            "tags": where.tags or None,
+            "tags_match": "all_strict",
+            "query_timestamp": asker.now and asker.now.isoformat(),
+            "include": {"entities": None},
+        }
+        if server.identify(seconds):
+            body |= {"gated": gated, "previous": clean(asker.previous), "time_zone": asker.zone}
+        results = server.remote.call("POST", bank_path(link.remote_bank, "/memories/recall"), body, seconds=seconds)[
+            "results"
+        ]
+        hits = self._as_known_here(link, [_hit(result, link, query, self._memory.clock()) for result in results])
+        hits = [
+            hit
+            for hit in hits
+            if (not where.since or hit.memory.said_at >= where.since)
+            and (not where.until or hit.memory.said_at < where.until)
+        ]
+        return (
+            hits
+            if server.is_backstory or not gated
+            else [hit for hit in hits if (hit.semantic or 0) >= LIKENESS or hit.keyword >= SHARE_OF_TERMS]
+        )
+
+    def _as_known_here(self, link: Link, hits: list[Hit]) -> list[Hit]:
+        """A copy of one of our memories goes by our id, which `show`, `edit` and `forget` know."""
+        wanted = [hit.memory.fingerprint for hit in hits]
+        ours = {one.fingerprint: one.id for one in self._memory.sharing.saying(link.bank, wanted) if not one.true_until}
+        ids = {hit.memory.id: ours.get(hit.memory.fingerprint, hit.memory.id) for hit in hits}
+        return [
+            replace(
+                hit,
+                memory=replace(hit.memory, id=ids[hit.memory.id]),
+                revised_by=ids.get(hit.revised_by or "", hit.revised_by),
+            )
+            for hit in hits
+        ]
+
+
+def _hit(result: dict[str, Any], link: Link, query: str, now: datetime) -> Hit:
+    """What a server says is outside text like any other."""
+    text, about, wanted = (
+        clip(clean(result["text"]), LONGEST_RESULT),
+        result.get("metadata") or {},
+        set(telling_terms(query)),
+    )
+    said_at = datetime.fromisoformat(result["mentioned_at"]).astimezone() if result.get("mentioned_at") else now
+
+    def named(field: str) -> str | None:
+        return " ".join(plain(str(result.get(field) or about.get(field) or "")).split())[:100] or None
+
+    memory = Memory(
+        id=str(uuid.UUID(result["id"])),
+        bank=link.bank,
+        document=named("document_id") or "",
+        text=text,
+        type=result.get("type") or "world",
+        kind="message",
+        speaker=named("speaker") or "team",
+        author=named("author"),
+        agent=named("agent"),
+        branch=named("branch"),
+        said_at=said_at,
+        learned_at=said_at,
+        tags=tuple(result.get("tags") or ()),
+        files=tuple(files_named(text)),
+        fingerprint=fingerprint(text),
+    )
+    scores = result.get("scores") or {}
+    shared = len(wanted.intersection(telling_terms(text))) / max(len(wanted), 2)
+    return Hit(
+        memory=memory,
+        score=float(scores.get("final") or 0) * 15,
+        semantic=scores.get("semantic"),
+        keyword=shared,
+        revised_by=result.get("revised_by"),
+    )

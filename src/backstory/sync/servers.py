@@ -1,0 +1,63 @@
+"""The servers that banks are linked to, and which of them are not answering."""
+
+from dataclasses import dataclass
+
+from backstory.core import settings as settings_file
+from backstory.core.errors import Outage
+from backstory.core.records import EVERY_PROJECT, NOTES, PERSONAL, Link
+from backstory.memory.service import MemoryService
+from backstory.sync.remote import Remote
+
+
+@dataclass(slots=True)
+class Server:
+    remote: Remote
+    is_backstory: bool | None = None  # None: it has not been asked.
+    problem: str | None = None  # While there is one, only the outbox tries it, and no prompt waits.
+
+    def identify(self, seconds: float) -> bool:
+        if self.is_backstory is None:
+            self.is_backstory = "backstory_version" in self.remote.call("GET", "/version", seconds=seconds)
+        return self.is_backstory
+
+
+class Servers:
+    def __init__(self, memory: MemoryService) -> None:
+        self._memory = memory
+        self._known: dict[settings_file.ServerSettings, Server] = {}
+
+    def links(self) -> dict[str, Link]:
+        """By bank. "Every project" covers the banks that folders write to, and never the personal bank or notes."""
+        known = self._memory.sharing.every_link()
+        projects = self._projects() if EVERY_PROJECT in known else set()
+        found = (
+            self._memory.sharing.link_of(known, bank, is_project=bank in projects)
+            for bank in {*known, *projects} - {EVERY_PROJECT}
+        )
+        return {link.bank: link for link in found if link}
+
+    def of(self, link: Link) -> Server:
+        chosen = settings_file.load(self._memory.home.settings).servers.get(link.server or "")
+        if chosen is None:
+            raise Outage(
+                f"The server {link.server!r} is gone from the settings. Run `backstory connect` or `disconnect`."
+            )
+        if chosen not in self._known:
+            self._known[chosen] = Server(Remote(chosen.url, chosen.token.get_secret_value() if chosen.token else None))
+        return self._known[chosen]
+
+    def problems(self) -> list[str]:
+        return [server.problem for server in list(self._known.values()) if server.problem]
+
+    def _projects(self) -> set[str]:
+        renamed, chosen = self._memory.projects.renamed(), settings_file.load(self._memory.home.settings).bank
+        roots = {*(place.bank for place in self._memory.projects.places()), *chosen.folders.values(), chosen.fixed}
+        names = {renamed.get(name, name) for name in roots if name} | {
+            bank for bank in self._memory.projects.bank_names() if bank.partition("::")[0] in roots
+        }
+        return names - {renamed.get(PERSONAL, PERSONAL), NOTES}
+
+
+def explained(error: Exception) -> str:
+    """What is in brackets may change while it is the same news."""
+    return f"The team's memory cannot be reached ({error}). Recall is local for now, and new turns wait here."

@@ -1,0 +1,76 @@
+"""The sentences of a text that are worth quoting, word for word and on one line."""
+
+import re
+from collections.abc import Collection, Mapping
+from functools import cache, lru_cache
+
+from backstory.text import cues, forms
+from backstory.text.clean import shortened
+from backstory.text.sentences import sentences
+from backstory.text.terms import telling_terms, terms
+
+LONGEST_READ, LONGEST_HEADING = 2400, 36
+# What a sentence gains for giving a cause or a decision, and loses for being a heading; and for each one before it.
+REASONED, PER_PLACE = 0.12, 0.01
+_MARKUP = re.compile(
+    r"^\s*(?:```\w*\s*$|(?:#+|[-*+>]|\d+[.)])\s+)+|\*\*|[─━═✅✓★\U0001f300-\U0001faff]+|^[\s|:=-]+$", re.MULTILINE
+)
+_CHECKLIST_OR_TABLE_HEAD = re.compile(r"^\s*[-*+] \[[ xX]\] .*$|^\|.*\n\|[ |:-]+$", re.MULTILINE)
+_PLEASANTRIES = """done finish complete ready test pass fail lint clean green typecheck type check build succeed
+success successful successfully summary change made implement following plan context everything perfect great
+excellent good right absolutely question catch point see insight error zero warning verify look work commit let know
+need help full picture analysis finding solution issue fix problem applied result final"""
+
+
+def excerpt(text: str, limit: int, wanted: Mapping[str, float] = {}, without: Collection[str] = ()) -> str:
+    """From the sentence with the most `wanted` terms by weight, or else from the first of substance."""
+    if len(text) <= limit and "\n" not in text and not without:
+        return text
+    known = _quotable(text[: LONGEST_READ if wanted or without else 6 * limit])
+    found = [one for one in known if not any(one in given for given in without)]
+    if not found:
+        return "" if without else shortened(text, limit)
+    first = last = max(
+        range(len(found)), key=lambda place: _worth(found[place], known[found[place]], wanted) - PER_PLACE * place
+    )
+    room = limit - len(found[first])
+    while last + 1 < len(found) and len(found[last + 1]) < room:
+        room -= len(found[last := last + 1]) + 2
+    while first and len(found[first - 1]) < room:
+        room -= len(found[first := first - 1]) + 2
+    if room > limit // 2:
+        last = min(last + 1, len(found) - 1)  # So little says nothing, and the start of the next sentence may.
+    elif last > first and _leads_in(found[last]):
+        last -= 1
+    ended = [one if one[-1] in ".!?:;,。" else f"{one};" for one in found[first:last]]
+    return shortened(" ".join([*ended, found[last]]), limit)
+
+
+def quotable(text: str) -> list[str]:
+    """Without markup, checklists, lines of a log, and what any reply might say."""
+    return list(_quotable(text[:LONGEST_READ]))
+
+
+@lru_cache(maxsize=64)
+def _quotable(text: str) -> dict[str, set[str]]:
+    """Each with its terms. A text is quoted at two lengths, to see which fits."""
+    plain = _MARKUP.sub("", _CHECKLIST_OR_TABLE_HEAD.sub("", text))
+    said = (" ".join(one.split()).strip("|= ") for one in sentences(plain))
+    found = {one: set(telling_terms(one)) for one in said if not forms.is_log_line(one)}
+    return {one: some for one, some in found.items() if not all(map(str.isdigit, some - _pleasantries()))}
+
+
+def _leads_in(sentence: str) -> bool:
+    return sentence.endswith(":") or (len(sentence) < LONGEST_HEADING and sentence[-1] not in ".!?。")
+
+
+def _worth(sentence: str, its_terms: set[str], wanted: Mapping[str, float]) -> float:
+    if not wanted:
+        return -REASONED * _leads_in(sentence)
+    form = (cues.warns(sentence) or cues.gives_a_cause(sentence)) + ("`" in sentence) / 2 - _leads_in(sentence)
+    return sum(wanted[term] for term in its_terms.intersection(wanted)) + REASONED * form
+
+
+@cache
+def _pleasantries() -> frozenset[str]:
+    return frozenset(terms(_PLEASANTRIES))

@@ -1,0 +1,48 @@
+"""Tells text that carries nothing worth remembering: an agent's narration, and a pasted log."""
+
+import re
+
+from backstory.core.records import ASSISTANT, Form
+from backstory.text import cues
+from backstory.text.sentences import sentences
+
+# A longer message has a finding in it, whatever it ends with.
+LONGEST_NARRATION = 300
+MOST_LINES_OF_PROSE, PARAGRAPH = 3, 200
+FEWEST_LOG_LINES, LOG_SHARE = 4, 0.6
+_ANNOUNCES = re.compile(
+    r"""(?ix)^\W*(?:(?:now|next|first|then|finally|also|so|ok|okay|good|great|perfect|and|but)\b[ ,!.:—-]*)*
+    (?:let\ me(?!\ know)|let'?s|i(?:'ll|\ will|'m\ going\ to|\ need\ to|\ can\ now|'m\ now))\b
+    (?!\ (?:wait|stop|leave|not))
+    | ^now\ (?!that\b|you\b|it\b|the\ \w+\ \w+s\b|.*\b(?:is|are|has|have)\b)(?:\w+\ ){0,8}\S*[.:]$
+    | :$ | \w+ing\b.*(?:\.\.\.|…)$"""
+)
+_LOG_LINE = re.compile(
+    r"""^\s*(?: \[?\d{4}-\d\d-\d\d[T ] | \[?\d\d:\d\d:\d\d | \[[\w:./ -]{2,30}\] | at\ \S.*[:(] | File\ " | [$>]\ \S
+    | (?:INFO|DEBUG|TRACE|WARN(?:ING)?|ERROR|FATAL|PASS(?:ED)?|FAIL(?:ED)?|GET|POST|npm|Traceback)\b
+    | [\w.]*(?:Error|Exception)\b
+    | [\w./@-]+\.\w{1,4}[:(]\d | \S+\ @\ \S+:\d | "?[\w-]+"?:\ [\d"'\[{tfn].*,$ | [✓✔✗✘×●⎯│├└{}\[\]] | \d+\ *[|│] )""",
+    re.VERBOSE,
+)
+
+
+def form_of(speaker: str, passage: str, *, is_whole_message: bool) -> Form | None:
+    if speaker == ASSISTANT:
+        last = (
+            sentences(passage.replace("’", "'"))[-1:] if is_whole_message and len(passage) <= LONGEST_NARRATION else []
+        )
+        return "narration" if last and _ANNOUNCES.search(last[0]) else None
+    lines = [line for line in passage.splitlines() if line.strip()]
+    is_log = len(lines) >= FEWEST_LOG_LINES and sum(map(bool, map(_LOG_LINE.match, lines))) >= LOG_SHARE * len(lines)
+    return "log" if is_log else None
+
+
+def is_log_line(line: str) -> bool:
+    """Unless it reports trouble, which is what a log is pasted for."""
+    return _LOG_LINE.match(line) is not None and not cues.reports_trouble(line)
+
+
+def is_a_report(passage: str) -> bool:
+    """A list, a table or code, as against prose."""
+    lines = passage.splitlines()
+    return "**" in passage or (len(lines) > MOST_LINES_OF_PROSE and max(map(len, lines)) < PARAGRAPH)
