@@ -77,17 +77,18 @@ class Renderer:
             lines = [f"{start} {first.origin}: {' … '.join(quotes)}"]
         elif glimpse(first.fingerprint) in self.held:
             matched = [*matched, *([exchange.reply.first] if exchange.reply and matched == [first] else [])]
-            quotes = (excerpt(one.text, QUOTE[1], self.wanted, [line(exchange)]) for one in matched)
+            briefed = [line(exchange)]
+            quotes = (excerpt(one.text, QUOTE[1], self.wanted, briefed) for one in matched)
             said = [f"{one.origin}: {quote}" for one, quote in zip(matched, quotes, strict=True) if quote]
             lines = [f"{start} {said[0]}", *said[1:]] if said else []
         elif size == "card":
-            lines = self._card(start, exchange, matched, card)
+            lines = self._card(start, exchange, card)
         else:
             lines = [f"{start} {line(exchange, matched[0], self.wanted, QUOTE[in_full])}"]
         return "\n  ".join([*lines, *self._remarks(card, in_full)]) if lines else ""
 
-    def _card(self, start: str, exchange: Exchange, matched: Sequence[Memory], card: Card) -> list[str]:
-        first = exchange.first
+    def _card(self, start: str, exchange: Exchange, card: Card) -> list[str]:
+        first, matched = exchange.first, [hit.memory for hit in card.hits]
         longest = QUOTE[1] if self.looks_back or card.is_reasoned or card.hits[0].chance >= SURE else QUOTE[1] // 2
         quoted = sorted((one for one in matched if one != first or not exchange.request), key=lambda one: one.number)
         is_the_match = exchange.request and first in matched

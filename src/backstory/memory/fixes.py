@@ -116,6 +116,6 @@ def _runs_again(step: Step, failed: Step) -> bool:
         return False
     later, earlier = checks.checks_in(step.command), checks.checks_in(failed.command)
     if earlier:
-        return any(one.may_include(other) for one in later for other in earlier)
+        return checks.may_include(later, earlier)
     ours, theirs = set(step.command.split()), set(failed.command.split())
     return len(ours & theirs) >= SAME_COMMAND * max(len(ours), len(theirs))

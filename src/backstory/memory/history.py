@@ -124,7 +124,7 @@ def open_failures(past: Sequence[Exchange]) -> list[Failure]:
             elif step.kind == "edit":
                 failing = {key: replace(one, is_confirmed=False) for key, one in failing.items()}
             elif ran and not checks.was_refused(step.error):
-                failing = {key: one for key, one in failing.items() if not _includes(ran, key)}
+                failing = {key: one for key, one in failing.items() if not checks.may_include(ran, key)}
                 failing |= {ran: Failure(step=step, is_confirmed=True)} if step.outcome == "failed" else {}
     return list(failing.values())
 
@@ -143,10 +143,6 @@ def open_items(past: Sequence[Exchange]) -> list[str]:
     return list(items.values())
 
 
-def _includes(later: Sequence[checks.Check], earlier: Sequence[checks.Check]) -> bool:
-    return any(one.may_include(other) for one in later for other in earlier)
-
-
 def _loaded(db: Connection, document_id: int, which: slice, *, whole: bool) -> list[Exchange]:
     listed = exchanges.listed(db, [document_id])
     return _chosen(db, listed, [(document_id, time) for time, _ in listed[document_id][which]], whole=whole)
@@ -161,12 +157,13 @@ def _chosen(
     wanted = {key: rows[key] if whole else _ends(rows[key]) for key in sorted(keys) if key in rows}
     numbers = {row.number for some in (*wanted.values(), *(one[:1] for one in rows.values())) for row in some}
     said, found = memories.numbered(db, list(numbers)), []
+    rewound = {(name, time) for name, some in listed.items() for time in _rewound(some)}
     for key, some in wanted.items():
         # What is missing was forgotten between the two queries.
         if own := [said[row.number] for row in some if row.number in said]:
             exchange, later = _exchange(own, exchanges.steps_in(rows[key])), rows.get(following.get(key, (0, 0)), [])
             request = said.get(later[0].number) if later else None
-            if key[1] in _rewound(listed[key[0]]):
+            if key in rewound:
                 exchange = replace(exchange, outcome="undone")
             elif request and request.speaker == USER:
                 exchange = replace(exchange, outcome=_in_hindsight(exchange, request, was_acted_on=len(later) > 1))

@@ -1,6 +1,7 @@
 """Tests, builds and linters: which a command runs, whether they passed, and what went wrong."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -66,6 +67,10 @@ class Check:
 def checks_in(command: str) -> tuple[Check, ...]:
     found = (_check(words) for words in shell.commands(command))
     return tuple(dict.fromkeys(check for check in found if check))
+
+
+def may_include(later: Sequence[Check], earlier: Sequence[Check]) -> bool:
+    return any(one.may_include(other) for one in later for other in earlier)
 
 
 def only_looks(command: str) -> bool:

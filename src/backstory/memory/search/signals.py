@@ -14,7 +14,7 @@ from backstory.storage.index.catalog import KINDS, happened_during, speaker_code
 from backstory.text import cues
 
 Signals = dict[str, NDArray[Any]]
-STANDS_ALONE = np.isin(KINDS, ("note", "section", "fact", "observation"))
+_STANDS_ALONE = np.isin(KINDS, ("note", "section", "fact", "observation"))
 # Between these, two words go from unrelated to the same.
 UNLIKE, ALIKE = 0.1, 0.7
 HALF_LIFE = 60 * 24 * HOUR
@@ -103,7 +103,7 @@ def _of_form(query: Query, pool: Pool) -> Signals:
         "noise": entries["is_noise"],
         "closing": entries["number"] == pool.replies,
         "deep in a request": by_user & ~is_first,
-        "note": STANDS_ALONE[entries["kind"]],
+        "note": _STANDS_ALONE[entries["kind"]],
         "standing": np.array([row.standing for row in pool.rows]),
     }
 
