@@ -158,7 +158,7 @@ def test_emptying_either_end_leaves_the_other_and_what_the_server_forgets_goes_e
 
     team.server.forgetting.clear("shop")
     in_step(bob, bob)
-    assert (texts(bob.memory), texts(team.server)) == (["By Bob."], [])
+    assert (texts(bob.memory), texts(team.server)) == (["By Ada.", "By Bob."], [])
 
 
 def test_a_join_takes_the_newest_first_with_vectors_and_a_reader_only_reads(make_team, monkeypatch):

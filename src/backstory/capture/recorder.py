@@ -2,9 +2,9 @@
 
 import os
 import threading
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
-from datetime import timedelta
+from datetime import datetime, timedelta
 from pathlib import Path
 
 from backstory.capture import git
@@ -15,12 +15,13 @@ from backstory.capture.projects import Project, Projects
 from backstory.capture.registration import Registration
 from backstory.capture.source_updates import SourceUpdates
 from backstory.capture.transcripts import Captured, Transcripts
+from backstory.capture.unread import unread_turns
 from backstory.core import settings as settings_file
 from backstory.core.errors import BackstoryError
 from backstory.core.recording import Imported, Transcript
 from backstory.core.settings import Settings
 from backstory.hosts.base import Event, Host
-from backstory.hosts.known import host_named
+from backstory.hosts.known import HOSTS, host_named
 from backstory.hosts.lines import Lines
 from backstory.memory.service import LocalMemory
 
@@ -31,6 +32,8 @@ MISSING_FOR = timedelta(days=1)
 
 
 class Recorder:
+    undated_hosts: Collection[str] = tuple(name for name, host in HOSTS.items() if not host.dates_turns)
+
     def __init__(self, memory: LocalMemory, projects: Projects, code: CodeState) -> None:
         self._memory, self._records, self._code = memory, memory.conversations, code
         self.blackouts, self.registration = Blackouts(memory), Registration(memory, projects)
@@ -73,6 +76,17 @@ class Recorder:
         """Read every followed transcript to its end."""
         self._look(EVERY_TRANSCRIPT)
         self.follower.problems = {}
+
+    def finish_refilling(self) -> None:
+        if self._memory.safekeeping.refill_is_due():
+            with suppress(BackstoryError):  # `status` names a transcript that cannot be read.
+                self.catch_up()
+
+    def unread_turns(self, since: datetime, until: datetime | None) -> list[str]:
+        """The keys of the turns that bear such a time, or none, in the transcripts that are not read to their end."""
+        with suppress(BackstoryError):
+            self.catch_up()
+        return list(unread_turns(self._memory, since, until))
 
     def unread(self) -> list[str]:
         """Transcripts and notes that gave nothing, each with the reason. A session may be a row in a database."""

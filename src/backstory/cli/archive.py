@@ -5,6 +5,7 @@ import shlex
 import shutil
 import sys
 import tempfile
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Annotated
 
@@ -16,6 +17,8 @@ from backstory.cli.common import Yes, client, count
 from backstory.core import settings
 from backstory.core.errors import BackstoryError, Unwritable
 from backstory.core.home import Home
+from backstory.core.listings import Restored
+from backstory.core.records import EVERY_PROJECT
 from backstory.daemon.client import Client
 from backstory.models import files
 
@@ -86,24 +89,65 @@ def backup(file: Path, yes: Yes = False) -> None:
 @app.command()
 def restore(
     file: Annotated[Path | None, typer.Argument(help="Without it, the newest automatic backup.")] = None,
+    with_forgotten: Annotated[
+        bool, typer.Option("--with-forgotten", help="Also bring back your own memories that you forgot since.")
+    ] = False,
     yes: Yes = False,
 ) -> None:
-    """Put a backup in the database's place. What was forgotten or paused since stays out."""
+    """Put a backup in the database's place. What was forgotten or paused since stays out, and sharing is unchanged."""
     if os.environ.get("BACKSTORY_DATABASE_URL"):
         raise BackstoryError("This restores only this machine's database. For PostgreSQL, run `backstory import FILE`.")
     if file and not file.is_file():
         raise BackstoryError(f"There is no file {file}. Name one that `backstory backup` wrote.")
-    # What it replaces is kept, so a script need not agree.
-    common.confirm(f"Replace your memory by {file or 'the newest automatic backup'}?", yes or not sys.stdin.isatty())
-    restored, replaced = client().daemon.restore(str(file.absolute()) if file else None)
-    now = client().daemon.status()
-    print(
-        f"Restored {restored}. With what transcripts gave back, memory holds "
-        f"{count(now.memories, 'memory', 'memories')}."
+    if with_forgotten and not file:
+        raise BackstoryError(
+            "Automatic backups hold nothing that was forgotten. Name a file that `backstory backup` wrote."
+        )
+    path, question = (
+        str(file.absolute()) if file else None,
+        f"Replace your memory by {file or 'the newest automatic backup'}",
     )
+    if with_forgotten:
+        forgotten = _memories(client().daemon.examine(path).forgotten)
+        common.confirm(f"{question}, and bring back {forgotten} that you forgot?", yes)
+    else:  # What it replaces is kept, so a script need not agree.
+        common.confirm(f"{question}?", yes or not sys.stdin.isatty())
+    restored = client().daemon.restore(path, with_forgotten=with_forgotten)
+    now = client().daemon.status()
+    print(f"Restored {restored.backup}. With what transcripts gave back, memory holds {_memories(now.memories)}.")
+    for line in _account_of(restored, with_forgotten):
+        print(line)
     if now.paused:
         print("Recording is paused. `backstory resume` ends that; what was said since the pause began stays out.")
-    print(f"To undo this: backstory restore {shlex.quote(replaced)}")
+    print(f"To undo this: backstory restore {shlex.quote(restored.replaced)}")
+
+
+def _account_of(restored: Restored, with_forgotten: bool) -> Iterator[str]:
+    withheld = restored.withheld
+    if withheld.forgotten and with_forgotten:
+        yield f"Brought back {_memories(withheld.forgotten)} that you had forgotten."
+        yield from ["They stay on this machine until you run `backstory push`."] * bool(restored.shared)
+    elif withheld.forgotten:
+        command = shlex.join(["backstory", "restore", restored.backup, "--with-forgotten"])
+        yield f"Withheld {_memories(withheld.forgotten)} that you forgot since. To bring them back: {command}"
+    if withheld.replaced:
+        yield f"Withheld {_memories(withheld.replaced)} that were edited, replaced or erased from elsewhere since."
+    if withheld.teammates:
+        yield f"Withheld {_memories(withheld.teammates)} of your teammates' that were erased or removed since."
+    if withheld.rules:
+        yield f"Withheld {count(withheld.rules, 'rule')} that you removed or forgot since."
+    if restored.shared:
+        yield f"Still shared, as before: {_named(restored.shared)}. What the server holds comes back from there."
+    if restored.unshared:
+        yield f"Shared when the backup was made, and not now: {_named(restored.unshared)}. `backstory connect` shares."
+
+
+def _memories(number: int) -> str:
+    return count(number, "memory", "memories")
+
+
+def _named(banks: Sequence[str]) -> str:
+    return ", ".join("every project" if bank == EVERY_PROJECT else bank for bank in banks)
 
 
 @app.command()

@@ -3,7 +3,7 @@
 import re
 import shlex
 import sys
-from collections.abc import Sequence
+from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, datetime
@@ -15,7 +15,8 @@ from backstory.cli import common
 from backstory.cli.common import AsJson, BankOption, Yes, client, count
 from backstory.cli.memories import MemoryId, given_text
 from backstory.core.errors import BackstoryError, NotFound
-from backstory.core.listings import Related
+from backstory.core.guidance import Rule
+from backstory.core.listings import Erased, Related
 from backstory.core.records import Memory
 from backstory.server import wire
 from backstory.text import periods
@@ -36,13 +37,11 @@ def edit(
     """Correct a memory. The old text is erased, and no import brings it back."""
     banks, daemon = common.scope(bank).banks, client()
     before, left = daemon.memories.get(banks, memory_id), daemon.forgetting.related(banks, memory_id)
-    memory = daemon.memories.edit(banks, memory_id, given_text(text))
-    lines = [common.line(memory)]
-    if memory.text != before.text:
-        reworded = set(daemon.forgetting.related(banks, memory.id).rules) - set(left.rules)
-        lines += [f"The rule {rule.short_id} came from it, and now says: {rule.text}" for rule in reworded]
-        lines += _same_text(left.same_text, bank, "Edit each, or forget them")
-    common.show(as_json, wire.memory(memory) | wire.related(left), "\n".join(lines))
+    erased = daemon.forgetting.edit(banks, memory_id, given_text(text))
+    memory = daemon.memories.get(banks, before.id)
+    lines = [common.line(memory), *erased.remarks]
+    lines += _same_text(left.same_text, bank, "Edit each, or forget them") if erased.count else []
+    common.show(as_json, wire.memory(memory) | wire.related(left) | wire.changed_rules(erased), "\n".join(lines))
 
 
 @app.command()
@@ -66,59 +65,93 @@ def forget(
     # A turn still unread would otherwise arrive after its conversation was forgotten.
     with suppress(BackstoryError):  # `status` names a transcript that cannot be read.
         client().daemon.read_transcripts()
+    banks = [*scope.own, *[scope.personal] * bool(search and not bank)] if tidies else scope.banks
     if tidies:
-        gone, left = _tidy([*scope.own, *[scope.personal] * bool(search and not bank)], search, older_than, yes)
+        erased = _tidy(banks, search, older_than, yes)
     elif not targets:
-        gone = _forget_banks(scope.own, yes)
+        erased = _forget_banks(scope.own, yes)
     else:
         try:
-            gone, left = _forget_memories(scope.banks, targets, whole, yes)
+            erased, left = _forget_memories(banks, targets, whole, yes)
         except NotFound:
             if len(targets) > 1:
                 raise
-            gone = _forget_conversation(scope.banks, targets[0], yes)
-        if any(map(client().sync.shared, scope.banks)) and not client().sync.flush():
-            common.note("The team's server does not answer. Its copy is erased when it does.")
-    lines = [f"Forgot {count(gone, 'memory', 'memories')}."]
-    lines += [f"The rule {rule.short_id} came from it, and is removed too." for rule in left.rules]
+            erased = _forget_conversation(banks, targets[0], yes)
+    if erased.count and not everything:
+        _tell_the_server(banks)
+    lines = [f"Forgot {count(erased.count, 'memory', 'memories')}.", *map(str, erased.rules)]
+    lines += _deal_with_damaged_files(erased.set_aside, yes)
     if rest := left.rest_of_message:
         lines.append(f"The rest of that message is still stored, in {count(len(rest), 'passage')}.")
         lines.append(f"To forget the whole message: {_command(['--whole', rest[0].short_id], bank)}")
     lines += _same_text(left.same_text, bank, "To forget that too")
-    common.show(as_json, wire.deleted(gone) | wire.related(left), "\n".join(lines))
+    common.show(as_json, wire.deleted(erased) | wire.related(left) | {"set_aside": erased.set_aside}, "\n".join(lines))
 
 
-def _tidy(banks: Sequence[str], search: str | None, age: str | None, yes: bool) -> tuple[int, Related]:
+def _confirm(question: str, banks: Collection[str], rules: Sequence[Rule], yes: bool) -> None:
+    """With all that the erasure reaches besides. `banks` are those of the user's own memories in it."""
+    warnings = [f"The rule {rule.short_id} quotes it, and goes too." for rule in rules]
+    for server in sorted({link.server or "" for link in filter(None, map(client().sync.shared, banks))}):
+        warnings.append(f"What you shared of it is erased on the server {server} too, and on your teammates' machines.")
+    if yes and len(warnings) > len(rules):
+        common.note("\n".join(warnings[len(rules) :]))
+    common.confirm("\n".join([*warnings, question]), yes)
+
+
+def _tell_the_server(banks: Sequence[str]) -> None:
+    sync = client().sync
+    if any(map(sync.shared, banks)):
+        if not sync.flush():
+            common.note("The team's server does not answer. Its copy is erased when it does.")
+        for hindrance in sync.hindrances():
+            common.note(f"{hindrance} Your teammates' copies are erased then.")
+
+
+def _deal_with_damaged_files(paths: Sequence[str], yes: bool) -> list[str]:
+    """No text can be taken out of one reliably, and it may hold the only copy of something."""
+    if not paths:
+        return []
+    named = " and ".join(paths)
+    question = f"{named} was set aside as damaged. It may hold this text, or the only copy of something. Delete it?"
+    if yes or typer.confirm(question, err=True):
+        client().safekeeping.delete_set_aside(paths)
+        return [f"Deleted {named}, which was set aside as damaged and may have held the text."]
+    return Erased(set_aside=tuple(paths)).remarks
+
+
+def _tidy(banks: Sequence[str], search: str | None, age: str | None, yes: bool) -> Erased:
     if search is not None and not any(len(word) > 1 for word in search.split()):
         raise BackstoryError("--search needs a word of two or more characters.")
     chosen = (banks, search or "", None if age is None else periods.before(age, datetime.now(UTC)))
     doomed = client().forgetting.matching(*chosen, LISTED)
     if not (total := doomed.listing.total):
         common.note(f"Nothing in {', '.join(banks)} matches.")
-        return 0, Related(same_text=(), rest_of_message=(), rules=())
+        return Erased()
     lines = [shortened(common.line(memory), 160) for memory in doomed.listing.items]
     lines += [f"… and {total - LISTED:,} more."] * (total > LISTED)
-    lines += [f"The rule {rule.short_id} came from one, and goes too." for rule in doomed.rules]
     lines.append("A lesson that rests on these alone goes with them.")
     if not yes:  # With --yes it may be an agent that reads this, and is to forget it.
         common.note("\n".join(lines))
-    common.confirm(f"Forget {count(total, 'memory', 'memories')} for good?", yes)
-    return client().forgetting.forget_matching(*chosen, doomed.up_to), Related(
-        same_text=(), rest_of_message=(), rules=doomed.rules
-    )
+    reached = banks if total > LISTED else _own_banks(doomed.listing.items)
+    _confirm(f"Forget {count(total, 'memory', 'memories')} for good?", reached, doomed.rules, yes)
+    return client().forgetting.forget_matching(*chosen, doomed.up_to)
 
 
-def _forget_banks(banks: Sequence[str], yes: bool) -> int:
+def _forget_banks(banks: Sequence[str], yes: bool) -> Erased:
     doomed = [stats for stats in client().memories.banks() if stats.name in banks]
-    total = count(sum(stats.memories for stats in doomed), "memory", "memories")
-    common.confirm(f"Forget {total} in {', '.join(banks)} for good?", yes)
-    gone = sum(client().memories.delete_bank(stats.name) for stats in doomed)
+    total, rules = sum(stats.memories for stats in doomed), client().rulebook.rules(banks)
+    what = count(total, "memory", "memories") + f" and {count(len(rules), 'rule')}" * bool(rules)
+    elsewhere = [rule for rule in client().forgetting.rules_going_with(banks) if rule.bank not in banks]
+    _confirm(f"Forget {what} in {', '.join(banks)} for good?", (), elsewhere, yes)
+    erased = sum((client().forgetting.delete_bank(stats.name) for stats in doomed), Erased())
+    if rules:
+        common.note(f"The bank's {count(len(rules), 'rule')} went with it.")
     if any(map(client().sync.shared, banks)):
         common.note("What the team's server has stays there.")
-    return gone
+    return erased
 
 
-def _forget_memories(banks: Sequence[str], targets: Sequence[str], whole: bool, yes: bool) -> tuple[int, Related]:
+def _forget_memories(banks: Sequence[str], targets: Sequence[str], whole: bool, yes: bool) -> tuple[Erased, Related]:
     forgetting = client().forgetting
     named = {memory.id: memory for memory in (client().memories.get(banks, target) for target in targets)}
 
@@ -131,9 +164,11 @@ def _forget_memories(banks: Sequence[str], targets: Sequence[str], whole: bool, 
         return Related(same_text=same, rest_of_message=rest, rules=tuple({one for some in found for one in some.rules}))
 
     left, asks = related(), not yes and sys.stdin.isatty()
-    rules = [f"The rule {rule.short_id} came from it, and goes too." for rule in left.rules]
-    question = f"Forget {'the whole message' if whole else 'this'} for good?"
-    common.confirm("\n".join([*map(common.line, named.values()), *rules, question]), yes)
+    if not yes:
+        common.note("\n".join(map(common.line, named.values())))
+    _confirm(
+        f"Forget {'the whole message' if whole else 'this'} for good?", _own_banks(named.values()), left.rules, yes
+    )
     if asks and left.rest_of_message:
         more = count(len(left.rest_of_message), "more passage")
         if whole := typer.confirm(f"Its message has {more}. Forget the whole message?", err=True):
@@ -145,19 +180,25 @@ def _forget_memories(banks: Sequence[str], targets: Sequence[str], whole: bool, 
     return forgetting.forget(banks, chosen, whole=whole), left
 
 
-def _forget_conversation(banks: Sequence[str], target: str, yes: bool) -> int:
-    memories, sync = client().memories, client().sync
+def _forget_conversation(banks: Sequence[str], target: str, yes: bool) -> Erased:
+    forgetting, sync = client().forgetting, client().sync
     with suppress(NotFound):
-        found = memories.list_memories(banks, document=target, limit=1)
-        common.confirm(f"Forget that conversation's {count(found.total, 'memory', 'memories')} for good?", yes)
-        return memories.forget_document(banks, target)
+        found = client().memories.list_memories(banks, document=target, limit=1)
+        question = f"Forget that conversation's {count(found.total, 'memory', 'memories')} for good?"
+        _confirm(question, _own_banks(found.items), forgetting.rules_going_with(banks, target), yes)
+        return forgetting.forget_document(banks, target)
     if (shared := list(filter(sync.is_searched_live, banks))) and re.fullmatch(r"[0-9a-f-]{8,36}", target):
         common.confirm("It is not on this machine. Forget it on the team's server for good?", yes)
         if gone := sum(sync.forget_there(bank, target) for bank in shared):
-            return gone
+            return Erased(count=gone)
     raise NotFound(
         f"No memory or conversation in {', '.join(banks)} has the id {target!r}. `backstory list` shows ids."
     )
+
+
+def _own_banks(memories: Iterable[Memory]) -> set[str]:
+    """Forgetting a teammate's memory only hides it here."""
+    return {memory.bank for memory in memories if not memory.from_team}
 
 
 def _others(same: Sequence[Memory]) -> list[str]:

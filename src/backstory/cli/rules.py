@@ -179,7 +179,11 @@ def _json(rule: Rule) -> dict[str, object]:
     shown = {
         name: getattr(rule, name) for name in Rule.__slots__ if name not in ("sources", "ids", "replaces", "evidence")
     }
-    return shown | {"created_at": rule.created_at.isoformat(), "evidence": evidence}
+    return shown | {
+        "created_at": rule.created_at.isoformat(),
+        "edited_at": rule.edited_at and rule.edited_at.isoformat(),
+        "evidence": evidence,
+    }
 
 
 def _line(rule: Rule) -> str:

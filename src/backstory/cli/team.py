@@ -106,6 +106,8 @@ def connect(
         client().sync.link(replace(link, bank=name))
     print("Connected. `backstory push` sends earlier history too.", flush=True)
     bring_in_step()
+    for hindrance in client().sync.hindrances():
+        common.note(hindrance)
 
 
 def bring_in_step() -> bool:
@@ -169,7 +171,7 @@ def disconnect(
 
 @app.command()
 def push(bank: BankOption = None, yes: Yes = False) -> None:
-    """Send the server what this project's bank held before it was connected."""
+    """Send the server all that it lacks of this project's bank, earlier history too."""
     links = [link for name in common.scope(bank).own if (link := client().sync.shared(name))]
     if not links:
         raise BackstoryError("This bank is not shared. `backstory connect URL` shares it.")

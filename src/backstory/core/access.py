@@ -1,7 +1,7 @@
 """Who may do what on a server, what they deliver to it, and which banks are linked to one."""
 
 from contextvars import ContextVar
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 
 from backstory.core.records import PERSONAL, Turn
@@ -51,9 +51,14 @@ class Link:
     distilled: bool = False  # Only facts, lessons, fixes and what was retained on purpose.
     with_private: bool = False  # Notes and personal memories are injected all the same.
     since: datetime  # What was said before this stays here.
-    sent_to: int = 0
-    sending_to: int = 0
-    pushing_to: int = 0
+    sent_to: int = 0  # The number of the last memory that was looked at.
+    pushing_to: int = 0  # Up to this number, earlier history is sent too.
+    seen: tuple[str, ...] = ()  # The lineage of the bank that the user agreed to send to. Empty: the next one met.
+
+    @property
+    def terms(self) -> "Link":
+        """What the user agreed to."""
+        return replace(self, sent_to=0, pushing_to=0, seen=())
 
     @property
     def is_personal(self) -> bool:

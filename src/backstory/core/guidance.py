@@ -6,6 +6,8 @@ from typing import Any, Literal
 
 from backstory.core.records import SHORT_ID, Memory
 
+LONGEST_RULE = 500
+
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Rule:
@@ -15,6 +17,7 @@ class Rule:
     bank: str
     text: str
     created_at: datetime
+    edited_at: datetime | None = None  # When it was last reworded.
     command: str | None = None
     path: str | None = None
     deny: bool = False
@@ -43,6 +46,18 @@ class Rule:
     @property
     def short_id(self) -> str:
         return self.id[:SHORT_ID]
+
+
+@dataclass(frozen=True, slots=True)
+class RuleChange:
+    """What an erasure or an edit did to a rule that quoted the erased words."""
+
+    id: str
+    text: str | None  # None: it is removed.
+
+    def __str__(self) -> str:
+        outcome = "is removed too" if self.text is None else f"now says: {self.text.removesuffix('.')}"
+        return f"The rule {self.id[:SHORT_ID]} quoted the erased words, and {outcome}."
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

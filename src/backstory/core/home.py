@@ -50,6 +50,16 @@ class Home:
         return self.root / "enrolled.jsonl"
 
     @property
+    def links(self) -> Path:
+        """The second copy of which banks are shared, and how."""
+        return self.root / "shared.json"
+
+    @property
+    def sent(self) -> Path:
+        """The second copy of the ledger of what servers were sent."""
+        return self.root / "sent.jsonl"
+
+    @property
     def blackouts(self) -> Path:
         """How far each transcript and note had got when a pause or an exclusion began."""
         return self.root / "blackouts"

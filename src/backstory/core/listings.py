@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from datetime import datetime
 
-from backstory.core.guidance import Rule
+from backstory.core.guidance import Rule, RuleChange
 from backstory.core.records import Hit, Listing, Memory
 
 
@@ -104,7 +104,7 @@ class Related:
 
     same_text: tuple[Memory, ...]  # Other turns that hold its distinctive text. They stay.
     rest_of_message: tuple[Memory, ...]  # These stay too.
-    rules: tuple[Rule, ...]  # Made from it. They follow it.
+    rules: tuple[Rule, ...]  # They quote it, and would go with it.
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -113,4 +113,40 @@ class Doomed:
 
     listing: Listing
     up_to: int  # The last memory that was stored when it was listed.
-    rules: tuple[Rule, ...]  # Made from them.
+    rules: tuple[Rule, ...]  # They quote them, and would go with them.
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Erased:
+    """What an erasure or an edit did."""
+
+    count: int = 0
+    rules: tuple[RuleChange, ...] = ()
+    set_aside: tuple[str, ...] = ()  # Damaged files that may still hold the text.
+
+    def __add__(self, other: "Erased") -> "Erased":
+        return Erased(count=self.count + other.count, rules=self.rules + other.rules, set_aside=other.set_aside)
+
+    @property
+    def remarks(self) -> list[str]:
+        kept = (f"The damaged file {path} may still hold the text, and is kept for a week." for path in self.set_aside)
+        return [*map(str, self.rules), *kept]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Withheld:
+    """How many of a backup's memories and rules a restore leaves out."""
+
+    forgotten: int  # By the user, on this machine. These can be brought back.
+    replaced: int  # By an edit or a later version, or erased from another machine.
+    teammates: int
+    rules: int
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Restored:
+    backup: str
+    replaced: str  # The file that holds the database as it was.
+    withheld: Withheld
+    shared: tuple[str, ...]
+    unshared: tuple[str, ...]  # Banks that were shared when the backup was made, and are not now.

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import UTC, datetime, timedelta
 from typing import ClassVar, Literal
 
 Budget = Literal["low", "mid", "high"]
@@ -21,7 +21,18 @@ GUESSED = "lesson_guessed"  # In the metadata of a memory whose lesson only a mo
 RULE_TAG = "backstory:rule"  # Of the documents as which rules are shared.
 SPLIT = "::"  # Between a project's name and that of the user or agent that its bank is split by.
 SHORT_ID = 8
+NEVER = datetime.fromtimestamp(0, UTC)  # The version of what has not been edited.
 YEARS = range(1900, 3000)  # A time outside them is a mistake, and may not even print.
+
+
+def next_version(edited_at: datetime | None, now: datetime) -> datetime:
+    """Later than the last edit even if the clock went back, since the latest version wins."""
+    return max(now, edited_at + timedelta(microseconds=1)) if edited_at else now
+
+
+def is_lasting(turn_key: str | None) -> bool:
+    """Whether a turn has this key in every database. The key of one that a program sent is for one bank alone."""
+    return turn_key is not None and len(turn_key) in (32, 36) and not turn_key.strip("0123456789abcdef-")
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -1,15 +1,23 @@
 """What passes between a server and the machines that share a bank through it."""
 
+from collections.abc import Collection
 from datetime import datetime
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, NamedTuple, Self
 
 from pydantic import AfterValidator, AwareDatetime, BaseModel, Field
 
-from backstory.core.records import YEARS, Form, Memory, MemoryType, Step
+from backstory.core.records import YEARS, Form, Memory, MemoryType, Step, is_lasting
 
 # A key of any other form could pose as a record of what stays out.
 TURN_KEY = r"^[0-9a-f-]{32,36}$"
 MOST_SENT = 5000
+SERVER = "server:"  # Begins the parts of a lineage that name the server.
+RULE = "rule"  # The document of a rule's copy.
+FEED_BOOKMARK = "feed:{0.server}:{0.remote_bank}"
+# `new` and `due` (changed, or missing there) are to be sent, and `resending` is a due one on its way.
+# `lost`: the server lacks it, and only a push sends it. Its erasure still goes there, for the teammates who hold it.
+CopyState = Literal["new", "due", "resending", "sent", "lost", "erasing", "erased"]
+ALIVE: tuple[CopyState, ...] = ("new", "due", "resending", "sent", "lost")
 
 
 def _in_range(at: datetime) -> datetime:
@@ -63,27 +71,60 @@ class Passage(BaseModel):
     @classmethod
     def of(cls, memory: Memory) -> Self:
         values: dict[str, Any] = {name: getattr(memory, name, None) for name in cls.model_fields}
-        is_lasting = (
-            memory.turn_key and len(memory.turn_key) in (32, 36) and not memory.turn_key.strip("0123456789abcdef-")
-        )
-        return cls.model_construct(None, **values | {"turn_key": memory.turn_key if is_lasting else None})
+        turn_key = memory.turn_key if is_lasting(memory.turn_key) else None
+        return cls.model_construct(None, **values | {"turn_key": turn_key})
 
 
 class Sending(BaseModel):
     author: str = Field(max_length=200)  # Unless the token has a name.
     memories: list[Passage] = Field([], max_length=MOST_SENT)  # New, or changed.
     forgotten: list[Id] = Field([], max_length=MOST_SENT)
+    seen: list[str] = Field([], max_length=MOST_SENT)  # If given, it is refused by a bank of another lineage.
 
 
-class Changes(BaseModel):
+class Accepted(BaseModel):
+    position: str  # It has all that was sent, if the position that the sender had acknowledged still holds.
+    kept: int = 0  # How many of the forgotten were written under another name, and stay.
+
+
+class Erasures(BaseModel):
+    forgotten: list[Id] = []
+    # These were not on the server when they were erased. Each counts only for a memory or rule by the person named.
+    withdrawn: dict[Id, str] = {}
+
+
+class Changes(Erasures):
     """One page of a feed."""
 
     position: str  # To ask for the next with.
+    lineage: list[str]  # Names the server, and each time that the bank was emptied.
     has_more: bool = False
     starts_over: bool = False  # The position that was given is not of this database's past.
     total: int = 0  # Of the bank, when the feed begins.
+    is_listing: bool = False  # The memories are of those that were there when it began, and no news.
     memories: list[Passage] = []
-    forgotten: list[Id] = []
-    lost: list[Id] = []  # Gone, though nobody forgot them.
     you: str = ""  # The token's name.
     may_write: bool = True
+
+
+class Missing(Erasures):
+    """The ids that a bank lacks, and which of them were erased."""
+
+    ids: list[Id] = []
+
+
+class Copy(NamedTuple):
+    """What a server was sent for one memory or rule."""
+
+    key: str  # The lasting key of that memory.
+    remote_id: str
+    document: str  # Only a Hindsight server needs it.
+    is_distilled: bool
+    state: CopyState
+
+
+def estrangement(seen: Collection[str], lineage: Collection[str]) -> Literal["another server", "emptied"] | None:
+    """Why a bank is not the one that a member has seen. An older backup of the same one is the same."""
+    if not any(one.startswith(SERVER) and one in seen for one in lineage):
+        return "another server"
+    return None if all(one.startswith(SERVER) or one in seen for one in lineage) else "emptied"

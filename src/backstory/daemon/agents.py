@@ -34,7 +34,7 @@ class Agents:
     def __init__(self, memory: LocalMemory) -> None:
         self._memory, self._projects, self._code = memory, Projects(memory), CodeState(memory)
         self.recorder = Recorder(memory, self._projects, self._code)
-        self.sync = Sharing(memory, Servers(memory))
+        self.sync = Sharing(memory, Servers(memory), self.recorder)
         self._advisor = Advisor(memory, self._code)
 
     @contextmanager

@@ -8,7 +8,8 @@ _CALLS = {
     "reading": "open part titles",
     "searcher": "find",
     "projects": "bank_names",
-    "forgetting": "related was_erased forget matching forget_matching",
+    "forgetting": """related was_erased edit forget matching forget_matching rules_going_with forget_document
+        delete_bank""",
     "intake": "deliver",
     "archive": "export banks_in restore back_up rebuild_indexes",
     "rulebook": "rules lessons listed get add confirm edit remove teach",
@@ -20,9 +21,11 @@ _CALLS = {
     "agents": "scope scope_of context briefing primer against_the_code commands_run learned_here why why_in",
     "recorder": "import_transcripts set_paused unfollow",
     "sources": "notes forget_notes",
-    "sync": "link unlink push preview shared waiting joining is_searched_live forget_there step flush problems",
+    "sync": """link unlink push preview shared waiting joining is_searched_live forget_there step flush
+        problems hindrances""",
+    "safekeeping": "delete_set_aside upgrade_copies",
     "replica": "count_others remove_others",
-    "daemon": """status check_llm verify_database recent_damage restore back_up_if_due retry_model catch_up
+    "daemon": """status check_llm verify_database recent_damage examine restore back_up_if_due retry_model catch_up
         read_transcripts wait_for_vectors use_tool usual_recall""",
 }
 CALLS = {part: frozenset(methods.split()) for part, methods in _CALLS.items()}

@@ -33,6 +33,7 @@ if TYPE_CHECKING:
     from backstory.memory.learning.worker import Worker
     from backstory.memory.meter import Meter
     from backstory.memory.profiles import Profiles
+    from backstory.memory.safekeeping import Safekeeping
     from backstory.memory.search.searcher import Searcher
     from backstory.memory.service import MemoryService
     from backstory.memory.sharing.replica import Replica
@@ -137,6 +138,7 @@ class Client:
     tokens: "Tokens"
     archive: "Archive"
     forgetting: "Forgetting"
+    safekeeping: "Safekeeping"
 
     def __init__(self, home: Home, *, recorded: bool = False) -> None:
         """With `recorded`, a daemon is started as a hook would start it."""

@@ -16,6 +16,7 @@ from backstory.capture.follower import EVERY_TRANSCRIPT
 from backstory.core import settings
 from backstory.core.errors import BackstoryError, Damaged, Forbidden, Outage, Unwritable
 from backstory.core.home import Home
+from backstory.core.listings import Restored, Withheld
 from backstory.core.recording import Status
 from backstory.core.records import Budget, Reranker
 from backstory.daemon import stand_in
@@ -181,11 +182,13 @@ class Daemon:
         damage = self.memory.safekeeping.damage()
         return (str(damage), damage.is_grave and not damage.is_told) if damage else None
 
-    def restore(self, path: str | None) -> tuple[str, str]:
-        """The backup that was put in place, and the file that holds what it replaced."""
-        restored, replaced = self.memory.safekeeping.restore(Path(path) if path else None)
+    def examine(self, path: str | None) -> Withheld:
+        return self.memory.safekeeping.examine(Path(path) if path else None)
+
+    def restore(self, path: str | None, *, with_forgotten: bool = False) -> Restored:
+        restored = self.memory.safekeeping.restore(Path(path) if path else None, with_forgotten=with_forgotten)
         self.read_transcripts()
-        return str(restored), str(replaced)
+        return restored
 
     def back_up_if_due(self) -> None:
         with self.memory.screening.sweep.running:

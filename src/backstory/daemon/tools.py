@@ -266,7 +266,9 @@ class Tools:
         new = f" {self.retain(text, tags=list(old.tags), bank_id=bank_id)}" if text else ""
         if erase:
             left = self._parts.forgetting.related([old.bank], old.id)
-            self._parts.memories.forget(old.bank, old.id)
+            erased = self._parts.forgetting.forget(old.bank, [old.id])
+            # A server's files are not its members' business.
+            new += "".join(f" {one}" for one in (erased.remarks if reach.why else erased.rules))
             for what, some in (("The same text", left.same_text), ("The rest of its message", left.rest_of_message)):
                 new += f" {what} is still in {' '.join(f'[{one.short_id}]' for one in some[:20])}." if some else ""
         else:

@@ -128,6 +128,7 @@ class Host(Protocol):
     title: str
     programs: tuple[str, ...]
     variable: str = ""  # Moves its folder.
+    dates_turns: bool = True  # If not, a turn may get the time at which it is read.
 
     def folder(self) -> Path:
         """Of its settings."""

@@ -46,6 +46,7 @@ _QUERY = re.compile(r"<user_query>(.*?)(?:</user_query>|\Z)", re.DOTALL)
 class Cursor(Host):
     name = "cursor"
     title = "Cursor"
+    dates_turns = False
     programs = ("cursor", "cursor-agent")
 
     def folder(self) -> Path:

@@ -12,8 +12,10 @@ from backstory.core.errors import BackstoryError, NotFound
 from backstory.core.home import replacing
 from backstory.memory.embedding import Embedding
 from backstory.memory.importing import Destination, Importer
-from backstory.storage import archive, banks, kept_out
+from backstory.memory.sharing import lineage
+from backstory.storage import archive, banks
 from backstory.storage.archive import Record
+from backstory.storage.tombstones import is_exported
 
 FORMAT, VERSION, AT_ONCE = "backstory-export", 1, 500
 
@@ -23,7 +25,7 @@ class Archive:
         self._destination, self._embedding = destination, embedding
         self._store, self._database, self._intake = destination.store, destination.store.database, destination.intake
 
-    def export(self, path: str, names: Sequence[str] | None) -> int:
+    def export(self, path: str, names: Sequence[str] | None, *, is_a_backup: bool = False) -> int:
         """Every bank if none is named. Returns how many memories were written."""
         counts = Counter[str]()
         with self._database.snapshot() as db, replacing(Path(path)) as file:
@@ -31,7 +33,7 @@ class Archive:
             if not chosen:
                 raise NotFound("There is nothing to export here. `backstory bank list` shows the banks.")
             parts = [
-                [{"record": FORMAT, "version": VERSION}],
+                [{"record": FORMAT, "version": VERSION} | ({"lineage": lineage.entries(db)} if is_a_backup else {})],
                 *(archive.records(db, bank.id) for bank in chosen),
                 archive.forgotten(db),
                 [{"record": "end"}],
@@ -42,7 +44,7 @@ class Archive:
         return counts["memory"]
 
     def back_up(self, path: str) -> None:
-        self._store.back_up(Path(path), lambda: self.export(path, None))
+        self._store.back_up(Path(path), lambda: self.export(path, None, is_a_backup=True))
 
     def rebuild_indexes(self) -> None:
         with self._database.writing() as db:
@@ -60,8 +62,11 @@ class Archive:
         listed = self.banks_in(path)
         if into and len(listed) > 1:
             raise BackstoryError(f"{path} holds {len(listed)} banks, so they cannot all go into one. Leave out --bank.")
+        with self._database.writing() as db:
+            if not (into or banks.every(db)):  # A server is being put back from its backup.
+                lineage.inherit(db, next(_records(Path(path))).get("lineage") or ())
         keys = (str(record.get("key")) for record in _records(Path(path)) if record["record"] == "forgotten")
-        reader = Importer(self._destination, into, {key for key in keys if not key.startswith(kept_out.NOT_EXPORTED)})
+        reader = Importer(self._destination, into, {key for key in keys if is_exported(key)})
         try:
             for kind, records in groupby(_records(Path(path)), key=lambda record: record["record"]):
                 while some := list(islice(records, AT_ONCE)):

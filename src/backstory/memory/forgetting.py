@@ -1,21 +1,36 @@
 """Edits and erasures. Each changes only what it names, and afterwards no file holds the old text."""
 
 from collections.abc import Sequence
-from datetime import datetime, timedelta
+from datetime import datetime
 
 from sqlalchemy import ColumnElement, Connection
 
 from backstory.core.errors import BackstoryError, Forbidden
-from backstory.core.listings import Doomed, Related
-from backstory.core.records import Filter, Memory, MemoryType
+from backstory.core.guidance import Rule
+from backstory.core.listings import Doomed, Erased, Related
+from backstory.core.records import Filter, Memory, MemoryType, next_version
 from backstory.memory import authorship
 from backstory.memory.drafts import text_columns
+from backstory.memory.habits import stated
 from backstory.memory.intake import Intake
+from backstory.memory.sharing.lineage import note_emptied
 from backstory.storage import banks as bank_store
-from backstory.storage import browsing, copies, erasing, feed, kept_out, learning, memories, rules, tables
+from backstory.storage import (
+    browsing,
+    copies,
+    erasing,
+    feed,
+    kept_out,
+    learning,
+    memories,
+    news,
+    quoting_rules,
+    rules,
+    tables,
+)
 from backstory.storage.store import Store
+from backstory.storage.tombstones import Left, RemovedRule, lasting_key
 from backstory.text.clean import clean
-from backstory.text.lessons import lessons_in
 from backstory.text.passages import PASSAGE_CHARACTERS
 from backstory.text.sentences import distinctive_sentences, is_distinctive, marks_of
 from backstory.text.terms import terms
@@ -47,7 +62,7 @@ class Forgetting:
             return Related(
                 same_text=tuple(one for one in memories.matching(db, holding) if one.number not in apart),
                 rest_of_message=tuple(one for one in message if one.number not in numbers),
-                rules=tuple(rules.made_from(db, numbers)),
+                rules=_rules_going_with(db, memories.with_numbers(numbers)),
             )
 
     def _having_its_words(self, banks: Sequence[str], sentence: str) -> list[int]:
@@ -65,7 +80,7 @@ class Forgetting:
         with self._database.reading() as db:
             return bool(kept_out.among(db, [memory_id]))
 
-    def edit(self, banks: str | Sequence[str], memory_id: str, text: str) -> Memory:
+    def edit(self, banks: str | Sequence[str], memory_id: str, text: str) -> Erased:
         text = clean(text)
         if not 0 < len(text) <= LONGEST_EDIT:
             raise BackstoryError(
@@ -73,7 +88,7 @@ class Forgetting:
                 "for longer text."
             )
         if (memory := self._store.memory(banks, memory_id)).text == text:
-            return memory
+            return Erased()
         if memory.from_team:
             raise Forbidden(f"{memory.author} wrote that, and only they can change it. Forgetting it hides it here.")
         with self._store.erasing() as (db, touched):
@@ -82,25 +97,25 @@ class Forgetting:
             touched += self._store.banks([one.bank for one in named])
             numbers = [one.number for one in named]
             authorship.check(db, memories.with_numbers(numbers))
-            # Later than the last edit even if the clock went back, since the latest version wins.
-            at = max([now, *(one.edited_at + timedelta(microseconds=1) for one in named if one.edited_at)])
-            erasing.edit(db, numbers, edited_at=at, **edited_columns(memory, text))
+            at = max(next_version(one.edited_at, now) for one in named)
+            erasing.edit(db, numbers, edited_at=at, **edited_columns(db, memory, text))
             kept_out.bury_sentences(db, marks_of(memory.text, text), now)
             learning.note_change(db, numbers, now, "Edited")
+            erased = self._erased(db, len(numbers))
         for bank in touched:
             self._intake.publish(bank.id, numbers)
-        return self._store.memory(memory.bank, memory.id)
+        return erased
 
-    def forget(self, banks: str | Sequence[str], memory_ids: Sequence[str], *, whole: bool = False) -> int:
+    def forget(self, banks: str | Sequence[str], memory_ids: Sequence[str], *, whole: bool = False) -> Erased:
         """With `whole`, every passage of their messages."""
         with self._store.erasing() as (db, touched):
             choose, bank_ids = memories.message_of if whole else memories.copies_of, self._store.bank_ids(banks)
             chosen = [choose(db, bank_ids, self._store.memory(banks, one)) for one in memory_ids]
             named = [memory for which in chosen for memory in memories.matching(db, which)]
             touched += self._store.banks([one.bank for one in named])
-            authorship.check(db, memories.with_numbers([one.number for one in named]))
+            authorship.check(db, which := memories.with_numbers([one.number for one in named]))
             self._keep_from_repeating(db, named)
-            return sum(erasing.erase(db, which) for which in chosen)
+            return self._erased(db, erasing.erase(db, which))
 
     def matching(self, banks: Sequence[str], words: str, before: datetime | None, limit: int) -> Doomed:
         """What `forget_matching` would erase."""
@@ -108,63 +123,93 @@ class Forgetting:
         with self._database.reading() as db:
             last = max((memories.last_number(db, one) for one in bank_ids), default=0)
             which = browsing.to_tidy(bank_ids, words.split(), before, last)
-            listing = memories.page(db, which, limit, 0)
-            return Doomed(listing=listing, up_to=last, rules=tuple(rules.made_from_any(db, which)))
+            return Doomed(listing=memories.page(db, which, limit, 0), up_to=last, rules=_rules_going_with(db, which))
 
-    def forget_matching(self, banks: Sequence[str], words: str, before: datetime | None, up_to: int) -> int:
+    def forget_matching(self, banks: Sequence[str], words: str, before: datetime | None, up_to: int) -> Erased:
         """All that has each of the words and was said before then, unless it is pinned or came after `up_to`."""
         with self._store.erasing() as (db, touched):
             touched += self._store.banks(banks)
             which = browsing.to_tidy(self._store.bank_ids(banks), words.split(), before, up_to)
             if words:  # What is only old may well be said again.
                 self._keep_from_repeating(db, memories.matching(db, which))
-            return erasing.erase(db, which)
+            return self._erased(db, erasing.erase(db, which))
 
-    def forget_document(self, banks: str | Sequence[str], document: str) -> int:
+    def rules_going_with(self, banks: str | Sequence[str], document: str | None = None) -> tuple[Rule, ...]:
+        """If that document, or else all that these banks hold, were erased."""
+        name = document and self._store.document_name(banks, document)
+        with self._database.reading() as db:
+            return _rules_going_with(db, memories.in_banks(self._store.bank_ids(banks), name))
+
+    def forget_document(self, banks: str | Sequence[str], document: str) -> Erased:
         with self._store.erasing() as (db, touched):
             which = memories.in_banks(self._store.bank_ids(banks), self._store.document_name(banks, document))
             named = memories.matching(db, which)
             touched += self._store.banks(list({one.bank for one in named}))
             self._keep_from_repeating(db, [one for one in named if one.kind in ("message", "note")])
-            return _erase_returnably(db, which)
+            return self._erased(db, _erase_returnably(db, which))
 
-    def clear(self, name: str, types: Sequence[MemoryType] = ()) -> int:
+    def clear(self, name: str, types: Sequence[MemoryType] = ()) -> Erased:
         """Erase a bank's memories, and keep its profile, pages and rules."""
         with self._store.erasing() as (db, touched):
             touched.append(bank := self._store.bank(name))
-            place = feed.latest(db, bank.id)[2]
-            erased = _erase_returnably(db, browsing.selected(db, [bank.id], Filter(types=tuple(types))))
-            # Emptying a server's bank must not erase each member's own history from their machine.
-            feed.drop_changes_after(db, bank.id, place)
-            return erased
+            which = browsing.selected(db, [bank.id], Filter(types=tuple(types)))
+            if set(types) != {"observation"}:  # Members hold no observations.
+                note_emptied(db, name)
+            return self._erased(db, _erase_here_alone(db, which))
 
     def erase_source(self, bank: str, start: str) -> int:
         """The documents whose names have this start, in such a way that they can be read again."""
         with self._store.erasing() as (db, touched):
             touched += self._store.banks(bank)
-            sources = (memories.in_documents(found.id, start) for found in touched)
-            return sum(erasing.erase(db, erasing.free_keys(db, which)) for which in sources)
+            return sum(erasing.drop(db, memories.in_documents(found.id, start)) for found in touched)
 
-    def delete_bank(self, name: str) -> int:
+    def delete_bank(self, name: str) -> Erased:
         with self._store.erasing() as (db, touched):
             touched.append(bank := self._store.bank(name))
-            copies.leave(db, bank.id)
-            kept_out.bury(db, (f"rule:{rule.id}" for rule in rules.in_banks(db, [name])))
-            kept_out.bury_left(db, (rule.id for rule in rules.in_banks(db, [name])))
+            rule_ids = [rule.id for rule in rules.in_banks(db, [name])]
+            copies.leave_rules(db, rule_ids)
+            for kind in (RemovedRule, Left):
+                kept_out.mark(db, kind, rule_ids)
+            for rule_id in rule_ids:
+                rules.delete(db, rule_id)
             erasing.expunge(db, theirs := list(feed.of_the_team(db, bank.id).values()))
-            erased = len(theirs) + _erase_returnably(db, memories.in_banks([bank.id]))
+            count = len(theirs) + _erase_here_alone(db, memories.in_banks([bank.id]))
             kept_out.bury_row(db, tables.banks, bank_store.created_at(db, bank.id), bank.id)
+            note_emptied(db, name)
             bank_store.delete(db, bank.id)
-            return erased
+            return self._erased(db, count)
+
+    def tell_at_a_prompt(self, erased: Erased) -> int:
+        """For a caller that can return only the count."""
+        if erased.rules:
+            with self._database.writing() as db:
+                news.add(db, erased.rules)
+        return erased.count
+
+    def _erased(self, db: Connection, count: int) -> Erased:
+        changed = quoting_rules.changed_in_this_transaction(db)
+        return Erased(count=count, rules=tuple(changed), set_aside=tuple(map(str, self._database.set_aside())))
 
     def _keep_from_repeating(self, db: Connection, named: Sequence[Memory]) -> None:
         kept_out.bury_sentences(db, {mark for memory in named for mark in marks_of(memory.text)}, self._store.clock())
 
 
-def edited_columns(memory: Memory, text: str) -> dict[str, object]:
+def edited_columns(db: Connection, memory: Memory, text: str) -> dict[str, object]:
     touched_files = [file for file in memory.files if file not in memory.text]
-    lesson = "\n".join(lessons_in(text) if memory.lesson else ()) or None
+    lesson = "\n".join(stated.after_an_edit(db, memory, text)) or None
     return text_columns(text, memory.said_at, touched_files) | {"lesson": lesson, "typed": memory.typed and ""}
+
+
+def _rules_going_with(db: Connection, which: ColumnElement[bool]) -> tuple[Rule, ...]:
+    numbers = [row.number for row in memories.names(db, which)]
+    return tuple(rules.with_ids(db, quoting_rules.doomed_with(db, [*numbers, *erasing.derived_from(db, numbers)])))
+
+
+def _erase_here_alone(db: Connection, which: ColumnElement[bool]) -> int:
+    """Emptying a bank at one end must not erase what the other end holds."""
+    copies.leave(db, which)
+    kept_out.mark(db, Left, {name for row in memories.names(db, which) for name in (row.id, lasting_key(row))})
+    return _erase_returnably(db, which)
 
 
 def _erase_returnably(db: Connection, which: ColumnElement[bool]) -> int:

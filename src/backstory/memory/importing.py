@@ -12,20 +12,34 @@ from sqlalchemy import Connection
 
 from backstory.core.guidance import Directive, Page, Profile, Rule
 from backstory.core.recording import Place
-from backstory.core.records import Kind
+from backstory.core.records import NEVER, Kind
 from backstory.memory.drafts import Draft, checked_name
 from backstory.memory.forgetting import edited_columns
 from backstory.memory.habits.rulebook import Rulebook
 from backstory.memory.intake import Intake
 from backstory.memory.learning.pages import Pages
 from backstory.memory.profiles import Profiles
-from backstory.storage import archive, banks, conversations, documents, erasing, kept_out, memories, purging, tables
+from backstory.storage import (
+    archive,
+    banks,
+    conversations,
+    documents,
+    erasing,
+    kept_out,
+    memories,
+    news,
+    purging,
+    quoting_rules,
+    rules,
+    tables,
+)
 from backstory.storage.archive import Record
 from backstory.storage.purging import imported_id
 from backstory.storage.store import Store
 from backstory.storage.tables import step_from_json
+from backstory.storage.tombstones import Edit, ErasedPassage, RemovedRule, Rewording
 from backstory.text import forms, steps
-from backstory.text.clean import clean_values
+from backstory.text.clean import clean, clean_values
 from backstory.text.passages import fingerprint
 
 _UNREDACTED = ("id", "turn_key", "digests")
@@ -57,15 +71,19 @@ class Importer:
             else:
                 for record in records:
                     self._other(db, kind, record)
+            news.add(db, quoting_rules.changed_in_this_transaction(db))
 
     def forget_what_it_forgot(self) -> None:
         with self._database.writing() as db:
-            keys = self._forgotten - kept_out.among(db, self._forgotten)
+            # What the user has brought back since is not forgotten again.
+            keys = (
+                self._forgotten - kept_out.among(db, self._forgotten) - kept_out.reversals(db, self._forgotten).keys()
+            )
             renamed = {imported_id(key, bank) for key in keys if _is_id(key) for bank in self.new}
             keys |= archive.located(db, list(renamed)).keys()
             kept_out.bury(db, keys)
             # The first format names only the turn, and so does a pause.
-            by_passage = {key.rpartition(":")[2] for key in self._forgotten if key.startswith(("passage:", "edited:"))}
+            by_passage = {one.turn for kind in (ErasedPassage, Edit) for one in kind.among(self._forgotten)}
             unlisted = [
                 number
                 for number, *passage in memories.passages_of(db, keys - by_passage)
@@ -75,6 +93,7 @@ class Importer:
             if purging.purge(db, keys) or unlisted:
                 banks.outdate_every_index(db)
                 self._database.request_scrub()
+            news.add(db, quoting_rules.changed_in_this_transaction(db))
 
     def _number(self, db: Connection, memory_id: str | None) -> int | None:
         found = archive.located(db, [self._ids.get(memory_id, memory_id)]) if memory_id else {}
@@ -126,11 +145,11 @@ class Importer:
                 self._ids[record["id"]] = ours.get((record["turn_key"], record["part"]), free)
 
     def _keys_of(self, record: Record) -> list[str]:
-        return [record["id"], self._ids[record["id"]], kept_out.passage_key(record["turn_key"], record["part"])]
+        return [record["id"], self._ids[record["id"]], ErasedPassage(record["part"], record["turn_key"]).key]
 
     def _edit(self, db: Connection, number: int, row: dict[str, Any]) -> None:
         memory = memories.numbered(db, [number])[number]
-        erasing.edit(db, [number], edited_at=row["edited_at"], **edited_columns(memory, row["text"]))
+        erasing.edit(db, [number], edited_at=row["edited_at"], **edited_columns(db, memory, row["text"]))
         banks.outdate_index(db, self._bank_id)
         self._database.request_scrub()
 
@@ -180,18 +199,20 @@ class Importer:
 
     def _rule(self, db: Connection, record: Record, values: Record) -> None:
         book, ids = self._to.rulebook, (values["id"], imported_id(values["id"], self._bank))
-        if any(rule.id in ids or rule.text == values["text"] for rule in book.rules([self._bank])):
-            return
-        # Its memory may be in a bank that was not exported. If that has changed here, its words are outdated.
         source, memory_id = self._number(db, record["memory"]), record["memory"] or ""
-        if kept_out.among(db, [memory_id, self._ids.get(memory_id, ""), *(f"rule:{one}" for one in ids)]):
-            return
         rule = Rule(**values, bank=self._bank, sources=(source,) if source else ())
-        for memory in memories.numbered(db, rule.sources).values():
-            rule = replace(
-                rule, text=erasing.reworded(rule.text, memory.text, memory.lesson) if memory.edited_at else rule.text
-            )
-        if source or memory_id not in self._ids:
+        if any(one.rule in ids and (rule.edited_at or NEVER) < one.at for one in kept_out.of_kind(db, Rewording)):
+            return
+        for here in (one for one in book.rules([self._bank]) if one.id in ids or one.text == rule.text):
+            if (rule.edited_at or NEVER) > (here.edited_at or NEVER):
+                rules.reword(db, here.id, " ".join(clean(rule.text).split()), rule.edited_at)
+                self._database.request_scrub()
+            return
+        if kept_out.marked(db, RemovedRule, ids):
+            return
+        # Its memory may be in a bank that was not exported. If that was erased here, the rule may quote it.
+        is_erased = kept_out.among(db, [memory_id, self._ids.get(memory_id, "")]) or memory_id in self._ids
+        if source or not is_erased or rule.edited_at:
             # The file may be someone else's, and only this user's word lets a rule deny.
             book.save(replace(rule, id=ids[1], confirmed=rule.confirmed and not rule.deny))
 

@@ -13,6 +13,7 @@ from backstory.core.records import ASSISTANT, YEARS, Memory
 from backstory.memory import authorship
 from backstory.memory.drafts import Draft, checked_name
 from backstory.memory.embedding import BATCH, Embedding
+from backstory.memory.habits import stated
 from backstory.memory.meter import Meter
 from backstory.memory.profiles import Profiles
 from backstory.memory.screening import Screened, Screening
@@ -180,6 +181,7 @@ class Intake:
                 )
                 for row in rows
             ]
+            stated.without_the_dismissed(db, rows)
             exchanges.assign(db, document_id, rows, are_late=late)
             numbers = memories.add(db, rows)
             exchanges.undo_what_is_replaced(db, document_id, rows)

@@ -1,15 +1,16 @@
 """Backups, restores and damage, of this machine's database."""
 
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime
 
+from backstory.core import sqlite_files
 from backstory.core.errors import BackstoryError
-from backstory.storage import banks, state
+from backstory.storage import banks, news, state
 from backstory.storage.damage import Damage
-from backstory.storage.sqlite.backups import time_of
+from backstory.storage.sqlite.backups import KEPT_ASIDE_FOR, time_of
 from backstory.storage.sqlite.local import LocalDatabase
 from backstory.storage.sqlite.recovery import REFILL_DUE
 
@@ -20,7 +21,19 @@ class Safekeeping:
     def __init__(self, database: LocalDatabase) -> None:
         self._database = database
         self.mend, self.verify, self.restore = database.mend, database.verify, database.restore
-        self.commits_by_this_thread = database.commits_by_this_thread
+        self.examine, self.commits_by_this_thread = database.examine, database.commits_by_this_thread
+
+    def delete_set_aside(self, paths: Collection[str]) -> None:
+        for path in (one for one in self._database.set_aside() if str(one) in paths):
+            sqlite_files.remove(path)
+
+    def upgrade_copies(self) -> list[str]:
+        """A sentence on each copy that an upgrade made."""
+        return [
+            f"{path} is your memory as it was before the upgrade and its new redaction. It is kept until "
+            f"{(time_of(path) + KEPT_ASIDE_FOR).astimezone():%Y-%m-%d}, and what you forget is taken out of it."
+            for path in self._database.backups.before_upgrades()
+        ]
 
     def backed_up_at(self) -> datetime | None:
         return next(map(time_of, self._database.backups.automatic()), None)
@@ -56,9 +69,17 @@ class Safekeeping:
 
     def problems(self) -> list[str]:
         untold = [str(damage)] if (damage := self.damage()) and not damage.is_told else []
+        with suppress(BackstoryError), self._database.reading() as db:
+            untold += news.untold(db)
         return [*untold, *filter(None, [self._database.problem])]
 
     def mark_as_told(self, problems: list[str]) -> None:
         if (damage := self.damage()) and str(damage) in problems:
             with suppress(BackstoryError), self._database.writing() as db:
                 replace(damage, is_told=True).save(db)
+        with suppress(BackstoryError):
+            with self._database.reading() as db:
+                is_any_told = not set(problems).isdisjoint(news.untold(db))
+            if is_any_told:
+                with self._database.writing() as db:
+                    news.mark_as_told(db, problems)

@@ -16,7 +16,7 @@ from backstory.core.listings import BankStats
 from backstory.core.records import Budget, Filter, Listing, Memory, Recall, Retained, Turn
 from backstory.core.settings import LlmSettings
 from backstory.memory.archive import Archive
-from backstory.memory.bookkeeping import ConversationRecords, KeptOut, ProjectRecords, SharingRecords, SourceRecords
+from backstory.memory.bookkeeping import ConversationRecords, KeptOut, ProjectRecords, SourceRecords
 from backstory.memory.browsing import Browsing
 from backstory.memory.drafts import checked_name
 from backstory.memory.embedding import Embedding
@@ -36,6 +36,8 @@ from backstory.memory.safekeeping import Safekeeping
 from backstory.memory.screening import Screening
 from backstory.memory.search.searcher import Searcher, check_choice
 from backstory.memory.sharing.feed import Feed
+from backstory.memory.sharing.ledger import Ledger
+from backstory.memory.sharing.lineage import note_emptied
 from backstory.memory.sharing.replica import Replica
 from backstory.memory.tokens import Tokens
 from backstory.storage import banks as bank_store
@@ -58,7 +60,7 @@ class MemoryService:
             database.scrub()
         self.conversations, self.kept_out = ConversationRecords(database), KeptOut(database)
         self.projects, self.sources = ProjectRecords(database), SourceRecords(database)
-        self.sharing, self.tokens = SharingRecords(database), Tokens(database, store.clock)
+        self.sharing, self.tokens = Ledger(database), Tokens(database, store.clock)
         self.embedding, self.meter = Embedding(home, embedder, store), Meter(database, store.clock, home)
         self.profiles, self.pages, self.history = Profiles(store), Pages(store), History(store)
         self.rulebook, self.screening = Rulebook(store, home), Screening(store, self.embedding)
@@ -147,16 +149,17 @@ class MemoryService:
         return self.browsing.memories(listed(banks), Filter(), limit, offset, document=name)
 
     def edit(self, banks: BankNames, memory_id: str, text: str) -> Memory:
-        return self.forgetting.edit(banks, memory_id, text)
+        self.forgetting.tell_at_a_prompt(self.forgetting.edit(banks, memory_id, text))
+        return self.get(banks, memory_id)
 
     def forget(self, banks: BankNames, memory_id: str) -> int:
-        return self.forgetting.forget(banks, [memory_id])
+        return self.forgetting.tell_at_a_prompt(self.forgetting.forget(banks, [memory_id]))
 
     def forget_document(self, banks: BankNames, document: str) -> int:
-        return self.forgetting.forget_document(banks, document)
+        return self.forgetting.tell_at_a_prompt(self.forgetting.forget_document(banks, document))
 
     def delete_bank(self, bank: str) -> int:
-        return self.forgetting.delete_bank(bank)
+        return self.forgetting.tell_at_a_prompt(self.forgetting.delete_bank(bank))
 
     def rename_bank(self, old: str, new: str) -> None:
         with self._store.database.writing() as db:
@@ -166,6 +169,7 @@ class MemoryService:
             if new in bank_store.reserved(db):
                 raise BackstoryError(f"The name {new!r} is in use, though that bank is empty. Choose another name.")
             bank_store.move(db, old, new)
+            note_emptied(db, old)
 
     def merge_banks(self, source: str, target: str) -> None:
         with self._store.database.writing() as db:

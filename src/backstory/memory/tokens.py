@@ -11,6 +11,7 @@ from backstory.core.errors import NotFound
 from backstory.memory.drafts import checked_name
 from backstory.storage import kept_out, tokens
 from backstory.storage.database import Database
+from backstory.storage.tombstones import EndedSession
 
 
 def digest(token: str) -> str:
@@ -57,11 +58,11 @@ class Tokens:
 
     def end_session(self, session: str) -> None:
         with self._database.writing() as db:
-            kept_out.bury(db, [f"session:{session}"])
+            kept_out.mark(db, EndedSession, [session])
 
     def has_ended(self, session: str) -> bool:
         with self._database.reading() as db:
-            return bool(kept_out.among(db, [f"session:{session}"]))
+            return bool(kept_out.marked(db, EndedSession, [session]))
 
     def signing_key(self) -> str:
         """The same for every replica."""

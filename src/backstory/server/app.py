@@ -33,6 +33,7 @@ monitoring = APIRouter(tags=["Monitoring"])
 
 
 def application(service: MemoryService, policy: Policy) -> Guard:
+    service.feed.name_the_server()
     tools = mcp.Server(service, _reach)
     # The guard has checked Host and Origin. With no sessions, any replica can answer any call.
     unchecked = TransportSecuritySettings(enable_dns_rebinding_protection=False)

@@ -14,7 +14,7 @@ from backstory.text.pages import as_markdown
 
 if TYPE_CHECKING:
     from backstory.core.guidance import Directive, Job, Page, Reflection
-    from backstory.core.listings import BankStats, Entity, LogEntry, Related
+    from backstory.core.listings import BankStats, Entity, Erased, LogEntry, Related
 
 Json = dict[str, Any]
 # The version of Hindsight's API that this one follows. Clients choose features by it.
@@ -238,8 +238,17 @@ def log_entry(entry: LogEntry) -> Json:
     return asdict(entry) | {"at": time(entry.at), "memories": list(map(memory, entry.memories))}
 
 
-def deleted(count: int) -> Json:
-    return {"success": True, "message": f"Deleted {count} memories.", "deleted_count": count}
+def deleted(erased: Erased) -> Json:
+    message = " ".join([f"Deleted {erased.count} memories.", *map(str, erased.rules)])
+    return {"success": True, "message": message, "deleted_count": erased.count} | changed_rules(erased)
+
+
+def changed_rules(erased: Erased) -> Json:
+    """Those that quoted the erased words, by id."""
+    return {
+        "rules_removed": [one.id for one in erased.rules if one.text is None],
+        "rules_reworded": [one.id for one in erased.rules if one.text is not None],
+    }
 
 
 def _trace(found: Recall) -> Json:

@@ -21,6 +21,7 @@ from backstory.storage.tables import (
     rules,
     step_as_json,
 )
+from backstory.storage.tombstones import is_exported
 
 Record = dict[str, Any]
 _OWN = ("number", "bank_id", "document_id", "fingerprint", "basis", "answer", "refreshed_at", "learning")
@@ -96,7 +97,7 @@ def records(db: Connection, bank_id: int) -> Iterator[Record]:
 
 
 def forgotten(db: Connection) -> Iterator[Record]:
-    keys = sorted(key for key in kept_out.every(db) if not key.startswith(kept_out.NOT_EXPORTED))
+    keys = sorted(key for key in kept_out.every(db) if is_exported(key))
     return ({"record": "forgotten", "key": key} for key in keys)
 
 

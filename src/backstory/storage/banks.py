@@ -10,14 +10,13 @@ from sqlalchemy import Connection, bindparam, func, select, true
 
 from backstory.core.listings import BankStats
 from backstory.core.records import NOTES, PERSONAL
-from backstory.storage import tallies
+from backstory.storage import links, tables, tallies
 from backstory.storage.tables import (
     banks,
     directives,
     documents,
     injections,
     jobs,
-    links,
     memories,
     pages,
     places,
@@ -105,8 +104,10 @@ def move(db: Connection, old: str, new: str) -> None:
         db.execute(renames.insert().values(old=old, new=new))
     db.execute(injections.update().where(injections.c.bank == old).values(bank=new))
     tallies.move(db, old, new)
-    if not db.scalar(select(links.c.bank).where(links.c.bank == new)):
-        db.execute(links.update().where(links.c.bank == old).values(bank=new))
+    if linked := links.every(db):
+        links.note_change(db)
+    if new not in linked:
+        db.execute(tables.links.update().where(tables.links.c.bank == old).values(bank=new))
     source, target = named(db, [old]), named(db, [new])
     if source and target:
         _merge(db, source[0].id, target[0].id)

@@ -1,136 +1,213 @@
-"""Queries on one's own memories of which a server has a copy."""
+"""The ledger of what servers were sent. A copy has a row for each memory whose text is in it.
 
-from collections.abc import Collection, Sequence
+Rows name memories by their lasting keys, so the ledger still holds when a restore has given them other ids.
+"""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from datetime import datetime
-from typing import Any, NamedTuple
+from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, exists, func, select, union
+from sqlalchemy import ColumnElement, Connection, bindparam, func, select, union
 
 from backstory.core.access import Link
-from backstory.core.records import Memory
+from backstory.core.records import NEVER, Memory
+from backstory.core.sharing import Copy, CopyState
 from backstory.storage import kept_out
-from backstory.storage.tables import NOT_FROM_TEAM, chunks, copies, memories
+from backstory.storage.memories import names
+from backstory.storage.tables import NOT_FROM_TEAM, chunks, copies, memories, microseconds, moment, tombstones
+from backstory.storage.tombstones import ErasedPassage, Left, RemovedRule, lasting_key
 
-_ROW = copies.c
-_REMOTE_ID = func.coalesce(_ROW.remote_id, _ROW.key)
-
-
-class Copy(NamedTuple):
-    key: str
-    remote_id: str
-    document: str
-    is_distilled: bool
-    source: int | None
-    true_until: datetime | None
+_ROW, _MEMORY = copies.c, memories.c
+_CHANGED = "copies changed"
+_COPY = select(*(_ROW[name] for name in Copy._fields))
+_ENDED = _ROW.state.in_(("erasing", "erased"))
+_TO_SEND = ("new", "due", "resending")
+_NO_SOURCE: Sequence[Any] = [None]
+_TIMES = ("edited_at", "true_until")
 
 
-_COPY = select(_ROW.key, _REMOTE_ID, _ROW.document, _ROW.is_distilled, _ROW.source, _ROW.true_until)
+def note(db: Connection, link: Link, made: Sequence[tuple[Copy, Sequence[Memory]]]) -> None:
+    """Each with the memories whose text it holds, as they are now. A rule has none."""
+    if not made:
+        return
+    same = copies.delete().where(_of(link), _ROW.remote_id == bindparam("there"), _ROW.key == bindparam("here"))
+    db.execute(same, [{"there": copy.remote_id, "here": copy.key} for copy, _ in made])
+    rows = [
+        {"server": link.server, "remote_bank": link.remote_bank, **copy._asdict()}
+        | {"origin": lasting_key(one) if one else copy.key, "source": one and one.number}
+        | {name: one and getattr(one, name) for name in _TIMES}
+        for copy, sources in made
+        for one in sources or _NO_SOURCE
+    ]
+    db.execute(copies.insert(), rows)
+    # A memory that came back after its bank was forgotten governs its copy again.
+    kept_out.lift(db, (Left(copy.remote_id) for copy, _ in made))
+    _changed(db, (copy.remote_id for copy, _ in made))
+
+
+def set_state(db: Connection, link: Link, ids: Collection[str], state: CopyState, only: Sequence[CopyState]) -> None:
+    """Of the copies with these ids on the server, if they are in one of the states `only`."""
+    for some in chunks(ids):
+        _set_state(db, state, _of(link), _ROW.remote_id.in_(some), _ROW.state.in_(only))
+
+
+def outdate(db: Connection, which: ColumnElement[bool]) -> None:
+    """The copies of these memories are to be sent again, to every server that has one."""
+    holding = select(_ROW.remote_id).where(_ROW.source.in_(select(_MEMORY.number).where(which)))
+    _set_state(db, "due", _ROW.remote_id.in_(holding), _ROW.state.in_(("new", "resending", "sent")))
+
+
+def by_key(db: Connection, link: Link, keys: Collection[str]) -> defaultdict[str, list[Copy]]:
+    return _grouped(db, link, _ROW.key, keys)
+
+
+def by_remote_id(db: Connection, link: Link, ids: Collection[str]) -> defaultdict[str, list[Copy]]:
+    return _grouped(db, link, _ROW.remote_id, ids)
+
+
+def of_rules(db: Connection, link: Link) -> list[Copy]:
+    query = _COPY.where(_of(link), _ROW.key.between(*kept_out.bounds(RemovedRule)))
+    return list(map(Copy._make, db.execute(query.order_by(_ROW.id))))
+
+
+def remote_ids(db: Connection, link: Link) -> Sequence[str]:
+    return db.scalars(select(_ROW.remote_id).where(_of(link)).distinct()).all()
+
+
+def sources_of(db: Connection, link: Link, wanted: Collection[Copy]) -> dict[Copy, int]:
+    """The number of the memory that each was made for, if that is here."""
+    query = _COPY.add_columns(_ROW.source).where(_of(link), _ROW.origin == _ROW.key, _ROW.source.is_not(None))
+    ids = {copy.remote_id for copy in wanted}
+    rows = (row for some in chunks(ids) for row in db.execute(query.where(_ROW.remote_id.in_(some))))
+    return {Copy._make(row[:-1]): row.source for row in rows}
+
+
+def with_erased_text(db: Connection, link: Link, limit: int) -> list[Copy]:
+    """Those that hold the text of an erased memory or rule, and that the server has not yet erased."""
+    is_buried = select(1).where(tombstones.c.turn_key == _ROW.origin).exists()
+    is_left = select(1).where(tombstones.c.turn_key == Left("").key + _ROW.remote_id).exists()
+    orphaned = select(_ROW.remote_id).where(_ROW.source.is_(None), ~_ENDED, _of(link), is_buried, ~is_left)
+    return _chosen(db, link, limit, orphaned, select(_ROW.remote_id).where(_ROW.state == "erasing", _of(link)))
+
+
+def to_send(db: Connection, link: Link, limit: int) -> list[Copy]:
+    """Those that are new, and those whose memories have changed. One that lacks a memory waits for it."""
+    waiting = select(_ROW.remote_id).where(_ROW.source.is_(None), _ROW.state.in_(_TO_SEND))
+    queries = [select(_ROW.remote_id).where(_ROW.state.in_(_TO_SEND), _of(link), _ROW.remote_id.not_in(waiting))]
+    sent = select(_ROW.remote_id).where(_ROW.state == "sent", _of(link))
+    for column in _TIMES:
+        marked = select(_MEMORY.number).where(_MEMORY[column].is_not(None))
+        now = select(_MEMORY[column]).where(_MEMORY.number == _ROW.source).scalar_subquery()
+        queries.append(sent.where(_ROW.source.in_(marked), _ROW[column].is_distinct_from(now)))
+    retracted = select(_MEMORY.number).where(_MEMORY.true_until.is_not(None))
+    queries.append(sent.where(_ROW.true_until.is_not(None), _ROW.source.is_not(None), _ROW.source.not_in(retracted)))
+    return _chosen(db, link, limit, *queries)
+
+
+def version(db: Connection, link: Link, remote_id: str) -> datetime:
+    """The latest edit that is in what was sent."""
+    return db.scalar(select(func.max(_ROW.edited_at)).where(_of(link), _ROW.remote_id == remote_id)) or NEVER
+
+
+def is_outdated(db: Connection, link: Link, memory: Memory) -> bool:
+    """Whether it was retracted or restored since it was sent."""
+    sent = select(_ROW.true_until).where(_of(link), _ROW.source == memory.number, _ROW.state == "sent")
+    return any(one != memory.true_until for one in db.scalars(sent))
+
+
+def count_unsent(db: Connection, link: Link) -> int:
+    query = select(_ROW.remote_id).where(_ROW.state.in_(_TO_SEND), _of(link), _ROW.source.is_not(None))
+    return len(set(db.scalars(query)))
+
+
+def attach(db: Connection, link: Link, stored: Iterable[Any]) -> None:
+    """Rows that lack their memory get it, if it is among these."""
+    numbers = {lasting_key(one): one.number for one in stored}
+    lacking = select(_ROW.id, _ROW.origin).where(_of(link), _ROW.source.is_(None), ~_ENDED)
+    rows = (row for some in chunks(numbers) for row in db.execute(lacking.where(_ROW.origin.in_(some))))
+    if found := [{"row": row.id, "source": numbers[row.origin]} for row in rows]:
+        db.execute(copies.update().where(_ROW.id == bindparam("row")), found)
+
+
+def attach_every(db: Connection, link: Link, bank_ids: Sequence[int]) -> None:
+    """After a restore. A copy is to be erased if its memory is gone and it has a wording that was edited away."""
+    attach(db, link, names(db, _MEMORY.bank_id.in_(bank_ids) & NOT_FROM_TEAM))
+    for (turn, part), at in kept_out.last_edits(db).items():
+        outdated = _ROW.origin.in_([turn, ErasedPassage(part, turn).key]), _ROW.source.is_(None), ~_ENDED
+        _set_state(db, "erasing", _of(link), *outdated, _ROW.edited_at.is_(None) | (_ROW.edited_at < at))
+
+
+def hold_back(db: Connection, keys: Collection[str]) -> None:
+    """Until a server shows that it has them, or the user pushes."""
+    for some in chunks(keys):
+        _set_state(db, "lost", _ROW.origin.in_(some), ~_ENDED)
+
+
+def leave(db: Connection, which: ColumnElement[bool]) -> None:
+    """Whatever becomes of these memories, their copies stay."""
+    _leave(db, _ROW.source.in_(select(_MEMORY.number).where(which)))
+
+
+def leave_rules(db: Connection, rule_ids: Collection[str]) -> None:
+    _leave(db, _ROW.origin.in_([RemovedRule(one).key for one in rule_ids]))
+
+
+def _leave(db: Connection, these: ColumnElement[bool]) -> None:
+    ids = db.scalars(copies.delete().where(these, ~_ENDED).returning(_ROW.remote_id)).all()
+    kept_out.mark(db, Left, ids)
+    _changed(db, ids)
+
+
+def entries(db: Connection, ids: Collection[str] | None = None) -> dict[str, list[list[Any]]]:
+    """The rows of each id on a server as JSON, without what only this database knows. None: all of them."""
+    query = select(*_JOURNALLED)
+    queries = [query] if ids is None else [query.where(_ROW.remote_id.in_(some)) for some in chunks(ids)]
+    found: dict[str, list[list[Any]]] = {one: [] for one in ids or ()}
+    for row in (row for one in queries for row in db.execute(one)):
+        found.setdefault(row.remote_id, []).append([*row[:-2], *(at and microseconds(at) for at in row[-2:])])
+    return found
+
+
+def changed_in_this_transaction(db: Connection) -> set[str]:
+    return set(db.info.get(_CHANGED, ()))
+
+
+def take(db: Connection, given: Mapping[str, Sequence[Sequence[Any]]]) -> None:
+    """What `entries` gave, in place of what this database has of those ids."""
+    for some in chunks(given):
+        db.execute(copies.delete().where(_ROW.remote_id.in_(some)))
+    values = ([*row[:-2], *(at and moment(at) for at in row[-2:])] for rows in given.values() for row in rows)
+    if rows := [dict(zip((column.name for column in _JOURNALLED), one, strict=True)) for one in values]:
+        db.execute(copies.insert(), rows)
+
+
+_JOURNALLED = [_ROW[name] for name in ("server", "remote_bank", *Copy._fields, "origin", *_TIMES)]
 
 
 def _of(link: Link) -> ColumnElement[bool]:
     return (_ROW.server == link.server) & (_ROW.remote_bank == link.remote_bank)
 
 
-def _row(link: Link, key: str, document: str, **more: Any) -> dict[str, Any]:
-    return {"server": link.server, "remote_bank": link.remote_bank, "key": key, "document": document, **more}
+def _grouped(db: Connection, link: Link, column: Any, values: Collection[str]) -> defaultdict[str, list[Copy]]:
+    found = defaultdict[str, list[Copy]](list)
+    for some in chunks(values):
+        for row in db.execute(_COPY.where(_of(link), column.in_(some), _ROW.origin == _ROW.key).order_by(_ROW.id)):
+            found[getattr(row, column.name)].append(Copy._make(row))
+    return found
 
 
-def _state(memory: Memory) -> dict[str, Any]:
-    return {"edited_at": memory.edited_at, "true_until": memory.true_until}
-
-
-def note(
-    db: Connection,
-    link: Link,
-    memory: Memory,
-    sources: Sequence[Memory],
-    *,
-    is_distilled: bool,
-    remote_id: str | None = None,
-) -> None:
-    drop(db, link, [memory.id])
-    for source in sources:
-        # It may have been erased, or changed, since it was read.
-        same = [
-            memories.c[name] == getattr(source, name) for name in ("number", "fingerprint", "undone", "interrupted")
-        ]
-        still = select(memories.c.number).where(*same).scalar_subquery()
-        about = {"is_distilled": is_distilled, "remote_id": remote_id, **_state(source)}
-        db.execute(copies.insert().values(_row(link, memory.id, memory.document, source=still, **about)))
-
-
-def note_arrived(db: Connection, link: Link, pairs: Sequence[tuple[Memory, str]]) -> None:
-    """Each with its id on the server."""
-    if rows := [
-        _row(link, one.id, one.document, source=one.number, remote_id=there, **_state(one)) for one, there in pairs
-    ]:
-        db.execute(copies.insert(), rows)
-
-
-def note_remote_id(db: Connection, link: Link, memory: Memory, remote_id: str, *, is_distilled: bool) -> None:
-    if not db.execute(copies.update().where(_of(link), _ROW.key == memory.id).values(remote_id=remote_id)).rowcount:
-        note(db, link, memory, [memory], is_distilled=is_distilled, remote_id=remote_id)
-
-
-def take_back(db: Connection, link: Link, remote_id: str) -> None:
-    kept_out.bury(db, [remote_id])
-    db.execute(copies.insert().values(_row(link, remote_id, "", remote_id=remote_id)))
-
-
-def send_again(db: Connection, link: Link, keys: Collection[str]) -> None:
-    for some in chunks(keys):
-        db.execute(copies.update().where(_of(link), _ROW.key.in_(some)).values(source=None))
-
-
-def outdate(db: Connection, which: ColumnElement[bool]) -> None:
-    """Of these memories, on every server."""
-    db.execute(copies.update().where(_ROW.source.in_(select(memories.c.number).where(which))).values(source=None))
-
-
-def by_key(db: Connection, link: Link, keys: Collection[str]) -> dict[str, Copy]:
-    return {
-        row.key: Copy._make(row)
-        for some in chunks(keys)
-        for row in db.execute(_COPY.where(_of(link), _ROW.key.in_(some)))
-    }
-
-
-def by_remote_id(db: Connection, link: Link, ids: Collection[str]) -> dict[str, Copy]:
-    queries = (
-        _COPY.where(_of(link), column.in_(some)) for some in chunks(ids) for column in (_ROW.key, _ROW.remote_id)
+def _chosen(db: Connection, link: Link, limit: int, *queries: Any) -> list[Copy]:
+    """In the order in which they were noted, which a server keeps."""
+    chosen = _COPY.where(
+        _of(link), _ROW.remote_id.in_(union(*queries)), _ROW.origin == _ROW.key, _ROW.state != "erased"
     )
-    return {copy.remote_id: copy for query in queries for copy in map(Copy._make, db.execute(query))}
+    return list(map(Copy._make, db.execute(chosen.order_by(_ROW.source, _ROW.id).limit(limit))))
 
 
-def remote_ids(db: Connection, link: Link) -> Sequence[str]:
-    return db.scalars(select(_REMOTE_ID).where(_of(link)).distinct()).all()
+def _set_state(db: Connection, state: CopyState, *which: ColumnElement[bool]) -> None:
+    _changed(db, db.scalars(copies.update().where(*which).values(state=state).returning(_ROW.remote_id)))
 
 
-def outdated(db: Connection, link: Link, limit: int) -> list[Copy]:
-    """Those with a source that has since been erased, edited, retracted or restored."""
-    chosen = select(_ROW.key).where(_of(link))
-    queries = [chosen.where(_ROW.source.is_(None))]
-    for column in ("edited_at", "true_until"):
-        marked = select(memories.c.number).where(memories.c[column].is_not(None))
-        now = select(memories.c[column]).where(memories.c.number == _ROW.source).scalar_subquery()
-        queries.append(chosen.where(_ROW.source.in_(marked), _ROW[column].is_distinct_from(now)))
-    restored = _ROW.source.not_in(select(memories.c.number).where(memories.c.true_until.is_not(None)))
-    queries.append(chosen.where(_ROW.true_until.is_not(None), restored))
-    return list(by_key(db, link, db.scalars(union(*queries).limit(limit)).all()).values())
-
-
-def made_here(link: Link) -> ColumnElement[bool]:
-    """Chooses the memories that did not come from that server, or from a teammate."""
-    arrived = exists().where(_ROW.key == memories.c.id, _of(link), _ROW.remote_id.is_not(None))
-    return ~arrived & NOT_FROM_TEAM
-
-
-def drop(db: Connection, link: Link, keys: Collection[str]) -> None:
-    for some in chunks(keys):
-        db.execute(copies.delete().where(_of(link), _ROW.key.in_(some)))
-
-
-def leave(db: Connection, bank_id: int) -> None:
-    """Whatever becomes of this bank's memories, their copies stay."""
-    here = _ROW.source.in_(select(memories.c.number).where(memories.c.bank_id == bank_id))
-    kept_out.bury_left(db, db.scalars(copies.delete().where(here).returning(_REMOTE_ID)).all())
+def _changed(db: Connection, ids: Iterable[str]) -> None:
+    db.info.setdefault(_CHANGED, []).extend(ids)

@@ -64,7 +64,7 @@ class Damage:
             not (lost or doubtful) and "Nothing was lost.",
             self.set_aside
             and os.path.exists(self.set_aside)
-            and f"The damaged file is {self.set_aside}, until you next forget or edit something.",
+            and f"The damaged file is kept for a week, as {self.set_aside}.",
             self.is_grave and "If you have a backup of your own, run `backstory restore FILE`.",
         ]
         return " ".join(sentence for sentence in sentences if isinstance(sentence, str))

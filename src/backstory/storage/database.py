@@ -15,7 +15,7 @@ from backstory.storage import state
 
 MIGRATIONS = Path(__file__).with_name("migrations")
 # Known here so that an ordinary start need not import Alembic.
-REVISION = "0004"
+REVISION = "0005"
 BUSY_SECONDS = 5
 
 
@@ -93,6 +93,10 @@ class Database(ABC):
     @abstractmethod
     def scrub(self) -> None:
         """If it was requested, leave no erased text in any file of ours."""
+
+    def set_aside(self) -> list[Path]:
+        """Damaged files that are kept, from which no text can be taken out."""
+        return []
 
     @abstractmethod
     def _explained(self, error: Exception) -> BackstoryError: ...

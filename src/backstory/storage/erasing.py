@@ -1,15 +1,13 @@
 """Removes or rewrites memories, and everything that repeats or was drawn from their text."""
 
-import difflib
 from collections.abc import Collection
 from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, exists, select
 
-from backstory.storage import kept_out
+from backstory.storage import copies, kept_out, quoting_rules
 from backstory.storage.tables import (
     chunks,
-    copies,
     documents,
     drafts,
     evidence,
@@ -21,24 +19,17 @@ from backstory.storage.tables import (
     rules,
     vectors,
 )
+from backstory.storage.tombstones import Edit, ErasedPassage, Final
 from backstory.text.passages import fingerprint
-from backstory.text.sentences import sentences
 
 # Begins the key of a turn that a program sent.
 RETURNABLE = "sent:"
-LONGEST_RULE = 500
 _ROW = memories.c
 
 
 def let_return(db: Connection, which: ColumnElement[bool]) -> None:
     """A program that deletes a document or a bank may well send it again, and means it."""
     db.execute(memories.update().where(which, _ROW.turn_key.startswith(RETURNABLE)).values(turn_key=None))
-
-
-def free_keys(db: Connection, which: ColumnElement[bool]) -> ColumnElement[bool]:
-    """So that other turns may take them. Returns what chooses them from then on."""
-    freed = db.scalars(memories.update().where(which).values(turn_key=None).returning(_ROW.number))
-    return _ROW.number.in_(freed.all())
 
 
 def erase(db: Connection, which: ColumnElement[bool]) -> int:
@@ -48,7 +39,7 @@ def erase(db: Connection, which: ColumnElement[bool]) -> int:
         found = db.execute(select(_ROW.turn_key, _ROW.part).where(_ROW.number.in_(some), _ROW.turn_key.is_not(None)))
         passages = found.all()
         kept_out.bury_turns(db, (key for key, _ in passages))
-        kept_out.bury(db, (kept_out.passage_key(*passage) for passage in passages))
+        kept_out.bury(db, (ErasedPassage(part, key) for key, part in passages))
     _bury_ids(db, [*numbers, *derived_from(db, numbers)])
     expunge(db, numbers)
     return len(numbers)
@@ -59,7 +50,7 @@ def drop(db: Connection, which: ColumnElement[bool]) -> int:
     numbers = list(db.scalars(select(_ROW.number).where(which)))
     for some in chunks([*numbers, *derived_from(db, numbers)]):
         db.execute(rules.update().where(rules.c.source.in_(some)).values(source=None))
-        kept_out.bury(db, db.scalars(select(_ROW.id).where(_ROW.number.in_(some))))  # What returns has a new id.
+        _bury_ids(db, some, is_final=True)  # What returns has a new id.
     expunge(db, numbers)
     return len(numbers)
 
@@ -67,7 +58,9 @@ def drop(db: Connection, which: ColumnElement[bool]) -> int:
 def expunge(db: Connection, numbers: Collection[int]) -> None:
     """With what was derived from them, and with no record of it."""
     empty = ~exists().where(_ROW.document_id == documents.c.id)
-    for some in chunks([*numbers, *derived_from(db, numbers)]):
+    going = [*numbers, *derived_from(db, numbers)]
+    quoting_rules.before_erasing(db, going)
+    for some in chunks(going):
         owners = _retire(db, some)
         # What these had superseded holds again.
         db.execute(memories.update().where(_ROW.revised_by.in_(some), _ROW.reason.is_(None)).values(true_until=None))
@@ -79,21 +72,18 @@ def edit(db: Connection, numbers: Collection[int], **values: Any) -> None:
     """`rewrite`, so that no source, backup or export brings the old text back."""
     for row in db.execute(select(_ROW.id, _ROW.turn_key, _ROW.part).where(_ROW.number.in_(numbers))).all():
         kept_out.bury_turns(db, filter(None, [row.turn_key]))
-        kept_out.bury(db, [kept_out.edit_key(row.turn_key or row.id, row.part, values["edited_at"])])
-    _bury_ids(db, derived_from(db, numbers))
+        kept_out.bury(db, [Edit(values["edited_at"], row.part, row.turn_key or row.id)])
     rewrite(db, numbers, **values)
 
 
 def rewrite(db: Connection, numbers: Collection[int], **values: Any) -> None:
-    """Their vectors and what was derived go. A rule that came from one stays, in the new words."""
+    """Their vectors and what was derived go."""
     drop(db, _ROW.number.in_(derived_from(db, numbers)))
     _retire(db, list(numbers))
     db.execute(vectors.delete().where(vectors.c.number.in_(numbers)))
-    db.execute(copies.update().where(copies.c.source.in_(numbers)).values(source=None))  # So they are sent anew.
+    copies.outdate(db, _ROW.number.in_(numbers))
+    quoting_rules.before_rewriting(db, numbers, values["text"], values.get("edited_at"))
     db.execute(memories.update().where(_ROW.number.in_(numbers)).values({"quote": None} | values))
-    for rule_id, text in db.execute(select(rules.c.id, rules.c.text).where(rules.c.source.in_(numbers))).all():
-        words = reworded(text, values["text"], values.get("lesson"))
-        db.execute(rules.update().where(rules.c.id == rule_id).values(text=words))
 
 
 def shortened(row: Any, text: str) -> dict[str, Any]:
@@ -118,17 +108,10 @@ def derived_from(db: Connection, numbers: Collection[int]) -> set[int]:
     return found
 
 
-def reworded(rule: str, text: str, lessons: str | None) -> str:
-    if rule in " ".join(text.replace("**", "").split()):
-        return rule
-    choices = [" ".join(one.split()) for one in (lessons.split("\n") if lessons else sentences(text) or [text])]
-    return difflib.get_close_matches(rule, choices, 1, 0)[0][:LONGEST_RULE]
-
-
-def _bury_ids(db: Connection, numbers: Collection[int]) -> None:
+def _bury_ids(db: Connection, numbers: Collection[int], *, is_final: bool = False) -> None:
     for some in chunks(numbers):
-        kept_out.bury(db, db.scalars(select(_ROW.id).where(_ROW.number.in_(some))))
-        kept_out.bury(db, (f"rule:{one}" for one in db.scalars(select(rules.c.id).where(rules.c.source.in_(some)))))
+        kept_out.bury(db, ids := db.scalars(select(_ROW.id).where(_ROW.number.in_(some))).all())
+        kept_out.mark(db, Final, ids if is_final else ())
 
 
 def _retire(db: Connection, numbers: list[int]) -> set[int]:

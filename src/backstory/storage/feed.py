@@ -1,5 +1,6 @@
 """Queries for a bank's feed. New memories go by their numbers, and triggers log every later change to one."""
 
+import secrets
 from collections.abc import Collection, Mapping, Sequence
 from datetime import datetime
 from typing import Any
@@ -67,8 +68,17 @@ def earlier(db: Connection, bank_id: int, up_to: int, document: int, after: int,
     return found
 
 
-def drop_changes_after(db: Connection, bank_id: int, place: int) -> None:
-    db.execute(feed.delete().where(_LOG.bank_id == bank_id, _LOG.place > place))
+def withdrawn(db: Connection, bank_id: int, ids: Collection[str]) -> list[tuple[str, str]]:
+    """Those that someone erased while the bank lacked them, each with that person's name."""
+    query = select(_LOG.id, _LOG.author).where(_LOG.bank_id == bank_id, _LOG.author.is_not(None))
+    return [(row.id, row.author) for some in chunks(ids) for row in db.execute(query.where(_LOG.id.in_(some)))]
+
+
+def withdraw(db: Connection, bank_id: int, ids: Collection[str], author: str) -> None:
+    """Members may hold what the bank has lost, and must hear of its erasure all the same."""
+    known, entry = set(withdrawn(db, bank_id, ids)), {"bank_id": bank_id, "number": 0, "born": 0, "author": author}
+    if new := [entry | {"id": one, "mark": secrets.randbits(62)} for one in ids if (one, author) not in known]:
+        db.execute(feed.insert(), new)
 
 
 def vectors_of(db: Connection, numbers: Sequence[int]) -> dict[int, Sequence[bytes]]:

@@ -9,6 +9,7 @@ from backstory.core.records import Memory, Step
 from backstory.storage import kept_out
 from backstory.storage.memories import matching
 from backstory.storage.tables import NOT_FROM_TEAM, memories, tombstones
+from backstory.storage.tombstones import DismissedLesson
 
 _ROW = memories.c
 _IN_THE_BANK = _ROW.bank_id == bindparam("bank")
@@ -46,7 +47,7 @@ _CHANGES = select(
     select(func.max(_ROW.number)).where(_IN_THE_BANK).scalar_subquery(),
     select(func.count()).where(_ROW.true_until.is_not(None)).scalar_subquery(),
     select(func.sum(_LATEST_LESSONS.c.number + func.length(_LATEST_LESSONS.c.lesson))).scalar_subquery(),
-    select(func.count()).where(tombstones.c.turn_key.between(*kept_out.bounds("lesson"))).scalar_subquery(),
+    select(func.count()).where(tombstones.c.turn_key.between(*kept_out.bounds(DismissedLesson))).scalar_subquery(),
 )
 
 

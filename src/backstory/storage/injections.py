@@ -20,11 +20,11 @@ def add(db: Connection, /, **values: Any) -> None:
         db.execute(injections.delete().where(injections.c.id <= number - KEPT))
 
 
-def drop_wording(db: Connection, citing: str = "") -> None:
-    """Of every entry, or of those that have this id in them."""
+def drop_wording(db: Connection, citing: str = "") -> int:
+    """Of every entry, or of those that have this id in them. Returns how many had any."""
     row = injections.c
     which = row.text.contains(f"[{citing}]") if citing else row.text.is_not(None) | row.call.is_not(None)
-    db.execute(injections.update().where(which).values(text=None, call=row.call if citing else None))
+    return db.execute(injections.update().where(which).values(text=None, call=row.call if citing else None)).rowcount
 
 
 def latest(db: Connection, bank_names: Sequence[str], conversation: str, limit: int, offset: int) -> list[LogEntry]:

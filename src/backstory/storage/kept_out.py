@@ -1,45 +1,83 @@
-"""The record of what must stay out. It only grows, so two copies of it merge by union.
+"""The record of what must stay out. `tombstones` describes its entries.
 
-A key is one of these. Times are microseconds, and TURN is a turn's key or, if it has none, a memory's id.
-
-    a turn's key                    no source stores the turn again
-    a memory's id, rule:ID          it was erased
-    passage:PART:TURN               that passage was erased, whatever its id in another database
-    edited:TIME:PART:TURN           any version of it from before then is outdated
-    lesson:HASH:ID                  that lesson or habit of that memory was dismissed
-    sentence:TIME:MARK              an agent's repeat of a forgotten sentence is left out
-    left:ID                         it was erased with its bank, and its copy on a server is to stay
-    line:HASH                       an agent wrote that line of its notes while recording was off
-    row:TABLE:TIME:NAME             a bank, page, directive, token or link that was made at that time was removed
-    session:ID                      that session of the web page was ended
-    blackout:BEGAN:ENDED:FOLDER     recording was off, everywhere if no folder is named
+Two copies of it merge by union. A key leaves it only through a `Reversal`, which is itself an entry.
 """
 
-import re
 import zlib
 from collections.abc import Collection, Iterable
 from datetime import datetime
+from typing import Any, TypeVar
 
 from sqlalchemy import Connection, Table, bindparam, select
 
 from backstory.core.recording import Blackout
-from backstory.storage.tables import chunks, microseconds, moment, tombstones
+from backstory.storage.tables import chunks, tombstones
+from backstory.storage.tombstones import (
+    DismissedLesson,
+    Edit,
+    ForgottenSentence,
+    Mark,
+    RecordingOff,
+    RemovedRow,
+    Reversal,
+    Tombstone,
+    WithheldLine,
+    lasting_key,
+)
 
-# These say nothing of another machine's memories.
-NOT_EXPORTED = ("blackout:", "row:", "line:", "session:")
+_Kind = TypeVar("_Kind", bound=Tombstone)
 # A key of the state. The first release did not note since when its folders were excluded.
 EXCLUSIONS_INHERITED = "exclusions_inherited"
 _BURIED = "buried"
 _KEY = tombstones.c.turn_key
 _AMONG = select(_KEY).where(_KEY.in_(bindparam("keys", expanding=True)))
 _OF_A_KIND = select(_KEY).where(_KEY.between(bindparam("first"), bindparam("last")))
-_EDITED = re.compile(r"edited:(\d{1,17}):(\d{1,9}):(.+)")
-_SENTENCE = re.compile(r"sentence:(\d{1,17}):(.+)")
-_BLACKOUT = re.compile(r"blackout:(\d{1,17}):(\d{0,17}):(.*)", re.DOTALL)
 
 
-def bury(db: Connection, keys: Iterable[str]) -> None:
-    db.info.setdefault(_BURIED, []).extend(insert(db, set(keys)))
+def bury(db: Connection, entries: Iterable[Tombstone | str]) -> set[str]:
+    """Returns the keys that are new."""
+    keys = set(map(_key, entries))
+    keys |= {Reversal(count + 1, key).key for key, count in reversals(db, keys).items() if count % 2}
+    db.info.setdefault(_BURIED, []).extend(new := _insert(db, keys))
+    return new
+
+
+def lift(db: Connection, entries: Iterable[Tombstone | str]) -> None:
+    keys = among(db, set(map(_key, entries)))
+    counts = reversals(db, keys)
+    bury(db, (Reversal(counts.get(key, 0) + 1, key) for key in keys))
+    _delete(db, keys)
+
+
+def reversals(db: Connection, keys: Collection[str]) -> dict[str, int]:
+    """How often each of these has been lifted or put back, if ever."""
+    counts: dict[str, int] = {}
+    while found := list(Reversal.among(among(db, [Reversal(counts.get(key, 0) + 1, key).key for key in keys]))):
+        counts |= {one.subject: one.count for one in found}
+        keys = [one.subject for one in found]
+    return counts
+
+
+def in_force(keys: set[str]) -> set[str]:
+    """What the union of several copies of the record comes to."""
+    last = {one.subject: one.count for one in sorted(Reversal.among(keys), key=lambda one: one.count)}
+    return (keys | last.keys()) - {key for key, count in last.items() if count % 2}
+
+
+def merge(db: Connection, keys: set[str]) -> set[str]:
+    """Takes another copy of the record into this database alone. Returns the keys that are new to it."""
+    known = every(db)
+    wanted = in_force(keys | known)
+    _delete(db, known - wanted)
+    return _insert(db, wanted - known)
+
+
+def mark(db: Connection, kind: type[Mark], subjects: Iterable[str]) -> None:
+    bury(db, map(kind, subjects))
+
+
+def marked(db: Connection, kind: type[Mark], subjects: Iterable[str]) -> set[str]:
+    return {one.subject for one in kind.among(among(db, [kind(one).key for one in subjects]))}
 
 
 def bury_turns(db: Connection, keys: Iterable[str]) -> None:
@@ -48,42 +86,23 @@ def bury_turns(db: Connection, keys: Iterable[str]) -> None:
 
 
 def bury_blackout(db: Connection, one: Blackout) -> None:
-    bury(db, [f"blackout:{microseconds(one.began)}:{microseconds(one.ended) if one.ended else ''}:{one.folder}"])
+    bury(db, [RecordingOff(one.began, one.ended, one.folder)])
 
 
 def bury_sentences(db: Connection, marks: Iterable[str], at: datetime) -> None:
-    bury(db, (f"sentence:{microseconds(at)}:{mark}" for mark in marks))
+    bury(db, (ForgottenSentence(at, one) for one in marks))
 
 
 def bury_lines(db: Connection, digests: Iterable[str]) -> None:
-    bury(db, (f"line:{digest}" for digest in digests))
+    mark(db, WithheldLine, digests)
 
 
 def lines_among(db: Connection, digests: Collection[str]) -> set[str]:
-    return {key.removeprefix("line:") for key in among(db, [f"line:{digest}" for digest in digests])}
-
-
-def bury_left(db: Connection, ids: Iterable[str]) -> None:
-    bury(db, (f"left:{one}" for one in ids))
-
-
-def left_among(db: Connection, ids: Collection[str]) -> set[str]:
-    return {key.removeprefix("left:") for key in among(db, [f"left:{one}" for one in ids])}
-
-
-def has_any(db: Connection) -> bool:
-    return db.scalar(select(_KEY).limit(1)) is not None
+    return marked(db, WithheldLine, digests)
 
 
 def bury_row(db: Connection, table: Table, made_at: datetime, name: object) -> None:
-    bury(db, [f"row:{table.name}:{microseconds(made_at)}:{name}"])
-
-
-def insert(db: Connection, keys: Collection[str]) -> set[str]:
-    """Into this database alone. Returns those that are new to it."""
-    if new := set(keys) - among(db, keys):
-        db.execute(tombstones.insert(), [{"turn_key": key} for key in new])
-    return new
+    bury(db, [RemovedRow(table.name, made_at, str(name))])
 
 
 def buried_in_this_transaction(db: Connection) -> list[str]:
@@ -103,50 +122,48 @@ def every(db: Connection) -> set[str]:
     return set(db.scalars(select(_KEY)))
 
 
-def of_kind(db: Connection, kind: str) -> list[str]:
-    return list(db.scalars(_OF_A_KIND, dict(zip(("first", "last"), bounds(kind), strict=True))))
+def of_kind(db: Connection, kind: type[_Kind]) -> list[_Kind]:
+    return list(kind.among(db.scalars(_OF_A_KIND, dict(zip(("first", "last"), bounds(kind), strict=True)))))
 
 
-def bounds(kind: str) -> tuple[str, str]:
-    return kind, f"{kind}z"
+def bounds(kind: type[Tombstone]) -> tuple[str, str]:
+    return kind.KIND, f"{kind.KIND}z"
 
 
-def passage_key(turn: str, part: int) -> str:
-    return f"passage:{part}:{turn}"
-
-
-def edit_key(turn: str, part: int, at: datetime) -> str:
-    return f"edited:{microseconds(at)}:{part}:{turn}"
-
-
-def lesson_key(memory_id: str, lesson: str) -> str:
-    return f"lesson:{zlib.crc32(lesson.encode())}:{memory_id}"
+def lesson_keys(memory: Any, lesson: str) -> set[str]:
+    """Either of these dismisses that lesson of a memory."""
+    return {DismissedLesson(str(zlib.crc32(lesson.encode())), name).key for name in (memory.id, lasting_key(memory))}
 
 
 def last_edits(db: Connection) -> dict[tuple[str, int], datetime]:
     """By turn and part."""
-    edits = [found for found in map(_EDITED.fullmatch, of_kind(db, "edited")) if found]
-    return {(found[3], int(found[2])): moment(int(found[1])) for found in sorted(edits, key=lambda one: int(one[1]))}
+    return {(one.turn, one.part): one.at for one in sorted(of_kind(db, Edit), key=lambda one: one.at)}
 
 
 def sentences(db: Connection) -> list[tuple[str, datetime]]:
-    return sentences_among(of_kind(db, "sentence"))
-
-
-def sentences_among(keys: Iterable[str]) -> list[tuple[str, datetime]]:
     """The mark of each, and when it was forgotten."""
-    return [(found[2], moment(int(found[1]))) for found in map(_SENTENCE.fullmatch, keys) if found]
+    return [(one.mark, one.at) for one in of_kind(db, ForgottenSentence)]
 
 
 def blackouts(db: Connection) -> list[Blackout]:
-    """Each has a key for its beginning, and later another with its end."""
-    found: dict[tuple[str, str], Blackout] = {}
-    for key in filter(None, map(_BLACKOUT.fullmatch, of_kind(db, "blackout"))):
-        began, ended, folder = key.groups()
-        if ended or (began, folder) not in found:
-            found[began, folder] = Blackout(moment(int(began)), moment(int(ended)) if ended else None, folder)
-    return list(found.values())
+    ended_last = sorted(of_kind(db, RecordingOff), key=lambda one: one.ended is not None)
+    return list({(one.began, one.folder): Blackout(one.began, one.ended, one.folder) for one in ended_last}.values())
 
 
 def is_paused(db: Connection) -> bool:
     return any(not (one.ended or one.folder) for one in blackouts(db))
+
+
+def _key(entry: Tombstone | str) -> str:
+    return entry if isinstance(entry, str) else entry.key
+
+
+def _insert(db: Connection, keys: set[str]) -> set[str]:
+    if new := keys - among(db, keys):
+        db.execute(tombstones.insert(), [{"turn_key": key} for key in new])
+    return new
+
+
+def _delete(db: Connection, keys: Collection[str]) -> None:
+    for some in chunks(keys):
+        db.execute(tombstones.delete().where(_KEY.in_(some)))

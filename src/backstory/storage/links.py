@@ -1,19 +1,28 @@
 """Queries on the banks that are shared."""
 
+from collections.abc import Collection
 from dataclasses import asdict, replace
+from datetime import datetime
+from typing import Any
 
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection, case, func, select
 
 from backstory.core.access import Link
 from backstory.core.records import EVERY_PROJECT
 from backstory.storage import kept_out
-from backstory.storage.tables import links
+from backstory.storage.memories import names
+from backstory.storage.tables import NOT_FROM_TEAM, banks, documents, links, memories, rules
+from backstory.storage.tombstones import RemovedRule, Unshared, lasting_key
 
 _ALL = select(links)
+_CHANGED = "links changed"
+_ROW = memories.c
+# A retain is new whatever date it is given.
+_TIME = case((_ROW.kind == "note", _ROW.learned_at), else_=_ROW.said_at)
 
 
 def every(db: Connection) -> dict[str, Link]:
-    return {row["bank"]: Link(**row) for row in db.execute(_ALL).mappings()}
+    return {row["bank"]: Link(**{**row, "seen": tuple(row["seen"])}) for row in db.execute(_ALL).mappings()}
 
 
 def of(known: dict[str, Link], bank: str, *, is_project: bool) -> Link | None:
@@ -25,18 +34,40 @@ def of(known: dict[str, Link], bank: str, *, is_project: bool) -> Link | None:
 
 def save(db: Connection, link: Link) -> None:
     before = every(db).get(link.bank)
-    is_the_same = before and (before.server, before.remote_bank) == (link.server, link.remote_bank)
-    if is_the_same:
-        db.execute(links.update().where(links.c.bank == link.bank).values(asdict(link)))
-    else:
-        delete(db, link.bank)
-        if not link.server:  # It may have been shared only through the link of every project.
-            kept_out.bury_row(db, links, link.since, link.remote_bank)
-        db.execute(links.insert().values(asdict(link)))
+    db.execute(links.delete().where(links.c.bank == link.bank))
+    db.execute(links.insert().values(asdict(link)))
+    if not before or before.terms != link.terms or before.seen != link.seen:
+        note_change(db)
 
 
 def delete(db: Connection, bank: str) -> None:
-    """No restore shares the bank that way again."""
-    for row in db.execute(links.delete().where(links.c.bank == bank).returning(links)).all():
-        if row.server:
-            kept_out.bury_row(db, links, row.since, row.remote_bank)
+    db.execute(links.delete().where(links.c.bank == bank))
+    note_change(db)
+
+
+def note_change(db: Connection) -> None:
+    db.info[_CHANGED] = True
+
+
+def changed_in_this_transaction(db: Connection) -> bool:
+    return _CHANGED in db.info
+
+
+def last_number(db: Connection) -> int:
+    return db.scalar(select(func.max(_ROW.number))) or 0
+
+
+def hold_back(db: Connection, link: Link, until: datetime | None = None, undated: Collection[str] = ()) -> None:
+    """Marks what is stored already and would pass for new, since a clock that ran fast gave it its time.
+
+    So might any turn of the hosts that are `undated`, once its transcript is read again.
+    """
+    chosen = select(banks.c.id).where((banks.c.name == link.bank) | (link.bank == EVERY_PROJECT))
+
+    def seems_new(time: Any) -> Any:
+        return (time >= link.since) & ((time < until) if until else True)
+
+    which = seems_new(_TIME) | _ROW.document_id.in_(select(documents.c.id).where(documents.c.agent.in_(undated)))
+    rows = names(db, _ROW.bank_id.in_(chosen) & which & NOT_FROM_TEAM)
+    made = db.scalars(select(rules.c.id).where(rules.c.bank_id.in_(chosen), seems_new(rules.c.created_at)))
+    kept_out.mark(db, Unshared, [*map(lasting_key, rows), *(RemovedRule(one).key for one in made)])

@@ -153,6 +153,11 @@ def fingerprints(db: Connection, turn_keys: Collection[str], id_starts: Collecti
     return {found for which in conditions for found in db.scalars(select(memories.c.fingerprint).where(which))}
 
 
+def names(db: Connection, which: ColumnElement[bool]) -> Sequence[Any]:
+    """The number, id, turn key and part of each."""
+    return db.execute(select(memories.c.number, memories.c.id, memories.c.turn_key, memories.c.part).where(which)).all()
+
+
 def with_numbers(numbers: Collection[int]) -> ColumnElement[bool]:
     return memories.c.number.in_(numbers)
 

@@ -1,60 +1,73 @@
-"""Takes out of a database what the record says must stay out, after a restore, a rebuild or an import."""
+"""Takes out of a database what the record says must stay out: after a restore or an import, and in a backup."""
 
-import re
 import uuid
-from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import replace
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Text, cast, select
+from sqlalchemy import Connection, Text, cast, select
 
 from backstory.core.records import USER
-from backstory.storage import banks, erasing, kept_out, links, tables
-from backstory.storage.tables import chunks, memories, moment, rules
+from backstory.storage import banks, erasing, kept_out, rules, tables
+from backstory.storage.tables import chunks, memories
+from backstory.storage.tombstones import (
+    DismissedLesson,
+    Edit,
+    ErasedPassage,
+    ForgottenSentence,
+    RemovedRow,
+    RemovedRule,
+    Rewording,
+    Unwanted,
+    WithdrawnRule,
+)
 from backstory.text.sentences import Forgotten
 
-_ROW = memories.c
-_PASSAGE = re.compile(r"(?:passage|edited:(\d{1,17})):(\d{1,9}):(.+)")
-_RULE = re.compile(r"rule:([0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12})")
-_REMOVED_ROW = re.compile(r"row:(banks|directives|pages|tokens|links):(\d{1,17}):(.+)")
-_EDITED_COLUMNS = ("text", "fingerprint", "files", "entities", "occurred_start", "occurred_end", "lesson", "edited_at")
+_ROW, _RULE = memories.c, tables.rules.c
+_NAMES = select(_ROW.number, _ROW.id, _ROW.turn_key, _ROW.part, _ROW.edited_at)
+_EDITED_COLUMNS = (
+    *("text", "fingerprint", "files", "entities", "occurred_start", "occurred_end", "lesson", "typed", "edited_at"),
+)
+_REMOVABLE = {table.name: table for table in (tables.banks, tables.directives, tables.pages, tables.tokens)}
+
+
+@dataclass(frozen=True, slots=True)
+class Barred:
+    """The numbers of the memories that the record bars as they are."""
+
+    erased: set[int]
+    outdated: dict[int, dict[str, Any] | None]  # Each with its later version, if any source has that.
 
 
 def purge(db: Connection, keys: Collection[str], sources: Sequence[Connection] = ()) -> int:
-    """How many things were changed. An outdated memory gets its later text from `sources`, or else is erased."""
-    changed = _rules(db, keys) + _rows(db, keys) + _lessons(db, keys)
-    gone = {number for some in chunks(keys) for number in db.scalars(select(_ROW.number).where(_ROW.id.in_(some)))}
-    for edited_at, which in _passages(keys):
-        if edited_at is None:
-            gone.update(db.scalars(select(_ROW.number).where(which)))
-            continue
-        is_outdated = _ROW.edited_at.is_(None) | (_ROW.edited_at < edited_at)
-        if numbers := db.scalars(select(_ROW.number).where(which, is_outdated)).all():
-            later = select(*(_ROW[name] for name in _EDITED_COLUMNS)).where(which, ~is_outdated)
-            if version := next((row for source in sources for row in source.execute(later).mappings()), None):
-                erasing.rewrite(db, numbers, **version)
-                changed += len(numbers)
-            else:
-                gone.update(numbers)
-    erasing.expunge(db, gone)
-    return changed + len(gone) + _repeats(db, keys)
+    """Returns how many things were changed. What was edited gets its later text from `sources`, or else is erased."""
+    changed = _remove_rules(db, keys) + _reword_rules(db, keys, sources) + _dismiss_lessons(db, keys)
+    found = barred(db, keys, sources)
+    with _sparing_the_rules_of(db, sources):
+        for number, version in found.outdated.items():
+            if version:
+                erasing.rewrite(db, [number], **version)
+        erasing.expunge(db, found.erased | {number for number, version in found.outdated.items() if not version})
+        changed += _remove_rows(db, keys) + _remove_repeats(db, keys)
+    return changed + len(found.erased) + len(found.outdated)
 
 
-def _passages(keys: Collection[str]) -> Iterator[tuple[Any, ColumnElement[bool]]]:
-    """When each was last edited, or None if it was erased, and what chooses it."""
-    times = defaultdict(list)
-    for found in filter(None, map(_PASSAGE.fullmatch, keys)):
-        times[found[3], int(found[2])].append(found[1])
-    for (turn, part), some in times.items():
-        which = ((_ROW.turn_key == turn) | (_ROW.id == turn)) & (_ROW.part == part)
-        yield (moment(max(map(int, some))) if all(some) else None), which
-
-
-def _rules(db: Connection, keys: Collection[str]) -> int:
-    removed = {found[1] for found in map(_RULE.fullmatch, keys) if found}
-    removed |= {imported_id(one, bank.name) for bank in banks.every(db) for one in removed}
-    return sum(db.execute(rules.delete().where(rules.c.id.in_(some))).rowcount for some in chunks(removed))
+def barred(db: Connection, keys: Collection[str], sources: Sequence[Connection]) -> Barred:
+    ids = [*(key for key in keys if ":" not in key), *(one.subject for one in Unwanted.among(keys))]
+    erased = {number for some in chunks(ids) for number in db.scalars(select(_ROW.number).where(_ROW.id.in_(some)))}
+    erased.update(row.number for _, row in _rows_of(db, {(one.turn, one.part) for one in ErasedPassage.among(keys)}))
+    for bank in (one for one in RemovedRow.among(keys) if one.table == tables.banks.name):
+        erased.update(db.scalars(select(_ROW.number).join(tables.banks).where(*_naming(bank))))
+    edits = {(one.turn, one.part): one.at for one in sorted(Edit.among(keys), key=lambda one: one.at)}
+    outdated = {}
+    for (turn, part), row in _rows_of(db, edits):
+        if not row.edited_at or row.edited_at < edits[turn, part]:
+            later = select(*(_ROW[name] for name in _EDITED_COLUMNS)).where(
+                (_ROW.turn_key == turn) | (_ROW.id == turn), _ROW.part == part, _ROW.edited_at >= edits[turn, part]
+            )
+            outdated[row.number] = next((dict(one) for db in sources for one in db.execute(later).mappings()), None)
+    return Barred(erased, outdated)
 
 
 def imported_id(exported_id: str, bank: str) -> str:
@@ -62,34 +75,88 @@ def imported_id(exported_id: str, bank: str) -> str:
     return str(uuid.uuid5(uuid.UUID(exported_id), bank))
 
 
-def _rows(db: Connection, keys: Collection[str]) -> int:
+def _rows_of(db: Connection, passages: Collection[tuple[str, int]]) -> Iterator[tuple[tuple[str, int], Any]]:
+    """A passage is named by its turn's key, or else by its id."""
+    for some in chunks({turn for turn, _ in passages}):
+        for column in (_ROW.turn_key, _ROW.id):
+            rows = db.execute(_NAMES.where(column.in_(some))).all()
+            yield from ((name, row) for row in rows if (name := (getattr(row, column.name), row.part)) in passages)
+
+
+def _with_imported_ids(db: Connection, rule_id: str) -> list[str]:
+    with suppress(ValueError):
+        return [rule_id, *(imported_id(rule_id, bank.name) for bank in banks.every(db))]
+    return []
+
+
+def _remove_rules(db: Connection, keys: Collection[str]) -> int:
+    removed = [name for one in RemovedRule.among(keys) for name in _with_imported_ids(db, one.subject)]
+    removed += [one.subject for one in Unwanted.among(keys)]
+    for one in WithdrawnRule.among(keys):
+        removed += [rule.id for rule in rules.in_banks(db, [one.bank]) if rule.id == one.rule]
+    return sum(db.execute(tables.rules.delete().where(_RULE.id.in_(some))).rowcount for some in chunks(removed))
+
+
+def _reword_rules(db: Connection, keys: Collection[str], sources: Sequence[Connection]) -> int:
     count = 0
-    for name, made_at, identity in (found.groups() for found in map(_REMOVED_ROW.fullmatch, keys) if found):
-        table = tables.metadata.tables[name]
-        time, key = ("since", "remote_bank") if name == "links" else ("created_at", "id")
-        same_time = table.c[time] == moment(int(made_at))
-        which = same_time & (cast(table.c[key], Text) == identity)
-        removed = table.update().values(server=None) if name == "links" else table.delete()
-        count += db.execute(removed.where(which)).rowcount
-        if name == "links" and identity not in (known := links.every(db)):
-            covering = links.of(known, identity, is_project=True)
-            if covering and covering.since == moment(int(made_at)):
-                links.save(db, replace(covering, server=None))
+    for rule_id, at in {one.rule: one.at for one in sorted(Rewording.among(keys), key=lambda one: one.at)}.items():
+        query = select(tables.rules).where(_RULE.id == rule_id, _RULE.edited_at >= at)
+        source, later = next(((one, row) for one in sources for row in one.execute(query).mappings()), (db, None))
+        outdated = _RULE.id.in_(_with_imported_ids(db, rule_id)), _RULE.edited_at.is_(None) | (_RULE.edited_at < at)
+        if later is None:
+            count += db.execute(tables.rules.delete().where(*outdated)).rowcount
+        elif db.scalar(select(_RULE.id).where(_RULE.id == rule_id)):
+            wording = {name: later[name] for name in ("text", "edited_at")}
+            count += db.execute(tables.rules.update().where(*outdated).values(wording)).rowcount
+        else:
+            count += _take_reworded_lesson(db, source, later)
     return count
 
 
-def _lessons(db: Connection, keys: Collection[str]) -> int:
-    count, teaching = 0, select(_ROW.id, _ROW.lesson).where(_ROW.lesson.is_not(None))
-    for memory_id, lesson in db.execute(teaching).all():
-        kept = "\n".join(line for line in lesson.split("\n") if kept_out.lesson_key(memory_id, line) not in keys)
-        if kept != lesson:
-            count += db.execute(memories.update().where(_ROW.id == memory_id).values(lesson=kept or None)).rowcount
+def _take_reworded_lesson(db: Connection, source: Connection, rule: Any) -> bool:
+    """This database has it only as a lesson in its old words, which the rewording dismissed."""
+    memory_id = source.scalar(select(_ROW.id).where(_ROW.number == rule["source"]))
+    bank = banks.by_id(source, rule["bank_id"])
+    if not (bank and (number := db.scalar(select(_ROW.number).where(_ROW.id == memory_id)))):
+        return False
+    rules.save(db, **{**rule, "source": number, "bank_id": banks.ensure(db, bank.name, rule["created_at"]).id})
+    return True
+
+
+@contextmanager
+def _sparing_the_rules_of(db: Connection, sources: Sequence[Connection]) -> Iterator[None]:
+    """A rule that a later database has in the same words has outlived the erasure of its memory already."""
+    later = {tuple(row) for source in sources for row in source.execute(select(_RULE.id, _RULE.text))}
+    spared = {row.id: row.source for row in db.execute(select(tables.rules)) if (row.id, row.text) in later}
+    db.execute(tables.rules.update().where(_RULE.id.in_(spared)).values(source=None))
+    yield
+    for rule_id, number in spared.items():
+        still_there = select(_ROW.number).where(_ROW.number == number).scalar_subquery()
+        db.execute(tables.rules.update().where(_RULE.id == rule_id).values(source=still_there))
+
+
+def _naming(removed: RemovedRow) -> tuple[Any, ...]:
+    columns = _REMOVABLE[removed.table].c
+    return columns.created_at == removed.made_at, cast(columns.id, Text) == removed.id
+
+
+def _remove_rows(db: Connection, keys: Collection[str]) -> int:
+    removed = (one for one in RemovedRow.among(keys) if one.table in _REMOVABLE)
+    return sum(db.execute(_REMOVABLE[one.table].delete().where(*_naming(one))).rowcount for one in removed)
+
+
+def _dismiss_lessons(db: Connection, keys: Collection[str]) -> int:
+    count, dismissed = 0, {one.key for one in DismissedLesson.among(keys)}
+    for row in db.execute(_NAMES.add_columns(_ROW.lesson).where(_ROW.lesson.is_not(None))).all() if dismissed else ():
+        kept = "\n".join(one for one in row.lesson.split("\n") if dismissed.isdisjoint(kept_out.lesson_keys(row, one)))
+        if kept != row.lesson:
+            count += db.execute(memories.update().where(_ROW.id == row.id).values(lesson=kept or None)).rowcount
     return count
 
 
-def _repeats(db: Connection, keys: Collection[str]) -> int:
+def _remove_repeats(db: Connection, keys: Collection[str]) -> int:
     """What an agent repeated after it was forgotten, and was stored before this database knew."""
-    marks = kept_out.sentences_among(keys)
+    marks = [(one.mark, one.at) for one in ForgottenSentence.among(keys)]
     if not marks:
         return 0
     count, forgotten = 0, Forgotten(marks)

@@ -1,5 +1,6 @@
 """Takes secrets out of what is stored already: when the rules have improved, or a value turns out to be one."""
 
+import json
 from collections.abc import Callable, Collection
 from functools import partial
 from typing import Any
@@ -10,10 +11,11 @@ from backstory.storage import banks, erasing, state, tables
 from backstory.storage.database import Database
 from backstory.storage.tables import documents, memories
 from backstory.text.clean import mapped
-from backstory.text.known_secrets import masked, rules_version
+from backstory.text.known_secrets import KnownSecrets, masked, rules_version
 from backstory.text.redact import redact, secrets_in
 
-_REDACTED_BY = "redacted_by"
+# Keys of the state.
+_REDACTED_BY, COPIES_DUE = "redacted_by", "copies_to_redact"
 _ROW = memories.c
 _BESIDE_THE_TEXT = ("lesson", "quote", "context", "reason", "branch", "tags", "files", "entities", "metadata")
 _ELSEWHERE = {
@@ -44,10 +46,12 @@ def apply_current_rules(database: Database, carry_on: Callable[[], bool] = lambd
             change = partial(_redacted, values=secrets_in("\n".join(db.scalars(said))))
             is_due = _in_document(db, document_id, change, write=False)
         if is_due:
+            database.set_state(COPIES_DUE, "yes")
             in_document(database, document_id, change)
     with database.writing() as db:
         if sum(_in_table(db, table, columns, redact) for table, columns in _ELSEWHERE.items()):
             database.request_scrub()
+            state.put(db, COPIES_DUE, "yes")
         state.put(db, _REDACTED_BY, rules_version())
     return True
 
@@ -63,6 +67,19 @@ def in_document(database: Database, document_id: int, change: Callable[[str], st
     return True
 
 
+def mask_known_secrets(db: Connection, later: Connection) -> int:
+    """Takes out the values that a later database has learned to be secret. Returns how many things changed."""
+    count, learned = 0, select(tables.state).where(tables.state.c.key.startswith("secrets:"))
+    for key, marks in later.execute(learned).all():
+        own, name = set(json.loads(state.get(db, key) or "[]")), key.removeprefix("secrets:")
+        if not own.issuperset(json.loads(marks)):
+            known = KnownSecrets(name, own.union(json.loads(marks)))
+            state.put(db, key, json.dumps(sorted(known.marks)))
+            for document_id in db.scalars(select(documents.c.id).where(documents.c.name == name)).all():
+                count += _in_document(db, document_id, known.masked)
+    return count
+
+
 def _redacted(text: str, values: Collection[str]) -> str:
     return masked(redact(text), values)
 
@@ -72,6 +89,9 @@ def _in_document(db: Connection, document_id: int, change: Callable[[str], str],
     count = _in_table(db, documents, ("original", "summary"), change, this, write=write)
     cleaned = db.execute(select(documents.c.original, documents.c.summary).where(this)).mappings().first()
     rows = db.execute(select(memories).where(_ROW.document_id == document_id)).all()
+    # Before their memories, or they would be taken to quote erased words.
+    made_of_it = tables.rules.c.source.in_(select(_ROW.number).where(_ROW.document_id == document_id))
+    count += _in_table(db, tables.rules, ("text",), change, made_of_it, write=write)
     for row in rows:
         values = _changed(row, _BESIDE_THE_TEXT, change)
         if (text := change(row.text)) != row.text:

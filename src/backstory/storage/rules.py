@@ -1,12 +1,16 @@
 """Queries on rules."""
 
 from collections.abc import Collection, Sequence
+from datetime import datetime
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, bindparam, select
+from sqlalchemy import Connection, bindparam, select
 
 from backstory.core.guidance import Rule
-from backstory.storage.tables import banks, memories, rules
+from backstory.core.records import SHORT_ID, next_version
+from backstory.storage import kept_out, pages
+from backstory.storage.tables import banks, rules
+from backstory.storage.tombstones import Rewording
 
 _RULES = select(rules, banks.c.name.label("bank")).join(banks).order_by(rules.c.created_at)
 _IN_BANKS = _RULES.where(banks.c.name.in_(bindparam("names", expanding=True)))
@@ -22,14 +26,8 @@ def with_a_trigger(db: Connection) -> list[Rule]:
     return list(map(_rule, db.execute(_WITH_A_TRIGGER).mappings()))
 
 
-def made_from(db: Connection, numbers: Collection[int]) -> list[Rule]:
-    return list(map(_rule, db.execute(_RULES.where(rules.c.source.in_(numbers))).mappings()))
-
-
-def made_from_any(db: Connection, which: ColumnElement[bool]) -> list[Rule]:
-    return list(
-        map(_rule, db.execute(_RULES.where(rules.c.source.in_(select(memories.c.number).where(which)))).mappings())
-    )
+def with_ids(db: Connection, ids: Collection[str]) -> list[Rule]:
+    return list(map(_rule, db.execute(_RULES.where(rules.c.id.in_(ids))).mappings()))
 
 
 def _rule(row: Any) -> Rule:
@@ -44,6 +42,16 @@ def save(db: Connection, **values: Any) -> None:
 
 def delete(db: Connection, rule_id: str) -> None:
     db.execute(rules.delete().where(rules.c.id == rule_id))
+    pages.clear_citing(db, rule_id[:SHORT_ID])
+
+
+def reword(db: Connection, rule_id: str, text: str, at: datetime | None) -> None:
+    """With a time, the old wording stays out for good."""
+    [rule] = with_ids(db, [rule_id])
+    at = at and next_version(rule.edited_at, at)
+    kept_out.bury(db, [Rewording(at, rule_id)] if at else [])
+    db.execute(rules.update().where(rules.c.id == rule_id).values(text=text, edited_at=at or rule.edited_at))
+    pages.clear_citing(db, rule.short_id)
 
 
 def any_denies(db: Connection) -> bool:

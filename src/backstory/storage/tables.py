@@ -215,7 +215,7 @@ words = Table(
     Column("signs", LargeBinary, nullable=False),
 )
 
-# What must stay out. `kept_out` describes the keys.
+# What must stay out. The module `tombstones` describes the keys.
 tombstones = Table("tombstones", metadata, Column("turn_key", Text, primary_key=True))
 
 state = Table(
@@ -288,6 +288,7 @@ rules = Table(
     Column("author", Text),
     Column("created_at", Moment, nullable=False),
     Column("source", ForeignKey("memories.number", ondelete="CASCADE"), index=True),  # A lesson's memory.
+    Column("edited_at", Moment),
 )
 
 # What hooks gave, or why they gave nothing.
@@ -427,7 +428,7 @@ tokens = Table(
     Column("created_at", Moment, nullable=False),
 )
 
-# The banks that are shared through a server. A bank's own memories are its sync, and this is the cursor.
+# The banks that are shared through a server. `Link` describes the columns.
 links = Table(
     "links",
     metadata,
@@ -439,8 +440,8 @@ links = Table(
     Column("with_private", Boolean, nullable=False),
     Column("since", Moment, nullable=False),
     Column("sent_to", Integer, nullable=False),
-    Column("sending_to", Integer, nullable=False),  # The end of a batch that has not been acknowledged.
-    Column("pushing_to", Integer, nullable=False),  # Up to here, what is older than `since` is sent, and only that.
+    Column("pushing_to", Integer, nullable=False),
+    Column("seen", JSON, nullable=False, server_default="[]"),
 )
 
 # What a server was sent, so that forgetting, editing and retracting reach it, after an outage too.
@@ -450,15 +451,18 @@ copies = Table(
     Column("id", Integer, primary_key=True),
     Column("server", Text, nullable=False),
     Column("remote_bank", Text, nullable=False),
-    Column("key", Text, nullable=False, index=True),  # The id of the memory that it was sent for.
+    Column("key", Text, nullable=False, index=True),  # The lasting key of the memory that it was made for.
     Column("document", Text, nullable=False),
     Column("source", ForeignKey("memories.number", ondelete="SET NULL"), index=True),  # One whose text is in it.
     Column("edited_at", Moment),  # This and the next are the source's, at the time of sending.
     Column("true_until", Moment, index=True),
-    Column("remote_id", Text, index=True),  # Set once the server's feed has shown it.
+    Column("remote_id", Text, index=True),
     Column("is_distilled", Boolean, nullable=False, server_default=false()),  # It is not the memory's own text.
+    Column("origin", Text, nullable=False, server_default="", index=True),  # The lasting key of the source.
+    Column("state", Text, nullable=False, server_default="sent", index=True),
 )
 
+_IS_WITHDRAWN = text("author IS NOT NULL")
 # A trigger adds a row whenever a memory is changed or deleted.
 feed = Table(
     "feed",
@@ -469,6 +473,8 @@ feed = Table(
     Column("id", Text, nullable=False),
     Column("born", BigInteger, nullable=False),  # When the memory was stored.
     Column("mark", BigInteger, nullable=False),  # Random. It tells this row from one at its place before a restore.
+    Column("author", Text),  # Set if this person erased something that the bank did not hold.
+    Index("ix_feed_withdrawn", "bank_id", "id", sqlite_where=_IS_WITHDRAWN, postgresql_where=_IS_WITHDRAWN),
     *(Index(f"ix_feed_{column}", "bank_id", column) for column in ("place", "number")),
     sqlite_autoincrement=True,
 )

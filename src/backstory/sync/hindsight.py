@@ -13,9 +13,9 @@ from urllib.parse import quote
 
 from backstory.core.access import Link
 from backstory.core.errors import BackstoryError, NotFound, Outage
-from backstory.core.records import Filter, Hit, Memory, Recall, Situation
+from backstory.core.records import RULE_TAG, Filter, Hit, Memory, Recall, Situation
+from backstory.core.sharing import RULE, Copy
 from backstory.memory.service import MemoryService
-from backstory.sync.outgoing import Outgoing
 from backstory.sync.remote import Remote, bank_path
 from backstory.sync.servers import Server, Servers, explained
 from backstory.text.clean import clean, clip, plain
@@ -26,31 +26,36 @@ from backstory.text.terms import telling_terms
 # Inside the hook's deadline; someone who asks for a search can wait longer.
 GATED_SECONDS, SECONDS = 0.6, 15
 LONGEST_QUERY, LONGEST_RESULT = 4000, 2400
+REMOVED = "removed"  # In the metadata of what stands in for a rule.
 # Hindsight has no gate. Its results pass with this cosine or this share of the prompt's terms.
 LIKENESS, SHARE_OF_TERMS = 0.45, 0.5
 
 
-def post(remote: Remote, link: Link, turns: Sequence[Outgoing], attempt: str = "") -> None:
+def send(remote: Remote, link: Link, sent: Mapping[Copy, Memory], erased: Sequence[Copy]) -> None:
     """It keeps what it is sent as one text, so each turn goes alone, under an id of its own."""
-    items = [
-        {"content": one.text, "document_id": f"{one.document}:{one.id}", "timestamp": one.said_at.isoformat()}
+    replaced = [*erased, *(copy for copy in sent if copy.state != "new")]
+    for copy in replaced:
+        with suppress(NotFound):
+            name = quote(f"{copy.document}:{copy.remote_id}", safe="")
+            remote.call("DELETE", bank_path(link.remote_bank, f"/documents/{name}"))
+    items: list[dict[str, Any]] = [
+        {"content": one.text, "document_id": f"{copy.document}:{copy.remote_id}", "timestamp": one.said_at.isoformat()}
         | {"tags": one.tags, "context": one.context, "metadata": {"author": link.author, "speaker": one.speaker}}
-        for one in (turn.sent for turn in turns)
+        for copy, one in sent.items()
         if not (one.true_until or one.undone)
     ]
+    # It logs no erasures, so only a document can tell teammates that a rule was removed and not lost.
+    items += [
+        {"content": "A rule was removed.", "document_id": f"{RULE}:{copy.remote_id}", "tags": [RULE_TAG]}
+        | {"metadata": {"author": link.author, REMOVED: "yes"}}
+        for copy in erased
+        if copy.document == RULE
+    ]
     if items:
-        operation = str(uuid.uuid5(uuid.NAMESPACE_OID, json.dumps([link.remote_bank, items, attempt])))
-        remote.call(
-            "POST", bank_path(link.remote_bank, "/memories"), {"items": items, "async": True, "operation_id": operation}
-        )
-
-
-def replace_turns(remote: Remote, link: Link, documents: Mapping[str, str], turns: Sequence[Outgoing]) -> None:
-    """`documents` has that of each outdated turn."""
-    for key, document in documents.items():
-        with suppress(NotFound):
-            remote.call("DELETE", bank_path(link.remote_bank, f"/documents/{quote(f'{document}:{key}', safe='')}"))
-    post(remote, link, turns, attempt=str(uuid.uuid4()))
+        # The same id keeps a batch from being taken twice, unless its documents were deleted in between.
+        batch = json.dumps([link.remote_bank, items, str(uuid.uuid4()) if replaced else ""])
+        body = {"items": items, "async": True, "operation_id": str(uuid.uuid5(uuid.NAMESPACE_OID, batch))}
+        remote.call("POST", bank_path(link.remote_bank, "/memories"), body)
 
 
 def forget_conversation(remote: Remote, link: Link, name: str) -> int:

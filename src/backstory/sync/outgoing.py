@@ -4,9 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from backstory.core.access import Link
 from backstory.core.records import ASSISTANT, GUESSED, Kind, Memory
-from backstory.core.sharing import Passage
 from backstory.memory.service import MemoryService
 from backstory.text.entities import entities
 from backstory.text.passages import files_named
@@ -30,40 +28,30 @@ class Outgoing(NamedTuple):
             self.memory.turn_key,
         )
 
-    @property
-    def passage(self) -> Passage:
-        return Passage.of(self.sent)
 
-
-def due(service: MemoryService, link: Link, stored: Sequence[Memory]) -> list[Memory]:
-    """A push goes over the bank again for just what was held back."""
-    return [one for one in stored if _is_earlier(service, link, one) == (one.number <= link.pushing_to)]
-
-
-def turns_for(service: MemoryService, link: Link, stored: Sequence[Memory]) -> Iterator[Outgoing]:
+def turns_for(service: MemoryService, stored: Sequence[Memory], *, distilled: bool) -> Iterator[Outgoing]:
     for memory in stored:
         # Teammates have the commits, and notes are private.
         if memory.from_team or memory.kind in ("commit", "section") or memory.speaker == "git":
             continue
         if memory.kind in ("fact", "observation"):
-            if link.distilled and not memory.form:  # With whole conversations, the server draws its own.
-                yield _distilled(replace(memory, lesson=None), memory.text, "note", [memory])._replace(memory=memory)
-        elif not link.distilled or memory.kind == "note":
+            if distilled and not memory.form:  # With whole conversations, the server draws its own.
+                sources = [memory, *_evidence(service, memory)]
+                yield _distilled(replace(memory, lesson=None), memory.text, "note", sources)._replace(memory=memory)
+        elif not distilled or memory.kind == "note":
             yield Outgoing(memory, memory, [memory])
         elif memory.undone:
             continue
         elif memory.lesson and GUESSED not in memory.metadata:
             yield _distilled(memory, memory.lesson, "message", [memory])
-        elif memory.kind == "message" and memory.speaker == ASSISTANT and not (memory.part or memory.form):
-            fix = service.history.fix_closed_by(memory)
-            if fix and _is_earlier(service, link, fix.report.first) == _is_earlier(service, link, memory):
-                account = [
-                    fix.report.first.text.partition("\n")[0],
-                    fix.error,
-                    "What fixed it:",
-                    *(one.text for one in fix.shown),
-                ]
-                yield _distilled(memory, "\n".join(account), "note", [*fix.report.passages, *fix.shown])
+        elif _may_close_a_fix(memory) and (fix := service.history.fix_closed_by(memory)):
+            failed = fix.report.first.text.partition("\n")[0]
+            account = "\n".join([failed, fix.error, "What fixed it:", *(one.text for one in fix.shown)])
+            yield _distilled(memory, account, "note", [memory, *fix.report.passages, *fix.shown])
+
+
+def _may_close_a_fix(memory: Memory) -> bool:
+    return memory.kind == "message" and memory.speaker == ASSISTANT and not (memory.part or memory.form)
 
 
 def _distilled(memory: Memory, text: str, kind: Kind, sources: Sequence[Memory]) -> Outgoing:
@@ -78,12 +66,10 @@ def _distilled(memory: Memory, text: str, kind: Kind, sources: Sequence[Memory])
         metadata={"distilled": "yes"},
         **kept | named,
     )
-    return Outgoing(memory, sent, sources)
+    return Outgoing(memory, sent, list({one.number: one for one in sources}.values()))
 
 
-def _is_earlier(service: MemoryService, link: Link, memory: Memory) -> bool:
-    """What a model drew is as old as its oldest evidence, and a retain is new whatever date it is given."""
+def _evidence(service: MemoryService, memory: Memory) -> list[Memory]:
+    """What a model drew may go only when all that it rests on may."""
     sources = service.browsing.sources(memory)
-    if any(_is_earlier(service, link, one) for one in sources if one.kind == "fact"):
-        return True
-    return any((one.learned_at if one.kind == "note" else one.said_at) < link.since for one in (memory, *sources))
+    return [*sources, *(one for source in sources if source.kind == "fact" for one in _evidence(service, source))]

@@ -8,18 +8,22 @@ from pydantic import ValidationError
 
 from backstory.core.access import Link
 from backstory.core.errors import BackstoryError, NotFound
-from backstory.core.sharing import MOST_SENT, Changes
+from backstory.core.records import EVERY_PROJECT
+from backstory.core.sharing import FEED_BOOKMARK, MOST_SENT, SERVER, Changes, CopyState, Missing, estrangement
 from backstory.memory.service import MemoryService
+from backstory.memory.sharing.replica import Comparison
+from backstory.sync import rules
 from backstory.sync.remote import Remote, bank_path
 
 SECONDS = 60
+_UNKNOWN = f"{SERVER}unknown"  # What a link has seen of a server that was replaced before it could name it.
 
 
 @dataclass(frozen=True, slots=True)
 class Progress:
     position: str = ""
     acknowledged: str = ""  # The server had got this far when it last took something from here.
-    must_compare: bool = False  # The feed began again, and says nothing of what is not on the server.
+    lineage: tuple[str, ...] = ()  # As the server last gave it.
     may_write: bool = True
     refused: int = 0  # How many that were forgotten here the server has kept.
     taken: int = 0
@@ -27,42 +31,92 @@ class Progress:
 
 
 def progress(memory: MemoryService, link: Link) -> Progress:
-    return Progress(**json.loads(memory.sharing.bookmark(_key(link)) or "{}"))
+    stored = json.loads(memory.sharing.bookmark(FEED_BOOKMARK.format(link)) or "{}")
+    return Progress(**stored | {"lineage": tuple(stored.get("lineage", ()))})
 
 
 def save(memory: MemoryService, link: Link, state: Progress) -> None:
-    memory.sharing.set_bookmark(*_bookmark(link, state))
+    memory.sharing.set_bookmark(FEED_BOOKMARK.format(link), json.dumps(asdict(state)))
 
 
-def pull(memory: MemoryService, remote: Remote, link: Link, others: Sequence[str]) -> bool:
-    """One page. Returns whether there may be more."""
+def hindrance(memory: MemoryService, link: Link) -> str | None:
+    """Why nothing is sent until the user pushes, if so."""
+    lineage = progress(memory, link).lineage
+    if not (link.seen and lineage and (cause := estrangement(link.seen, lineage))):
+        return None
+    happened = (
+        f"The bank {link.remote_bank} was deleted or emptied on {link.server}"
+        if cause == "emptied"
+        else f"The server at {link.server} is not the one that {link.bank} was shared through"
+    )
+    return f"{happened}. All that is here is kept, and nothing is sent there until you run `backstory push`."
+
+
+def know_the_server(memory: MemoryService, link: Link, *, anew: bool = False) -> None:
+    """So that later projects are not sent to another server at its address."""
+    every = memory.sharing.every_link().get(EVERY_PROJECT)
+    if every and every.server == link.server and (anew or not every.seen):
+        memory.sharing.save(replace(every, seen=tuple(one for one in link.seen if one.startswith(SERVER))))
+
+
+def pull(memory: MemoryService, remote: Remote, link: Link, others: Sequence[Link]) -> bool:
+    """One page. `others` share the same bank. Returns whether there may be more."""
     before = progress(memory, link)
-    asked = {"after": before.position, "acknowledged": before.acknowledged, "model": memory.embedding.identity}
+    changes = _page(remote, link, before, memory.embedding.identity)
+    lineage = tuple(changes.lineage)
+    if before.position and before.lineage not in ((), lineage) and not changes.starts_over:
+        changes = _page(remote, link, Progress(), memory.embedding.identity)
+    state = replace(before, position=changes.position, may_write=changes.may_write, lineage=lineage)
+    known = memory.sharing.every_link()
+    newcomers = [one for one in (link, *others) if not one.seen or one.bank not in known]
+    # A project that is shared with every project has seen only the server so far.
+    is_first = not link.seen or (link.bank not in known and estrangement(link.seen, lineage) == "emptied")
+    seen = link.seen if not is_first else (_UNKNOWN,) if changes.starts_over else lineage
+    comparison = None
+    if changes.starts_over or not before.position or before.lineage not in ((), lineage):
+        state = replace(state, acknowledged="", taken=0, total=changes.total)
+        # Only the bank that lost them gets them again unasked. Any other gets them with a push.
+        becomes: CopyState | None = None if estrangement(seen, lineage) else "lost" if is_first else "due"
+        comparison = Comparison(_missing(remote, link, memory.replica.shared_ids(link)), becomes)
+    if state.total:
+        state = replace(state, taken=state.taken + len(changes.memories), total=state.total * changes.has_more)
+
+    def move_on() -> bool:
+        if progress(memory, link) != before:
+            return False  # The database was replaced meanwhile.
+        save(memory, link, state)
+        for one in newcomers:
+            memory.sharing.save(replace(one, seen=seen))
+            know_the_server(memory, replace(one, seen=seen))
+        if changes.starts_over and comparison and comparison.becomes:
+            memory.replica.tell_at_a_prompt(
+                f"{link.server} has gone back to an earlier state of {link.remote_bank}. All that is here is kept, "
+                "and what you had sent is sent again."
+            )
+        return True
+
+    if state != before or newcomers:
+        rules.withdraw(memory, link, changes.withdrawn)
+        comparison = comparison if comparison and comparison.missing.ids else None
+        memory.replica.take(link, [one.bank for one in others], changes, comparison, move_on)
+    return changes.has_more
+
+
+def _page(remote: Remote, link: Link, after: Progress, model: str) -> Changes:
+    asked = {"after": after.position, "acknowledged": after.acknowledged, "model": model}
     try:
-        changes = Changes.model_validate_json(
+        return Changes.model_validate_json(
             remote.raw("GET", bank_path(link.remote_bank, "/changes"), seconds=SECONDS, **asked)
         )
     except (NotFound, ValidationError):
         raise BackstoryError(f"{remote.url} runs another version of Backstory. Upgrade the older one") from None
-    state = replace(before, position=changes.position, may_write=changes.may_write)
-    if changes.starts_over or not before.position:
-        held = bool(memory.replica.shared_ids(link))
-        state = replace(state, acknowledged="", must_compare=held, taken=0, total=changes.total)
-    if state.total:
-        state = replace(state, taken=state.taken + len(changes.memories), total=state.total * changes.has_more)
-    if state.must_compare and not changes.has_more:
-        ids, state = memory.replica.shared_ids(link), replace(state, must_compare=False)
-        for at in range(0, len(ids), MOST_SENT):
-            path = bank_path(link.remote_bank, "/changes/missing")
-            changes.lost += remote.call("POST", path, {"ids": ids[at : at + MOST_SENT]}, seconds=SECONDS)["ids"]
-    if state != before:
-        memory.replica.take(link, others, changes, _bookmark(link, state))
-    return changes.has_more
 
 
-def _key(link: Link) -> str:
-    return f"feed:{link.server}:{link.remote_bank}"
-
-
-def _bookmark(link: Link, state: Progress) -> tuple[str, str]:
-    return _key(link), json.dumps(asdict(state))
+def _missing(remote: Remote, link: Link, ids: Sequence[str]) -> Missing:
+    found, path = Missing(), bank_path(link.remote_bank, "/changes/missing")
+    for at in range(0, len(ids), MOST_SENT):
+        some = Missing.model_validate(remote.call("POST", path, {"ids": ids[at : at + MOST_SENT]}, seconds=SECONDS))
+        found.ids += some.ids
+        found.forgotten += some.forgotten
+        found.withdrawn |= some.withdrawn
+    return found

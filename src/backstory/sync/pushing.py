@@ -1,11 +1,14 @@
-"""Sends what is new in a shared bank until the server has acknowledged it, and what has changed since."""
+"""Enters what may be sent in the ledger, and sends what the ledger has due, erasures first."""
 
-from collections.abc import Sequence
+import uuid
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from backstory.core.access import Link
-from backstory.core.sharing import Sending
+from backstory.core.records import Memory
+from backstory.core.sharing import ALIVE, Accepted, Copy, Passage, Sending
 from backstory.memory.service import MemoryService
+from backstory.memory.sharing.ledger import unused_id
 from backstory.sync import hindsight, outgoing, pulling
 from backstory.sync.outgoing import Outgoing
 from backstory.sync.remote import bank_path
@@ -14,63 +17,109 @@ from backstory.sync.servers import Server
 BATCH = 200
 
 
-def send_new(memory: MemoryService, server: Server, link: Link) -> Link | None:
-    """One batch. Its end is noted first, so that after a crash the same batch goes again."""
-    records = memory.sharing
-    stored, read_to = records.unsent(link, BATCH)
-    if link.sending_to > link.sent_to:
-        stored, read_to = [one for one in stored if one.number <= link.sending_to], link.sending_to
-    elif read_to <= link.sent_to:
-        return None
-    link = replace(link, sending_to=read_to)
-    if turns := list(outgoing.turns_for(memory, link, outgoing.due(memory, link, stored))):
-        with memory.together():
-            records.save(link)
-            for one in turns:
-                records.note_copy(link, one.memory, one.sources, is_distilled=one.is_distilled)
-        _post(memory, server, link, turns, [])
-    records.save(link := replace(link, sent_to=link.sending_to))
-    return link
-
-
-def send_changes(memory: MemoryService, server: Server, link: Link) -> bool:
-    """One batch of outdated copies. Returns whether there was any."""
-    records = memory.sharing
-    if not (outdated := {copy.key: copy for copy in records.outdated_copies(link, BATCH)}):
+def send(memory: MemoryService, server: Server, link: Link) -> bool:
+    """One batch. Returns whether there may be more."""
+    ledger = memory.sharing
+    if _send(memory, server, link, ledger.with_erased_text(link, BATCH)):
+        return True
+    if _send(memory, server, link, ledger.to_send(link, BATCH)):
+        return True
+    if ledger.unread(link, 1)[1] <= link.sent_to:
         return False
-    left = {one.id: one for one in records.with_ids(outdated)}
-    turns = [
-        turn
-        for one in left.values()
-        for turn in outgoing.turns_for(memory, replace(link, distilled=outdated[one.id].is_distilled), [one])
-    ]
-    # A restore or damage can take a memory that nobody forgot. The server's feed then brings it back.
-    missing = outdated.keys() - left.keys() - records.forgotten_among(outdated)
-    gone = outdated.keys() - missing - {one.memory.id for one in turns}
-    if server.is_backstory:
-        renamed = [one._replace(sent=replace(one.sent, id=outdated[one.memory.id].remote_id)) for one in turns]
-        _post(memory, server, link, renamed, [outdated[key].remote_id for key in gone])
-    else:
-        hindsight.replace_turns(server.remote, link, {key: copy.document for key, copy in outdated.items()}, turns)
-    with memory.together():
-        records.drop_copies(link, outdated)
-        for one in turns:
-            there = outdated[one.memory.id].remote_id
-            records.note_copy(link, one.memory, one.sources, is_distilled=one.is_distilled, remote_id=there)
-        if missing:
-            pulling.save(memory, link, replace(pulling.progress(memory, link), position=""))
+    _enter_the_next(memory, server, link)
+    _send(memory, server, link, ledger.to_send(link, BATCH))
     return True
 
 
-def _post(memory: MemoryService, server: Server, link: Link, turns: Sequence[Outgoing], forgotten: list[str]) -> None:
-    if not server.is_backstory:
-        hindsight.post(server.remote, link, turns)
-        return
-    sent = Sending.model_construct(author=link.author, memories=[one.passage for one in turns], forgotten=forgotten)
-    body, before = sent.model_dump(mode="json", exclude_defaults=True), pulling.progress(memory, link)
-    reply = server.remote.call(
-        "POST", bank_path(link.remote_bank, "/changes"), body, seconds=pulling.SECONDS, acknowledged=before.acknowledged
+def _enter_the_next(memory: MemoryService, server: Server, link: Link) -> None:
+    """The cursor moves in the same transaction, so after a crash the same batch goes again."""
+    ledger = memory.sharing
+    with memory.together():
+        if ledger.link_of(ledger.every_link(), link.bank, is_project=True) != link:
+            return  # The database was replaced since the link was read.
+        stored, read_to = ledger.unread(link, BATCH)
+        ledger.attach(link, stored)
+        turns = list(outgoing.turns_for(memory, stored, distilled=link.distilled))
+        earlier = ledger.earlier_among(link, [source for one in turns for source in one.sources])
+        known, lives = ledger.copies_of(link, stored), ledger.lives(list(map(ledger.key_of, stored)))
+        made = []
+        for one in turns:
+            key, before = ledger.key_of(one.memory), known[one.memory.number]
+            new = Copy(key, "", "" if server.is_backstory else one.memory.document, one.is_distilled, "new")
+            if one.memory.number <= link.pushing_to:
+                remote_id = _id_to_push(one, before, lives.get(key, 0))
+            else:
+                is_new = not before and earlier.isdisjoint(source.number for source in one.sources)
+                remote_id = one.memory.id if is_new else None
+            if remote_id:
+                made.append((new._replace(remote_id=remote_id), one.sources))
+        ledger.note(link, made)
+        ledger.save(replace(link, sent_to=read_to))
+
+
+def _id_to_push(turn: Outgoing, before: Sequence[Copy], lives: int) -> str | None:
+    """None: the server has as much of it already, or someone erased it there."""
+    if any(copy.state in ALIVE and copy.state != "lost" and copy.is_distilled <= turn.is_distilled for copy in before):
+        return None
+    alike = [copy for copy in before if copy.is_distilled == turn.is_distilled]
+    if lost := [copy for copy in alike if copy.state == "lost"]:
+        return lost[-1].remote_id
+    return None if len(alike) > lives else unused_id(turn.memory.id, before, lives)
+
+
+def _send(memory: MemoryService, server: Server, link: Link, due: Sequence[Copy]) -> bool:
+    """Each is made anew from what is here now, and erased if nothing can be. Returns whether there was any."""
+    if not due:
+        return False
+    ledger = memory.sharing
+    with memory.together():
+        made_for = ledger.made_for(link, [copy for copy in due if copy.state != "erasing"])
+        turns = {
+            copy._replace(state="new" if copy.state == "new" else "resending"): turn
+            for copy, stored in made_for.items()
+            if copy.state != "lost"
+            for turn in outgoing.turns_for(memory, [stored], distilled=copy.is_distilled)
+        }
+        ledger.note(link, [(copy, turn.sources) for copy, turn in turns.items()])
+        sending = {copy.remote_id for copy in turns}
+        erased = [copy for copy in due if copy.remote_id not in sending]
+        ledger.set_state(link, [copy.remote_id for copy in erased], "erasing", ALIVE)
+        lives = ledger.lives([copy.key for copy in turns])
+    sent = {copy: _as_on_the_server(turn.sent, copy, lives.get(copy.key, 0)) for copy, turn in turns.items()}
+    if server.is_backstory:
+        accepted = _post(memory, server, link, sent, erased)
+    else:
+        hindsight.send(server.remote, link, sent, erased)
+    with memory.together():
+        ledger.set_state(link, sending, "sent", ["new", "resending"])
+        ledger.set_state(link, [copy.remote_id for copy in erased], "erased", ["erasing"])
+        if server.is_backstory:
+            before = pulling.progress(memory, link)
+            after = replace(before, acknowledged=accepted.position, refused=before.refused + accepted.kept)
+            pulling.save(memory, link, after)
+    return True
+
+
+def _as_on_the_server(memory: Memory, copy: Copy, lives: int) -> Memory:
+    """A turn that was brought back gets another key too, since teammates keep the old one out."""
+    turn_key = uuid.uuid5(uuid.NAMESPACE_OID, f"{memory.turn_key} {lives}").hex if lives else memory.turn_key
+    return replace(memory, id=copy.remote_id, turn_key=memory.turn_key and turn_key)
+
+
+def _post(
+    memory: MemoryService, server: Server, link: Link, sent: Mapping[Copy, Memory], erased: Sequence[Copy]
+) -> Accepted:
+    sending = Sending.model_construct(
+        author=link.author,
+        memories=list(map(Passage.of, sent.values())),
+        forgotten=list(dict.fromkeys(copy.remote_id for copy in erased)),
+        seen=list(link.seen),
     )
-    path = bank_path(link.remote_bank, "/changes/missing")
-    kept = len(forgotten) - len(server.remote.call("POST", path, {"ids": forgotten})["ids"]) if forgotten else 0
-    pulling.save(memory, link, replace(before, acknowledged=reply["position"], refused=before.refused + kept))
+    reply = server.remote.call(
+        "POST",
+        bank_path(link.remote_bank, "/changes"),
+        sending.model_dump(mode="json", exclude_defaults=True),
+        seconds=pulling.SECONDS,
+        acknowledged=pulling.progress(memory, link).acknowledged,
+    )
+    return Accepted.model_validate(reply)

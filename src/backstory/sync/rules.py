@@ -1,68 +1,98 @@
 """Rules go to a server as documents. A teammate's arrives unconfirmed, so it is shown and denies nothing."""
 
-import json
 import uuid
+from collections.abc import Collection, Mapping
 from contextlib import suppress
+from datetime import datetime
 from typing import Any
-from urllib.parse import quote
 
 from backstory.core.access import Link
 from backstory.core.errors import BackstoryError, NotFound
 from backstory.core.guidance import Rule
 from backstory.core.records import RULE_TAG
+from backstory.core.sharing import ALIVE, RULE
 from backstory.memory.service import MemoryService
+from backstory.sync.hindsight import REMOVED
 from backstory.sync.remote import bank_path
 from backstory.sync.servers import Server
 from backstory.text.clean import label
 
-_RECEIVED = "received:"  # Only the machine that sent a rule changes it on the server.
+Listed = Mapping[str, Mapping[str, Any]]  # The fields of each rule on the server, by its id there.
 
 
-def exchange(memory: MemoryService, server: Server, link: Link, *, may_write: bool) -> None:
-    base, theirs = bank_path(link.remote_bank), dict[str, dict[str, Any]]()
+def exchange(memory: MemoryService, server: Server, link: Link, banks: Collection[str], *, may_write: bool) -> bool:
+    """`banks` all share that one. Returns whether there is an erasure to send."""
+    theirs: Listed = {}
     with suppress(NotFound):
-        listed = server.remote.every(f"{base}/documents", tags=RULE_TAG, tags_match="all_strict")
-        theirs = {one["id"].removeprefix("rule:"): one.get("document_metadata") or {} for one in listed}
+        listed = server.remote.every(bank_path(link.remote_bank, "/documents"), tags=RULE_TAG, tags_match="all_strict")
+        theirs = {one["id"].removeprefix(f"{RULE}:"): one.get("document_metadata") or {} for one in listed}
+    withdraw(memory, link, {name: fields.get("author", "") for name, fields in theirs.items() if REMOVED in fields})
+    theirs = {name: fields for name, fields in theirs.items() if REMOVED not in fields}
+    has_erasures = may_write and _send(memory, server, link, banks, theirs)
+    _receive(memory, link, theirs)
+    return has_erasures
+
+
+def enter(memory: MemoryService, link: Link, *, earlier_too: bool = False) -> None:
+    own = [rule for rule in memory.rulebook.rules([link.bank]) if rule.author is None]
+    memory.sharing.enter_rules(link, own, earlier_too=earlier_too)
+
+
+def withdraw(memory: MemoryService, link: Link, withdrawn: Mapping[str, str]) -> None:
+    """Each id comes with the name of whoever removed it. A rule that is only missing on the server stays."""
+    for rule in memory.rulebook.rules([link.bank]) if withdrawn else ():
+        if rule.id in withdrawn and _follows_the_server(rule, link) and rule.author == _author(withdrawn[rule.id]):
+            memory.rulebook.withdraw(rule)
+
+
+def _send(memory: MemoryService, server: Server, link: Link, banks: Collection[str], theirs: Listed) -> bool:
+    ledger = memory.sharing
+    enter(memory, link)
+    sent, ours = ledger.rule_copies(link), {rule.id: rule for rule in memory.rulebook.rules([link.bank])}
+    moved = ledger.rules_outside(banks, [rule_id for rule_id, _ in sent])
+    erased = [copy for rule_id, copy in sent if rule_id in moved and copy.state in ALIVE]
+    erased += [copy for _, copy in sent if copy.state == "erased" and copy.remote_id in theirs and server.is_backstory]
+    erased = [copy for copy in erased if theirs.get(copy.remote_id, {"author": link.author})["author"] == link.author]
+    if erased:
+        ledger.set_state(link, [copy.remote_id for copy in erased], "erasing", [*ALIVE, "erased"])
+    for rule_id, copy in sent:
+        rule, there = ours.get(rule_id), theirs.get(copy.remote_id)
+        if not rule or rule.author is not None or copy.state not in ALIVE or (copy.state == "lost" and not there):
+            continue
+        # Hindsight may be slow to list one, or its bank may have been deleted.
+        is_due = there != _fields(rule, link.author) if there or server.is_backstory else copy.state != "sent"
+        if is_due:
+            item: dict[str, Any] = {"content": rule.text, "document_id": f"{RULE}:{copy.remote_id}", "tags": [RULE_TAG]}
+            item |= {"metadata": _fields(rule, link.author), "author": link.author}
+            server.remote.call("POST", bank_path(link.remote_bank, "/memories"), {"items": [item]})
+        if copy.state != "sent":
+            ledger.set_state(link, [copy.remote_id], "sent", ALIVE)
+    return bool(erased)
+
+
+def _receive(memory: MemoryService, link: Link, theirs: Listed) -> None:
+    sent = {copy.remote_id: (rule_id, copy) for rule_id, copy in memory.sharing.rule_copies(link)}
     ours = {rule.id: rule for rule in memory.rulebook.rules([link.bank])}
-    key = f"rules:{link.server}:{link.remote_bank}"
-    exchanged = set(json.loads(memory.sharing.bookmark(key) or "[]"))
-    left = memory.sharing.left_among(list(theirs))  # They went with the whole bank here, and stay there.
-    for rule in ours.values():
-        fields = _fields(rule, link.author)
-        if (
-            may_write
-            and rule.author is None
-            and f"{_RECEIVED}{rule.id}" not in exchanged
-            and (rule.created_at >= link.since or link.pushing_to)
-            and theirs.get(rule.id) != fields
-        ):
-            item = {"content": rule.text, "document_id": f"rule:{rule.id}", "tags": [RULE_TAG], "metadata": fields}
-            server.remote.call("POST", f"{base}/memories", {"items": [item | {"author": link.author}]})
-            exchanged.add(rule.id)
-        elif _follows_the_server(rule, link) and rule.id not in theirs:
-            memory.rulebook.drop(rule)
-    for rule_id, fields in theirs.items():
+    for remote_id, fields in theirs.items():
+        rule_id, copy = sent.get(remote_id, (remote_id, None))
         here = ours.get(rule_id)
-        was_sent = rule_id in exchanged and f"{_RECEIVED}{rule_id}" not in exchanged
-        if may_write and was_sent and not here and rule_id not in left and fields.get("author") == link.author:
-            server.remote.call("DELETE", f"{base}/documents/rule:{quote(rule_id, safe='')}")
-        elif _follows_the_server(here, link) if here else rule_id not in exchanged:
-            with suppress(BackstoryError, KeyError, ValueError):
-                memory.rulebook.save(
-                    Rule(
-                        id=str(uuid.UUID(rule_id)),
-                        bank=link.bank,
-                        text=fields["text"],
-                        command=fields["command"] or None,
-                        path=fields["path"] or None,
-                        deny=fields["deny"] == "True",
-                        confirmed=link.is_personal,
-                        author=label(fields["author"]) or "team",
-                        created_at=here.created_at if here else memory.clock(),
-                    )
-                )
-                exchanged |= {rule_id, f"{_RECEIVED}{rule_id}"}
-    memory.sharing.set_bookmark(key, json.dumps(sorted(exchanged)))
+        if (copy and copy.state not in ALIVE) or (here and not _follows_the_server(here, link)):
+            continue
+        with suppress(BackstoryError, KeyError, ValueError):
+            rule = Rule(
+                id=str(uuid.UUID(rule_id)),
+                bank=link.bank,
+                text=fields["text"],
+                command=fields["command"] or None,
+                path=fields["path"] or None,
+                deny=fields["deny"] == "True",
+                confirmed=link.is_personal,
+                author=_author(fields["author"]),
+                created_at=here.created_at if here else memory.clock(),
+                edited_at=datetime.fromisoformat(fields["edited_at"]).astimezone() if "edited_at" in fields else None,
+            )
+            if rule != here and memory.sharing.admit_rule(rule, is_received=copy is None):
+                memory.rulebook.save(rule)
 
 
 def _follows_the_server(rule: Rule, link: Link) -> bool:
@@ -70,6 +100,11 @@ def _follows_the_server(rule: Rule, link: Link) -> bool:
     return rule.author is not None and (link.is_personal or not rule.confirmed)
 
 
+def _author(name: str) -> str:
+    return label(name) or "team"
+
+
 def _fields(rule: Rule, author: str) -> dict[str, str]:
     trigger = {"command": rule.command or "", "path": rule.path or ""}
-    return {"text": rule.text, **trigger, "deny": str(rule.deny), "author": author}
+    version = {"edited_at": rule.edited_at.isoformat()} if rule.edited_at else {}
+    return {"text": rule.text, **trigger, "deny": str(rule.deny), "author": author, **version}

@@ -1,11 +1,11 @@
 """Which banks are shared, and the rounds in which each is brought in step with its server."""
 
 import threading
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from datetime import UTC, datetime
-from typing import Literal
+from datetime import datetime, timedelta
+from typing import Literal, Protocol
 
 from backstory.core.access import Link
 from backstory.core.errors import BackstoryError, Outage
@@ -16,12 +16,23 @@ from backstory.sync.servers import Servers, explained
 
 ROUND_SECONDS, RETRY_SECONDS, PROBE_SECONDS = 2, 8, 3
 ROUNDS_BETWEEN_RULES = 15
+CLOCK_SLACK = timedelta(seconds=5)
 Outcome = Literal["done", "more", "failed"]
 
 
+class Capture(Protocol):
+    """What sharing needs to know of conversations."""
+
+    undated_hosts: Collection[str]
+
+    def finish_refilling(self) -> None: ...
+
+    def unread_turns(self, since: datetime, until: datetime | None) -> list[str]: ...
+
+
 class Sharing:
-    def __init__(self, service: MemoryService, servers: Servers) -> None:
-        self._memory, self._records, self._servers = service, service.sharing, servers
+    def __init__(self, service: MemoryService, servers: Servers, capture: Capture) -> None:
+        self._memory, self._ledger, self._servers, self._capture = service, service.sharing, servers, capture
         self._sending, self._until_rules = threading.Lock(), 0
         self._refusals: dict[str, str] = {}
         self.wake = service.scheduler.add("sharing", self._round, keeps_awake=False).wake
@@ -29,64 +40,109 @@ class Sharing:
         self.wake()
 
     def problems(self) -> list[str]:
-        return [*self._servers.problems(), *self._refusals.values()]
+        return [*self._servers.problems(), *self._refusals.values(), *self.hindrances()]
+
+    def hindrances(self) -> list[str]:
+        """For each bank that sends nothing until the user pushes, why."""
+        with suppress(BackstoryError):
+            links = (link for link in self._ledger.every_link().values() if link.server)
+            return list(filter(None, (pulling.hindrance(self._memory, link) for link in links)))
+        return []
 
     def expect_rules(self) -> None:
         self._until_rules = 0
         self.wake()
 
-    def link(self, link: Link) -> None:
-        """What is stored already stays here."""
-        with self._sending, self._memory.together():
-            before = self._servers.links().get(link.bank)
-            if before and (before.server, before.remote_bank) == (link.server, link.remote_bank):
-                link = replace(before, distilled=link.distilled, with_private=link.with_private, author=link.author)
-            self._records.save(link)
-            pulling.save(self._memory, link, replace(pulling.progress(self._memory, link), position="", refused=0))
+    def link(self, wanted: Link) -> None:
+        """What has been said so far stays here, whatever time it bears."""
+        with self._sending:
+            wanted = replace(wanted, since=self._memory.clock())
+            unread = self._capture.unread_turns(wanted.since, None)
+            with self._memory.together():
+                self._ledger.hold_back_turns(unread)
+                for one in self._covered_by(wanted):
+                    self._link_anew(one)
         with suppress(BackstoryError):
-            self._servers.identify(link, PROBE_SECONDS)
+            self._servers.identify(wanted, PROBE_SECONDS)
         self.expect_rules()
+
+    def _covered_by(self, wanted: Link) -> list[Link]:
+        """A project that was shared with every project follows. One with a link of its own is only narrowed."""
+        known = self._ledger.every_link()
+        if wanted.bank != EVERY_PROJECT:
+            return [wanted]
+        every, found = known.get(EVERY_PROJECT), list[Link]()
+        for link in (one for one in known.values() if one.server and one.bank != EVERY_PROJECT):
+            if every and (link.server, link.since) == (every.server, every.since):
+                found.append(replace(wanted, bank=link.bank, remote_bank=link.remote_bank))
+            elif wanted.distilled and link.server == wanted.server and not link.is_personal:
+                found.append(replace(link, distilled=True))
+        return [*found, wanted]
+
+    def _link_anew(self, link: Link) -> None:
+        before = self.shared(link.bank)
+        is_the_same = before is not None and (before.server, before.remote_bank) == (link.server, link.remote_bank)
+        # What was said while only distilled memories were shared is earlier history too.
+        if before and is_the_same and before.distilled <= link.distilled:
+            link = replace(before, distilled=link.distilled, with_private=link.with_private, author=link.author)
+        else:
+            seen = before.seen if before and is_the_same else ()
+            link = replace(link, sent_to=self._ledger.last_number(), pushing_to=0, seen=seen)
+            self._ledger.hold_back(link, undated=self._capture.undated_hosts)
+        self._ledger.save(link)
+        pulling.save(self._memory, link, pulling.Progress(lineage=pulling.progress(self._memory, link).lineage))
+
+    def _follow_the_clock(self) -> None:
+        """After it was put back, new turns would pass for earlier history."""
+        now = self._memory.clock()
+        for link in (one for one in self._ledger.every_link().values() if one.server and one.since > now + CLOCK_SLACK):
+            unread = self._capture.unread_turns(now, link.since)
+            with self._memory.together():
+                self._ledger.hold_back_turns(unread)
+                self._ledger.hold_back(replace(link, since=now), link.since)
+                self._ledger.save(replace(self._ledger.every_link()[link.bank], since=now))
 
     def unlink(self, bank: str) -> bool:
         """Whether it was shared. With *, every bank stops."""
         with self._sending, self._memory.together():
-            known, link = self._records.every_link(), self._servers.links().get(bank)
+            known, link = self._ledger.every_link(), self._servers.links().get(bank)
             for name in known if bank == EVERY_PROJECT else ():
-                self._records.delete(name)
+                self._ledger.delete(name)
             if link:
-                self._records.save(replace(link, server=None))
+                self._ledger.save(replace(link, server=None))
         return bool(link or (bank == EVERY_PROJECT and known))
 
     def push(self, bank: str) -> None:
-        """Send what was said before the bank was linked."""
+        """Send all that the server lacks of the bank, even if it is not the one that the bank was shared through."""
         self.flush()
         with self._sending, self._memory.together():
             link = self._link(bank)
-            if not pulling.progress(self._memory, link).may_write:
+            if not (progress := pulling.progress(self._memory, link)).may_write:
                 raise BackstoryError("Your token only reads. Connect again with one that writes.")
-            if self.waiting(bank):
-                raise BackstoryError("Newer turns are still waiting to be sent. Try again when the server answers.")
-            self._records.save(replace(link, sent_to=0, sending_to=0, pushing_to=link.sent_to))
+            if pulling.hindrance(self._memory, link):
+                link = replace(link, seen=progress.lineage)
+                self._ledger.start_afresh(link)
+                pulling.know_the_server(self._memory, link, anew=True)
+                pulling.save(self._memory, link, replace(progress, position="", acknowledged=""))
+            self._ledger.save(replace(link, sent_to=0, pushing_to=self._ledger.last_number()))
+            rules.enter(self._memory, link, earlier_too=True)
         self.expect_rules()
 
     def preview(self, link: Link, limit: int) -> tuple[int, list[str]]:
         """How many of the bank's memories would go under this link if they were all new, and the last few."""
-        stored, everything = (
-            self._records.stored_after(link.bank, 0, 20_000),
-            replace(link, since=datetime.fromtimestamp(0, UTC)),
+        turns = outgoing.turns_for(
+            self._memory, self._ledger.stored_after(link.bank, 0, 20_000), distilled=link.distilled
         )
-        turns = [
-            one.sent.text for one in outgoing.turns_for(self._memory, everything, stored) if not one.sent.true_until
-        ]
-        return len(turns), turns[-limit:]
+        texts = [one.sent.text for one in turns if not one.sent.true_until]
+        return len(texts), texts[-limit:]
 
     def shared(self, bank: str) -> Link | None:
         if bank == EVERY_PROJECT:
-            return self._records.every_link().get(bank)
+            return self._ledger.every_link().get(bank)
         return self._servers.links().get(bank)
 
     def waiting(self, bank: str) -> int:
-        return self._records.waiting(self._link(bank))
+        return self._ledger.waiting(self._link(bank))
 
     def joining(self) -> tuple[int, int]:
         """How many memories have come, of how many, in the banks that are being read from their start."""
@@ -105,13 +161,20 @@ class Sharing:
 
     def flush(self) -> bool:
         """Until all is in step. Returns whether every server answered."""
-        while (outcome := self.step(with_rules=False)) == "more":
-            pass
-        return self.step(with_rules=True) != "failed" and outcome != "failed"
+        while True:
+            while (outcome := self.step()) == "more":
+                pass
+            if (last := self.step(with_rules=True)) != "more":
+                return "failed" not in (outcome, last)
 
     def step(self, *, with_rules: bool = False) -> Outcome:
         """A page each way for each bank, so that none waits long for another."""
+        if not any(link.server for link in self._ledger.every_link().values()):
+            return "done"
+        # Or the feed would bring back a distilled copy of a turn that is about to be read again.
+        self._capture.finish_refilling()
         with self._sending:
+            self._follow_the_clock()
             links = sorted(self._servers.links().values(), key=lambda link: (len(link.bank), link.bank))
             outcomes = {self._serve(link, links, with_rules) for link in links}
         return "more" if "more" in outcomes else "failed" if "failed" in outcomes else "done"
@@ -131,21 +194,23 @@ class Sharing:
 
     def _serve(self, link: Link, every: Sequence[Link], with_rules: bool) -> Outcome:
         """Of several banks that share one, the first takes in the feed."""
-        first, *others = (one.bank for one in every if (one.server, one.remote_bank) == (link.server, link.remote_bank))
+        first, *others = (one for one in every if (one.server, one.remote_bank) == (link.server, link.remote_bank))
         server, memory = None, self._memory
         try:
             server = self._servers.of(link)
             if server.problem:
                 server.is_backstory = None
             self._servers.identify(link, PROBE_SECONDS)
-            has_more = (
-                bool(server.is_backstory) and link.bank == first and pulling.pull(memory, server.remote, link, others)
-            )
-            if may_write := pulling.progress(memory, link).may_write:
-                has_more |= pushing.send_changes(memory, server, link)
-                has_more |= pushing.send_new(memory, server, link) is not None
+            has_more = bool(server.is_backstory) and link is first and pulling.pull(memory, server.remote, link, others)
+            if (link := self.shared(link.bank) or link).seen == () and server.is_backstory:
+                return "failed"  # Its feed could not be read.
+            may_write = pulling.progress(memory, link).may_write and not pulling.hindrance(memory, link)
+            if link.seen and not server.is_backstory:
+                raise BackstoryError("another kind of server answers there. Run `backstory disconnect`, then `connect`")
+            has_more |= may_write and pushing.send(memory, server, link)
             if with_rules:
-                rules.exchange(memory, server, link, may_write=may_write)
+                banks = [one.bank for one in (first, *others)]
+                has_more |= rules.exchange(memory, server, link, banks, may_write=may_write)
         except BackstoryError as error:
             if server and isinstance(error, Outage):
                 server.problem = explained(error)

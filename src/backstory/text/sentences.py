@@ -34,6 +34,15 @@ def prose_sentences(markdown: str) -> list[str]:
     return [stripped for sentence in sentences(joined) if (stripped := sentence.strip(" -*#;"))]
 
 
+def word_count(text: str) -> int:
+    return len(_WORD.findall(text))
+
+
+def has_words(text: str, phrase: str) -> bool:
+    """Whether the phrase is in the text word for word, whatever its case and punctuation."""
+    return bool(wanted := " ".join(_words(phrase))) and f" {wanted} " in " ".join(["", *_words(text), ""])
+
+
 def is_distinctive(text: str) -> bool:
     """False for what is said in any conversation, such as "Done. The tests pass."."""
     particular = set(telling_terms(text)) - _everyday()

@@ -12,7 +12,7 @@ from sqlalchemy import Connection
 
 from backstory.core.guidance import Rule
 from backstory.core.records import USER, Memory
-from backstory.memory.habits import lessons
+from backstory.memory.habits import lessons, stated
 from backstory.memory.habits.mistakes import mistakes
 from backstory.memory.habits.repeats import Said, repeats
 from backstory.storage import habits, kept_out, memories, passages
@@ -173,7 +173,7 @@ def _with_stated(found: Sequence[Rule], habit: Rule, about: frozenset[str]) -> l
 
 
 def _stated(db: Connection, bank_id: int) -> list[Memory]:
-    return [one for memory in passages.with_lessons(db, bank_id, LESSONS_READ) for one in lessons.one_by_one(memory)]
+    return stated.one_by_one(db, passages.with_lessons(db, bank_id, LESSONS_READ))
 
 
 def _repeated(db: Connection, bank: Bank) -> Iterator[Habit]:
@@ -213,4 +213,4 @@ def _habit(sources: Sequence[tuple[Memory, str]], **values: Any) -> Habit:
         sources=tuple(ids),
         **values,
     )
-    return Habit(rule, frozenset(kept_out.lesson_key(memory.id, f"habit:{words}") for memory, words in sources))
+    return Habit(rule, frozenset(key for one, words in sources for key in kept_out.lesson_keys(one, f"habit:{words}")))

@@ -2,7 +2,6 @@
 
 import math
 import re
-import uuid
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
@@ -36,13 +35,6 @@ _ONE_OF = (
     "lowercase uppercase",
     "past present imperative",
 )
-
-
-def one_by_one(memory: Memory) -> list[Memory]:
-    """A copy for each lesson in it, the later ones under ids of their own."""
-    first, *more = (memory.lesson or "").split("\n")
-    others = (replace(memory, lesson=one, id=str(uuid.uuid5(uuid.UUID(memory.id), one))) for one in more)
-    return [replace(memory, lesson=first), *others] if more else [memory]
 
 
 def merged(said: Sequence[Memory]) -> list[Rule]:

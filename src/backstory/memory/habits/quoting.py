@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from sqlalchemy import Connection
 
 from backstory.core.errors import BackstoryError
+from backstory.core.guidance import LONGEST_RULE
 from backstory.core.records import Memory
 from backstory.storage import kept_out, memories, passages
-from backstory.storage.erasing import LONGEST_RULE
 from backstory.text.typed import typed_lines, within
 
 
@@ -19,13 +19,13 @@ def is_in(quote: str, text: str) -> bool:
 def teach(db: Connection, memory: Memory, quote: str) -> str:
     """Make a lesson of the whole sentence that has it. Empty if the user did not type that."""
     if lesson := _sentence_with(quote, passages.message_up_to(db, memory)):
-        if kept_out.among(db, [kept_out.lesson_key(memory.id, lesson)]):
+        if kept_out.among(db, kept_out.lesson_keys(memory, lesson)):
             raise BackstoryError("The user has dismissed that lesson.")
         known = (memory.lesson or "").splitlines()
         if not any(lesson in one for one in known):
-            memories.update(
-                db, [memory.number], lesson="\n".join([*(one for one in known if one not in lesson), lesson])
-            )
+            # It takes the place of a lesson that it includes, since the first one's place gives it its id.
+            lines = dict.fromkeys([*(lesson if one in lesson else one for one in known), lesson])
+            memories.update(db, [memory.number], lesson="\n".join(lines))
     return lesson
 
 

@@ -2,7 +2,7 @@
 
 import re
 import uuid
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime
@@ -10,19 +10,20 @@ from datetime import datetime
 from sqlalchemy import Connection
 
 from backstory.core.errors import BackstoryError, NotFound
-from backstory.core.guidance import Rule
+from backstory.core.guidance import LONGEST_RULE, Rule
 from backstory.core.home import Home
-from backstory.core.records import GUESSED, NOTES, Memory
-from backstory.memory.habits import lessons, quoting
+from backstory.core.records import GUESSED, NOTES, next_version
+from backstory.memory.habits import lessons, quoting, stated
 from backstory.memory.habits.learned import Learned
 from backstory.storage import banks as bank_store
-from backstory.storage import habits, injections, kept_out, memories, pages, rules
-from backstory.storage.erasing import LONGEST_RULE
+from backstory.storage import habits, injections, kept_out, memories, rules
 from backstory.storage.store import Store
+from backstory.storage.tombstones import RemovedRule, Rewording, Tombstone, WithdrawnRule
 from backstory.text import shell
 from backstory.text.clean import clean, label
 
 EVIDENCE, MESSAGES_SEARCHED, FEWEST_QUOTED_WORDS = 5, 400, 3
+_STORED = ("id", "text", "command", "path", "deny", "confirmed", "author", "created_at", "edited_at")
 
 
 class Rulebook:
@@ -121,68 +122,70 @@ class Rulebook:
         return self.save(replace(_as_a_rule(rule, self._store.clock()), deny=deny or rule.deny, bank=into or rule.bank))
 
     def edit(self, banks: Sequence[str], rule_id: str, text: str) -> Rule:
-        """A lesson that the user words anew is their rule."""
-        rule = self.get(banks, rule_id)
-        return self.save(
-            replace(_as_a_rule(rule, self._store.clock()), text=text, deny=rule.deny and rule.confirmed, author=None)
-        )
+        """A lesson that the user words anew is their rule, and no longer a lesson in its old words."""
+        rule, now = self.get(banks, rule_id), self._store.clock()
+        edited = _tidied(replace(_as_a_rule(rule, now), text=text, deny=rule.deny and rule.confirmed, author=None))
+        if edited.text == rule.wording:
+            return self.save(edited)
+        dismiss = self._dismissal(banks, rule)
+        with self._store.erasing() as (db, _):
+            dismiss(db)
+            return self._save(db, replace(edited, edited_at=next_version(rule.edited_at, now)))
 
     def save(self, rule: Rule) -> Rule:
-        rule = replace(rule, text=" ".join(clean(rule.text).split()))
-        _check(rule)
+        rule = _tidied(rule)
         is_reworded = any(one.id == rule.id and one.text != rule.text for one in self.rules([rule.bank]))
         with self._store.erasing() if is_reworded else self._database.writing(), self._database.writing() as db:
-            if is_reworded:
-                injections.drop_wording(db, citing=rule.short_id)
-            bank_id = bank_store.ensure(db, rule.bank, self._store.clock()).id
-            values = {
-                name: getattr(rule, name)
-                for name in ("id", "text", "command", "path", "deny", "confirmed", "author", "created_at")
-            }
-            rules.save(db, bank_id=bank_id, source=next(iter(rule.sources), None), **values)
-            self._rewrite_pages(db, rule)
-            if rule.deny:
-                self._home.denying.touch(0o600)
+            return self._save(db, rule)
+
+    def _save(self, db: Connection, rule: Rule) -> Rule:
+        if rule.edited_at and kept_out.bury(db, [Rewording(rule.edited_at, rule.id)]):
+            injections.drop_wording(db, citing=rule.short_id)
+        bank_id = bank_store.ensure(db, rule.bank, self._store.clock()).id
+        values = {name: getattr(rule, name) for name in _STORED}
+        rules.save(db, bank_id=bank_id, source=next(iter(rule.sources), None), **values)
+        self._store.note_change(db, bank_id)
+        if rule.deny:
+            self._home.denying.touch(0o600)
         return rule
 
     def remove(self, banks: Sequence[str], rule_id: str) -> Rule:
         """A lesson's memories stay, but teach nothing any more."""
         rule = self.get(banks, rule_id)
-        has_trigger = bool(rule.command or rule.path)
-        # A rule takes along the lesson that it was made from, or that would come back.
-        behind = [one for one in self.learned.lessons(banks) if rule.id in one.ids]
-        ids = {name for one in behind for name in one.ids}
-
-        def is_dismissed(lesson: Memory) -> bool:
-            return lesson.id in ids or lessons.is_the_same(rule.text, lesson.lesson or "")
-
+        dismiss = self._dismissal(banks, rule)
         with self._store.erasing() as (db, _):
-            kept_out.bury(db, [f"rule:{rule.id}", *(mark for one in behind for mark in self.learned.marks_of(one))])
-            self._delete(db, rule)
-            said = [] if has_trigger and not rule.sources else self.learned.stated(banks)
-            numbers = [lesson.number for lesson in said if is_dismissed(lesson)]
-            for memory in memories.numbered(db, numbers).values():
-                lines = (memory.lesson or "").split("\n")
-                dismissed = [one.lesson or "" for one in lessons.one_by_one(memory) if is_dismissed(one)]
-                kept_out.bury(db, (kept_out.lesson_key(memory.id, line) for line in dismissed))
-                memories.update(
-                    db, [memory.number], lesson="\n".join(one for one in lines if one not in dismissed) or None
-                )
+            dismiss(db)
+            self._delete(db, rule, RemovedRule(rule.id))
         self.mark_whether_any_denies()
         return rule
 
-    def drop(self, rule: Rule) -> None:
-        """Its author has removed it on another machine."""
+    def withdraw(self, rule: Rule) -> None:
+        """Its author has taken it out of the shared bank."""
         with self._store.erasing() as (db, _):
-            self._delete(db, rule)
+            self._delete(db, rule, WithdrawnRule(rule.id, rule.bank))
+        self.mark_whether_any_denies()
 
-    def _delete(self, db: Connection, rule: Rule) -> None:
+    def _dismissal(self, banks: Sequence[str], rule: Rule) -> Callable[[Connection], None]:
+        """Of the lesson that a rule was made from, or that would come back without it.
+
+        Working out the lessons takes locks of its own, so that is done before the transaction.
+        """
+        behind = [one for one in self.learned.lessons(banks) if rule.id in one.ids or _is_made_of(rule, one)]
+        ids = {name for one in behind for name in one.ids}
+        marks = [mark for one in behind for mark in self.learned.marks_of(one)]
+        said = [] if (rule.command or rule.path) and not rule.sources else self.learned.stated(banks)
+        dismissed = [one for one in said if one.id in ids or lessons.is_the_same(rule.text, one.lesson or "")]
+
+        def dismiss(db: Connection) -> None:
+            kept_out.bury(db, marks)
+            stated.dismiss(db, dismissed)
+
+        return dismiss
+
+    def _delete(self, db: Connection, rule: Rule, tombstone: Tombstone) -> None:
+        kept_out.bury(db, [tombstone])
         rules.delete(db, rule.id)
         injections.drop_wording(db, citing=rule.short_id)
-        self._rewrite_pages(db, rule)
-
-    def _rewrite_pages(self, db: Connection, rule: Rule) -> None:
-        pages.clear_citing(db, rule.short_id)
         for bank in bank_store.named(db, [rule.bank]):
             self._store.note_change(db, bank.id)
 
@@ -197,11 +200,18 @@ class Rulebook:
 
 def _settles(rule: Rule, lesson: Rule) -> bool:
     """A rule with a trigger is not in the briefing, so it stands in only for the lesson that it was made from."""
+    if _is_made_of(rule, lesson):
+        return True
     if rule.id in lesson.ids or lesson.kind == "mistake":
         return rule.id in lesson.ids or rule.command == lesson.command
     stands_in = not (rule.command or rule.path) or rule.text == lesson.text
     ends_it = rule.created_at > lesson.created_at and lessons.stance(rule.text).ends(lessons.stance(lesson.text))
     return ends_it or (stands_in and lessons.is_the_same(rule.text, lesson.text))
+
+
+def _is_made_of(rule: Rule, lesson: Rule) -> bool:
+    """A lesson's id changes when the memory that gave it is forgotten, and its words do not."""
+    return rule.text == lesson.wording
 
 
 def _as_a_rule(lesson: Rule, now: datetime) -> Rule:
@@ -211,7 +221,9 @@ def _as_a_rule(lesson: Rule, now: datetime) -> Rule:
     )
 
 
-def _check(rule: Rule) -> None:
+def _tidied(rule: Rule) -> Rule:
+    """Redacted and on one line. One that could not work is refused."""
+    rule = replace(rule, text=" ".join(clean(rule.text).split()))
     if not 0 < len(rule.text) <= LONGEST_RULE:
         raise BackstoryError(f"A rule holds 1 to {LONGEST_RULE} characters. Say it in a sentence or two.")
     if rule.deny and not (rule.command or rule.path):
@@ -223,3 +235,4 @@ def _check(rule: Rule) -> None:
             )
     if rule.command and (re.search(r"[;&|]", rule.command) or not list(shell.commands(rule.command))):
         raise BackstoryError("A rule names one command, such as 'git push -f'. Add a rule for each.")
+    return rule

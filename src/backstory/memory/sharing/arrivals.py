@@ -1,20 +1,20 @@
 """Stores memories that come from another database, and their later versions."""
 
 from collections.abc import Callable, Sequence
-from datetime import UTC, datetime
+from datetime import datetime
 from typing import Any
 
 from sqlalchemy import Connection
 
-from backstory.core.records import Memory
+from backstory.core.records import NEVER, Memory
 from backstory.core.sharing import Passage
 from backstory.storage import archive, erasing, feed, kept_out, learning, memories
 from backstory.storage.purging import imported_id
+from backstory.storage.tombstones import Left, lasting_key
 from backstory.text.clean import clean, clean_values, label, plain
 from backstory.text.passages import fingerprint
 from backstory.text.redact import MARK, redact
 
-NEVER = datetime.fromtimestamp(0, UTC)
 _NOT_COLUMNS = {"document", "agent", "vector"}
 _OF_ITS_TEXT = ("text", "fingerprint", "files", "entities", "occurred_start", "occurred_end", "lesson", "typed", "step")
 _OF_ITS_STATE = ("true_until", "reason", "interrupted", "undone")
@@ -44,25 +44,27 @@ def matched(db: Connection, bank: str, bank_ids: Sequence[int], passages: Sequen
     return found
 
 
+def names_of(passage: Passage, bank: str) -> list[str]:
+    """All under which it may be on record as erased."""
+    return [passage.id, imported_id(passage.id, bank), lasting_key(passage)]
+
+
 def kept_out_among(db: Connection, bank: str, passages: Sequence[Passage]) -> set[str]:
     """The ids of those that were forgotten here, or edited since that version."""
-
-    def keys(one: Passage) -> list[str]:
-        return [
-            one.id,
-            imported_id(one.id, bank),
-            *([kept_out.passage_key(one.turn_key, one.part)] if one.turn_key else []),
-        ]
-
-    if not kept_out.has_any(db):
-        return set()
-    buried, edits = kept_out.among(db, [key for one in passages for key in keys(one)]), kept_out.last_edits(db)
+    names = {one.id: names_of(one, bank) for one in passages}
+    buried, edits = kept_out.among(db, [name for some in names.values() for name in some]), kept_out.last_edits(db)
     return {
         one.id
         for one in passages
-        if (buried and not buried.isdisjoint(keys(one)))
+        if not buried.isdisjoint(names[one.id])
         or (one.edited_at or NEVER) < edits.get((one.turn_key or one.id, one.part), NEVER)
     }
+
+
+def left_among(db: Connection, passages: Sequence[Passage]) -> list[Passage]:
+    """Those that were erased only with their whole bank."""
+    left = kept_out.marked(db, Left, [name for one in passages for name in (one.id, lasting_key(one))])
+    return [one for one in passages if not left.isdisjoint((one.id, lasting_key(one)))]
 
 
 def add(

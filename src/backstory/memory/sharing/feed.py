@@ -6,16 +6,18 @@ from typing import NamedTuple, Self
 
 from sqlalchemy import Connection
 
-from backstory.core.errors import BackstoryError
+from backstory.core.errors import BackstoryError, Conflict
 from backstory.core.records import RULE_TAG, Memory
-from backstory.core.sharing import Changes, Passage, Sending
+from backstory.core.sharing import Accepted, Changes, Missing, Passage, Sending, estrangement
 from backstory.memory.drafts import checked_name
 from backstory.memory.embedding import Embedding
 from backstory.memory.intake import LEARNED_FROM, Intake
 from backstory.memory.meter import Meter
-from backstory.memory.sharing import arrivals
+from backstory.memory.sharing import arrivals, lineage
 from backstory.storage import banks, erasing, feed, kept_out, memories
+from backstory.storage.banks import Bank
 from backstory.storage.store import Store
+from backstory.storage.tombstones import Left
 from backstory.text.clean import label
 
 PAGE = 1000
@@ -58,39 +60,53 @@ class Feed:
             is_known = all(feed.has_passed(db, bank_id, *one[:4]) for one in given)
             begins = not (after and is_known)
             start = _Position(*feed.latest(db, bank_id)[:2], document=_BEYOND_ANY) if begins else given[0]
-            position, numbers, gone = _next(db, bank_id, start)
+            position, numbers, gone, withdrawn = _next(db, bank_id, start)
             found = memories.numbered(db, numbers)
             shared = [found[number] for number in numbers if number in found and _is_shared(found[number])]
             vectors = feed.vectors_of(db, numbers) if model and model == self._embedding.identity else {}
-            forgotten = kept_out.among(db, gone)
             return Changes.model_construct(
                 position=str(position),
+                lineage=lineage.of(db, bank),
                 has_more=position != start,
                 starts_over=not is_known,
                 total=feed.size(db, bank_id) if begins else 0,
+                is_listing=bool(start.document),
                 memories=[_passage(one, vectors.get(one.number)) for one in shared],
-                forgotten=sorted(forgotten),
-                lost=sorted(set(gone) - forgotten),
+                forgotten=_forgotten_among(db, gone),
+                withdrawn=withdrawn,
             )
 
-    def missing(self, bank: str, ids: Sequence[str]) -> list[str]:
-        with self._database.reading() as db:
-            found = _found(db, bank, self._store.bank_ids(bank), ids)
-        return [one for one in ids if one not in found]
+    def name_the_server(self) -> None:
+        """Before any backup is made of it as a server, so that members know it by every one."""
+        with self._database.writing() as db:
+            lineage.name_the_server(db)
 
-    def accept(self, bank: str, sent: Sending, name: str, acknowledged: str) -> str:
-        """People change only what they wrote. Returns a position that has all of it, if `acknowledged` still holds."""
+    def missing(self, bank: str, ids: Sequence[str]) -> Missing:
+        bank_ids = self._store.bank_ids(bank)
+        with self._database.snapshot() as db:
+            found = _found(db, bank, bank_ids, ids)
+            lacking = [one for one in ids if one not in found]
+            withdrawn = dict(pair for bank_id in bank_ids for pair in feed.withdrawn(db, bank_id, lacking))
+            return Missing.model_construct(ids=lacking, forgotten=_forgotten_among(db, lacking), withdrawn=withdrawn)
+
+    def accept(self, bank: str, sent: Sending, name: str, acknowledged: str) -> Accepted:
+        """People change only what they wrote."""
         author, now = label(name or sent.author), self._store.clock()
         passages = list({one.id: one.model_copy(update={"author": author}) for one in sent.memories}.values())
         with self._database.writing(checked_name(bank, "bank")) as db:
+            if sent.seen and estrangement(sent.seen, lineage.of(db, bank)):
+                raise Conflict("This is not the bank that you last read. Read its feed first.")
             target = banks.ensure(db, bank, now)
             has_lost_some = acknowledged and not feed.has_passed(db, target.id, *_Position.of(acknowledged)[:4])
+            erased, kept = _erase(db, target, sent.forgotten, author)
             known = arrivals.matched(db, bank, [target.id], passages)
-            doomed = _found(db, bank, [target.id], sent.forgotten).values()
-            here = memories.numbered(db, [*known.values(), *doomed])
+            here = memories.numbered(db, list(known.values()))
             own = {number: memory for number, memory in here.items() if memory.author == author}
-            erased = erasing.erase(db, memories.with_numbers([one for one in doomed if one in own]))
+            # What went with the whole bank was not forgotten, and its author may push it again.
+            returning = [key for one in arrivals.left_among(db, passages) for key in arrivals.names_of(one, bank)]
+            kept_out.lift(db, [*returning, *map(Left, returning)])
             refused = arrivals.kept_out_among(db, bank, passages)
+            refused |= {one for one, by in feed.withdrawn(db, target.id, [one.id for one in passages]) if by == author}
             for one in (one for one in passages if known.get(one.id) in own and one.id not in refused):
                 erased += arrivals.take_text(db, own[known[one.id]], one, now)
                 arrivals.take_state(db, own[known[one.id]], one)
@@ -109,15 +125,34 @@ class Feed:
             self._store.finish_erasing([target])
             self._embedding.look_again()
         self._intake.publish(target.id, numbers)
-        return _NOWHERE if has_lost_some else str(position)
+        return Accepted(position=_NOWHERE if has_lost_some else str(position), kept=kept)
 
 
-def _next(db: Connection, bank_id: int, at: _Position) -> tuple[_Position, list[int], list[str]]:
-    """The numbers of the memories to give, and the ids of those that are gone."""
+def _erase(db: Connection, bank: Bank, ids: Sequence[str], author: str) -> tuple[int, int]:
+    """Returns how many memories were erased, and how many were kept since someone else wrote them."""
+    found = _found(db, bank.name, [bank.id], ids)
+    lacking = [one for one in ids if one not in found]
+    as_rules = feed.documents_named(db, bank.id, [f"rule:{one}" for one in lacking])
+    doomed = [*memories.numbered(db, list(found.values())).values()]
+    doomed += [one for name in as_rules for one in memories.matching(db, memories.in_banks([bank.id], name))]
+    own = memories.with_numbers([one.number for one in doomed if one.author == author])
+    erasing.let_return(db, own)
+    erased = erasing.erase(db, own)
+    feed.withdraw(db, bank.id, lacking, author)
+    return erased, len(doomed) - erased
+
+
+def _forgotten_among(db: Connection, ids: Sequence[str]) -> list[str]:
+    """One that is only missing, or went with its whole bank, is no reason for a member to erase it."""
+    return sorted(kept_out.among(db, ids) - kept_out.marked(db, Left, ids))
+
+
+def _next(db: Connection, bank_id: int, at: _Position) -> tuple[_Position, list[int], list[str], dict[str, str]]:
+    """The numbers of the memories to give, the ids of those that are gone, and those that were withdrawn."""
     if at.document:
         rows = feed.earlier(db, bank_id, at.number, at.document, at.after, PAGE)
         document, after = rows[-1] if len(rows) == PAGE else (0, 0)
-        return at._replace(document=document, after=after), [number for _, number in rows], []
+        return at._replace(document=document, after=after), [number for _, number in rows], [], {}
     if rows := list(feed.changed_after(db, bank_id, at.place, PAGE)):
         there = {number for number, one in memories.owners(db, {row.number for row in rows}).items() if one == bank_id}
         # One that has not been given yet comes in its turn.
@@ -125,10 +160,11 @@ def _next(db: Connection, bank_id: int, at: _Position) -> tuple[_Position, list[
         return (
             at._replace(place=rows[-1].place, mark=rows[-1].mark),
             numbers,
-            [row.id for row in rows if row.number not in there],
+            [row.id for row in rows if row.number not in there and row.author is None],
+            {row.id: row.author for row in rows if row.author is not None},
         )
     rows = list(feed.stored_after(db, bank_id, at.number, PAGE))
-    return at._replace(number=rows[-1][0], born=rows[-1][1]) if rows else at, [number for number, _ in rows], []
+    return at._replace(number=rows[-1][0], born=rows[-1][1]) if rows else at, [number for number, _ in rows], [], {}
 
 
 def _found(db: Connection, bank: str, bank_ids: Sequence[int], ids: Sequence[str]) -> dict[str, int]:

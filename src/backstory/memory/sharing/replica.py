@@ -1,27 +1,42 @@
-"""A machine's side: makes a bank agree with what a server's feed says."""
+"""A machine's side: makes a bank agree with what a server's feed says. Only an erasure there erases here."""
 
 import base64
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 
 from sqlalchemy import Connection
 
 from backstory.core.access import Link
-from backstory.core.records import Memory
-from backstory.core.sharing import Changes, Passage
+from backstory.core.records import NEVER, Memory
+from backstory.core.sharing import ALIVE, RULE, Changes, Copy, CopyState, Erasures, Missing, Passage
 from backstory.memory.embedding import Embedding
 from backstory.memory.encoding import fits
 from backstory.memory.intake import Intake
 from backstory.memory.sharing import arrivals
-from backstory.storage import banks, copies, erasing, feed, kept_out, memories, rules, state, vectors
+from backstory.storage import banks, copies, erasing, feed, kept_out, memories, news, quoting_rules, rules, vectors
 from backstory.storage.store import Store
+from backstory.storage.tombstones import ErasedPassage, Final, Unwanted, lasting_key
 from backstory.storage.vectors import Encoded
 
 
+@dataclass(frozen=True, slots=True)
+class Comparison:
+    """What the server lacks of all that it should have, when its feed is read from the start."""
+
+    missing: Missing
+    becomes: CopyState | None  # What that makes of one's own copies. None: it is not the bank that they were sent to.
+
+
 @dataclass(slots=True)
-class _Done:
-    erased: bool = False
+class _Round:
+    db: Connection
+    link: Link
+    me: str
+    bank_id: int
+    bank_ids: Sequence[int]
+    is_listing: bool  # The page lists what the server holds, which may be older than what it had.
+    has_erased: bool = False
     numbers: list[int] = field(default_factory=list)
     vectors: dict[int, Encoded] = field(default_factory=dict)
 
@@ -30,34 +45,48 @@ class Replica:
     def __init__(self, store: Store, intake: Intake, embedding: Embedding) -> None:
         self._store, self._database, self._intake, self._embedding = store, store.database, intake, embedding
 
-    def take(self, link: Link, others: Sequence[str], changes: Changes, bookmark: tuple[str, str]) -> None:
-        """With the bookmark, in one transaction. `others` are banks that share the same one."""
-        done, me = _Done(), changes.you or link.author
+    def take(
+        self,
+        link: Link,
+        others: Sequence[str],
+        changes: Changes,
+        comparison: Comparison | None,
+        move_on: Callable[[], bool],
+    ) -> None:
+        """`others` are banks that share the same one. `move_on` moves the bookmark, and says if the page still fits."""
+        me = changes.you or link.author
         # All of a personal bank is one person's, whatever each machine calls them.
         passages = [_as_seen_by(me, one, link.is_personal) for one in changes.memories]
         with self._database.writing() as db:
-            state.put(db, *bookmark)
-            if not (passages or changes.forgotten or changes.lost):
+            if not move_on() or not (passages or changes.forgotten or changes.withdrawn or comparison):
                 return
             bank_id = banks.ensure(db, link.bank, self._store.clock()).id
-            bank_ids = self._store.bank_ids([link.bank, *others])
-            self._remove(db, link, bank_ids, changes.forgotten, changes.lost, done)
-            self._store_or_change(db, link, bank_id, bank_ids, passages, done)
+            done = _Round(db, link, me, bank_id, self._store.bank_ids([link.bank, *others]), changes.is_listing)
+            if comparison:
+                _erase(done, comparison.missing)
+                _note_what_is_missing(done, comparison)
+            _erase(done, changes)
+            self._store_or_change(done, passages)
+            news.add(db, quoting_rules.changed_in_this_transaction(db))
             self._store.note_change(db, bank_id)
-            touched = self._store.banks([link.bank, *others]) if done.erased else []
+            touched = self._store.banks([link.bank, *others]) if done.has_erased else []
             self._store.note_erasure(db, touched)
         if done.vectors:
             self._store.indexes.add_vectors(bank_id, [(number, one.vector) for number, one in done.vectors.items()])
-        if done.erased:
+        if done.has_erased:
             self._store.finish_erasing(touched)
             self._embedding.look_again()
         self._intake.publish(bank_id, [] if changes.has_more and done.vectors else done.numbers)
 
     def shared_ids(self, link: Link) -> list[str]:
-        """Of all that the server should have."""
+        """Of all that the server should have, or should know to be erased."""
         with self._database.reading() as db:
             theirs = (one for bank_id in self._store.bank_ids(link.bank) for one in feed.of_the_team(db, bank_id))
             return [*theirs, *copies.remote_ids(db, link)]
+
+    def tell_at_a_prompt(self, sentence: str) -> None:
+        with self._database.writing() as db:
+            news.add(db, [sentence])
 
     def count_others(self, bank: str) -> int:
         with self._database.reading() as db:
@@ -67,71 +96,45 @@ class Replica:
         """They come back if the bank is shared again."""
         with self._store.erasing() as (db, touched):
             touched += self._store.banks(bank)
-            for rule in (one for one in rules.in_banks(db, [bank]) if one.author and not one.confirmed):
-                rules.delete(db, rule.id)
-            erasing.expunge(db, [number for one in touched for number in feed.of_the_team(db, one.id).values()])
+            theirs = {name: number for one in touched for name, number in feed.of_the_team(db, one.id).items()}
+            their_rules = [one.id for one in rules.in_banks(db, [bank]) if one.author and not one.confirmed]
+            kept_out.mark(db, Unwanted, [*theirs, *their_rules])
+            for rule_id in their_rules:
+                rules.delete(db, rule_id)
+            erasing.expunge(db, list(theirs.values()))
 
-    def _remove(
-        self,
-        db: Connection,
-        link: Link,
-        bank_ids: Sequence[int],
-        forgotten: Sequence[str],
-        lost: Sequence[str],
-        done: _Done,
-    ) -> None:
-        if not (ids := [*forgotten, *lost]):
-            return
-        sent = copies.by_remote_id(db, link, ids)
-        numbers = arrivals.found_here(db, link.bank, bank_ids, [sent[one].key if one in sent else one for one in ids])
-        here = memories.numbered(db, list(numbers.values()))
-
-        def local(remote_ids: Iterable[str]) -> list[Memory]:
-            keys = (
-                sent[one].key if one in sent else one
-                for one in remote_ids
-                if not (one in sent and sent[one].is_distilled)
-            )
-            return [here[numbers[key]] for key in keys if key in numbers]
-
-        gone = [one.number for one in local(forgotten)]
-        unheld = [one.number for one in local(lost) if one.from_team]
-        erasing.erase(db, memories.with_numbers(gone))
-        erasing.expunge(db, unheld)
-        copies.drop(db, link, [sent[one].key for one in forgotten if one in sent])
-        copies.send_again(db, link, [sent[one].key for one in lost if one in sent])
-        done.erased |= bool(gone or unheld)
-
-    def _store_or_change(
-        self,
-        db: Connection,
-        link: Link,
-        bank_id: int,
-        bank_ids: Sequence[int],
-        passages: Sequence[Passage],
-        done: _Done,
-    ) -> None:
-        now, known = self._store.clock(), arrivals.matched(db, link.bank, bank_ids, passages)
+    def _store_or_change(self, done: _Round, passages: Sequence[Passage]) -> None:
+        db, link, now = done.db, done.link, self._store.clock()
+        sent = copies.by_remote_id(db, link, [one.id for one in passages if not one.author])
+        # The server was put back to before these were erased.
+        erased = {name for name, some in sent.items() if any(copy.state not in ALIVE for copy in some)}
+        copies.set_state(db, link, erased, "erasing", ["erased"])
+        passages = [one for one in passages if one.id not in erased]
+        made_for = copies.sources_of(db, link, [copy for some in sent.values() for copy in some])
+        known = arrivals.matched(db, link.bank, done.bank_ids, passages)
+        known |= {copy.remote_id: number for copy, number in made_for.items()}
         here, refused = memories.numbered(db, list(known.values())), arrivals.kept_out_among(db, link.bank, passages)
-        sent = copies.by_key(db, link, [memory.id for memory in here.values()])
-        left = kept_out.left_among(db, refused)
         for one in passages:
             memory = here.get(known.get(one.id, 0))
             if memory and memory.from_team and one.author:
-                done.erased |= arrivals.take_text(db, memory, one, now)
+                done.has_erased |= arrivals.take_text(db, memory, one, now)
                 arrivals.take_state(db, memory, one)
             elif memory and not (memory.from_team or one.author):
-                done.erased |= self._reconcile(db, link, memory, one, sent.get(memory.id))
-            elif not memory and one.id in refused and not one.author and one.id not in left:
-                copies.take_back(
-                    db, link, one.id
-                )  # The server or this machine was put back to before it was forgotten.
-        new = [one for one in passages if one.id not in known and one.id not in refused]
-        done.numbers = arrivals.add(db, link.bank, bank_id, new, now, lambda one: bool(one.author), lambda _: None)
+                copy = next((copy for copy in sent[one.id] if copy.key == lasting_key(memory)), None)
+                done.has_erased |= self._reconcile(done, memory, one, copy)
+        # This machine was put back to before it sent these, and they were forgotten since.
+        unwanted = [one for one in passages if one.id in refused and one.id not in known and not one.author]
+        left = {one.id for one in arrivals.left_among(db, unwanted)}
+        copies.note(db, link, [(_copy(one, one.id, "erasing"), []) for one in unwanted if one.id not in left])
+        self._add(done, [one for one in passages if one.id not in known and one.id not in refused])
+
+    def _add(self, done: _Round, new: Sequence[Passage]) -> None:
+        db, link, now = done.db, done.link, self._store.clock()
+        kept_out.lift(db, (Unwanted(one.id) for one in new if one.author))
+        done.numbers = arrivals.add(db, link.bank, done.bank_id, new, now, lambda one: bool(one.author), lambda _: None)
         own = {number: one.id for number, one in zip(done.numbers, new, strict=True) if not one.author}
-        copies.note_arrived(
-            db, link, [(memory, own[number]) for number, memory in memories.numbered(db, list(own)).items()]
-        )
+        arrived = memories.numbered(db, list(own)).values()
+        copies.note(db, link, [(_copy(memory, own[memory.number], "sent"), [memory]) for memory in arrived])
         for number, one in zip(done.numbers, new, strict=True):
             with suppress(ValueError):
                 encoded = Encoded(*map(base64.b64decode, one.vector)) if one.vector else None
@@ -139,27 +142,65 @@ class Replica:
                     done.vectors[number] = encoded
         vectors.insert(db, done.vectors)
 
-    def _reconcile(self, db: Connection, link: Link, memory: Memory, theirs: Passage, copy: copies.Copy | None) -> bool:
+    def _reconcile(self, done: _Round, memory: Memory, theirs: Passage, copy: Copy | None) -> bool:
         """One's own memory with the server's version of it. Returns whether text was erased."""
-        if (copy and copy.is_distilled) or (
-            not copy and theirs.metadata.get("distilled") and theirs.text != memory.text
-        ):
-            copies.note_remote_id(db, link, memory, theirs.id, is_distilled=True)
-            if (theirs.edited_at or arrivals.NEVER) < (memory.edited_at or arrivals.NEVER):
-                copies.send_again(db, link, [memory.id])
+        db, link = done.db, done.link
+        ours, their_version = memory.edited_at or NEVER, theirs.edited_at or NEVER
+        if copy.is_distilled if copy else theirs.metadata.get("distilled") and theirs.text != memory.text:
+            if not copy:
+                copies.note(db, link, [(_copy(memory, theirs.id, "sent")._replace(is_distilled=True), [memory])])
+            is_behind = their_version < copies.version(db, link, theirs.id) or theirs.true_until != memory.true_until
+            copies.set_state(db, link, [theirs.id], "due" if is_behind else "sent", ["sent", "lost"])
             return False
-        is_unsent = copy is not None and (copy.source is None or copy.true_until != memory.true_until)
-        is_newer = (memory.edited_at or arrivals.NEVER) > (theirs.edited_at or arrivals.NEVER)
+        is_unsent = copy is not None and (copy.state in ("due", "resending") or copies.is_outdated(db, link, memory))
         is_unsent |= (memory.undone and not theirs.undone) or (memory.interrupted and not theirs.interrupted)
-        is_older = (memory.edited_at or arrivals.NEVER) < (theirs.edited_at or arrivals.NEVER)
-        erased = (is_older or not is_unsent) and arrivals.take_text(db, memory, theirs, self._store.clock())
+        is_unsent |= done.is_listing and bool(memory.true_until) and not theirs.true_until
+        erased = (ours < their_version or not is_unsent) and arrivals.take_text(db, memory, theirs, self._store.clock())
         if not is_unsent:
             arrivals.take_state(db, memory, theirs)
-        copies.drop(db, link, [memory.id])
-        copies.note_arrived(db, link, [(memories.numbered(db, [memory.number])[memory.number], theirs.id)])
-        if is_unsent or is_newer:
-            copies.send_again(db, link, [memory.id])
+        state: CopyState = "due" if is_unsent or ours > their_version else "sent"
+        if erased or not copy or copy.state != state or memory.true_until != theirs.true_until:
+            memory = memories.numbered(db, [memory.number])[memory.number]
+            copies.note(db, link, [(_copy(memory, theirs.id, state), [memory])])
         return erased
+
+
+def _erase(done: _Round, erasures: Erasures) -> None:
+    db, link = done.db, done.link
+    if not (ids := [*erasures.forgotten, *erasures.withdrawn]):
+        return
+    sent, certain = copies.by_remote_id(db, link, ids), set(erasures.forgotten)
+
+    def counts(remote_id: str, author: str | None) -> bool:
+        return remote_id in certain or link.is_personal or erasures.withdrawn[remote_id] == (author or done.me)
+
+    own = [copy for some in sent.values() for copy in some if copy.state in ALIVE and counts(copy.remote_id, None)]
+    whole = [copy for copy in own if not copy.is_distilled and copy.document != RULE]
+    numbers = list(copies.sources_of(db, link, whole).values())
+    # A memory that the user has brought back has another id on the server now.
+    unlisted = {one for one in ids if not sent[one]} - kept_out.reversals(db, ids).keys()
+    found = arrivals.found_here(db, link.bank, done.bank_ids, list(unlisted))
+    here = memories.numbered(db, list(found.values()))
+    numbers += [n for one, n in found.items() if counts(one, here[n].author if here[n].from_team else None)]
+    which = memories.with_numbers(numbers)
+    # What is not here may still be in a backup, or in a transcript that is yet to be read again.
+    keys = {*(row.id for row in memories.names(db, which)), *(copy.key for copy in whole), *(unlisted & certain)}
+    kept_out.mark(db, Final, new := kept_out.bury(db, keys))
+    kept_out.bury_turns(db, (one.turn for one in ErasedPassage.among(new)))
+    copies.set_state(db, link, [copy.remote_id for copy in own], "erased", ALIVE)
+    done.has_erased |= bool(erasing.erase(db, which) or new)
+
+
+def _note_what_is_missing(done: _Round, comparison: Comparison) -> None:
+    db, link, missing = done.db, done.link, comparison.missing
+    if comparison.becomes:
+        unknown = set(missing.ids) - set(missing.forgotten) - missing.withdrawn.keys()
+        copies.set_state(db, link, unknown, "erasing", ["erased"])
+        copies.set_state(db, link, unknown, comparison.becomes, ["sent"] if comparison.becomes == "due" else ALIVE)
+
+
+def _copy(memory: Memory | Passage, remote_id: str, state: CopyState) -> Copy:
+    return Copy(lasting_key(memory), remote_id, "", False, state)
 
 
 def _as_seen_by(me: str, passage: Passage, is_personal: bool) -> Passage:

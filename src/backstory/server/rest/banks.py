@@ -8,6 +8,7 @@ from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
 
 from backstory.core.errors import BackstoryError
 from backstory.core.guidance import Profile
+from backstory.core.listings import Erased
 from backstory.core.records import MemoryType
 from backstory.memory.profiles import TRAITS
 from backstory.memory.service import MemoryService
@@ -147,12 +148,12 @@ def patch_bank(service: Core, bank: Bank, body: BankBody) -> Json:
 
 @router.delete("")
 def delete_bank(service: Core, bank: AnyBank) -> Json:
-    return wire.deleted(service.delete_bank(bank) if service.has_bank(bank) else 0)
+    return wire.deleted(service.forgetting.delete_bank(bank) if service.has_bank(bank) else Erased())
 
 
 @router.delete("/memories")
 def clear_memories(service: Core, bank: AnyBank, type: MemoryType | None = None) -> Json:
-    return wire.deleted(service.forgetting.clear(bank, [type] if type else []) if service.has_bank(bank) else 0)
+    return wire.deleted(service.forgetting.clear(bank, [type] if type else []) if service.has_bank(bank) else Erased())
 
 
 @router.get("/config")

@@ -5,9 +5,8 @@ from typing import Annotated
 from fastapi import Query, Response
 from pydantic import BaseModel, Field
 
-from backstory.core.sharing import MOST_SENT, Changes, Id, Sending
+from backstory.core.sharing import MOST_SENT, Accepted, Changes, Id, Missing, Sending
 from backstory.server.rest.common import AnyBank, Caller, Core, bank_router
-from backstory.server.wire import Json
 
 router = bank_router("Sync")
 Text = Annotated[str, Query(max_length=500)]
@@ -28,12 +27,12 @@ def changes(
 
 
 @router.post("/changes")
-def accept(service: Core, bank: AnyBank, caller: Caller, body: Sending, acknowledged: Text = "") -> Json:
+def accept(service: Core, bank: AnyBank, caller: Caller, body: Sending, acknowledged: Text = "") -> Accepted:
     """New and changed memories, and forgotten ids. What someone else wrote is left as it is."""
-    return {"position": service.feed.accept(bank, body, caller.name, acknowledged)}
+    return service.feed.accept(bank, body, caller.name, acknowledged)
 
 
 @router.post("/changes/missing")
-def missing(service: Core, bank: AnyBank, body: Ids) -> Ids:
-    """Those of these ids that the bank lacks."""
-    return Ids(ids=service.feed.missing(bank, body.ids))
+def missing(service: Core, bank: AnyBank, body: Ids) -> Missing:
+    """Those of these ids that the bank lacks, and which of them were erased."""
+    return service.feed.missing(bank, body.ids)

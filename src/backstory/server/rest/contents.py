@@ -105,7 +105,7 @@ def patch_memory(service: Core, bank: Bank, memory_id: str, body: MemoryPatch) -
     left: Json = {}
     if body.text is not None:
         left = wire.related(service.forgetting.related([bank], memory.id))
-        service.edit(bank, memory.id, body.text)
+        left |= wire.changed_rules(service.forgetting.edit(bank, memory.id, body.text))
     labels = {
         "context": body.context and label(body.context),
         "entities": body.entities and list(map(label, body.entities)),
@@ -187,8 +187,8 @@ def patch_document(service: Core, bank: Bank, document_id: str, body: DocumentPa
 @router.delete("/documents/{document_id:path}")
 def delete_document(service: Core, bank: Bank, document_id: str) -> Json:
     service.browsing.document(bank, document_id)  # By its whole name only.
-    count = service.forget_document(bank, document_id)
-    return {"success": True, "message": "Deleted.", "document_id": document_id, "memory_units_deleted": count}
+    erased = service.forgetting.forget_document(bank, document_id)
+    return wire.deleted(erased) | {"document_id": document_id, "memory_units_deleted": erased.count}
 
 
 @router.get("/entities")

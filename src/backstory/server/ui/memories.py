@@ -8,10 +8,10 @@ from fastapi import APIRouter, Form, Response
 from fastapi.responses import RedirectResponse
 
 from backstory.core.errors import BackstoryError, NotFound
-from backstory.core.listings import Found
+from backstory.core.listings import Erased, Found
 from backstory.core.records import Filter, Hit, Memory
 from backstory.server.ui.view import Offset, Text, View, Viewer, Writer
-from backstory.server.ui.work import day_named, midnight
+from backstory.server.ui.work import day_named, midnight, remarks
 
 router = APIRouter()
 PER_PAGE = 30
@@ -114,10 +114,13 @@ def memory(view: Viewer, id: str, back: str = "") -> Response:
 def change_memory(view: Writer, id: str, action: Annotated[Action, Form()], text: Text = "") -> Response:
     banks, browsing, here = view.scope.banks, view.parts.browsing, f"{view.base}/{view.address}"
     if action in ("forget", "forget-whole"):
+        erased = Erased()
         with suppress(NotFound):
-            view.parts.forgetting.forget([view.parts.memories.get(banks, id).bank], [id], whole=action != "forget")
+            erased = view.parts.forgetting.forget(
+                [view.parts.memories.get(banks, id).bank], [id], whole=action != "forget"
+            )
         left = "Other memories still have the same text." if view.posted.get("repeated") else ""
-        return view.done(f"It is forgotten. {left}".strip(), view.link("search"))
+        return view.done(" ".join(["It is forgotten.", *remarks(view, erased), left]).strip(), view.link("search"))
     try:
         found = view.parts.memories.get(banks, id)
     except NotFound:
@@ -125,10 +128,10 @@ def change_memory(view: Writer, id: str, action: Annotated[Action, Form()], text
     if action == "edit":
         try:
             view.check_nothing_is_lost(text, found.text)
-            view.parts.memories.edit([found.bank], id, text)
+            erased = view.parts.forgetting.edit([found.bank], id, text)
         except BackstoryError as error:
             return memory(view.refusing("text", error), id, view.request.query_params.get("back", ""))
-        return view.done("The new text is saved, and the old one is erased.", here)
+        return view.done(" ".join(["The new text is saved, and the old one is erased.", *remarks(view, erased)]), here)
     if action in ("pin", "unpin") and found.pinned != (action == "pin"):
         browsing.pin(banks, id, action == "pin")
     elif action in ("retract", "restore") and bool(found.true_until) != (action == "retract"):

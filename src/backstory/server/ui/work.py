@@ -1,15 +1,18 @@
 """The screens that tell of work: the timeline, a conversation, and a file."""
 
 import calendar
+from collections.abc import Sequence
 from contextlib import suppress
 from datetime import date, datetime, time, timedelta
 from itertools import accumulate
-from typing import Annotated
+from typing import Annotated, Any
 
 from fastapi import APIRouter, Query, Response
 
 from backstory.advice import stories, why
 from backstory.core.errors import BackstoryError, NotFound
+from backstory.core.guidance import Rule
+from backstory.core.listings import Erased
 from backstory.core.records import YEARS, Filter, Kind, Memory
 from backstory.core.stories import Why, Work
 from backstory.server.ui.view import Offset, Text, View, Viewer, Writer
@@ -78,22 +81,30 @@ def conversation(view: Viewer, name: str, at: str = "", offset: Offset = 0) -> R
     with suppress(NotFound):
         marked = view.parts.memories.get(view.scope.banks, at) if at else None
     bank, number = (marked.bank, marked.number) if marked else (view.bank, None)
+    rules: Sequence[Rule] = ()
+    with suppress(NotFound):
+        rules = view.parts.forgetting.rules_going_with(bank, name)
+    about: dict[str, Any] = {"name": name, "owner": bank, "marked": number, "rules": rules}
     if opened := view.parts.reading.part(bank, name, EXCHANGES, offset, number):
         paging = (opened.skipped, EXCHANGES, opened.exchanges)
         resume = stories.resume_command(opened) if view.site.machine else ""
-        return view.show(
-            "conversation", name=name, owner=bank, marked=number, paging=paging, opened=opened, resume=resume
-        )
+        return view.show("conversation", paging=paging, opened=opened, resume=resume, **about)
     listed = view.parts.browsing.in_order(bank, name, PASSAGES, offset, number)
     paging, status = (listed.offset, PASSAGES, listed.total), 200 if listed.total else 404
-    return view.show("document", status, name=name, owner=bank, marked=number, paging=paging, listed=listed)
+    return view.show("document", status, paging=paging, listed=listed, **about)
 
 
 @router.post("/conversation")
 def forget_conversation(view: Writer, name: Text) -> Response:
+    erased = Erased()
     with suppress(NotFound):
-        view.parts.memories.forget_document([view.bank], name)
-    return view.done("All of it is forgotten.", view.link("timeline"))
+        erased = view.parts.forgetting.forget_document([view.bank], name)
+    return view.done(" ".join(["All of it is forgotten.", *remarks(view, erased)]), view.link("timeline"))
+
+
+def remarks(view: View, erased: Erased) -> list[str]:
+    """A server's files are not its members' business."""
+    return erased.remarks if view.site.machine else list(map(str, erased.rules))
 
 
 @router.get("/file")

@@ -17,6 +17,9 @@ DAYS_KEPT, OTHERS_KEPT, MOST_BYTES = 7, 3, 500_000_000
 BYTES_AN_HOUR, SOONEST, LATEST = 60_000_000, timedelta(seconds=3), timedelta(days=1)
 # Two thirds of a database, and made again in the background.
 _VECTORS = ("vectors", "words")
+# It may quote any memory, so every erasure would have to rewrite every backup.
+_WORDING_OF_THE_LOG = ("injections.text", "injections.call")
+KEPT_ASIDE_FOR = timedelta(days=7)
 _SERIAL = "backups_taken"
 
 
@@ -32,6 +35,18 @@ class Backups:
         """Databases that a restore replaced."""
         return self._named("before-restore-*.db")
 
+    def damaged(self) -> list[Path]:
+        return self._named("damaged-*.db")
+
+    def before_upgrades(self) -> list[Path]:
+        """Each is in the format of an earlier release, and as that release redacted it."""
+        return sorted(self._home.root.glob(f"{self._home.database.name}.before-[0-9][0-9][0-9][0-9]"))
+
+    def remove_expired(self) -> None:
+        for path in (*self.damaged(), *self.before_upgrades()):
+            if datetime.now(UTC) - time_of(path) > KEPT_ASIDE_FOR:
+                sqlite_files.remove(path)
+
     def wait(self) -> timedelta:
         """Until the next is due, if there has been a write."""
         for newest in self.automatic()[:1]:
@@ -44,11 +59,8 @@ class Backups:
         """A database that fails its check replaces no backup."""
         database.verify(thoroughly=False)
         path = self._new(f"memory-{datetime.now().astimezone():%Y-%m-%d}.db")
-        database.copy_to(path, without=_VECTORS)
-        just_before = path.stat().st_mtime - 1
-        for other in self.automatic():
-            if other != path and other.stat().st_mtime > just_before:  # The clock was put back.
-                os.utime(other, (just_before, just_before))
+        database.copy_to(path, without=(*_VECTORS, *_WORDING_OF_THE_LOG))
+        _make_newest(path, self.automatic())
         _trim(self.automatic(), DAYS_KEPT)
         return path
 
@@ -66,22 +78,14 @@ class Backups:
                 return _serial(copy)
         return 0
 
-    def start_afresh(self, database: SqliteFile) -> None:
-        """After an erasure: one new backup, and no copy from which the text could not be taken out."""
-        newest = self.take(database)
-        unreachable = [*self._named("damaged-*"), *self._home.root.glob(f"{self._home.database.name}.before-*")]
-        for path in (*self.automatic(), *unreachable):
-            if path != newest:
-                sqlite_files.remove(path)
-
     def keep_as_replaced(self, source: Path) -> Path:
         path = self._new(f"before-restore-{_stamp()}.db")
         shutil.copy(source, path)
+        _make_newest(path, self.replaced())
         _trim(self.replaced(), OTHERS_KEPT)
         return path
 
     def place_for_damaged(self) -> Path:
-        _trim(self._named("damaged-*.db"), OTHERS_KEPT - 1)
         return self._new(f"damaged-{_stamp()}.db")
 
     def remove_drafts(self) -> None:
@@ -112,6 +116,15 @@ def time_of(backup: Path) -> datetime:
 
 def _stamp() -> str:
     return f"{datetime.now().astimezone():%Y-%m-%d-%H%M%S-%f}"
+
+
+def _make_newest(path: Path, newest_first: Sequence[Path]) -> None:
+    """The others may bear later times, if the clock was put back. They keep their order."""
+    latest = path.stat().st_mtime_ns
+    for other in (one for one in newest_first if one != path):
+        if (own := other.stat().st_mtime_ns) >= latest:
+            os.utime(other, ns=(own := latest - 1_000_000_000, own))
+        latest = own
 
 
 def _trim(newest_first: Sequence[Path], most: int) -> None:

@@ -77,7 +77,9 @@ class SqliteFile(Database):
                 self.set_state(_SCRUB_DUE, None)
 
     def copy_to(self, path: Path, *, without: tuple[str, ...] = ()) -> None:
-        """As it is at one moment, with the tables named left empty. A file that is there stays until it is verified."""
+        """As it is at one moment, with the tables or TABLE.COLUMNs named left empty.
+
+        A file that is there stays until it is verified."""
         with self.reading(), self._explaining(), tempfile.TemporaryDirectory(dir=path.parent, prefix=".") as folder:
             (draft := Path(folder, path.name)).touch(0o600)
             with closing(sqlite3.connect(draft.absolute().as_uri(), uri=True, isolation_level=None)) as copy:
@@ -154,7 +156,9 @@ def _copy_tables(copy: sqlite3.Connection, without: tuple[str, ...]) -> None:
     for kind, name, statement in schema:
         copy.execute(statement)
         if kind == "table" and name not in without:
-            copy.execute(f'INSERT INTO main."{name}" SELECT * FROM source."{name}"')
+            described = copy.execute(f'PRAGMA main.table_info("{name}")').fetchall()
+            columns = ", ".join("NULL" if f"{name}.{row[1]}" in without else f'"{row[1]}"' for row in described)
+            copy.execute(f'INSERT INTO main."{name}" SELECT {columns} FROM source."{name}"')
     # So that the numbers of deleted memories are not given out again.
     copy.execute("DELETE FROM main.sqlite_sequence")
     copy.execute("INSERT INTO main.sqlite_sequence SELECT * FROM source.sqlite_sequence")

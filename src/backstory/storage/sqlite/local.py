@@ -8,7 +8,8 @@ import threading
 import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -17,10 +18,11 @@ from sqlalchemy import Connection
 from backstory.core import sqlite_files, system
 from backstory.core.errors import BackstoryError, Damaged, Outage
 from backstory.core.home import Home
+from backstory.core.listings import Restored, Withheld
 from backstory.core.scheduler import Scheduler
-from backstory.storage import banks, conversations, journal, kept_out, purging
+from backstory.storage import banks, conversations, journal, kept_out, links, purging, redacting, withheld
 from backstory.storage.database import BUSY_SECONDS, REVISION
-from backstory.storage.sqlite import recovery
+from backstory.storage.sqlite import cleaning, recovery, sharing_files
 from backstory.storage.sqlite.backups import Backups
 from backstory.storage.sqlite.database import SqliteFile
 
@@ -50,6 +52,7 @@ class LocalDatabase(SqliteFile):
         try:
             with self._swapping(), self._explaining():
                 self.backups.remove_drafts()
+                self.backups.remove_expired()
                 self._open_or_rebuild()
         except BaseException:
             self._let_go()
@@ -97,24 +100,53 @@ class LocalDatabase(SqliteFile):
                 raise
             self.on_replaced()
 
-    def restore(self, backup: Path | None) -> tuple[Path, Path]:
-        """The backup that was put in place, and the file that holds what it replaced."""
+    def examine(self, backup: Path | None) -> Withheld:
+        """What a restore would leave out."""
         with self._mending, self._explaining(), self._draft() as draft:
-            self.mend()
-            with self._copying:
-                chosen = recovery.prepare_restore(draft, backup, self.backups)
+            return self._prepare_restore(draft, backup, with_forgotten=False).withheld
+
+    def restore(self, backup: Path | None, *, with_forgotten: bool = False) -> Restored:
+        with self._mending, self._explaining(), self._draft() as draft:
+            prepared = self._prepare_restore(draft, backup, with_forgotten=with_forgotten)
             self.back_up()
             with self._swapping():
                 self._put_in_place(draft)
                 self._open()
             self.on_replaced()
-            return chosen, self.backups.replaced()[0]
+            return replace(prepared, replaced=str(self.backups.replaced()[0]))
+
+    def _prepare_restore(self, draft: Path, backup: Path | None, *, with_forgotten: bool) -> Restored:
+        self.mend()
+        with self._copying:
+            chosen = recovery.prepare_restore(draft, backup, self.backups)
+        with closing(SqliteFile(draft)) as copy, copy.writing() as db, self.writing() as current:
+            shared = links.every(current)
+            were_shared = (link.bank for link in links.every(db).values() if link.server)
+            return Restored(
+                backup=str(chosen),
+                replaced="",
+                withheld=withheld.reckon(db, current, with_forgotten=with_forgotten),
+                shared=tuple(link.bank for link in shared.values() if link.server),
+                unshared=tuple(bank for bank in were_shared if not links.of(shared, bank, is_project=True)),
+            )
+
+    def set_aside(self) -> list[Path]:
+        return self.backups.damaged()
+
+    def scrub(self) -> None:
+        super().scrub()
+        if self.state(redacting.COPIES_DUE) and redacting.is_current(self):
+            for path in (*self.backups.automatic(), *self.backups.replaced()):
+                with self._copying, self._explaining(), suppress(FileNotFoundError):
+                    cleaning.redacted_again(path)
+            self.set_state(redacting.COPIES_DUE, None)
 
     def back_up(self) -> None:
         self.backups.count(self)
         with self._copying, self._explaining():
             commits = self._commits
             self.backups.take(self)
+            self.backups.remove_expired()
             self._backed_up = commits
 
     def back_up_if_due(self) -> None:
@@ -129,6 +161,7 @@ class LocalDatabase(SqliteFile):
         with self._explaining():
             journal.append(self._home.kept_out, kept_out.buried_in_this_transaction(connection))
             journal.append(self._home.enrolled, conversations.enrolled_in_this_transaction(connection))
+            sharing_files.record(self._home, connection)
         connection.commit()
         self._thread.commits, self._commits = self.commits_by_this_thread() + 1, self._commits + 1
 
@@ -138,19 +171,26 @@ class LocalDatabase(SqliteFile):
             with self._copying, self._explaining(), ThreadPoolExecutor(1) as beside:
                 # Rewriting and backing up each take seconds in a large database, and at once they take more room.
                 has_room = shutil.disk_usage(self.path.parent).free > 4 * self.path.stat().st_size
-                backing_up = beside.submit(self.backups.start_afresh, self) if has_room else None
+                backing_up = beside.submit(self._renew_the_copies) if has_room else None
                 self._rewrite()
                 is_backed_up = backing_up is not None and backing_up.exception() is None
                 self._empty_log()
-                recovery.purge_copies(self.backups.replaced(), self)
                 if not is_backed_up:
-                    self.backups.start_afresh(self)
+                    self._renew_the_copies()
         except Damaged:
             raise
         except Outage as error:
             raise Outage(
                 f"The text is deleted, but traces remain until Backstory can rewrite its files. {error}"
             ) from error
+
+    def _renew_the_copies(self) -> None:
+        """The day's backup is made anew, since a restore takes the new text of what was edited from there."""
+        newest = self.backups.take(self)
+        for path in {*self.backups.automatic(), *self.backups.replaced()} - {newest}:
+            cleaning.without_what_was_erased(path, self)
+        for path in self.backups.before_upgrades():
+            cleaning.without_what_was_erased(path, self, in_its_format=True)
 
     def _damaged(self) -> Damaged:
         self._is_sound = False
@@ -250,17 +290,24 @@ class LocalDatabase(SqliteFile):
         on_file = {key for key in journal.read(self._home.kept_out) if isinstance(key, str)}
         with self.reading() as db:
             known = kept_out.every(db)
-        if known - on_file or not self._home.kept_out.exists():
-            journal.rewrite(self._home.kept_out, sorted(on_file | known))
+        wanted = kept_out.in_force(on_file | known)
+        if wanted - on_file or not self._home.kept_out.exists():
+            journal.rewrite(self._home.kept_out, sorted(wanted))
         if self._home.enrolled.exists() and self._home.enrolled.stat().st_size > ENROLLED_BYTES:
             journal.rewrite(self._home.enrolled, self._enrolled())
-        if (unapplied := on_file - known) or self.state(recovery.PURGE_DUE):
+        with self.reading() as db:
+            is_behind = wanted != known or self.state(recovery.PURGE_DUE) or sharing_files.are_ahead_of(self._home, db)
+        if is_behind:
             with recovery.later_versions(self.backups) as sources, self.writing() as db:
-                kept_out.insert(db, unapplied)
-                if purging.purge(db, on_file | known, sources):
+                kept_out.merge(db, wanted)
+                with sharing_files.applying(self._home, db, next(iter(sources), None)):
+                    changed = purging.purge(db, wanted, sources)
+                if changed + sum(redacting.mask_known_secrets(db, source) for source in sources):
                     banks.outdate_every_index(db)
                     self.request_scrub()
                 self.set_state(recovery.PURGE_DUE, None)
+        with self.reading() as db:
+            sharing_files.complete(self._home, db)
 
     def _replace_unusable(self) -> None:
         sqlite_files.await_end_of_writing(self.path)
@@ -292,6 +339,8 @@ class LocalDatabase(SqliteFile):
                 self.verify(thoroughly=False)
             self._is_checked = True
             with self._writer, self.reading() as db:
+                if not (self._home.links.exists() and self._home.sent.exists()):
+                    sharing_files.complete(self._home, db)
                 holds_something = self._has_news and bool(banks.every(db))
                 if not self._home.kept_out.exists():
                     journal.append(self._home.kept_out, sorted(kept_out.every(db)))

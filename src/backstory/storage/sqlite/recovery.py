@@ -2,6 +2,7 @@
 
 import logging
 import shutil
+import tempfile
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
@@ -13,7 +14,7 @@ from sqlalchemy import Connection
 from backstory.core import sqlite_files
 from backstory.core.errors import BackstoryError, Damaged, NotFound
 from backstory.core.home import Home
-from backstory.storage import banks, conversations, kept_out, purging, redacting, state
+from backstory.storage import banks, conversations, state
 from backstory.storage.damage import Damage
 from backstory.storage.database import REVISION
 from backstory.storage.sqlite import salvage
@@ -95,31 +96,19 @@ def adopt(database: SqliteFile, backups: Backups, enrolled: Sequence[Any]) -> No
 
 @contextmanager
 def later_versions(backups: Backups) -> Iterator[list[Connection]]:
-    """Where the new text of a memory that was edited since may be found."""
+    """Where the new text of what was edited since may be found, the latest first."""
     with ExitStack() as stack:
         sources = []
         for path in (*backups.automatic()[:1], *backups.replaced()):
             with suppress(BackstoryError):
                 copy = stack.enter_context(closing(SqliteFile.read_only(path)))
                 copy.verify(thoroughly=False)
+                if copy.revision() != REVISION:
+                    folder = stack.enter_context(tempfile.TemporaryDirectory(dir=path.parent, prefix="."))
+                    _copy_verified(path, draft := Path(folder, "memory.db"))
+                    copy = stack.enter_context(closing(SqliteFile.read_only(draft)))
                 sources.append(stack.enter_context(copy.reading()))
         yield sources
-
-
-def purge_copies(paths: Sequence[Path], database: SqliteFile) -> None:
-    """These hold memories that the database does not, so they are cleaned where they are."""
-    for path in paths:
-        try:
-            with closing(SqliteFile(path)) as copy, database.reading() as current:
-                copy.migrate()
-                with copy.writing() as db:
-                    kept_out.insert(db, keys := kept_out.every(current))
-                    purging.purge(db, keys, [current])
-                    copy.request_scrub()
-                redacting.apply_current_rules(copy)
-                copy.scrub()
-        except Damaged:
-            sqlite_files.remove(path)
 
 
 def _newest_sound(draft: Path, backups: Backups) -> Path | None:

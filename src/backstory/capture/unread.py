@@ -1,0 +1,31 @@
+"""Finds turns that have been said and are not stored, so that connecting to a server can hold them back too."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from datetime import datetime
+from pathlib import Path
+
+from backstory.hosts import lines
+from backstory.hosts.base import MALFORMED, Host, Said
+from backstory.hosts.known import HOSTS
+from backstory.memory.service import MemoryService
+
+
+def unread_turns(memory: MemoryService, since: datetime, until: datetime | None) -> Iterator[str]:
+    for host in HOSTS.values():
+        for path in (one for main in host.history() for one in (main, *host.companions(main))):
+            cursor = memory.conversations.cursor(str(path))
+            with suppress(OSError):
+                if not host.lines(path).is_as_it_was(cursor.read_to, cursor.modified):
+                    for said in _said_in(host, path):
+                        at = said.turn.at if host.dates_turns else None
+                        if said.turn.key and (at is None or (since <= at and (until is None or at < until))):
+                            yield said.turn.key
+
+
+def _said_in(host: Host, path: Path) -> Iterator[Said]:
+    with host.lines(path).opened() as file:
+        reader = host.reader(Path("/"), path)
+        for start, _, row in lines.rows(file, 0):
+            with suppress(*MALFORMED):
+                yield from (entry for entry in reader.read(row or {}, start) if isinstance(entry, Said))

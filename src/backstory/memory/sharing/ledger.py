@@ -1,0 +1,153 @@
+"""A machine's side: which banks are shared, what of them may be sent, and what has been."""
+
+import uuid
+from collections.abc import Collection, Iterable, Sequence
+from itertools import count
+
+from backstory.core.access import Link
+from backstory.core.guidance import Rule
+from backstory.core.records import NEVER, Memory
+from backstory.core.sharing import ALIVE, RULE, Copy
+from backstory.memory.bookkeeping import Records, as_a_method
+from backstory.storage import banks, copies, kept_out, links, memories, passages, rules, state
+from backstory.storage.tables import NOT_FROM_TEAM
+from backstory.storage.tombstones import (
+    ReceivedRule,
+    RemovedRule,
+    Rewording,
+    Unshared,
+    Unwanted,
+    WithdrawnRule,
+    lasting_key,
+)
+
+
+class Ledger(Records):
+    bookmark = as_a_method(state.get)
+    set_bookmark = as_a_method(state.put, writes=True)
+    every_link = as_a_method(links.every)
+    last_number = as_a_method(links.last_number)
+    save = as_a_method(links.save, writes=True)
+    delete = as_a_method(links.delete, writes=True)
+    hold_back = as_a_method(links.hold_back, writes=True)
+    with_erased_text = as_a_method(copies.with_erased_text)
+    to_send = as_a_method(copies.to_send)
+    note = as_a_method(copies.note, writes=True)
+    set_state = as_a_method(copies.set_state, writes=True)
+    attach = as_a_method(copies.attach, writes=True)
+    link_of = staticmethod(links.of)
+    key_of = staticmethod(lasting_key)
+
+    def start_afresh(self, link: Link) -> None:
+        """With another bank than the one that was sent to. Its feed will show which copies it has."""
+        with self._database.writing() as db:
+            copies.set_state(db, link, copies.remote_ids(db, link), "lost", ALIVE)
+
+    def hold_back_turns(self, turn_keys: Iterable[str]) -> None:
+        """With all their passages, before they are stored."""
+        with self._database.writing() as db:
+            kept_out.mark(db, Unshared, turn_keys)
+
+    def earlier_among(self, link: Link, stored: Sequence[Memory]) -> set[int]:
+        """The numbers of those that only a push sends. A retain is new whatever date it is given."""
+        names = {one.number: (lasting_key(one), one.turn_key or "") for one in stored}
+        with self._database.reading() as db:
+            unshared = kept_out.marked(db, Unshared, [name for some in names.values() for name in some])
+        return {
+            one.number
+            for one in stored
+            if (one.learned_at if one.kind == "note" else one.said_at) < link.since
+            or not unshared.isdisjoint(names[one.number])
+        }
+
+    def copies_of(self, link: Link, stored: Sequence[Memory]) -> dict[int, list[Copy]]:
+        """By the number of the memory that they were made for."""
+        with self._database.reading() as db:
+            found = copies.by_key(db, link, list(map(lasting_key, stored)))
+        return {one.number: found[lasting_key(one)] for one in stored}
+
+    def made_for(self, link: Link, wanted: Collection[Copy]) -> dict[Copy, Memory]:
+        """Without those whose memory is not here."""
+        with self._database.reading() as db:
+            numbers = copies.sources_of(db, link, wanted)
+            found = memories.numbered(db, list(numbers.values()))
+        return {copy: found[numbers[copy]] for copy in wanted if copy in numbers}
+
+    def lives(self, keys: Collection[str]) -> dict[str, int]:
+        """How often each was forgotten and brought back, if ever."""
+        with self._database.reading() as db:
+            return {key: (times + 1) // 2 for key, times in kept_out.reversals(db, keys).items()}
+
+    def stored_after(self, bank: str, number: int, limit: int) -> list[Memory]:
+        with self._database.reading() as db:
+            return [one for found in banks.named(db, [bank]) for one in passages.after(db, found.id, number, limit)]
+
+    def unread(self, link: Link, limit: int) -> tuple[list[Memory], int]:
+        """The next of one's own, and the number up to which the bank has then been looked at."""
+        with self._database.reading() as db:
+            for bank in banks.named(db, [link.bank]):
+                last = memories.last_number(db, bank.id)
+                later = passages.later_than(bank.id, link.sent_to) & memories.up_to(bank.id, last)
+                found = memories.matching(db, later, NOT_FROM_TEAM, limit=limit)
+                return found, found[-1].number if len(found) == limit else last
+        return [], 0
+
+    def waiting(self, link: Link) -> int:
+        with self._database.reading() as db:
+            unread = (passages.later_than(found.id, link.sent_to) for found in banks.named(db, [link.bank]))
+            return copies.count_unsent(db, link) + sum(memories.count(db, which & NOT_FROM_TEAM) for which in unread)
+
+    def saying(self, bank: str, fingerprints: Collection[int]) -> list[Memory]:
+        with self._database.reading() as db:
+            same = (memories.saying(found.id, fingerprints) for found in banks.named(db, [bank]))
+            return [memory for which in same for memory in memories.matching(db, which)]
+
+    def rule_copies(self, link: Link) -> list[tuple[str, Copy]]:
+        """Each with the id that its rule has here."""
+        with self._database.reading() as db:
+            found = copies.of_rules(db, link)
+        return [(rule.subject, copy) for copy in found for rule in RemovedRule.among([copy.key])]
+
+    def enter_rules(self, link: Link, own: Sequence[Rule], *, earlier_too: bool) -> None:
+        """Those that may be sent get a copy, unless they have one."""
+        keys = {rule.id: RemovedRule(rule.id).key for rule in own}
+        with self._database.reading() as db:
+            known, unshared = copies.by_key(db, link, keys.values()), kept_out.marked(db, Unshared, keys.values())
+            received = kept_out.marked(db, ReceivedRule, keys)
+        wanted = [
+            rule
+            for rule in own
+            if rule.id not in received and not any(one.state in ALIVE for one in known[keys[rule.id]])
+            if earlier_too or (rule.created_at >= link.since and keys[rule.id] not in unshared)
+        ]
+        if earlier_too:
+            self.set_state(link, [copy.remote_id for some in known.values() for copy in some], "new", ["lost"])
+        if wanted:
+            made = (Copy(keys[one.id], unused_id(one.id, known[keys[one.id]]), RULE, False, "new") for one in wanted)
+            self.note(link, [(copy, []) for copy in made])
+
+    def admit_rule(self, rule: Rule, *, is_received: bool) -> bool:
+        """Whether a rule that has come from a server may be stored. If so, that is noted."""
+        with self._database.writing() as db:
+            is_elsewhere = any(one.bank != rule.bank for one in rules.with_ids(db, [rule.id]))
+            if is_elsewhere or kept_out.among(db, [RemovedRule(rule.id).key, WithdrawnRule(rule.id, rule.bank).key]):
+                return False
+            if any(
+                one.rule == rule.id and (rule.edited_at or NEVER) < one.at for one in kept_out.of_kind(db, Rewording)
+            ):
+                return False
+            kept_out.lift(db, [Unwanted(rule.id)])
+            kept_out.mark(db, ReceivedRule, [rule.id] * is_received)
+        return True
+
+    def rules_outside(self, banks_of_the_link: Collection[str], rule_ids: Collection[str]) -> set[str]:
+        """Those that the user has moved to another bank."""
+        with self._database.reading() as db:
+            return {rule.id for rule in rules.with_ids(db, rule_ids) if rule.bank not in banks_of_the_link}
+
+
+def unused_id(own_id: str, earlier: Collection[Copy], lives: int = 0) -> str:
+    """For a new copy. An id that was erased on a server stays erased, there and for every member."""
+    taken = {copy.remote_id for copy in earlier}
+    ids = (str(uuid.uuid5(uuid.UUID(own_id), f"life {life}")) if life else own_id for life in count(lives))
+    return next(one for one in ids if one not in taken)
