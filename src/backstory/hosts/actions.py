@@ -3,13 +3,14 @@
 import hashlib
 import os
 import re
+from collections.abc import Sequence
 from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
 from typing import Any
 
 from backstory.core.records import ASSISTANT, USER, Kind, Step, Turn
-from backstory.hosts.base import Said
+from backstory.hosts.base import Entry, Fork, Said
 from backstory.text import checks, shell, steps
 from backstory.text.clean import clean, clip
 from backstory.text.passages import PASSAGE_CHARACTERS
@@ -53,6 +54,21 @@ def said(speaker: str, text: str, identity: str, at: str | None, kind: Kind = "m
     """`identity` is the same each time that this turn is read, and no other turn's."""
     key = hashlib.blake2b(identity.encode(errors="replace"), digest_size=16).hexdigest()
     return Said(Turn(speaker=speaker, text=text, kind=kind, at=moment(at) if at else None, key=key, **more), None)
+
+
+def copied(entries: Sequence[Entry], fork: Fork | None) -> list[Entry]:
+    """Marks the turns among these as copies, if there is a fork."""
+    return [replace(one, copied_from=fork) if fork and isinstance(one, Said) else one for one in entries]
+
+
+def copied_if_older(entries: Sequence[Entry], fork: Fork | None) -> list[Entry]:
+    """Marks the turns from before the fork as copies."""
+    return [
+        replace(one, copied_from=fork)
+        if fork and fork.at and isinstance(one, Said) and one.turn.at and one.turn.at < fork.at
+        else one
+        for one in entries
+    ]
 
 
 def moment(at: str) -> datetime:

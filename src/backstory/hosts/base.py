@@ -49,6 +49,19 @@ class Event:
     with_briefing: bool = False  # A prompt that should bring the briefing, if none was given yet.
 
 
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Fork:
+    """What a host knows of where some copied turns came from."""
+
+    parent: str | None  # The conversation's id. None: it is not known.
+    sources: tuple[Path, ...]  # The transcripts that may still have the originals.
+    folders: tuple[str, ...] = ()  # Where the originals were said, if the copy tells.
+    at: datetime | None = None  # When they were copied.
+    keeps_keys: bool = True  # Whether a copy has the key of its original.
+    keeps_times: bool = True  # Whether a copy is dated no later than its original.
+    is_certain: bool = True  # False: these may be the originals, and the sources may have the copies.
+
+
 @dataclass(frozen=True, slots=True)
 class Said:
     turn: Turn
@@ -56,6 +69,7 @@ class Said:
     # Of a tool call, whole and not redacted. They are never stored.
     command: str = ""
     output: str = ""
+    copied_from: Fork | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -163,6 +177,10 @@ class Host(Protocol):
 
     def origin(self, row: dict[str, Any], transcript: Path) -> tuple[str | None, str] | None:
         """The conversation and folder, if this row names them."""
+
+    def named_parent(self, transcript: Path) -> str | None:
+        """Returns the conversation that it was forked from, for a host that says so apart from any copied turn."""
+        return None
 
     def companions(self, transcript: Path) -> Iterator[Path]:
         """Other files of the same conversation."""

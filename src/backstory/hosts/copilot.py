@@ -4,6 +4,7 @@ import json
 import os
 import re
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from datetime import timedelta
 from pathlib import Path
 from typing import Any
@@ -12,10 +13,12 @@ from backstory.core.records import ASSISTANT, USER, Step
 from backstory.hosts import actions, commands, json_text, kit, wiring
 from backstory.hosts.base import (
     LEFT_OUT,
+    MALFORMED,
     Compacted,
     Entry,
     Event,
     EventKind,
+    Fork,
     Host,
     Installation,
     InstructionFile,
@@ -24,7 +27,7 @@ from backstory.hosts.base import (
     ToolCall,
     Undone,
 )
-from backstory.hosts.lines import Row
+from backstory.hosts.lines import Lines, Row
 
 # Under these names, its payloads have Claude Code's fields.
 EVENTS: dict[str, EventKind] = {
@@ -37,6 +40,7 @@ EVENTS: dict[str, EventKind] = {
 }
 _SHELLS, _EDITORS = ("bash", "powershell"), ("write", "create", "edit", "apply_patch")
 _ENDED = re.compile(r"\s*<[^<>\n]*exit code (-?\d+)>")
+_FORKED = re.compile(r"Forked from .*?\b([0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12})", re.DOTALL)
 
 
 class Copilot(Host):
@@ -78,7 +82,7 @@ class Copilot(Host):
         return self.folder() / "copilot-instructions.md"
 
     def reader(self, folder: Path, transcript: Path) -> "_Reader":
-        return _Reader(folder)
+        return _Reader(folder, transcript)
 
     def origin(self, row: Row, transcript: Path) -> tuple[str | None, str] | None:
         return (row["data"]["sessionId"], row["data"]["context"]["cwd"]) if row["type"] == "session.start" else None
@@ -110,15 +114,41 @@ class Copilot(Host):
         return [(self.folder() / name, ("disableAllHooks",), True) for name in ("settings.json", "config.json")]
 
 
+def _fork(transcript: Path) -> Fork | None:
+    """A fork's rows are older than its start, up to a notice that names the parent."""
+    with suppress(OSError, StopIteration, *MALFORMED):
+        rows = Lines(transcript).before()
+        start, parent, has_copies = next(rows), None, False
+        at = actions.moment(start["timestamp"])
+        for row in rows:
+            if row["data"].get("infoType") == "fork" and (found := _FORKED.match(row["data"]["message"])):
+                parent = found[1]
+            if actions.moment(row["timestamp"]) >= at:
+                break
+            has_copies = True
+        if has_copies and parent:
+            sources = (transcript.parents[1] / parent / transcript.name,)
+            return Fork(parent=parent, sources=sources, folders=(start["data"]["context"]["cwd"],), at=at)
+    return None
+
+
 class _Reader:
-    def __init__(self, folder: Path) -> None:
-        self._folder, self._calls = folder, actions.Calls()
+    def __init__(self, folder: Path, transcript: Path) -> None:
+        self._folder, self._calls, self._transcript = folder, actions.Calls(), transcript
+        self._fork: Fork | None = None  # It is None again once the copied rows have been read.
         self._last: tuple[int, str] | None = None  # The offset and the time of the row before.
 
     def unfinished_since(self) -> int | None:
-        return self._calls.since(self._last and self._last[0])
+        return 0 if self._fork else self._calls.since(self._last and self._last[0])
 
     def read(self, row: Row, offset: int) -> Sequence[Entry]:
+        if offset == 0:
+            self._fork = _fork(self._transcript)
+        elif self._fork and self._fork.at and actions.moment(row["timestamp"]) >= self._fork.at:
+            self._fork = None
+        return actions.copied(self._entries(row, offset), self._fork)
+
+    def _entries(self, row: Row, offset: int) -> Sequence[Entry]:
         about, identity, at, before = row.get("data") or {}, row["id"], row["timestamp"], self._last
         self._last = offset, at
         is_a_subagents = bool(row.get("agentId") or about.get("parentToolCallId"))

@@ -2,10 +2,11 @@
 
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
-from functools import partial
+from functools import lru_cache, partial
+from itertools import pairwise, takewhile
 from pathlib import Path
 from typing import Any
 
@@ -16,12 +17,14 @@ from backstory.hosts.base import (
     Entry,
     Event,
     EventKind,
+    Fork,
     Host,
     Installation,
     InstructionFile,
     Target,
     ToolCall,
 )
+from backstory.hosts.lines import Lines, Row
 
 EVENTS: dict[str, EventKind] = {
     "sessionStart": "start",
@@ -128,13 +131,24 @@ class _Reader:
         self._before = ""
         self._offset: int | None = None
         self._dated_at: int | None = None
+        self._transcript = transcript
+        self._fork: Fork | None = None
+        self._shared = 0  # This many of the rows to come are also in another chat.
 
     def unfinished_since(self) -> int | None:
+        if self._shared:
+            return 0
         return self._offset if self._dated_at is None else self._dated_at
 
     def read(self, row: dict[str, Any], offset: int) -> Sequence[Entry]:
+        if offset == 0:
+            self._fork, self._shared = _shared_start(self._transcript)
         if row.get("role") not in (USER, ASSISTANT):
             return []
+        fork, self._shared = self._fork if self._shared else None, max(self._shared - 1, 0)
+        return actions.copied(self._entries(row, offset), fork)
+
+    def _entries(self, row: Row, offset: int) -> Sequence[Entry]:
         content = row["message"]["content"]
         identity, self._before, self._offset = f"{self._conversation}\n{self._before}\n{content}", str(content), offset
         blocks = [{"text": content}] if isinstance(content, str) else content
@@ -157,6 +171,43 @@ class _Reader:
                 files = actions.patched("\n".join(map(str, given.values())) or str(block.get("input")))
                 entries += [actions.file_edit(self._folder, file, identity, self._at) for file in files]
         return entries
+
+
+def _shared_start(transcript: Path) -> tuple[Fork | None, int]:
+    """Finds the chats of which this may be a duplicate, and counts the rows that it shares with them.
+
+    Nothing marks a duplicate. Two chats may well open alike, but hardly with the same answer in the same minute, or
+    with the same answers to two requests.
+    """
+    folder = next((parent for parent in transcript.parents if parent.name == "agent-transcripts"), None)
+    others = [path for shape in ("*.jsonl", "*/*.jsonl") for path in folder.glob(shape)] if folder else []
+    shared, opening = {}, _opening(transcript)
+    for other in (path for path in others if path.stem != transcript.stem and _opening(path) == opening):
+        with suppress(OSError):
+            pairs = zip(_spoken_rows(transcript), _spoken_rows(other), strict=False)
+            same = [row for row, _ in takewhile(lambda pair: pair[0] == pair[1], pairs)]
+            answered = [one for one, later in pairwise(same) if (one["role"], later["role"]) == (USER, ASSISTANT)]
+            if len(answered) > 1 or (answered and _TIMESTAMP.search(str(answered[0]))):
+                shared[other] = len(same)
+    if not shared:
+        return None, 0
+    return Fork(parent=None, sources=tuple(shared), keeps_keys=False, is_certain=False), max(shared.values())
+
+
+def _spoken_rows(transcript: Path) -> Iterator[Row]:
+    return (row for row in Lines(transcript).before() if row.get("role") in (USER, ASSISTANT))
+
+
+def _opening(transcript: Path) -> int | None:
+    with suppress(OSError):
+        return _hash_of_first_row(str(transcript), transcript.stat().st_mtime_ns)
+    return None
+
+
+@lru_cache(maxsize=10_000)
+def _hash_of_first_row(transcript: str, _modified: int) -> int:
+    """An import compares every chat of a project with every other."""
+    return hash(str(next(_spoken_rows(Path(transcript)), None)))
 
 
 def _time_in(text: str) -> str | None:

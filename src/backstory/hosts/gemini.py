@@ -7,6 +7,8 @@ import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from datetime import timedelta
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +20,7 @@ from backstory.hosts.base import (
     Entry,
     Event,
     EventKind,
+    Fork,
     Host,
     Installation,
     InstructionFile,
@@ -25,7 +28,7 @@ from backstory.hosts.base import (
     ToolCall,
     Undone,
 )
-from backstory.hosts.lines import Converted, Lines, Row, unreadable
+from backstory.hosts.lines import Converted, Lines, Row, rows, unreadable
 from backstory.text.clean import without_blocks
 
 _SHELL, _EDITORS = "run_shell_command", ("write_file", "replace")
@@ -42,6 +45,9 @@ _KINDS: dict[str, EventKind] = {
     "SessionEnd": "end",
 }
 LARGEST_OBJECT = 200_000_000
+# A saved chat is written out in one go, far sooner than any model answers.
+REPLAYED_WITHIN = timedelta(milliseconds=50)
+_IMPORTED = "Imported session from "
 _ADDED = ("hook_context", "session_context", "state_snapshot")
 _FAILED = re.compile(r"^Exit Code: (-?[1-9]\d*)$", re.MULTILINE)
 _WRAPPING = re.compile(r"</?untrusted_context>|^Output: |^(?:Exit Code|Process Group PGID): .*$", re.MULTILINE)
@@ -138,7 +144,7 @@ class _OneObject(Converted):
             raise unreadable("it is not a JSON object with messages") from error
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class _Reader:
     """A message is written again as its tool calls go on. Keys keep each part from being stored twice."""
 
@@ -153,7 +159,43 @@ class _Reader:
             earlier = (one for before in self.lines.before(offset) for one in _messages(before))
             times = {one["id"]: actions.moment(one["timestamp"]) for one in earlier}
             return [Undone(times[row["$rewindTo"]], max(times.values()))] if row["$rewindTo"] in times else []
-        return [entry for message in _messages(row) for entry in self._message(message)]
+        entries = [entry for message in _messages(row) for entry in self._message(message)]
+        if entries and self._is_replayed(row, offset):
+            return actions.copied(entries, self._saved_chat)
+        return actions.copied_if_older(entries, self._import) if entries else []
+
+    @cached_property
+    def _import(self) -> Fork | None:
+        """`--session-file` copies the messages whole, after a notice that names the file."""
+        with suppress(*MALFORMED):
+            header, notice = self.lines.first(2)
+            if notice["type"] == "info" and notice["content"].startswith(_IMPORTED):
+                source = Path(notice["content"].removeprefix(_IMPORTED))
+                return Fork(
+                    parent=Lines(source).first(1)[0].get("sessionId"),
+                    sources=(source,) if source.parent.name == "chats" else (),  # No other file is ever recorded.
+                    at=actions.moment(header["startTime"]),
+                )
+        return None
+
+    @cached_property
+    def _saved_chat(self) -> Fork:
+        """`/chat resume` does not say which of the project's chats was saved."""
+        chats = tuple(sorted(self.lines.path.parent.glob("session-*")))
+        return Fork(parent=None, sources=chats, keeps_keys=False, keeps_times=False)
+
+    def _is_replayed(self, row: Row, offset: int) -> bool:
+        """`/chat resume` gives messages new ids and times, and only an answer shows that no model has just made it."""
+        if row.get("type") != "user" or isinstance(self.lines, Converted):
+            return _is_a_replayed_answer(row)
+        with suppress(OSError, *MALFORMED), self.lines.opened() as file:
+            latest = actions.moment(row["timestamp"]) + REPLAYED_WITHIN
+            for later in (one for _, _, one in rows(file, offset) if one and "timestamp" in one):
+                if actions.moment(later["timestamp"]) > latest:
+                    break
+                if later["type"] != "user":
+                    return _is_a_replayed_answer(later)
+        return False
 
     def _message(self, row: Row) -> Sequence[Entry]:
         # What is displayed lacks the files that an `@path` pulled in.
@@ -184,6 +226,11 @@ class _Reader:
             elif call["name"] == "ask_user" and call.get("status") == "success":
                 entries += _answers(call)
         return entries
+
+
+def _is_a_replayed_answer(row: Row) -> bool:
+    has_no_model = "model" not in row and "tokens" in row and row["tokens"] is None
+    return row.get("type") == "gemini" and has_no_model and isinstance(row.get("content"), list)
 
 
 def _messages(row: Row) -> list[Row]:

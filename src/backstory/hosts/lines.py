@@ -9,6 +9,7 @@ import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 from typing import IO, Any
 
@@ -55,6 +56,13 @@ class Lines:
                     return
                 if row:
                     yield row
+
+    def first(self, count: int) -> list[Row]:
+        """Returns that many good rows, with empty ones for any that are missing or cannot be read."""
+        found: list[Row] = []
+        with suppress(OSError):
+            found += islice(self.before(), count)
+        return found + [{}] * (count - len(found))
 
     def exists(self) -> bool:
         with suppress(OSError):

@@ -9,18 +9,20 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from backstory.core.records import ASSISTANT, USER, Step
 from backstory.hosts import actions, kit
-from backstory.hosts.base import LEFT_OUT, Compacted, Entry, Injected, Installation, Interrupted, Target
+from backstory.hosts.base import LEFT_OUT, Compacted, Entry, Fork, Injected, Installation, Interrupted, Target
 from backstory.hosts.lines import Converted, Row, unreadable
 from backstory.hosts.scripted import EDITORS, SHELLS, Scripted, files_in
 
 # What `opencode run` makes of a prompt with spaces in it.
 _QUOTED = re.compile(r'"((?:\\"|[^"])* (?:\\"|[^"])*)"\s*')
-_PARTS = """SELECT part.id, part.time_created, part.data, message.id, json_remove(message.data, '$.summary.diffs')
+_PARTS = """SELECT part.id, part.time_created, part.data, message.id, message.time_created,
+        json_remove(message.data, '$.summary.diffs')
     FROM message JOIN part ON part.message_id = message.id WHERE message.session_id = :session
     AND (json_extract(part.data, '$.type') IN ('text', 'compaction')
         OR json_extract(part.data, '$.tool') NOT IN ('read', 'grep', 'glob', 'webfetch'))
@@ -28,6 +30,15 @@ _PARTS = """SELECT part.id, part.time_created, part.data, message.id, json_remov
 _CHANGED = """SELECT max(session.time_updated, coalesce(max(part.time_updated), 0),
         coalesce((SELECT max(time_updated) FROM message WHERE session_id = :session), 0)), count(part.id)
     FROM session LEFT JOIN part ON part.session_id = session.id WHERE session.id = :session GROUP BY session.id"""
+# A copied message keeps its time, and nothing else ties it to the original.
+_RELATIVES = """SELECT other.id FROM session own JOIN session other ON other.time_created < own.time_created
+    CROSS JOIN message copy ON copy.session_id = own.id AND copy.time_created < own.time_created
+    CROSS JOIN message twin ON twin.session_id = other.id AND twin.time_created = copy.time_created
+    WHERE own.id = :session AND other.parent_id IS NULL
+    GROUP BY other.id ORDER BY count(*) DESC, other.time_created"""
+_FIRST_FOLDERS = """SELECT DISTINCT json_extract(message.data, '$.path.cwd') FROM session
+    JOIN message ON message.session_id = session.id AND message.time_created < session.time_created
+    WHERE session.id = :session"""
 BYTES_PER_SESSION = 200_000
 
 
@@ -54,7 +65,7 @@ class OpenCode(Scripted):
         return _Session(transcript)
 
     def reader(self, folder: Path, transcript: Path) -> "_Reader":
-        return _Reader(folder)
+        return _Reader(folder, _Session(transcript))
 
     def origin(self, row: Row, transcript: Path) -> tuple[str | None, str] | None:
         return transcript.name, row["directory"]
@@ -87,14 +98,30 @@ class _Session(Converted):
 
     def converted(self) -> Iterator[Row]:
         """Its folder, and then each part that is finished."""
-        directory, parent = self._one("SELECT directory, parent_id FROM session WHERE id = :session")
-        yield {"directory": directory}
+        session = dict(self._one("SELECT * FROM session WHERE id = :session"))
+        yield {"directory": session["directory"]}
         before = current = self.path.name
-        for name, at, data, message, about in [] if parent else _ask(self.path.parent, _PARTS, session=self.path.name):
+        parts = [] if session["parent_id"] else _ask(self.path.parent, _PARTS, session=self.path.name)
+        for name, at, data, message, begun_at, about in parts:
             before, current = (before, current) if message == current else (current, message)
             row = {"id": name, "at": at, "follows": before, "part": json.loads(data), "message": json.loads(about)}
+            # Only in a fork is a message older than the session in which its parts were written.
+            if begun_at < session.get("time_created", 0) <= at:
+                row |= {"at": begun_at, "is_copied": True}
             if _is_finished(row["part"], row["message"]):
                 yield row | {"message": {key: row["message"].get(key) for key in ("role", "summary", "error")}}
+
+    def fork(self) -> Fork:
+        """The parent is taken to be the oldest session that has the most of the copied messages."""
+        database, name = self.path.parent, self.path.name
+        relatives = [one for (one,) in _ask(database, _RELATIVES, session=name)]
+        return Fork(
+            parent=next(iter(relatives), None),
+            sources=tuple(database / one for one in relatives),
+            folders=tuple(folder for (folder,) in _ask(database, _FIRST_FOLDERS, session=name) if folder),
+            at=datetime.fromtimestamp(self._one("SELECT time_created FROM session WHERE id = :session")[0] / 1000, UTC),
+            keeps_keys=False,
+        )
 
     def _one(self, query: str) -> Any:
         for row in _ask(self.path.parent, query, session=self.path.name):
@@ -102,14 +129,22 @@ class _Session(Converted):
         raise FileNotFoundError(errno.ENOENT, "there is no such session")
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class _Reader:
     folder: Path
+    session: _Session
 
     def unfinished_since(self) -> None:
         return None
 
     def read(self, row: Row, offset: int) -> Sequence[Entry]:
+        return actions.copied(self._entries(row), self._fork if row.get("is_copied") else None)
+
+    @cached_property
+    def _fork(self) -> Fork:
+        return self.session.fork()
+
+    def _entries(self, row: Row) -> Sequence[Entry]:
         if "part" not in row:
             return []
         part, message, at = row["part"], row["message"], datetime.fromtimestamp(row["at"] / 1000, UTC).isoformat()
@@ -156,6 +191,7 @@ def _ask(database: Path, query: str, **given: str) -> list[Any]:
     database.stat()
     try:
         with closing(sqlite3.connect(f"{database.as_uri()}?mode=ro", uri=True)) as db:
+            db.row_factory = sqlite3.Row
             return db.execute(query, given).fetchall()
     except sqlite3.Error as error:
         raise unreadable(f"OpenCode's database cannot be read ({error})") from error

@@ -2,12 +2,23 @@
 
 import os
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from backstory.core.records import ASSISTANT, USER
 from backstory.hosts import actions, kit, wiring
-from backstory.hosts.base import LEFT_OUT, Compacted, Entry, Injected, Installation, Interrupted, Target
-from backstory.hosts.lines import Row
+from backstory.hosts.base import (
+    LEFT_OUT,
+    MALFORMED,
+    Compacted,
+    Entry,
+    Fork,
+    Injected,
+    Installation,
+    Interrupted,
+    Target,
+)
+from backstory.hosts.lines import Lines, Row
 from backstory.hosts.scripted import EDITORS, ENDED, SHELLS, Scripted, files_in
 from backstory.text.clean import without_blocks
 
@@ -27,7 +38,7 @@ class Pi(Scripted):
         return _spoken(prompt)
 
     def reader(self, folder: Path, transcript: Path) -> "_Reader":
-        return _Reader(folder)
+        return _Reader(folder, transcript)
 
     def origin(self, row: Row, transcript: Path) -> tuple[str | None, str] | None:
         return (row["id"], row["cwd"]) if row["type"] == "session" else None
@@ -48,14 +59,26 @@ def _spoken(prompt: str) -> str:
     return without_blocks(prompt, ("skill", "file")).strip() if prompt.startswith(("<skill ", "<file ")) else prompt
 
 
+def _fork(transcript: Path) -> Fork | None:
+    """The header names the parent's file, and that file's name ends with the parent's id."""
+    with suppress(*MALFORMED):
+        header = Lines(transcript).first(1)[0]
+        source = Path(header["parentSession"])
+        return Fork(parent=source.stem.rpartition("_")[2], sources=(source,), at=actions.moment(header["timestamp"]))
+    return None
+
+
 class _Reader:
-    def __init__(self, folder: Path) -> None:
-        self._folder, self._calls = folder, actions.Calls()
+    def __init__(self, folder: Path, transcript: Path) -> None:
+        self._folder, self._calls, self._fork = folder, actions.Calls(), _fork(transcript)
 
     def unfinished_since(self) -> int | None:
         return self._calls.since()
 
     def read(self, row: Row, offset: int) -> Sequence[Entry]:
+        return actions.copied_if_older(self._entries(row, offset), self._fork)
+
+    def _entries(self, row: Row, offset: int) -> Sequence[Entry]:
         if row["type"] == "custom_message":
             return [Injected(str(row["content"]))]
         if row["type"] != "message":

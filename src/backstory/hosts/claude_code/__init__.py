@@ -88,7 +88,7 @@ class ClaudeCode(Host):
         return auto_memory.named_in(_folder(transcript) / "settings.json")
 
     def reader(self, folder: Path, transcript: Path) -> TranscriptReader:
-        return TranscriptReader(folder)
+        return TranscriptReader(folder, transcript)
 
     def origin(self, row: dict[str, Any], transcript: Path) -> tuple[str | None, str] | None:
         return (row.get("sessionId"), row["cwd"]) if row.get("cwd") else None

@@ -9,7 +9,8 @@ from typing import Any
 
 from backstory.core.records import ASSISTANT, SUBAGENT, USER, Step
 from backstory.hosts import actions
-from backstory.hosts.base import LEFT_OUT, MALFORMED, Compacted, Entry, Injected, Interrupted, Said
+from backstory.hosts.base import LEFT_OUT, MALFORMED, Compacted, Entry, Fork, Injected, Interrupted, Said
+from backstory.hosts.claude_code import forks
 from backstory.hosts.lines import Row
 from backstory.text import steps
 from backstory.text.clean import without_blocks
@@ -59,15 +60,27 @@ class _Call:
 class TranscriptReader:
     """A tool call is told once its result is in, since it may yet fail or be refused."""
 
-    def __init__(self, folder: Path) -> None:
-        self._folder = folder
+    def __init__(self, folder: Path, transcript: Path) -> None:
+        self._folder, self._transcript = folder, transcript
+        self._fork: Fork | None = None  # It is None again once the last copied row has been read.
+        self._last_copy = 0
         self._calls: dict[str, _Call] = {}
         self._edited: dict[str, int] = {}  # In this turn, with the offset of the call.
 
     def unfinished_since(self) -> int | None:
+        if self._fork:
+            return 0
         return min([*(call.offset for call in self._calls.values()), *self._edited.values()], default=None)
 
     def read(self, row: Row, offset: int) -> Sequence[Entry]:
+        if offset == 0:
+            self._fork, self._last_copy = forks.copied_part(self._transcript)
+        fork = self._fork
+        if offset >= self._last_copy:
+            self._fork = None
+        return actions.copied(self._entries(row, offset), fork)
+
+    def _entries(self, row: Row, offset: int) -> Sequence[Entry]:
         match row.get("type"):
             case "user" | "assistant":
                 entries = list(self._user(row) if row["type"] == "user" else self._assistant(row, offset))

@@ -22,8 +22,9 @@ from backstory.hosts.base import (
     ToolCall,
 )
 from backstory.hosts.base import Interrupted as Interrupted
-from backstory.hosts.codex.rollout import RolloutReader, is_a_subagents, request_in
-from backstory.hosts.lines import Compressed, Lines
+from backstory.hosts.codex.forks import FOLDERS
+from backstory.hosts.codex.rollout import RolloutReader, is_a_subagents, lines_of, request_in
+from backstory.hosts.lines import Lines
 
 EVENTS = {
     **dict.fromkeys(("SessionStart", "UserPromptSubmit", "Stop", "SessionEnd"), ""),
@@ -65,20 +66,22 @@ class Codex(Host):
         return [InstructionFile(top / "AGENTS.md"), InstructionFile(self.own_instructions())]
 
     def reader(self, folder: Path, transcript: Path) -> RolloutReader:
-        return RolloutReader(folder, self.lines(transcript))
+        return RolloutReader(folder, transcript)
 
     def lines(self, transcript: Path) -> Lines:
-        return Compressed(transcript) if transcript.suffix == ".zst" else Lines(transcript)
+        return lines_of(transcript)
 
     def origin(self, row: dict[str, Any], transcript: Path) -> tuple[str | None, str] | None:
         """None for a subagent's file, where the user's part is played by another agent."""
         about = row["payload"]
         return (about["id"], about["cwd"]) if row["type"] == "session_meta" and not is_a_subagents(about) else None
 
+    def named_parent(self, transcript: Path) -> str | None:
+        meta = self.lines(transcript).first(1)[0].get("payload")
+        return meta.get("forked_from_id") if isinstance(meta, dict) else None
+
     def history(self) -> list[Path]:
-        return [
-            path for name in ("sessions", "archived_sessions") for path in self.folder().glob(f"{name}/**/rollout-*")
-        ]
+        return [path for name in FOLDERS for path in self.folder().glob(f"{name}/**/rollout-*")]
 
     def targets(self, installation: Installation) -> list[Target]:
         hooks = partial(wiring.with_hooks, events=EVENTS, timeouts={"SessionEnd": 3})

@@ -4,14 +4,16 @@ import json
 import re
 import shlex
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
 from backstory.core.records import ASSISTANT, SUBAGENT, USER, Step
 from backstory.hosts import actions
-from backstory.hosts.base import LEFT_OUT, Compacted, Entry, Interrupted, Undone
-from backstory.hosts.lines import Lines, Row
+from backstory.hosts.base import LEFT_OUT, MALFORMED, Compacted, Entry, Fork, Interrupted, Said, Undone
+from backstory.hosts.codex.forks import CopiedRows, rollouts_of
+from backstory.hosts.lines import Compressed, Lines, Row, rows
 
 _FROM_AN_EDITOR = re.compile(
     r"\s*# (?:Context from my IDE setup|Files mentioned by the user|Selected text|Diff comments?):"
@@ -31,20 +33,51 @@ def is_a_subagents(meta: Row) -> bool:
     return isinstance(source := meta.get("source"), dict) and "custom" not in source
 
 
+def lines_of(rollout: Path) -> Lines:
+    return Compressed(rollout) if rollout.suffix == ".zst" else Lines(rollout)
+
+
 class RolloutReader:
-    def __init__(self, folder: Path, lines: Lines) -> None:
-        self._folder, self._lines = folder, lines
-        self._conversation = lines.path.name.removesuffix(".zst").removesuffix(".jsonl")[-36:]
-        meta = next(lines.before(1), {}).get("payload")
+    def __init__(self, folder: Path, path: Path, heirs: tuple[Path, ...] = ()) -> None:
+        """`heirs` are the forks on whose behalf it is read."""
+        self._folder, self._lines, self._heirs = folder, lines_of(path), heirs
+        self._copied = CopiedRows(path)
+        self._conversation = path.name.removesuffix(".zst").removesuffix(".jsonl")[-36:]
+        meta = next(self._lines.before(1), {}).get("payload")
         self._is_a_subagent = isinstance(meta, dict) and is_a_subagents(meta)
         # The last message, whether it was in the older format, and its offset.
         self._last: tuple[tuple[str, str], bool, int] | None = None
         self._calls = actions.Calls()
 
     def unfinished_since(self) -> int | None:
-        return self._calls.since(self._last and self._last[2])
+        return 0 if self._copied.may_go_on else self._calls.since(self._last and self._last[2])
 
     def read(self, row: Row, offset: int) -> Sequence[Entry]:
+        was_copying = self._copied.may_go_on
+        if original := self._copied.original(row, offset):
+            entries = self._entries(original, offset)
+            return actions.copied(entries, self._copied.fork) if entries else []
+        if was_copying:
+            self._last, self._calls = None, actions.Calls()
+        if offset == 0 and row.get("type") == "session_meta" and (base := row["payload"].get("history_base")):
+            return self._inherited(base["thread_id"], base["end_byte_offset"])
+        return self._entries(row, offset)
+
+    def _inherited(self, parent: str, end: int) -> Sequence[Entry]:
+        """A fork in today's format has no copies. It begins with the rows of its parent's file up to `end`."""
+        entries: list[Entry] = []
+        sources = [path for path in rollouts_of(parent, self._lines.path) if path not in self._heirs][:1]
+        for source in sources:
+            with suppress(OSError), lines_of(source).opened() as file:
+                reader = RolloutReader(self._folder, source, (*self._heirs, self._lines.path))
+                for start, _, row in rows(file, 0):
+                    if start >= end:
+                        break
+                    with suppress(*MALFORMED):
+                        entries += (one for one in reader.read(row or {}, start) if isinstance(one, Said | Compacted))
+        return actions.copied(entries, Fork(parent=parent, sources=tuple(sources)))
+
+    def _entries(self, row: Row, offset: int) -> Sequence[Entry]:
         about, at = row.get("payload") or {}, row.get("timestamp")
         kind = row.get("type"), about.get("type")
         if self._is_a_subagent:
@@ -124,7 +157,9 @@ class RolloutReader:
     def _standing_requests(self, offset: int) -> list[str]:
         """The time of each request before there that was not rolled back."""
         times: dict[object, str] = {}
-        for place, row in enumerate(self._lines.before(offset)):
+        copied = CopiedRows(self._lines.path)
+        for place, written in enumerate(self._lines.before(offset)):
+            row = copied.original(written, place) or written
             about = row.get("payload") or {} if row.get("type") == "event_msg" else {}
             if about.get("type") == "user_message" or about.get("item", {}).get("type") == "UserMessage":
                 times.setdefault(about.get("turn_id", place), row["timestamp"])
