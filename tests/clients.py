@@ -95,7 +95,7 @@ class Clients:
             **how,
         )
 
-    def codex(self, prompt, **how):
+    def codex(self, prompt, *options, **how):
         return self._converse(
             [
                 "codex",
@@ -105,6 +105,7 @@ class Clients:
                 "danger-full-access",
                 "-m",
                 "mock-model",
+                *options,
                 prompt,
             ],
             **how,
@@ -119,10 +120,10 @@ class Clients:
         variables |= {"COPILOT_OFFLINE": "true", "COPILOT_MODEL": "claude-sonnet-4", "XDG_CACHE_HOME": UNPACKED}
         return self._converse(["copilot", "-p", prompt, "--allow-all-tools"], **variables, **how)
 
-    def opencode(self, prompt, **how):
+    def opencode(self, prompt, *options, **how):
         variables = dict.fromkeys(("OPENCODE_DISABLE_MODELS_FETCH", "OPENCODE_DISABLE_DEFAULT_PLUGINS"), "1")
         variables |= {"npm_config_offline": "true", "npm_config_registry": self.model.url}
-        return self._converse(["opencode", "run", prompt], **variables, **how)
+        return self._converse(["opencode", "run", *options, prompt], **variables, **how)
 
     def pi(self, prompt, **how):
         command = ["pi", "--provider", "anthropic", "--model", "claude-sonnet-4-5", "-p", prompt]

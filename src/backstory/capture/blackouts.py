@@ -18,6 +18,7 @@ from pathlib import Path
 from backstory.capture import formats, git, markdown
 from backstory.capture.checkout import inspect
 from backstory.capture.folders import Folders
+from backstory.capture.forks import Originals
 from backstory.core.home import write_atomically
 from backstory.core.recording import Blackout
 from backstory.hosts import lines
@@ -148,10 +149,12 @@ class Blackouts:
         """Returns the offset from which to go on."""
         keys = []
         with suppress(OSError), host.lines(path).opened() as file:
-            reader = host.reader(Path("/"), path)
+            reader, originals = host.reader(Path("/"), path), Originals(self._memory, host, path, Path("/"))
             for start, end, row in lines.rows(file, offset := offset if offset <= _size(host, path) else 0):
                 with suppress(*MALFORMED):
-                    said = [entry for entry in reader.read(row or {}, start) if isinstance(entry, Said)]
+                    # A copy may have its original's key, and it is no reason to keep the original out.
+                    entries = reader.read(row or {}, start)
+                    said = [one for one in entries if isinstance(one, Said) and not originals.of(one)]
                     keys += [
                         one.turn.key for one in said if self.covers(blackout, path, end, one, is_followed=is_followed)
                     ]

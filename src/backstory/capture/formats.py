@@ -1,12 +1,13 @@
 """What can be told of a transcript without knowing its host's format."""
 
 import re
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from backstory.hosts import lines
-from backstory.hosts.base import LEFT_OUT, MALFORMED, Host
+from backstory.hosts.base import LEFT_OUT, MALFORMED, Host, Said
 
 NOT_UNDERSTOOD = "it has turns in a format that this version of Backstory does not know"
 _NAMES_A_ROLE = ("role", "type", "kind", "speaker", "author", "sender", "from")
@@ -23,6 +24,22 @@ def origin(host: Host, path: Path) -> tuple[str, Path | None]:
             if found := host.origin(row, path):
                 return str(found[0] or path.stem), Path(found[1])
     return path.stem, None
+
+
+def parent_of(host: Host, path: Path) -> str | None:
+    """Returns the conversation that this one was forked from, if that is known."""
+    if named := host.named_parent(path):
+        return named
+    first = next((said for said in turns_in(host, path, Path("/")) if said.turn.text), None)
+    return first.copied_from.parent if first and first.copied_from else None
+
+
+def turns_in(host: Host, path: Path, top: Path) -> Iterator[Said]:
+    reader = host.reader(top, path)
+    with host.lines(path).opened() as file:
+        for start, _, row in lines.rows(file, 0):
+            with suppress(*MALFORMED):
+                yield from (entry for entry in reader.read(row or {}, start) if isinstance(entry, Said))
 
 
 def hides_turns(host: Host, path: Path) -> bool:

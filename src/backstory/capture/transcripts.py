@@ -13,6 +13,7 @@ from typing import IO
 from backstory.capture import formats
 from backstory.capture.blackouts import Blackouts
 from backstory.capture.folders import Folders
+from backstory.capture.forks import Copies
 from backstory.capture.projects import Projects, is_off_the_record
 from backstory.core.recording import Cursor, Imported, Transcript
 from backstory.core.records import USER, Turn
@@ -106,12 +107,15 @@ class Transcripts:
         reader = host_named(transcript.host).reader(Path(transcript.top), Path(cursor.path))
         batch, read_to, bad_lines = _Batch(), cursor.read_to, 0
         excluded, path = Folders(settings.retain.exclude), Path(cursor.path)
+        copies = Copies(self._memory, host_named(transcript.host), transcript, path, settings.retain.exclude)
         blackouts, ended = (
             self._blackouts.of(transcript.folder, transcript.checkout),
             self._blackouts.ended_exclusions(),
         )
 
         def is_withheld(said: Said, end: int) -> bool:
+            if copies.originals.of(said):
+                return False  # It is not stored from here, and its key may be the original's.
             at = said.turn.at or self._memory.clock()
             return any(
                 self._blackouts.covers(one, path, end, said, is_followed=transcript.followed) for one in blackouts
@@ -134,7 +138,7 @@ class Transcripts:
                 problem=formats.NOT_UNDERSTOOD if misses_turns and not has_turns else "",
                 bad_lines=cursor.bad_lines + bad_lines,
             )
-            self._commit(batch, moved, transcript, settings, captured)
+            self._commit(batch, copies, moved, transcript, settings, captured)
 
         for start, end, row in lines.rows(file, cursor.resume_at):
             self._memory.right_of_way.give_way()
@@ -179,19 +183,27 @@ class Transcripts:
         ).drafts
 
     def _commit(
-        self, batch: _Batch, cursor: Cursor, transcript: Transcript, settings: Settings, captured: Captured
+        self,
+        batch: _Batch,
+        copies: Copies,
+        cursor: Cursor,
+        transcript: Transcript,
+        settings: Settings,
+        captured: Captured,
     ) -> None:
         """The turns and the cursor move together, so a crash neither loses nor doubles anything."""
         conversation = transcript.conversation
         scope = self._projects.scope(transcript.bank, settings, transcript.host)
         assert scope.bank is not None
+        # Copies are drafted too, since a secret in one is still a secret in the fork.
         drafts = self._drafts(batch, scope.bank, transcript, settings, captured.imported)
+        own = copies.sort(batch.said, drafts, batch.held_from or 0)
         with self._memory.together():
             self._memory.kept_out.add_turns(said.turn.key for said in batch.withheld if said.turn.key)
             appended = self._memory.intake.append(
                 scope.bank,
                 conversation,
-                self._memory.intake.missing_from(scope.bank, drafts) if captured.refills else drafts,
+                self._memory.intake.missing_from(scope.bank, own.drafts) if captured.refills else own.drafts,
                 transcript.host,
                 history=captured.imported,
                 late=captured.refills,
@@ -204,8 +216,7 @@ class Transcripts:
                 # The hook hears of a compaction before the file shows it, and has injected since.
                 self._memory.conversations.release(conversation, injected_too=False)
             # A fork holds its parent's turns and injections, though they are stored under the parent.
-            keys = [draft.key for draft in drafts[batch.held_from :] if draft.key]
-            holds = self._memory.conversations.fingerprints(keys, batch.injected_ids)
+            holds = self._memory.conversations.fingerprints(own.held_keys, batch.injected_ids) | own.held_fingerprints
             self._memory.conversations.hold(conversation, holds, injected=False)
             self._memory.conversations.save(cursor)
         if appended:

@@ -62,6 +62,8 @@ class ConversationRecords(_Records):
     last_head = _method(conversations.last_head)
     holdings = _method(conversations.holdings)
     fingerprints = _method(memories.fingerprints)
+    stored_keys = _method(memories.stored_keys)
+    was_said = _method(memories.was_said)
     last_request = _method(memories.last_request)
     save = _method(conversations.save, writes=True)
     set_head = _method(conversations.set_head, writes=True)
@@ -80,6 +82,8 @@ class ConversationRecords(_Records):
 class KeptOut(_Records):
     blackouts = _method(kept_out.blackouts)
     is_paused = _method(kept_out.is_paused)
+    turns_among = _method(kept_out.turns_among)
+    has_turns = _method(kept_out.has_turns)
     lines_among = _method(kept_out.lines_among)
     add_blackout = _method(kept_out.bury_blackout, writes=True)
     add_turns = _method(kept_out.bury_turns, writes=True)

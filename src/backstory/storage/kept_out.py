@@ -20,7 +20,7 @@ import zlib
 from collections.abc import Collection, Iterable
 from datetime import datetime
 
-from sqlalchemy import Connection, Table, bindparam, select
+from sqlalchemy import Connection, Table, bindparam, func, select
 
 from backstory.core.recording import Blackout
 from backstory.storage.tables import chunks, microseconds, moment, tombstones
@@ -73,6 +73,11 @@ def left_among(db: Connection, ids: Collection[str]) -> set[str]:
 
 def has_any(db: Connection) -> bool:
     return db.scalar(select(_KEY).limit(1)) is not None
+
+
+def has_turns(db: Connection) -> bool:
+    """Tells whether any turn of a transcript is kept out. Their keys are 32 hexadecimal digits."""
+    return db.scalar(select(_KEY).where(func.length(_KEY) == 32, ~_KEY.contains(":")).limit(1)) is not None
 
 
 def bury_row(db: Connection, table: Table, made_at: datetime, name: object) -> None:

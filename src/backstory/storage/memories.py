@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import fields
+from datetime import datetime
 from typing import Any
 
 from sqlalchemy import (
@@ -75,6 +76,18 @@ def spent_keys(db: Connection, bank: str, keys: Collection[str]) -> set[str]:
         stored = select(memories.c.turn_key, banks.c.name).join(banks).where(memories.c.turn_key.in_(some))
         spent.update(key for key, owner in db.execute(stored) if owner == bank)
     return spent | kept_out.turns_among(db, keys)
+
+
+def stored_keys(db: Connection, keys: Collection[str], but_in: str = "") -> set[str]:
+    """Returns the turns among these that any bank has, outside the document of that name."""
+    query = select(memories.c.turn_key, documents.c.name).join(documents, documents.c.id == memories.c.document_id)
+    rows = (row for some in chunks(keys) for row in db.execute(query.where(memories.c.turn_key.in_(some))))
+    return {key for key, document in rows if document != but_in}
+
+
+def was_said(db: Connection, fingerprint: int, since: datetime, until: datetime) -> bool:
+    same = select(memories.c.said_at).where(memories.c.fingerprint == fingerprint)
+    return any(since <= at <= until for at in db.scalars(same))
 
 
 def passages_of(db: Connection, keys: Collection[str]) -> list[Sequence[Any]]:

@@ -1,0 +1,472 @@
+"""A fork copies nothing in. The transcripts here have the shapes that the real clients write, except Cursor's."""
+
+import json
+import re
+import sqlite3
+import time
+import uuid
+from contextlib import closing
+from datetime import UTC, datetime
+from itertools import count
+
+import pytest
+
+from backstory.capture import formats
+from backstory.hosts.known import HOSTS
+from backstory.hosts.lines import zstd
+from backstory.text.passages import fingerprint
+from tests.clients import Clients
+from tests.desk import Desk
+from tests.world import git
+
+FIRST = ("The ferry layer is called waterways now.", "I renamed it everywhere.")
+SECOND = ("The vault is in Zurich.", "Noted in the runbook.")
+OWN = ("Try it with a queue instead.", "The queue works.")
+
+
+def now():
+    """No two calls return the same millisecond."""
+    time.sleep(0.002)
+    return datetime.now(UTC).isoformat(timespec="milliseconds")
+
+
+def milliseconds():
+    return round(datetime.fromisoformat(now()).timestamp() * 1000)
+
+
+def new_id():
+    return str(uuid.UUID(int=milliseconds() << 80 | uuid.uuid4().int >> 48 & ~(15 << 76 | 3 << 62) | 7 << 76 | 2 << 62))
+
+
+class Talk:
+    """A conversation in a file. A subclass says how its host writes the start, an exchange and a copy."""
+
+    host = ""
+
+    def __init__(self, home, folder, parent=None, upto=None):
+        self.home, self.folder, self.id, self.parent, self.exchanges = home, folder, new_id(), parent, []
+        self.path = home / self.name()
+        self.path.parent.mkdir(parents=True, exist_ok=True)
+        self.write(self.start())
+        if parent:
+            self.exchanges = [self.copy(rows) for rows in parent.exchanges[:upto]]
+            self.write([*(row for rows in self.exchanges for row in rows), *self.after_copy()])
+
+    def say(self, request, answer):
+        self.exchanges.append(self.exchange(request, answer))
+        self.write(self.exchanges[-1])
+        return self
+
+    def fork(self, folder=None, upto=None):
+        return type(self)(self.home, folder or self.folder, self, upto)
+
+    def write(self, rows):
+        with self.path.open("a", encoding="utf-8") as file:
+            file.writelines(f"{json.dumps(row)}\n" for row in rows)
+
+    def delete(self):
+        self.path.unlink()
+
+    def start(self):
+        return []
+
+    def copy(self, rows):
+        return rows
+
+    def after_copy(self):
+        return []
+
+
+class Claude(Talk):
+    host = "claude-code"
+
+    def name(self):
+        return f"projects/{self.folder.name}/{self.id}.jsonl"
+
+    def exchange(self, *texts):
+        about = {"sessionId": self.id, "cwd": str(self.folder)}
+        return [
+            about | {"type": kind, "uuid": new_id(), "timestamp": now(), "message": {"content": text}}
+            for kind, text in zip(("user", "assistant"), texts, strict=True)
+        ]
+
+    def copy(self, rows):
+        request, answer = (row | {"sessionId": self.id, "cwd": str(self.folder)} for row in rows)
+        return [request, {"requestSessionId": self.parent.id} | answer]
+
+
+class ClaudeBranch(Claude):
+    def copy(self, rows):
+        return [
+            row | {"forkedFrom": {"sessionId": self.parent.id, "messageUuid": row["uuid"]}}
+            for row in super().copy(rows)
+        ]
+
+
+class ClaudeWithNewIds(ClaudeBranch):
+    """The client keeps the ids, but `messageUuid` allows a program that forks to change them."""
+
+    def copy(self, rows):
+        return [row | {"uuid": new_id()} for row in super().copy(rows)]
+
+
+class Codex(Talk):
+    """An older thread, forked by an older client."""
+
+    host = "codex"
+
+    def name(self):
+        return f"sessions/2026/05/01/rollout-2026-05-01T00-00-00-{self.id}.jsonl"
+
+    def start(self):
+        at, own = now(), {"id": self.id, "cwd": str(self.folder), "source": "cli"}
+        own |= {"timestamp": at} | ({"forked_from_id": self.parent.id} if self.parent else {})
+        self.metas = [own, *(self.parent.metas if self.parent else ())]
+        return [{"timestamp": at, "type": "session_meta", "payload": meta} for meta in self.metas]
+
+    def event(self, kind, **payload):
+        return {"timestamp": now(), "type": "event_msg", "payload": {"type": kind, **payload}}
+
+    def exchange(self, request, answer):
+        started = self.event("task_started", turn_id=new_id())
+        return [started, self.event("user_message", message=request), self.event("agent_message", message=answer)]
+
+    def copy(self, rows):
+        return [row | {"timestamp": self.metas[0]["timestamp"]} for row in rows]
+
+
+class CodexWithoutTurnIds(Codex):
+    def exchange(self, request, answer):
+        return super().exchange(request, answer)[1:]
+
+    def after_copy(self):
+        return [self.event("thread_settings_applied", thread_id=self.id)]
+
+
+class CodexToday(Codex):
+    def __init__(self, home, folder, parent=None, upto=None):
+        self.ends, self.base = [], parent and {"thread_id": parent.id, "end_byte_offset": parent.ends[:upto][-1]}
+        super().__init__(home, folder, parent, 0)
+
+    def start(self):
+        meta = super().start()[0]
+        return [meta | {"payload": meta["payload"] | {"history_base": self.base}}]
+
+    def say(self, request, answer):
+        for kind, text in (("UserMessage", request), ("AgentMessage", answer)):
+            self.write([self.event("item_completed", item={"type": kind, "id": new_id(), "content": [{"text": text}]})])
+        self.ends.append(self.path.stat().st_size)
+        return self
+
+
+class Pi(Talk):
+    host = "pi"
+
+    def name(self):
+        return f"sessions/{self.folder.name}/2026-05-01T00-00-00-000Z_{self.id}.jsonl"
+
+    def start(self):
+        header = {"type": "session", "id": self.id, "timestamp": now(), "cwd": str(self.folder)}
+        return [header | ({"parentSession": str(self.parent.path)} if self.parent else {})]
+
+    def exchange(self, *texts):
+        return [
+            {"type": "message", "id": new_id(), "timestamp": now(), "message": {"role": role, "content": text}}
+            for role, text in zip(("user", "assistant"), texts, strict=True)
+        ]
+
+
+class Copilot(Talk):
+    host = "copilot"
+
+    def name(self):
+        return f"session-state/{self.id}/events.jsonl"
+
+    def row(self, kind, **data):
+        return {"type": kind, "id": new_id(), "timestamp": now(), "data": data}
+
+    def start(self):
+        return [self.row("session.start", sessionId=self.id, context={"cwd": str(self.folder)})]
+
+    def exchange(self, request, answer):
+        return [self.row("user.message", content=request), self.row("assistant.message", content=answer)]
+
+    def after_copy(self):
+        notice = f'Forked from "A" ({self.parent.id}) as "A (fork)" ({self.id}).'
+        return [self.row("session.info", infoType="fork", message=notice)]
+
+
+class Gemini(Talk):
+    host = "gemini"
+
+    def name(self):
+        return f".gemini/tmp/{self.folder.name}/chats/session-{self.id}.jsonl"
+
+    def start(self):
+        (self.path.parents[1] / ".project_root").write_text(str(self.folder), encoding="utf-8")
+        return [{"sessionId": self.id, "startTime": now()}, *(self.notice() if self.parent else ())]
+
+    def notice(self):
+        return [{"id": "i", "type": "info", "content": f"Imported session from {self.parent.path}", "timestamp": now()}]
+
+    def exchange(self, request, answer):
+        return [
+            {"id": new_id(), "timestamp": now(), "type": "user", "content": [{"text": request}]},
+            {"id": new_id(), "timestamp": now(), "type": "gemini", "content": answer, "tokens": {}, "model": "m"},
+        ]
+
+
+class GeminiSavedChat(Gemini):
+    def notice(self):
+        return []
+
+    def copy(self, rows):
+        at, answer = now(), rows[1]["content"]
+        content = answer if isinstance(answer, list) else [{"text": answer}]
+        return [
+            rows[0] | {"id": new_id(), "timestamp": at},
+            {"id": new_id(), "timestamp": at, "type": "gemini", "content": content, "tokens": None},
+        ]
+
+
+class OpenCode(Talk):
+    host = "opencode"
+
+    def __init__(self, home, folder, parent=None, upto=None):
+        self.home, self.folder, self.id = home, folder, new_id()
+        self.path = home / "opencode.db" / self.id
+        self.run("CREATE TABLE IF NOT EXISTS session (id, parent_id, directory, time_created, time_updated)")
+        self.run("CREATE TABLE IF NOT EXISTS message (id, session_id, time_created, time_updated, data)")
+        self.run("CREATE TABLE IF NOT EXISTS part (id, message_id, session_id, time_created, time_updated, data)")
+        self.run("INSERT INTO session VALUES (?, NULL, ?, ?, 0)", self.id, str(folder), milliseconds())
+        self.exchanges = parent.exchanges[:upto] if parent else []
+        self.write([row for rows in self.exchanges for row in rows])
+
+    def run(self, query, *values):
+        with closing(sqlite3.connect(self.path.parent)) as db, db:
+            db.execute("PRAGMA synchronous = OFF")
+            db.execute(query, values)
+
+    def exchange(self, request, answer):
+        answered = {"role": "assistant", "path": {"cwd": str(self.folder)}, "time": {"completed": 1}}
+        return [(milliseconds(), {"role": "user"}, request), (milliseconds(), answered, answer)]
+
+    def write(self, rows):
+        for begun_at, message, text in rows:
+            name, at, part = new_id(), milliseconds(), json.dumps({"type": "text", "text": text})
+            self.run("INSERT INTO message VALUES (?, ?, ?, ?, ?)", name, self.id, begun_at, at, json.dumps(message))
+            self.run("INSERT INTO part VALUES (?, ?, ?, ?, ?, ?)", new_id(), name, self.id, at, at, part)
+
+    def delete(self):
+        self.run("DELETE FROM session WHERE id = ?", self.id)
+
+
+class Cursor(Talk):
+    host = "cursor"
+    minutes = count()
+
+    def name(self):
+        return f"projects/{re.sub('[^A-Za-z0-9]+', '-', str(self.folder))}/agent-transcripts/{self.id}/{self.id}.jsonl"
+
+    def exchange(self, request, answer):
+        at = f"<timestamp>Saturday, May 23, 2026, 10:{next(self.minutes) % 60:02} AM (UTC+2)</timestamp>"
+        rows = ("user", f"{at}\n<user_query>{request}</user_query>"), ("assistant", answer)
+        return [{"role": role, "message": {"content": [{"type": "text", "text": text}]}} for role, text in rows]
+
+
+NAMING_A_PARENT = [Claude, ClaudeBranch, ClaudeWithNewIds, Codex, CodexWithoutTurnIds, Pi, Copilot, Gemini, OpenCode]
+COPYING = [*NAMING_A_PARENT, GeminiSavedChat]
+
+
+class Machine(Desk):
+    def __init__(self, memory, folder):
+        super().__init__(memory, folder)
+        self.other = folder / "other"
+        git(self.other, "init", "-b", "main")
+
+    def talk(self, kind, folder=None):
+        return kind(self.folder, folder or self.project).say(*FIRST).say(*SECOND)
+
+    def read(self, *talks):
+        """Imports these in order, and returns each text in memory with its conversation."""
+        for talk in talks:
+            assert not self.agents.recorder.import_transcripts(talk.host, [str(talk.path)], {}).skipped
+        return sorted((one.text, one.document) for one in self.memories())
+
+    def memories(self):
+        return [one for bank in self.memory.projects.bank_names() for one in self.memory.list_memories(bank).items]
+
+    def id_of(self, text):
+        return next(one.id for one in self.memories() if one.text == text)
+
+    def exclude(self, folder):
+        self.memory.home.settings.write_text(f"[retain]\nexclude = [{json.dumps(str(folder))}]\n", encoding="utf-8")
+
+
+@pytest.fixture
+def machine(local_engine, tmp_path):
+    return Machine(local_engine, tmp_path)
+
+
+def said(*pairs):
+    return sorted((text, talk.id) for talk, texts in pairs for text in texts)
+
+
+@pytest.mark.parametrize("kind", [*COPYING, CodexToday])
+def test_each_turn_is_stored_once_under_its_own_conversation_though_forks_are_read_first(machine, kind):
+    parent = machine.talk(kind)
+    fork = parent.fork(upto=1).say(*SECOND)  # It repeats what its parent went on to say.
+    grandchild = fork.fork().say(*OWN)
+    stranger = kind(machine.folder, machine.project).say(*FIRST)
+
+    assert machine.read(grandchild, fork, stranger, parent) == said(
+        (parent, FIRST + SECOND), (fork, SECOND), (grandchild, OWN), (stranger, FIRST)
+    )
+    assert set(map(fingerprint, FIRST + SECOND)) <= machine.memory.conversations.holdings(grandchild.id)
+
+
+@pytest.mark.parametrize("kind", [*NAMING_A_PARENT, CodexToday])
+def test_a_fork_in_another_folder_stores_its_own_turns_and_names_its_parent(machine, kind):
+    parent = machine.talk(kind)
+    fork = parent.fork(machine.other)
+    machine.read(parent, fork)
+
+    assert machine.read(fork.say(*OWN)) == said((parent, FIRST + SECOND), (fork, OWN))
+    assert [formats.parent_of(HOSTS[kind.host], one.path) for one in (parent, fork)] == [None, parent.id]
+
+
+@pytest.mark.parametrize("is_deleted", [False, True])
+@pytest.mark.parametrize("kind", [Codex, OpenCode, GeminiSavedChat])
+def test_what_was_forgotten_edited_or_paused_stays_out(machine, kind, is_deleted):
+    machine.read(parent := machine.talk(kind))
+    machine.memory.forgetting.forget("shop", [machine.id_of(FIRST[0])])
+    machine.memory.forgetting.edit("shop", machine.id_of(SECOND[0]), "It is in Geneva.")
+    machine.agents.recorder.set_paused(True)
+    parent.say("Between us, the walrus is leaving.", "Understood.")
+    machine.agents.recorder.set_paused(False)
+    fork = parent.fork().say(*OWN)
+    if is_deleted:
+        parent.delete()
+
+    assert machine.read(fork) == said((parent, (FIRST[1], "It is in Geneva.", SECOND[1])), (fork, OWN))
+    assert fingerprint(FIRST[0]) not in machine.memory.conversations.holdings(fork.id)
+
+
+@pytest.mark.parametrize("is_deleted", [False, True])
+@pytest.mark.parametrize("kind", [Claude, Codex, Pi, Gemini, OpenCode])
+def test_a_fork_brings_nothing_out_of_an_excluded_folder(machine, kind, is_deleted):
+    machine.exclude(machine.other)
+    parent = machine.talk(kind, machine.other)
+    fork = parent.fork(machine.project).say(*OWN)
+    if is_deleted:
+        parent.delete()
+
+    assert machine.read(fork) == said((fork, OWN))
+
+
+@pytest.mark.parametrize("kind", [Claude, Pi, Copilot, Gemini])
+def test_a_fork_made_in_a_pause_does_not_keep_its_parents_turns_out(machine, kind, monkeypatch):
+    parent = machine.talk(kind)
+    machine.agents.recorder.set_paused(True)
+    fork = parent.fork().say(*OWN)
+    monkeypatch.setattr(HOSTS[kind.host], "history", lambda: [fork.path])
+    machine.read(fork)
+    machine.agents.recorder.set_paused(False)
+
+    assert machine.read(fork, parent) == said((parent, FIRST + SECOND))
+
+
+@pytest.mark.parametrize("was_read", [False, True])
+@pytest.mark.parametrize("kind", [Claude, Codex, OpenCode])
+def test_the_turns_of_a_deleted_parent_are_stored_once(machine, kind, was_read):
+    parent = machine.talk(kind)
+    fork, sibling = parent.fork().say(*OWN), parent.fork(machine.other).say(*OWN)
+    if was_read:
+        machine.read(parent)
+        machine.memory.conversations.drop(str(parent.path))
+    parent.delete()
+
+    assert machine.read(fork, sibling) == said(
+        (parent if was_read else fork, FIRST + SECOND), (fork, OWN), (sibling, OWN)
+    )
+    assert fingerprint(FIRST[0]) in machine.memory.conversations.holdings(sibling.id)
+
+
+@pytest.mark.parametrize("kind", [Codex, CodexToday, OpenCode])
+def test_a_secret_from_the_parent_is_masked_in_the_fork(machine, kind):
+    parent = kind(machine.folder, machine.project).say("The database password is Tr0ub4dor-x91", "Thanks.")
+    machine.read(fork := parent.fork())
+
+    assert machine.read(fork.say("Connect", "I tried Tr0ub4dor-x91 there.")) == said(
+        (fork, ("Connect", "I tried [redacted] there."))
+    )
+
+
+def test_an_archived_and_compressed_codex_parent_is_found_and_its_rollback_is_its_own(machine):
+    parent = machine.talk(Codex)
+    parent.exchanges.append([parent.event("turn_aborted"), parent.event("thread_rolled_back", num_turns=1)])
+    parent.write(parent.exchanges[-1])
+    fork = parent.fork().say(*OWN)
+    (archived := machine.folder / "archived_sessions" / f"{parent.path.name}.zst").parent.mkdir()
+    archived.write_bytes(zstd.compress(parent.path.read_bytes()))
+    parent.delete()
+    parent.path = archived
+
+    assert machine.read(fork, parent) == said((parent, FIRST + SECOND), (fork, OWN))
+    assert {one.text for one in machine.memories() if one.undone or one.interrupted} == set(SECOND)
+
+
+def test_a_copy_that_is_read_while_it_is_written_stays_a_copy(machine):
+    parent = machine.talk(Codex)
+    fork = parent.fork().say(*OWN)
+    rows = fork.path.read_bytes().splitlines(keepends=True)
+    for end in range(1, len(rows) + 1):
+        fork.path.write_bytes(b"".join(rows[:end]))
+        machine.read(fork)
+
+    assert machine.read() == said((fork, OWN))
+
+
+def test_a_duplicated_cursor_chat_adds_only_its_own_turns(machine):
+    machine.read(parent := machine.talk(Cursor))
+    machine.memory.forgetting.forget("shop", [machine.id_of(FIRST[0])])
+    fork, stranger = parent.fork(upto=1).say(*SECOND), Cursor(machine.folder, machine.project).say(*FIRST)
+
+    found = machine.read(fork, stranger)
+
+    assert found == said((parent, FIRST[1:] + SECOND), (fork, SECOND), (stranger, FIRST))
+
+
+def forget(world, text):
+    world.run("forget", next(one["id"] for one in world.items() if one["text"] == text), "--yes")
+
+
+def test_a_real_opencode_fork_copies_nothing_in_even_after_a_restore(new_world):
+    with closing(Clients(world := new_world(), "opencode")) as clients:
+        world.run("setup", "--yes", "--agent", "opencode")
+        world.run("backup", backup := world.root / "backup.db")
+        clients.opencode(FIRST[0], replies=[("bash", {"command": "touch a", "description": "Make"}), FIRST[1]])
+        forget(world, FIRST[0])
+        clients.opencode(OWN[0], "--continue", "--fork", replies=[FIRST[1]])
+
+    expected = sorted(["Ran: touch a", FIRST[1], OWN[0], FIRST[1]])
+    assert sorted(world.texts()) == expected
+    world.run("restore", backup)
+    world.run("import", "opencode")
+    assert sorted(world.texts()) == expected
+
+
+def test_a_real_codex_fork_of_an_older_thread_copies_nothing_in(new_world):
+    with closing(Clients(world := new_world(), "codex")) as clients:
+        parent = Codex(world.root / ".codex", world.project)
+        meta = json.loads(parent.path.read_bytes())
+        meta["payload"] |= {"originator": "codex_exec", "cli_version": "0.130.0", "model_provider": "mock"}
+        parent.delete()
+        parent.write([meta])
+        parent.say(*FIRST).say(*SECOND)
+        world.run("setup", "--yes", "--agent", "codex")
+        forget(world, SECOND[0])
+        clients.codex(FIRST[0], "fork", parent.id, replies=[OWN[1]])
+
+    assert sum(SECOND[0] in path.read_text(encoding="utf-8") for path in world.root.rglob("rollout-*")) == 2
+    assert sorted(world.texts()) == sorted([*FIRST, SECOND[1], FIRST[0], OWN[1]])
