@@ -14,6 +14,7 @@ from benchmarks import (
     habits,
     histories,
     learning,
+    mishaps,
     peer,
     project,
     quality,
@@ -42,6 +43,7 @@ UNAIDED = {
     "throughput": serving.throughput,
     "joining": serving.joining,
     "faults": faults.run,
+    "mishaps": mishaps.run,
     "fuzz": fuzz.run,
     "redaction": redaction.run,
     "huge": faults.huge,
@@ -63,6 +65,8 @@ parser.add_argument("--postgres", help="The URL of an empty database with pgvect
 parser.add_argument("--questions", type=int, help="For `answers`: how many of each conversation's.")
 parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-360M-Instruct", help="For `small-model`.")
 parser.add_argument("--history", help="For the parts with a model: only this one.")
+parser.add_argument("--runs", type=int, default=2000, help="For `mishaps`.")
+parser.add_argument("--first-seed", type=int, default=0, help="For `mishaps`.")
 parser.add_argument("--keep", type=Path, help="Work in this folder and leave it, instead of a temporary one.")
 options = parser.parse_args()
 with tempfile.TemporaryDirectory(prefix="bs") as temporary:

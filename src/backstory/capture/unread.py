@@ -5,8 +5,7 @@ from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
 
-from backstory.hosts import lines
-from backstory.hosts.base import MALFORMED, Host, Said
+from backstory.capture import formats
 from backstory.hosts.known import HOSTS
 from backstory.memory.service import MemoryService
 
@@ -17,15 +16,7 @@ def unread_turns(memory: MemoryService, since: datetime, until: datetime | None)
             cursor = memory.conversations.cursor(str(path))
             with suppress(OSError):
                 if not host.lines(path).is_as_it_was(cursor.read_to, cursor.modified):
-                    for said in _said_in(host, path):
+                    for said in formats.turns_in(host, path, Path("/")):
                         at = said.turn.at if host.dates_turns else None
                         if said.turn.key and (at is None or (since <= at and (until is None or at < until))):
                             yield said.turn.key
-
-
-def _said_in(host: Host, path: Path) -> Iterator[Said]:
-    with host.lines(path).opened() as file:
-        reader = host.reader(Path("/"), path)
-        for start, _, row in lines.rows(file, 0):
-            with suppress(*MALFORMED):
-                yield from (entry for entry in reader.read(row or {}, start) if isinstance(entry, Said))

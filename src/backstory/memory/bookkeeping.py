@@ -59,6 +59,8 @@ class ConversationRecords(Records):
     last_head = as_a_method(conversations.last_head)
     holdings = as_a_method(conversations.holdings)
     fingerprints = as_a_method(memories.fingerprints)
+    stored_keys = as_a_method(memories.stored_keys)
+    was_said = as_a_method(memories.was_said)
     last_request = as_a_method(memories.last_request)
     save = as_a_method(conversations.save, writes=True)
     set_head = as_a_method(conversations.set_head, writes=True)
@@ -77,6 +79,8 @@ class ConversationRecords(Records):
 class KeptOut(Records):
     blackouts = as_a_method(kept_out.blackouts)
     is_paused = as_a_method(kept_out.is_paused)
+    turns_among = as_a_method(kept_out.turns_among)
+    has_turns = as_a_method(kept_out.has_turns)
     lines_among = as_a_method(kept_out.lines_among)
     add_blackout = as_a_method(kept_out.bury_blackout, writes=True)
     add_turns = as_a_method(kept_out.bury_turns, writes=True)

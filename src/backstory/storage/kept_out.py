@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterable
 from datetime import datetime
 from typing import Any, TypeVar
 
-from sqlalchemy import Connection, Table, bindparam, select
+from sqlalchemy import Connection, Table, bindparam, func, select
 
 from backstory.core.recording import Blackout
 from backstory.storage.tables import chunks, tombstones
@@ -99,6 +99,11 @@ def bury_lines(db: Connection, digests: Iterable[str]) -> None:
 
 def lines_among(db: Connection, digests: Collection[str]) -> set[str]:
     return marked(db, WithheldLine, digests)
+
+
+def has_turns(db: Connection) -> bool:
+    """Tells whether any turn of a transcript is kept out. Their keys are 32 hexadecimal digits."""
+    return db.scalar(select(_KEY).where(func.length(_KEY) == 32, ~_KEY.contains(":")).limit(1)) is not None
 
 
 def bury_row(db: Connection, table: Table, made_at: datetime, name: object) -> None:
