@@ -16,6 +16,9 @@ RUN, ENDPOINT, ENVIRONMENT, NOTES, NOTICES = "run", "endpoint", "environment.jso
 # For a note that the data folder cannot take. The first outlasts a restart, and the second is never on a full disk.
 SPARE_ROOTS = ("/var/tmp", "/dev/shm")
 DENYING = "denying"
+FAILURES, START = "failures", "start"  # The file with the reason why the last daemon could not start.
+# With less than this free, a disk that still takes a small file may be why a daemon fails.
+ROOM_BYTES, ROOM_FILES = 4_000_000, 50
 # The first byte of a reply. LATER: keep a note of the event. RETIRING: start another daemon.
 DONE, LATER, RETIRING = b"+", b"~", b"-"
 END = b"\0"  # Its last byte, which a reply lacks if the daemon died while sending it.
@@ -25,6 +28,8 @@ INTERNAL = "BACKSTORY_INTERNAL"
 WARM_SECONDS, COLD_SECONDS = 0.85, 3.7
 # A denial is worth nearly all of the 10 s that the host allows.
 STAND_IN_SECONDS = 9
+# What the stand-in is left to tell the user, if the start is likely to fail.
+NOTICE_SECONDS = 1.3
 STALE_CLAIM_SECONDS = 60
 # On Windows: a hidden console and a process group of its own, so that it outlives the one that started it.
 OWN_CONSOLE = 0x08000000 | 0x00000200
@@ -189,14 +194,18 @@ def left_in(home: str, kind: str) -> list[str]:
 def leave(home: str, kind: str, name: str, content: bytes) -> bool:
     """Whether the data folder took it. Elsewhere it is the target of a link, which no limit on a file's size stops."""
     path = os.path.join(home, RUN, kind, name)
+    draft = f"{path}.{os.getpid()}.{_thread.get_ident()}"
     try:
         os.makedirs(os.path.dirname(path), mode=0o700, exist_ok=True)
-        with open(draft := f"{path}.{os.getpid()}.{_thread.get_ident()}", "wb") as file:
+        with open(draft, "wb") as file:
             file.write(content)
         os.replace(draft, path)
         return True
     except OSError:
-        pass
+        from contextlib import suppress
+
+        with suppress(OSError):
+            os.unlink(draft)
     for folder in _spare_folders(home, kind):
         try:
             os.makedirs(folder, mode=0o700, exist_ok=True)
@@ -206,6 +215,29 @@ def leave(home: str, kind: str, name: str, content: bytes) -> bool:
         except OSError:
             pass
     return False
+
+
+def shortage(home: str) -> str | None:
+    """Says what is so nearly used up that a daemon may fail for want of it."""
+    if sys.platform == "win32":
+        return None
+    import resource
+
+    try:
+        disk, database = os.statvfs(home), os.path.join(home, "memory.db")
+        size = os.path.getsize(database) if os.path.exists(database) else 0
+    except OSError:
+        return None
+    if disk.f_blocks and (free := disk.f_bavail * disk.f_frsize) < ROOM_BYTES:
+        return f"only {free // 1024:,} KB are free"
+    if disk.f_files and disk.f_favail < ROOM_FILES:
+        return f"only {disk.f_favail} more files fit"
+    limit = resource.getrlimit(resource.RLIMIT_FSIZE)[0]
+    return f"a file may have only {limit // 1024:,} KB" if 0 <= limit < size + ROOM_BYTES else None
+
+
+def _may_fail_to_start(home: str) -> bool:
+    return bool(shortage(home)) or any(os.path.lexists(os.path.join(one, START)) for one in left_in(home, FAILURES))
 
 
 def keep_note(home: str, host: str, event: dict[str, object], variables: dict[str, str]) -> bool:
@@ -233,9 +265,12 @@ def stand_in(home: str, host: str, payload: bytes, deadline: float) -> bytes:
 
     command = [sys.executable, "-P", "-X", "utf8", "-m", "backstory.daemon.stand_in", host, home]
     environment = {**recorded_environment(home), **forwarded(), INTERNAL: "1"}
-    done = subprocess.run(
-        command, input=payload, capture_output=True, env=environment, timeout=deadline - time.monotonic()
-    )
+    try:
+        done = subprocess.run(
+            command, input=payload, capture_output=True, env=environment, timeout=deadline - time.monotonic()
+        )
+    except subprocess.TimeoutExpired as late:
+        return DONE + (late.stdout or b"")  # What it has printed may count as told already.
     return DONE + done.stdout
 
 
@@ -254,12 +289,13 @@ def recover(home: str, header: list[str], payload: bytes, reply: bytes | None, b
     is_guarded = wanted == events.DENIAL and os.path.exists(os.path.join(home, DENYING))
     is_prompt = wanted == events.MEMORIES
     hung = reply == b"" and time.monotonic() >= began + WARM_SECONDS
+    patience = COLD_SECONDS - (NOTICE_SECONDS if is_prompt and _may_fail_to_start(home) else 0)
     try:
         if hung or not is_writable:
             pass
         elif not (is_guarded or is_prompt or wanted == events.BRIEFING):
             start_daemon(home, recorded_environment(home))
-        elif await_daemon(home, recorded_environment(home), began + COLD_SECONDS):
+        elif await_daemon(home, recorded_environment(home), began + patience):
             reply = exchange(home, header, payload, began + COLD_SECONDS)
     except OSError:
         pass  # The stand-in finds out why.

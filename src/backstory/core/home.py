@@ -131,8 +131,8 @@ class Home:
                 f"Cannot use {self.root} for data: {error.strerror}. Set BACKSTORY_HOME to a folder you own."
             ) from error
 
-    def write_problem(self) -> str | None:
-        """Found by trying, since a quota or a limit shows in no other way."""
+    def write_problem(self, *, after_a_failure: bool = False) -> str | None:
+        """Found by trying, since a quota shows in no other way. After a failure, little room counts as none."""
         import tempfile
 
         try:
@@ -142,11 +142,14 @@ class Home:
             if self.database.exists() and not os.access(self.database, os.W_OK):
                 raise PermissionError(errno.EACCES, f"{self.database.name} is read-only")
         except OSError as error:
-            return (
-                f"Cannot write in {self.root} ({error.strerror}). Conversations wait in their transcripts, so "
-                "nothing is lost. Check that its disk has room and that you may write there."
-            )
-        return None
+            return self.cannot_write(str(error.strerror))
+        return self.cannot_write(lack) if after_a_failure and (lack := hook.shortage(str(self.root))) else None
+
+    def cannot_write(self, cause: str) -> str:
+        return (
+            f"Cannot write in {self.root} ({cause}). Conversations wait in their transcripts, so "
+            "nothing is lost. Check that its disk has room and that you may write there."
+        )
 
     @contextmanager
     def owned(self, patience: float = 0) -> Iterator[None]:

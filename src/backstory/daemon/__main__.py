@@ -12,6 +12,7 @@ from backstory import hook
 from backstory.core import system
 from backstory.core.errors import Occupied
 from backstory.core.home import Home
+from backstory.daemon import failed_starts
 from backstory.text.redact import redact
 
 # Long enough for the daemon that this one replaces to end.
@@ -54,6 +55,7 @@ def main(home: Home) -> None:
         daemon.start()
         gc.freeze()
         server = Server(home, daemon, build)
+        failed_starts.clear(home)
         _announce_ready()
         server.run()
         daemon.close()
@@ -67,5 +69,6 @@ if __name__ == "__main__":
         main(data)
     except Occupied as error:
         log.warning("%s", error)
-    except Exception:
+    except Exception as error:
+        failed_starts.note(data, error)
         log.exception("The daemon could not run")

@@ -11,9 +11,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from backstory import __version__, hook
-from backstory.core.errors import BackstoryError, Occupied, Unwritable
+from backstory.core.errors import BackstoryError, Occupied, Outage, Unwritable
 from backstory.core.home import Home, write_atomically
-from backstory.daemon import codec
+from backstory.daemon import codec, failed_starts
 from backstory.daemon.calls import CALLS
 
 if TYPE_CHECKING:
@@ -210,8 +210,12 @@ class Client:
                 if self._recorded and self.home.environment.exists()
                 else daemon_environment()
             )
-            if hook.await_daemon(root, environment, time.monotonic() + START_SECONDS):
-                reply = request()
+            try:
+                reply = request() if hook.await_daemon(root, environment, time.monotonic() + START_SECONDS) else None
+            except OSError as error:
+                raise Outage(failed_starts.reason(self.home) or f"The daemon did not start: {error}.") from None
+        if not reply and (problem := failed_starts.reason(self.home)):
+            raise Outage(problem)
         if reply is None:
             raise BackstoryError(f"The daemon did not start. The end of {self.home.log} says why.")
         if not reply:

@@ -58,6 +58,8 @@ class Daemon:
 
     def close(self) -> None:
         if self._parts:
+            with suppress(BackstoryError):
+                self._notices.note_recovery(self._problems)
             self._parts[0].close()
 
     @property
@@ -70,6 +72,7 @@ class Daemon:
             if self._parts:
                 self._replay_notes()
                 self._expect_refill(0)
+                self._notices.note_recovery(self._problems)
                 return not self.memory.embedding.wait(0) or self.memory.scheduler.is_busy()
         return self._opening.locked()
 
