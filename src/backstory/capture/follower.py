@@ -14,6 +14,8 @@ EVERY_TRANSCRIPT = ""
 LOOK_AFTER_SECONDS = (0, 0.3, 1, 3, 10)
 # The last event of a conversation may never come.
 SWEEP_SECONDS = 60
+# Looks take turns, in the order of their events. The next does not wait for a slow one, as at a huge message.
+SLOW_SECONDS, MOST_LOOKS = 1, 4
 
 
 class Follower:
@@ -23,8 +25,11 @@ class Follower:
         self._changed = threading.Condition()
         self._due = [(time.monotonic() + SWEEP_SECONDS, EVERY_TRANSCRIPT)]
         self._awaited: dict[str, float] = {}  # A transcript, and until when a recall will wait for it.
-        self._task = scheduler.add("transcripts", self._round, is_urgent=True, keeps_awake=False)
-        self._task.wake(SWEEP_SECONDS)
+        self._begun: dict[str, float] = {}  # The looks that are under way.
+        self._tasks = [
+            scheduler.add("transcripts", self._round, is_urgent=True, keeps_awake=False) for _ in range(MOST_LOOKS)
+        ]
+        self._tasks[0].wake(SWEEP_SECONDS)
 
     def expect(self, path: str, *, awaited_for: float = 0) -> None:
         now = time.monotonic()
@@ -33,7 +38,8 @@ class Follower:
             self._due = [*(entry for entry in self._due if entry[1] != path), *((now + one, path) for one in delays)]
             if awaited_for:
                 self._awaited[path] = now + awaited_for
-        self._task.wake()
+        for task in self._tasks:
+            task.wake()
 
     def settle(self) -> None:
         """Let a turn that ended a moment ago land. A longer job is not waited for."""
@@ -43,23 +49,35 @@ class Follower:
 
     def _round(self) -> float:
         with self._changed:
-            at, path = min(self._due)
-            if at > (now := time.monotonic()):
-                return at - now
+            now = time.monotonic()
+            due = (entry for entry in self._due if entry[1] not in self._begun)
+            at, path = min(due, default=(now + SWEEP_SECONDS, EVERY_TRANSCRIPT))
+            if (start := max([at, *(began + SLOW_SECONDS for began in self._begun.values())])) > now:
+                return start - now
             self._due.remove((at, path))
+            self._begun[path] = now
             if path == EVERY_TRANSCRIPT:
                 self._due.append((now + SWEEP_SECONDS, path))
-        try:
-            self._look(path)
-            settled = list(self.problems) if path == EVERY_TRANSCRIPT else [path]
-            self.problems = {look: text for look, text in self.problems.items() if look not in settled}
-        except BackstoryError as error:
-            self.problems[path] = f"Conversations are not being stored yet; nothing is lost. {error}"
-        except Exception:
-            log.exception("Could not read %s", path or "the transcripts")
-            self.problems[path] = "A conversation could not be stored. `backstory status` names the log."
+        problem = self._problem_in_looking(path)
         with self._changed:
+            del self._begun[path]
+            if problem:
+                self.problems = self.problems | {path: problem}
+            else:
+                self.problems = {
+                    one: text for one, text in self.problems.items() if path not in (one, EVERY_TRANSCRIPT)
+                }
             if not any(due == path and at <= time.monotonic() for at, due in self._due):
                 self._awaited.pop(path, None)
             self._changed.notify_all()
         return 0
+
+    def _problem_in_looking(self, path: str) -> str | None:
+        try:
+            self._look(path)
+        except BackstoryError as error:
+            return f"Conversations are not being stored yet; nothing is lost. {error}"
+        except Exception:
+            log.exception("Could not read %s", path or "the transcripts")
+            return "A conversation could not be stored. `backstory status` names the log."
+        return None

@@ -10,7 +10,7 @@ from pathlib import Path
 from backstory.capture import git
 from backstory.capture.blackouts import Blackouts
 from backstory.capture.code_state import CodeState
-from backstory.capture.follower import EVERY_TRANSCRIPT, Follower
+from backstory.capture.follower import EVERY_TRANSCRIPT, SLOW_SECONDS, Follower
 from backstory.capture.projects import Project, Projects
 from backstory.capture.registration import Registration
 from backstory.capture.source_updates import SourceUpdates
@@ -36,7 +36,7 @@ class Recorder:
         self.blackouts, self.registration = Blackouts(memory), Registration(memory, projects)
         self._transcripts = Transcripts(memory, projects, self.blackouts)
         self.sources = SourceUpdates(memory, projects, code, self.blackouts)
-        self._looking = threading.Lock()
+        self._looking, self._in_hand = threading.Condition(), set[str]()
         self.follower = Follower(memory.scheduler, self._look)
 
     def after(self, host: Host, event: Event, transcript: Transcript | None) -> None:
@@ -71,7 +71,7 @@ class Recorder:
 
     def catch_up(self) -> None:
         """Read every followed transcript to its end."""
-        self._look(EVERY_TRANSCRIPT)
+        self._look(EVERY_TRANSCRIPT, passes_slow_ones=False)
         self.follower.problems = {}
 
     def unread(self) -> list[str]:
@@ -82,6 +82,8 @@ class Recorder:
 
     def set_paused(self, paused: bool) -> None:
         with self._looking:
+            # A look that is under way would not know of the change.
+            self._looking.wait_for(lambda: not self._in_hand)
             self.blackouts.set_paused(paused)
 
     def unfollow(self, host: str) -> None:
@@ -92,16 +94,30 @@ class Recorder:
     def _settings(self, variables: Mapping[str, str] | None = None) -> Settings:
         return settings_file.load(self._memory.home.settings, variables)
 
-    def _look(self, path: str) -> None:
-        # One at a time, so that `catch_up` does not return while another look has turns to publish.
+    def _look(self, path: str, *, passes_slow_ones: bool = True) -> None:
         with self._looking:
-            settings, captured = self._settings(), Captured()
+            settings, skipped = self._settings(), list[str]()
             self.blackouts.follow(settings.retain.exclude)
             self._memory.safekeeping.refill(lambda: self._refill(settings))
             due = self._records.followed() if path == EVERY_TRANSCRIPT else [self._records.transcript(path)]
-            self._read((one for one in due if one and one.followed and self._is_there(one)), settings, captured)
-        if captured.skipped:
-            raise BackstoryError(f"Cannot read {captured.skipped[0]}. Check its permissions.")
+        patience = SLOW_SECONDS if passes_slow_ones and path == EVERY_TRANSCRIPT else None
+        for transcript in (one for one in due if one and one.followed and self._is_there(one)):
+            # It is held until its turns are published, so that `catch_up` does not return before that.
+            if self._take_in_hand(transcript.path, patience):
+                try:
+                    self._read([transcript], settings, Captured(skipped=skipped))
+                finally:
+                    with self._looking:
+                        self._in_hand.remove(transcript.path)
+                        self._looking.notify_all()
+        if skipped:
+            raise BackstoryError(f"Cannot read {skipped[0]}. Check its permissions.")
+
+    def _take_in_hand(self, path: str, patience: float | None) -> bool:
+        with self._looking:
+            if is_free := self._looking.wait_for(lambda: path not in self._in_hand, patience):
+                self._in_hand.add(path)
+        return is_free
 
     def _is_there(self, transcript: Transcript) -> bool:
         if _lines(transcript).exists():
