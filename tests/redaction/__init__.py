@@ -20,6 +20,7 @@ ALPHABETS = {
     "digits": string.digits,
     "lower": string.ascii_lowercase + string.digits,
     "upper": string.ascii_uppercase + string.digits,
+    "base32": string.ascii_uppercase + "234567",
     "b62": BASE_62,
     "b64": BASE_62 + "+/",
     "url": BASE_62 + "-_",
@@ -72,6 +73,9 @@ def drawn(form: str, chance: random.Random) -> str:
     name, length = form.split()
     if name == "words":
         return " ".join(chance.choices(WORDS, k=int(length)))
+    if name.lower() == "groups":
+        groups = " ".join(drawn("base32 4", chance) for _ in range(int(length)))
+        return groups if name.isupper() else groups.lower()
     return "".join(chance.choices(ALPHABETS[name], k=int(length)))
 
 

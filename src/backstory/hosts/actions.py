@@ -11,7 +11,7 @@ from typing import Any
 from backstory.core.records import ASSISTANT, USER, Kind, Step, Turn
 from backstory.hosts.base import Said
 from backstory.text import checks, shell, steps
-from backstory.text.clean import clean, clip
+from backstory.text.clean import clean_ends
 from backstory.text.passages import PASSAGE_CHARACTERS
 
 COMMAND_CHARACTERS, LONGEST_ERROR = PASSAGE_CHARACTERS - 10, 20_000
@@ -70,9 +70,9 @@ def answer(question: str, words: str, identity: str, at: str | None, **more: Any
 
 def did(step: Step, identity: str, at: str | None, error: str = "", speaker: str = ASSISTANT, **more: Any) -> Said:
     """Redacted before it is cut, since half a secret matches no pattern."""
-    whole, cleaned = step.command, clean(clip(error, 10 * LONGEST_ERROR))
-    gist = checks.gist_of(clip(cleaned, LONGEST_ERROR)) if step.outcome == "failed" else ""
-    step = replace(step, command=clip(clean(whole), COMMAND_CHARACTERS), error=gist)
+    whole, cleaned = step.command, clean_ends(error, LONGEST_ERROR)
+    gist = checks.gist_of(cleaned) if step.outcome == "failed" else ""
+    step = replace(step, command=clean_ends(whole, COMMAND_CHARACTERS), error=gist)
     kind, text = steps.worded(step, cleaned)
     told = said(speaker, text, identity, at, kind, step=step, files=(step.file,) if step.file else (), **more)
     return replace(told, command=whole, output=error)

@@ -48,7 +48,7 @@ def drafted(turn: Turn, now: datetime) -> Draft:
     }
     text = clip(clean(turn.text), MOST_CHARACTERS)
     teaches = turn.speaker == USER and turn.kind in ("message", "note")
-    own_words = text if turn.own_words is None else clean(turn.own_words)
+    own_words = text if turn.own_words in (None, turn.text) else clean(turn.own_words or "")
     refuses_a_call = turn.step is not None and turn.step.kind == "refusal"
     lessons = lessons_in(own_words, refuses_a_call=refuses_a_call) if teaches else []
     touched, named = list(map(label, turn.files)), list(map(label, turn.entities))
@@ -60,6 +60,8 @@ def drafted(turn: Turn, now: datetime) -> Draft:
         else None
     )
     pieces, rows, before = spans(text), [], 0
+    is_mixed = teaches and own_words != text
+    typed = places_of(own_words, [text[start:end] for start, end in pieces]) if is_mixed else None
     for part, (start, end) in enumerate(pieces):
         if (passage := text[start:end]) == MARK:
             continue
@@ -72,7 +74,7 @@ def drafted(turn: Turn, now: datetime) -> Draft:
             | {"gap": text[before:start], "form": None if step and form == "narration" else form}
             # Whichever passage of a plan is shown must say that it is one.
             | {"step": step if part == 0 or turn.kind == "message" else None, "lesson": "\n".join(taught) or None}
-            | {"typed": places_of(own_words, passage) if teaches else None}
+            | {"typed": typed[part] if typed else None}
         )
         before = end
     return Draft(key=turn.key, rows=tuple(rows), was_redacted=MARK in text)

@@ -7,12 +7,15 @@ from functools import lru_cache
 from typing import Any
 
 from backstory.core.records import Step
-from backstory.text.redact import redact
+from backstory.text.conversation import MOST_CHARACTERS
+from backstory.text.redact import abridged, redact
 
 # Stored again, these would feed on themselves.
 MEMORY_TAGS = ("backstory_memories", "backstory_briefing", "hindsight_memories", "hindsight-memories")
 
 LONGEST_NAME = 200
+# Redaction may shrink a text a lot, so much more is read than is kept.
+_LEAST_READ = 200_000
 _TERMINAL_CODES = re.compile(r"\x1b\[[0-9;?]{0,30}[A-Za-z]|[\x00-\x08\x0b-\x1f\x7f\ufeff]")
 _HALF_WORD_AT_END, _HALF_WORD_AT_START = re.compile(r"(?<=\s)\S{1,60}\Z"), re.compile(r"\A\S{1,60}(?=\s)")
 _HALF_CHARACTER = re.compile(r"[\ud800-\udfff]")
@@ -28,8 +31,13 @@ def clean(text: str) -> str:
     return _cleaned_before(text) if len(text) <= LONGEST_NAME else _cleaned(text)
 
 
-def _cleaned(text: str) -> str:
-    return redact(without_blocks(plain(text), MEMORY_TAGS)).strip()
+def _cleaned(text: str, limit: int = MOST_CHARACTERS) -> str:
+    return redact(abridged(without_blocks(plain(text), MEMORY_TAGS), limit)).strip()
+
+
+def clean_ends(text: str, limit: int) -> str:
+    """Cleans and clips a text, with little work on the part that goes."""
+    return clip(_cleaned(text, max(limit, _LEAST_READ)), limit)
 
 
 _cleaned_before = lru_cache(maxsize=2000)(_cleaned)

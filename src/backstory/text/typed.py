@@ -1,12 +1,15 @@
 """The part of a message that its sender typed, as far as its shape shows. What they pasted teaches nothing."""
 
 import re
+from collections.abc import Iterable, Sequence
 
 from backstory.text import forms
 from backstory.text.sentences import sentences
 
 # Of a longer message, all but the first paragraph is likely to be pasted.
 ALL_TYPED, LONGEST_PARAGRAPH = 700, 1500
+# To search more than this for each passage would take quadratic time.
+_SEARCHED_WHOLE = 20_000
 _QUOTED = re.compile(
     r"""```.*?(?:```|\Z) | ^(?:>|[ ]{4}|\t|\$[ ]|\[?(?!NEVER|ALWAYS|IMPORTANT|NOTE|RULE)[A-Z]{4,}\b[:\]]|//)[^\n]*
     | ^(?:\#|---).*
@@ -45,11 +48,23 @@ def _sentences(line: str) -> list[str]:
     return found
 
 
-def places_of(own_words: str, passage: str) -> str | None:
-    """Where in a passage the sender's own words are, such as "0-12 40-55". None: all of it is."""
-    if passage in own_words:
-        return None
-    found = ((passage.find(one), len(one)) for one in sentences(own_words))
+def places_of(own_words: str, passages: Sequence[str]) -> list[str | None]:
+    """Where in each passage the sender's own words are, such as "0-12 40-55". None: all of it is."""
+    own, read = sentences(own_words), 0
+    distinct, places = set(own), list[str | None]()
+    for passage in passages:
+        if len(own_words) <= _SEARCHED_WHOLE:
+            places.append(None if passage in own_words else _places(own, passage))
+        elif (at := own_words.find(passage, read, read + _SEARCHED_WHOLE)) >= 0:
+            places.append(None)
+            read = at
+        else:
+            places.append(_places(filter(distinct.__contains__, sentences(passage)), passage))
+    return places
+
+
+def _places(own: Iterable[str], passage: str) -> str:
+    found = ((passage.find(one), len(one)) for one in own)
     return " ".join(f"{start}-{start + length}" for start, length in sorted(found) if start >= 0)
 
 

@@ -66,6 +66,16 @@ def _hint_finder(_count: int) -> tuple[re.Pattern[str], dict[str, list[str]]]:
     return re.compile(f"(?=({one_of(hints)}))"), {hint: list(filter(hint.startswith, hints)) for hint in hints}
 
 
+def replaced(text: str, spans: Iterable[Span]) -> str:
+    """Replaces each span with the mark. Spans that overlap become one mark."""
+    kept, done = [], 0
+    for start, end in sorted(spans):
+        if start >= done:
+            kept += [text[done:start], MARK]
+        done = max(done, end)
+    return "".join(kept) + text[done:]
+
+
 def word_set(words: str) -> frozenset[str]:
     return frozenset(words.split())
 
