@@ -1,25 +1,28 @@
 """Keeps out of new turns what only memory knows must stay out: a conversation's secrets, and forgotten sentences."""
 
-import json
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache, partial
+from itertools import takewhile
 
 from backstory.core.records import USER, Turn
 from backstory.memory.drafts import Draft, drafted
 from backstory.memory.embedding import Embedding
-from backstory.storage import documents, kept_out, redacting
+from backstory.storage import banks, documents, kept_out, redacting, secret_marks
 from backstory.storage.store import Store
 from backstory.text import sentences
-from backstory.text.clean import mapped, plain
-from backstory.text.known_secrets import KnownSecrets, masked
-from backstory.text.redact import secrets_in
+from backstory.text.clean import MEMORY_TAGS, mapped, plain, without_blocks
+from backstory.text.conversation import MOST_CHARACTERS
+from backstory.text.known_secrets import KnownSecrets, SecretFinder
+from backstory.text.redact import MARGIN, abridged, secrets_in
+
+_LONG = 50_000
 
 
 @dataclass(frozen=True, slots=True)
 class Screened:
     drafts: list[Draft]
-    secrets: KnownSecrets
+    secrets: SecretFinder
 
 
 class Screening:
@@ -44,19 +47,23 @@ class Screening:
             self._store.right_of_way.give_way()
             return drafted(turn, turn.at if are_history and turn.at else self._store.clock())
 
-        drafts = list(map(draft, turns))
-        labelled = (turn.text for turn, made in zip(turns, drafts, strict=True) if made.was_redacted)
-        values = {value for text in (*labelled, *unstored) for value in secrets_in(plain(text))}
+        # A short turn is searched for secrets only if its draft shows one. A long one is drafted just once.
+        drafts = [None if len(turn.text) > _LONG else draft(turn) for turn in turns]
+        labelled = (turn.text for turn, made in zip(turns, drafts, strict=True) if not made or made.was_redacted)
+        values = {value for text in {*labelled, *unstored} for value in secrets_in(plain(text))}
         # A single note has no later turns, so nothing of its secrets is kept.
-        secrets = self._learn(bank, document, values, keep=any(turn.kind != "note" for turn in turns) or not turns)
+        known = self._learn(bank, document, values, keep=any(turn.kind != "note" for turn in turns) or not turns)
+        are_agents_notes = from_an_agent and turns and all(turn.kind == "note" for turn in turns)
+        secrets = SecretFinder([known, *self.secrets_of_bank(bank).known]) if are_agents_notes else known.finder
         forgotten = self.forgotten() if from_an_agent and turns else sentences.Forgotten(())
-        for place, turn in enumerate(turns):
+        screened = []
+        for turn, made in zip(turns, drafts, strict=True):
             # What is read as it happens is later than any forget, whatever the clock says.
             without = partial(forgotten.without, said_at=turn.at if is_late else None)
-            change = partial(_masked, secrets, str if turn.speaker == USER else without)
-            if (screened := _changed(turn, change, secrets)) != turn:
-                drafts[place] = draft(screened)
-        return Screened(drafts, secrets)
+            mask = cache(partial(_masked, secrets))  # The user's own words are mostly the whole text.
+            changed = _changed(turn, mask, str if turn.speaker == USER else without, has_secrets=secrets.has_any)
+            screened.append(made if made and changed == turn else draft(changed))
+        return Screened(screened, secrets)
 
     def apply_current_rules(self) -> None:
         """What an earlier version stored may hold secrets that this one knows."""
@@ -68,50 +75,83 @@ class Screening:
             self._store.right_of_way.give_way()
             return not self.sweep.is_closed
 
-        if redacting.apply_current_rules(self._database, carry_on):
+        # First, since the rules note at their end that nothing is left to do.
+        if not redacting.is_current(self._database):
+            self._apply_marks(carry_on)
+        if carry_on() and redacting.apply_current_rules(self._database, carry_on):
             self._store.indexes.renew_open()
             self._database.scrub()
             self._embedding.look_again()
 
+    def _apply_marks(self, carry_on: Callable[[], bool]) -> None:
+        """An earlier release let commits and agents' notes repeat a conversation's secrets."""
+        with self._database.reading() as db:
+            every = banks.every(db)
+        for bank in takewhile(lambda _: carry_on(), every):
+            if (secrets := self.secrets_of_bank(bank.name)).has_any:
+                with self._database.reading() as db:
+                    holding = secret_marks.repeating(db, [bank.id], secrets.masked)
+                for document_id in holding:
+                    redacting.in_document(self._database, document_id, secrets.masked)
+                with self._database.writing() as db:
+                    if secret_marks.mask_drafts(db, [bank.id], secrets.masked):
+                        self._database.request_scrub()
+
     def secrets(self, document: str) -> KnownSecrets:
-        return KnownSecrets(document, json.loads(self._database.state(f"secrets:{document}") or "[]"))
+        with self._database.reading() as db:
+            return secret_marks.of_conversation(db, document)
+
+    def secrets_of_bank(self, *names: str) -> SecretFinder:
+        """Returns the secrets that these banks' commits and agents' notes must not repeat."""
+        with self._database.reading() as db:
+            return secret_marks.of_banks(db, names)
 
     def forgotten(self) -> sentences.Forgotten:
         with self._database.reading() as db:
             return sentences.Forgotten(kept_out.sentences(db))
 
     def _learn(self, bank: str, document: str, values: set[str], *, keep: bool) -> KnownSecrets:
-        known = self.secrets(document)
-        if KnownSecrets(document, values=values).marks <= known.marks:
+        known, new = self.secrets(document), KnownSecrets(document, values=values)
+        if new.marks <= known.marks:
             return known
+        # It may have been said, or committed, before anything called it a secret. Most of the search is
+        # done before the transaction, so that other writes do not wait for it.
+        with self._database.reading() as db:
+            own = self._store.bank_ids(bank)
+            reached = secret_marks.banks_reached(db, bank, document) if keep else []
+            searched_to = secret_marks.last_number(db)
+            holding = secret_marks.repeating(db, reached, new.masked, documents.ids_named(db, own, document))
         with self._database.writing() as db:
-            known = KnownSecrets(document, self.secrets(document).marks, values)
+            known = KnownSecrets(document, self.secrets(document).marks | new.marks)
             if keep:
-                self._database.set_state(f"secrets:{document}", json.dumps(sorted(known.marks)))
-            # It may have been said before anything called it a secret.
-            touched = [
-                found
-                for found in self._store.banks(bank)
-                for document_id in documents.ids_named(db, [found.id], document)
-                if redacting.in_document(self._database, document_id, partial(masked, values=values))
-            ]
-        if touched:
+                secret_marks.keep(db, known)
+            named = documents.ids_named(db, own, document)
+            holding |= secret_marks.repeating(db, reached, new.masked, named, after=searched_to)
+            changed = {holding[one] for one in holding if redacting.in_document(self._database, one, new.masked)}
+            if has_drafts := secret_marks.mask_drafts(db, reached, new.masked):
+                self._database.request_scrub()
+            touched = [found for bank_id in changed if (found := banks.by_id(db, bank_id))]
+        if touched or has_drafts:
             self._store.finish_erasing(touched)
             self._embedding.look_again()
         return known
 
 
-def _masked(secrets: KnownSecrets, then: Callable[[str], str], text: str) -> str:
-    return then(secrets.masked(text))
+def _masked(secrets: SecretFinder, text: str) -> str:
+    if len(text) > MOST_CHARACTERS and secrets.has_any:
+        # Only a value that is longer than the margin has to be looked for in the part that is not stored.
+        text = SecretFinder(secrets.known, longer_than=MARGIN // 2).masked(without_blocks(plain(text), MEMORY_TAGS))
+        text = abridged(text, MOST_CHARACTERS, secrets.spans)
+    return secrets.masked(text)
 
 
-def _changed(turn: Turn, change: Callable[[str], str], secrets: KnownSecrets) -> Turn:
-    text = change(turn.text)
+def _changed(turn: Turn, mask: Callable[[str], str], then: Callable[[str], str], *, has_secrets: bool) -> Turn:
+    text = then(mask(turn.text))
     if text != turn.text and not any(map(str.isalnum, text.replace(sentences.MARK, ""))):
         text = ""
     if text != turn.text:
-        turn = replace(turn, step=mapped(turn.step, change))
-    if not secrets.marks:
+        turn = replace(turn, step=mapped(turn.step, lambda part: then(mask(part))))
+    if not has_secrets:
         return replace(turn, text=text)
-    beside = ("own_words", "context", "branch", "files", "entities", "metadata", "step")
-    return replace(turn, text=text, **{name: mapped(getattr(turn, name), secrets.masked) for name in beside})
+    beside = ("own_words", "context", "branch", "files", "entities", "metadata", "tags", "step")
+    return replace(turn, text=text, **{name: mapped(getattr(turn, name), mask) for name in beside})
