@@ -15,7 +15,7 @@ from backstory.core.guidance import Rule
 from backstory.core.records import Memory
 from backstory.memory.history.state import settled
 from backstory.memory.service import MemoryService
-from backstory.text.clean import clean
+from backstory.text.known_secrets import SecretFinder
 from backstory.text.passages import count_tokens
 
 TAG = "backstory_briefing"
@@ -50,7 +50,7 @@ class Briefing:
         parts = [
             Part("Where work stood", self.primer(conversation, own=True) if chosen.primer and own else []),
             Part("Recent conversations", [lines for lines, _ in recent.values() if lines]),
-            Part("Git", _git_lines(conversation.top, *map(_answer, asked)) if asked and conversation.top else []),
+            Part("Git", self._git(conversation, asked) if asked else []),
             Part(habits.HEADING, list(map(habits.line, rules))),
             Part(habits.MISTAKES_HEADING, list(map(habits.line, mistakes))),
         ]
@@ -89,6 +89,10 @@ class Briefing:
                 told.update(map(_sameness, new))
         return found
 
+    def _git(self, conversation: Conversation, asked: Sequence[Future[str]]) -> list[str]:
+        secrets = self._memory.screening.secrets_of_bank(*conversation.scope.own)
+        return _git_lines(conversation.top or Path(), secrets, *map(_answer, asked))
+
     def _ask_git(self, conversation: Conversation) -> list[Future[str]]:
         last = self._memory.conversations.last_head(str(conversation.top), conversation.id)
         commands = [
@@ -112,7 +116,7 @@ def _answer(asked: Future[str]) -> str:
     return ""
 
 
-def _git_lines(top: Path, status: str, log: str, landed: str) -> list[str]:
+def _git_lines(top: Path, secrets: SecretFinder, status: str, log: str, landed: str) -> list[str]:
     files = [entry.strip().partition(" ")[2].strip() for entry in status.split("\0") if entry]
     more = f" and {len(files) - FILES} more" if len(files) > FILES else ""
     count = int(landed or 0)
@@ -121,9 +125,9 @@ def _git_lines(top: Path, status: str, log: str, landed: str) -> list[str]:
         f"A {what} is in progress." if (what := git.under_way(top)) else "",
         f"Modified: {', '.join(files[:FILES])}{more}" if files else "",
         f"{count} commit{'s' * (count > 1)} landed since the last conversation." if count else "",
-        *(f"- {line[:140]}" for line in clean(log).splitlines()),
+        *(f"- {line[:140]}" for line in secrets.cleaned(log).splitlines()),
     ]
-    return [" ".join(clean(line).split()) for line in lines if line]
+    return [" ".join(secrets.cleaned(line).split()) for line in lines if line]
 
 
 def _fitted(parts: Sequence[Part], max_tokens: int) -> str:

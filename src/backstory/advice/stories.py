@@ -124,6 +124,8 @@ def why(found: Why) -> str:
     title = f"# {found.file}" + f":{found.line}\n\n    {found.text}" * bool(found.line)
     changes = [_change(one, found.file, found.changes) for one in found.changes]
     more = ["Earlier commits are left out. Ask for a higher limit."] * found.has_more
+    if found.missing:
+        return "\n\n".join([title, found.missing, *changes, *more])
     return "\n\n".join([title, *(changes or ["No commit and no conversation on record has changed it."]), *more])
 
 

@@ -8,23 +8,26 @@ from backstory.capture import blame
 from backstory.core.errors import NotFound
 from backstory.core.stories import Change, Why
 from backstory.memory.history.past import History
-from backstory.text.clean import clean, shortened
+from backstory.memory.service import MemoryService
+from backstory.text.clean import shortened
 
 CHANGES, LONGEST_LINE = 8, 200
 
 
-def why(history: History, banks: Sequence[str], folder: Path, top: Path, target: str, limit: int = CHANGES) -> Why:
+def why(memory: MemoryService, banks: Sequence[str], folder: Path, top: Path, target: str, limit: int = CHANGES) -> Why:
+    history, secrets = memory.history, memory.screening.secrets_of_bank(*banks)
     file, line = blame.place(target, folder, top)
-    changes = blame.changes(top, file, line, limit)
-    if not (os.path.lexists(top / file) or changes[-1].commit or history.explained(banks, changes)):
+    known = blame.changes(top, file, line, limit, secrets)
+    is_committed = any(one.commit for one in known.found)
+    if not (os.path.lexists(top / file) or is_committed or history.explained(banks, known.found)):
         near = blame.nearest(top, file, history.files_edited(banks))
         if len(near) != 1 or not near[0].endswith(f"/{file}"):
-            raise _unknown(file, near)
-        changes = blame.changes(top, file := near[0], line, limit)
-    text = shortened(clean(blame.line_of(top, file, line)), LONGEST_LINE) if line is not None else ""
-    shown = [one for one in changes if not one.commit] + [one for one in changes if one.commit][:limit]
-    found = history.explained(banks, shown, text)
-    return Why(file=file, line=line, text=text, changes=tuple(found), has_more=len(changes) > len(shown))
+            raise NotFound(f"{_unknown(file, near)} {known.missing}".strip())
+        known = blame.changes(top, file := near[0], line, limit, secrets)
+    text = shortened(secrets.cleaned(blame.line_of(top, file, line)), LONGEST_LINE) if line is not None else ""
+    shown = [one for one in known.found if not one.commit] + [one for one in known.found if one.commit][:limit]
+    found, has_more = history.explained(banks, shown, text), len(known.found) > len(shown)
+    return Why(file=file, line=line, text=text, changes=tuple(found), has_more=has_more, missing=known.missing)
 
 
 def from_memory_alone(history: History, banks: Sequence[str], target: str) -> Why:

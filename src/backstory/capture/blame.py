@@ -4,8 +4,9 @@ import difflib
 import os
 import re
 from collections.abc import Collection, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
+from functools import partial
 from itertools import islice
 from pathlib import Path
 
@@ -13,10 +14,20 @@ from backstory.capture import git
 from backstory.core.errors import BackstoryError, NotFound
 from backstory.core.stories import Change
 from backstory.text.clean import clean
+from backstory.text.known_secrets import SecretFinder
 
 SECONDS = 10
 _FORMAT = "--format=%x01%H%x02%aN%x02%at%x02%B%x02"
 _PLACE = re.compile(r"(.+?)(?:(?::|#L)(\d{1,9})(?:[:,-]L?\d+)?)?:?")
+_NOT_HERE = "Git cannot read all of this history, as in a partial, shallow or damaged clone."
+SOME_ARE_MISSING = f"{_NOT_HERE} Commits may be missing."
+LINE_IS_UNKNOWN = f"{_NOT_HERE} It cannot tell what changed this line, so any changes shown are to the whole file."
+
+
+@dataclass(frozen=True, slots=True)
+class Changes:
+    found: Sequence[Change]  # The latest first. The first stands for what is not committed, if anything may not be.
+    missing: str = ""  # Says what git could not tell.
 
 
 def place(target: str, folder: Path, top: Path) -> tuple[str, int | None]:
@@ -46,52 +57,67 @@ def line_of(top: Path, file: str, line: int) -> str:
     return before[-1].strip()
 
 
-def changes(top: Path, file: str, line: int | None, limit: int) -> list[Change]:
-    """The latest first, through renames. The first stands for what is not committed, if anything may not be."""
-    of_the_file = _log(top, "--follow", "--name-only", "-z", f"-{10 * limit if line else limit + 1}", "--", file)
+def changes(top: Path, file: str, line: int | None, limit: int, secrets: SecretFinder) -> Changes:
+    """Follows renames. Where git cannot, because history is missing, it falls back on what the trees alone tell."""
+    log, boundary = partial(_log, top, secrets), git.cut_off(top)
+    listing = ("--name-only", "-z", f"-{10 * limit if line else limit + 1}", "--", file)
+    of_the_file, is_whole = log("--follow", *listing)
+    if not (is_whole := is_whole or not git.has_history(top)):
+        of_the_file = max(of_the_file, log("--no-renames", "--no-follow", *listing)[0], key=len)
     of_the_file = [
         replace(one, after=before.at if before else None)
         for one, before in zip(of_the_file, [*of_the_file[1:], None], strict=False)
     ]
     uncommitted = Change(path=file, after=of_the_file[0].at if of_the_file else None)
-    if not (line and of_the_file):
-        return [uncommitted, *of_the_file]
-    blamed = _run(top, "blame", "--porcelain", "--no-textconv", "-M", f"-L{line},{line}", "--", file)
+
+    def told(found: Sequence[Change], is_whole: bool, missing: str = SOME_ARE_MISSING) -> Changes:
+        true = [one for one in found if one.commit not in boundary]
+        return Changes(true, "" if is_whole and len(true) == len(found) else missing)
+
+    if not line or (is_whole and not of_the_file):
+        return told([uncommitted, *of_the_file], is_whole)
+    blamed, has_blamed = _read(top, "blame", "--porcelain", "--no-textconv", "-M", f"-L{line},{line}", "--", file)
+    if not has_blamed and _is_tracked(top, file):
+        return told([uncommitted, *of_the_file], False, LINE_IS_UNKNOWN)
     found = re.match(r"([0-9a-f]+) (\d+).*?^filename (.+?)$", blamed, re.DOTALL | re.MULTILINE)
     if not found or not found[1].strip("0"):
-        return [uncommitted]
+        return Changes([uncommitted])
     known = {one.commit: one for one in of_the_file}
     path = known[found[1]].path if found[1] in known else found[3]
-    of_the_line = _log(top, "-s", f"-{limit + 1}", f"-L{found[2]},{found[2]}:{path}", found[1])
-    return [known.get(one.commit) or replace(one, path=path) for one in of_the_line]
+    of_the_line, is_whole = log("-s", f"-{limit + 1}", f"-L{found[2]},{found[2]}:{path}", found[1])
+    of_the_line = of_the_line or log("-s", "-1", found[1], "--")[0]
+    return told([known.get(one.commit) or replace(one, path=path) for one in of_the_line], is_whole)
 
 
 def nearest(top: Path | None, file: str, edited: Collection[str]) -> Sequence[str]:
     """Those that end in this path; or else those that are spelled most like it."""
-    known = {*edited, *(filter(None, _run(top, "ls-files", "-z").split("\0")) if top else ())}
+    known = {*edited, *(filter(None, _read(top, "ls-files", "-z")[0].split("\0")) if top else ())}
     if ending := sorted(one for one in known if f"/{one}".lower().endswith(f"/{file}".lower())):
         return ending
     names = difflib.get_close_matches(Path(file).name, {one.rpartition("/")[2] for one in known}, 1, 0.5)
     return difflib.get_close_matches(file, [one for one in known if one.rpartition("/")[2] in names], 1, 0)
 
 
-def _run(top: Path, *arguments: str) -> str:
-    return git.run(top, "--literal-pathspecs", "-c", "core.quotePath=false", *arguments, seconds=SECONDS)
+def _read(top: Path, *arguments: str) -> tuple[str, bool]:
+    return git.read_some(top, "--literal-pathspecs", "-c", "core.quotePath=false", *arguments, seconds=SECONDS)
 
 
-def _log(top: Path, *arguments: str) -> list[Change]:
-    entries = (
-        entry.split("\x02")
-        for entry in _run(top, "log", "--no-ext-diff", "--no-textconv", _FORMAT, *arguments).split("\x01")
-    )
+def _is_tracked(top: Path, file: str) -> bool:
+    listed, has_ended = _read(top, "ls-files", "--", file)
+    return bool(listed) or not has_ended
+
+
+def _log(top: Path, secrets: SecretFinder, *arguments: str) -> tuple[list[Change], bool]:
+    listing, is_whole = _read(top, "log", "--no-ext-diff", "--no-textconv", _FORMAT, *arguments)
+    entries = (entry.split("\x02") for entry in listing.split("\x01"))
     return [
         Change(
             commit=fields[0],
             author=clean(fields[1]),
             at=datetime.fromtimestamp(int(fields[2]), UTC),
-            message=clean(fields[3]),
+            message=secrets.cleaned(fields[3]),
             path=fields[4].strip("\0\n").rpartition("\0")[2],
         )
         for fields in entries
         if len(fields) == 5 and fields[2].isdigit() and len(fields[2]) < 11
-    ]
+    ], is_whole

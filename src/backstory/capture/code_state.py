@@ -2,6 +2,7 @@
 
 import os
 import threading
+import time
 import zlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -19,11 +20,14 @@ FRESH = timedelta(minutes=30)
 # Work is committed some time after it is talked about, and that commit changes nothing.
 UNTIL_COMMITTED = timedelta(hours=12)
 LARGEST_COMPARED, FILES_CHECKED = 1_000_000, 4
+# A history that git could not read to its end is read again after this long.
+RETRY_SECONDS = 60
 
 
 @dataclass(frozen=True, slots=True)
 class _Snapshot:
     marks: object
+    taken_at: float
     moves: git.Moves
     by_name: dict[str, str | None]  # None: several files have that name.
 
@@ -57,19 +61,26 @@ class CodeState:
             if self._memory.meter.has_model:
                 for memory in naming:
                     for path in stamps[memory.number]["digests"] if memory.kind == "edit" else ():
-                        rewrites.keep(self._records, top, path, memory.number)
+                        secrets = self._memory.screening.secrets_of_bank(memory.bank)
+                        rewrites.keep(self._records, top, path, memory.number, secrets)
 
     def refresh(self, top: Path, banks: Sequence[str]) -> None:
         with self._lock:
             marks = [_modified(git.own_folder(top) / name) for name in ("HEAD", "logs/HEAD", "index")]
-            if top in self._snapshots and self._snapshots[top].marks == marks:
+            last = self._snapshots.get(top)
+            if (
+                last
+                and last.marks == marks
+                and (last.moves.is_whole or time.monotonic() < last.taken_at + RETRY_SECONDS)
+            ):
                 return
             moves, by_name = git.moves(top), dict[str, str | None]()
             for path in moves.changed_at.keys() - moves.renamed_to.values():
                 name = path.rpartition("/")[2]
                 by_name[name] = None if name in by_name else path
-            self._snapshots[top] = _Snapshot(marks, moves, by_name)
-            self._mark_orphans(top, banks)
+            self._snapshots[top] = _Snapshot(marks, time.monotonic(), moves, by_name)
+            if moves.is_whole:
+                self._mark_orphans(top, banks)
 
     def with_caveats(self, top: Path, hits: Sequence[Hit]) -> list[Hit]:
         branch = git.branch(top) if hits else None
@@ -88,7 +99,8 @@ class CodeState:
         for path in self._known_files(top, memory.files, memory.digests)[: 2 * FILES_CHECKED]:
             if (digest := _digest(top, path)) is None:
                 successor = self._successor(top, path)
-                yield f"{path} has since been {f'renamed to {successor}' if successor else 'deleted'}"
+                gone = "deleted" if moves.is_whole else "deleted or renamed"
+                yield f"{path} has since been {f'renamed to {successor}' if successor else gone}"
             elif path in memory.digests:
                 if digest != memory.digests[path]:
                     yield f"{path} has changed since"

@@ -1,9 +1,11 @@
-"""Runs git, with a time limit, and reads what it says."""
+"""Runs git, with a time limit and no network, and reads what it says."""
 
 import os
+import signal
 import subprocess
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from itertools import pairwise
 from pathlib import Path
@@ -24,6 +26,11 @@ _QUIETLY = (
     "-c",
     "i18n.logOutputEncoding=UTF-8",
 )
+# A partial clone fetches what it lacks. Older git knows only the second, a list that here allows no transport,
+# whatever the repository's settings say.
+_OFFLINE = {"GIT_NO_LAZY_FETCH": "1", "GIT_ALLOW_PROTOCOL": "/"}
+# Their hashes fit on a command line on every system.
+_LISTED_AT_ONCE = 500
 _UNDER_WAY = {
     **dict.fromkeys(("rebase-merge", "rebase-apply"), "rebase"),
     "MERGE_HEAD": "merge",
@@ -37,13 +44,27 @@ class TooSlow(BackstoryError):
     """No answer is not the same as "no": a caller must not store what it concludes."""
 
 
+class Failed(BackstoryError):
+    """Git refused or stopped midway, as it does at an object that is corrupt or not on this machine."""
+
+    def __init__(self, folder: Path, output: str = "", status: int | None = None) -> None:
+        super().__init__(f"git cannot read all of the history in {folder}. `git fsck` may say why.")
+        self.output, self.status = output, status
+
+
 @dataclass(frozen=True, slots=True)
 class Commit:
     hash: str
     author: str
     at: datetime  # When it was written, which a rebase keeps.
     message: str
-    files: tuple[str, ...]
+    files: tuple[str, ...] | None = None  # None: git cannot list them.
+
+
+@dataclass(frozen=True, slots=True)
+class Log:
+    commits: list[Commit]  # The oldest first, without merges.
+    is_whole: bool  # If not, git stopped before it had listed all that were asked for.
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,28 +73,73 @@ class Moves:
 
     changed_at: dict[str, datetime]
     renamed_to: dict[str, str]
+    is_whole: bool = True  # If not, a file that seems deleted may have been renamed.
 
 
-def run(
+def read(
     folder: Path, *arguments: str, seconds: float = SECONDS, whoever_owns_it: bool = False, **variables: str
 ) -> str:
-    """Empty if git is missing or refuses. `whoever_owns_it` is for commands that run no program of the repository."""
+    """Returns all of git's answer, or raises.
+
+    `whoever_owns_it` is for commands that run no program of the repository.
+    """
     environment = {name: value for name, value in os.environ.items() if not name.startswith("GIT_")}
     trust = ("-c", "safe.directory=*") if whoever_owns_it else ()
+    no_answer = TooSlow(f"git is not answering in {folder}. Backstory will try again.")
     try:
         done = subprocess.run(
             ["git", *_QUIETLY, *trust, "-C", folder, *arguments],
             stdin=subprocess.DEVNULL,
             capture_output=True,
             timeout=seconds,
-            env=environment | variables,
-            check=True,
+            env=environment | variables | _OFFLINE,
         )
-    except subprocess.TimeoutExpired:
-        raise TooSlow(f"git is not answering in {folder}. Backstory will try again.") from None
+    except (subprocess.TimeoutExpired, BlockingIOError):
+        raise no_answer from None
     except (OSError, subprocess.SubprocessError):
-        return ""
+        raise Failed(folder) from None
+    # Older git dies of a broken pipe when its fetch is refused. Any other signal says nothing about the repository.
+    if done.returncode < 0 and done.returncode != -signal.SIGPIPE:
+        raise no_answer
+    if done.returncode:
+        raise Failed(folder, os.fsdecode(done.stdout).strip(), done.returncode)
     return os.fsdecode(done.stdout).strip()
+
+
+def run(
+    folder: Path, *arguments: str, seconds: float = SECONDS, whoever_owns_it: bool = False, **variables: str
+) -> str:
+    """Like `read`, but the answer is empty if git is missing or refuses."""
+    with suppress(Failed):
+        return read(folder, *arguments, seconds=seconds, whoever_owns_it=whoever_owns_it, **variables)
+    return ""
+
+
+def read_some(folder: Path, *arguments: str, seconds: float = BACKGROUND_SECONDS) -> tuple[str, bool]:
+    """Returns what git said, and whether it got to the end."""
+    try:
+        return read(folder, *arguments, seconds=seconds), True
+    except Failed as failure:
+        return failure.output, False
+
+
+def has_history(top: Path) -> bool:
+    """False without a repository and before its first commit, where a log fails though nothing is missing."""
+    try:
+        read(top, "rev-parse", "--quiet", "--verify", "HEAD")
+    except Failed as failure:
+        return failure.status != 1 and (top / ".git").exists()
+    return True
+
+
+def cut_off(top: Path) -> set[str]:
+    """The commits at which a shallow clone ends. Git takes each to have added every file."""
+    folder = own_folder(top)
+    with suppress(OSError):
+        folder /= (folder / "commondir").read_text(encoding="utf-8", errors="replace").strip()
+    with suppress(OSError):
+        return set((folder / "shallow").read_text(encoding="utf-8", errors="replace").split())
+    return set()
 
 
 def head(top: Path, before: datetime | None = None) -> str | None:
@@ -104,16 +170,31 @@ def under_way(top: Path) -> str | None:
     return next((what for name, what in _UNDER_WAY.items() if (own_folder(top) / name).exists()), None)
 
 
-def commits(top: Path, upto: str, after: str | None, skip: int = 0) -> list[Commit]:
-    """The oldest first, without merges."""
-    return _logged(top, f"--skip={skip}", upto, *([f"^{after}"] if after else []))
+def commits(top: Path, upto: str, after: str | None, skip: int = 0) -> Log:
+    """Messages are read apart from files, since a partial clone has every message."""
+    found, is_whole = _logged(top, f"--skip={skip}", upto, *([f"^{after}"] if after else []))
+    if after and not is_whole:  # What is damaged may be that commit.
+        found, is_whole = _logged(top, f"--skip={skip}", upto)
+    files, boundary = dict[str, tuple[str, ...]](), cut_off(top)
+    hashes = [one.hash for one in found if one.hash not in boundary]
+    for at in range(0, len(hashes), _LISTED_AT_ONCE):
+        some = hashes[at : at + _LISTED_AT_ONCE]
+        try:
+            files.update(_files_of(top, some))
+        except Failed:
+            files.update(_files_at_hand(top, _with_a_tree(top, some)))
+    return Log([replace(one, files=files.get(one.hash)) for one in found], is_whole)
 
 
 def replaced(top: Path, before: str, now: str, new: Sequence[Commit]) -> list[Commit]:
     """Those that were amended or reworded since HEAD was at `before`, and that no branch has."""
-    if not (gone := _logged(top, before, "--not", now, "--branches", "--tags")):
+    which = (before, "--not", now, "--branches", "--tags")
+    gone, is_whole = _logged(top, *which)
+    # Damage that lasts must not hold back new commits for good, so it gets one more try.
+    if not (gone := gone if is_whole else _logged(top, *which)[0]):
         return []
-    moved = [line.split(" ", 1) for line in run(top, "reflog", "-500", "--format=%H %gs").splitlines() if " " in line]
+    reflog = run(top, "reflog", "-500", "--format=%H %gs") or run(top, "reflog", "-500", "--format=%H %gs")
+    moved = [line.split(" ", 1) for line in reflog.splitlines() if " " in line]
     amended = {earlier for (_, how), (earlier, _) in pairwise(moved) if how.startswith("commit (amend)")}
     written, kept = {(one.author, one.at) for one in new}, {(one.author, one.at, one.message) for one in new}
     return [
@@ -123,30 +204,54 @@ def replaced(top: Path, before: str, now: str, new: Sequence[Commit]) -> list[Co
     ]
 
 
-def _logged(top: Path, *which: str) -> list[Commit]:
-    listing = run(
-        top,
-        *("log", "--no-merges", "--no-renames", "--name-only", "-z", "--format=%x01%H%x02%aN%x02%at%x02%B"),
-        *(f"-{MOST_COMMITS}", "--ignore-missing", *which, "--"),
-        seconds=BACKGROUND_SECONDS,
-    )
+def _logged(top: Path, *which: str) -> tuple[list[Commit], bool]:
+    options = ("--no-merges", "-s", "-z", "--format=%x01%H%x02%aN%x02%at%x02%B", "--ignore-missing")
+    listing, is_whole = read_some(top, "log", *options, f"-{MOST_COMMITS}", *which, "--")
     found = []
-    for entry in listing.split("\x01")[1:]:
-        header, *files = entry.split("\0")
-        if len(fields := header.split("\x02", 3)) == 4 and fields[2].isdigit() and len(fields[2]) < 11:
-            at = datetime.fromtimestamp(int(fields[2]), UTC)
-            found.append(
-                Commit(fields[0], fields[1], at, fields[3].strip(), tuple(filter(None, map(str.strip, files))))
-            )
-    return found[::-1]
+    for entry in listing.split("\0")[:-1]:  # What follows the last terminator was cut short.
+        fields = entry.removeprefix("\x01").split("\x02", 3)
+        if len(fields) == 4 and fields[2].isdigit() and len(fields[2]) < 11:
+            found.append(Commit(fields[0], fields[1], datetime.fromtimestamp(int(fields[2]), UTC), fields[3].strip()))
+    return found[::-1], is_whole
+
+
+def _files_of(top: Path, hashes: Sequence[str]) -> dict[str, tuple[str, ...]]:
+    options = ("--no-walk", "--root", "--no-renames", "--name-only", "-z", "--format=%x01%H")
+    listing = read(top, "log", *options, *hashes, "--", seconds=BACKGROUND_SECONDS)
+    entries = (entry.split("\0") for entry in listing.split("\x01")[1:])
+    return {commit: tuple(filter(None, map(str.strip, files))) for commit, *files in entries}
+
+
+def _files_at_hand(top: Path, hashes: Sequence[str]) -> Iterator[tuple[str, tuple[str, ...]]]:
+    """Git stops at the first commit whose files it cannot list, so the others are found by halving."""
+    try:
+        yield from _files_of(top, hashes).items() if hashes else ()
+    except Failed:
+        for half in (hashes[: len(hashes) // 2], hashes[len(hashes) // 2 :]) if len(hashes) > 1 else ():
+            yield from _files_at_hand(top, half)
+
+
+def _with_a_tree(top: Path, hashes: Sequence[str]) -> Sequence[str]:
+    """This saves a treeless clone a run of git for each commit."""
+    with suppress(Failed):
+        options = ("--no-walk", "--objects", "--missing=allow-any", "--filter=tree:1")
+        present = set(read(top, "rev-list", *options, *hashes, "--", seconds=BACKGROUND_SECONDS).split())
+        trees = read(top, "log", "--no-walk", "-s", "--format=%H %T", *hashes, "--", seconds=BACKGROUND_SECONDS)
+        return [line.split()[0] for line in trees.splitlines() if line.split()[-1] in present]
+    return hashes
 
 
 def moves(top: Path) -> Moves:
-    options = ("--name-status", "-M", "-z", "--no-ext-diff")
-    staged = run(top, "diff", "--cached", *options, seconds=BACKGROUND_SECONDS)
-    logged = run(top, "log", *options, "--format=%x01%ct", f"-{MOST_COMMITS}", "HEAD", "--", seconds=BACKGROUND_SECONDS)
-    found, at = Moves({}, {}), datetime.now(UTC)
-    fields = iter(filter(None, (field.strip("\n") for field in f"{staged}\0{logged}".split("\0"))))
+    options, listings, is_whole = ("--name-status", "-z", "--no-ext-diff"), [], True
+    for command in (("diff", "--cached"), ("log", "--format=%x01%ct", f"-{MOST_COMMITS}", "HEAD")):
+        listing, has_ended = read_some(top, *command, *options, "-M", "--")
+        listings.append(listing.rpartition("\0")[0])
+        if not has_ended and has_history(top):
+            # A file that was renamed and not changed is known without its content, which a partial clone lacks.
+            listings.append(read_some(top, *command, *options, "-M100%", "--")[0].rpartition("\0")[0])
+            is_whole = False
+    found, at = Moves({}, {}, is_whole), datetime.now(UTC)
+    fields = iter(filter(None, (field.strip("\n") for field in "\0".join(listings).split("\0"))))
     for field in fields:
         if field.startswith("\x01"):
             at = datetime.fromtimestamp(int(field[1:11] or 0), UTC)

@@ -2,10 +2,12 @@
 
 import hashlib
 import threading
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
+from functools import partial
 from pathlib import Path
+from typing import TypeVar
 
 from backstory.capture import git, markdown, rewrites
 from backstory.capture.blackouts import line_key
@@ -16,19 +18,22 @@ from backstory.memory.drafts import MOST_FILES, Draft, drafted
 from backstory.memory.service import MemoryService
 from backstory.text import sentences
 from backstory.text.clean import clean, clip, plain
-from backstory.text.known_secrets import masked
+from backstory.text.known_secrets import SecretFinder, masked
 from backstory.text.passages import PASSAGE_CHARACTERS, passages
 from backstory.text.redact import MARK, secrets_in
 
 PER_TRANSACTION = 100
 LONGEST_MESSAGE, FILES_NAMED, LONGEST_HEADING = 3000, 8, 120
 NOTE = "note:"
+_Made = TypeVar("_Made")
 
 
 class Sources:
     def __init__(self, memory: MemoryService) -> None:
         self._memory, self._records = memory, memory.sources
         self._lock = threading.Lock()
+        # What was stored of a history that git cannot read to its end, which is tried again at every event.
+        self._beyond_the_cursor: set[tuple[str, str]] = set()
         self.skipped: dict[Path, list[str]] = {}  # By folder: the notes that could not be read, and why.
 
     def read_commits(self, top: Path, bank: str, blackouts: Sequence[Blackout]) -> None:
@@ -37,18 +42,23 @@ class Sources:
             head, last = git.head(top), self._records.bookmark(cursor)
             if head is None or head == last:
                 return
-            commits = git.commits(top, head, last)
+            log = git.commits(top, head, last)
+            commits = log.commits
+            gone = git.replaced(top, last, head, commits) if last else []
             with self._memory.together():
-                for replaced in git.replaced(top, last, head, commits) if last else ():
+                for replaced in gone:
                     self._memory.intake.drop_turn(bank, _key_of(replaced))
-            self._store_commits(bank, commits, git.branch(top) if last else None, blackouts)
+            self._store_commits(bank, log, git.branch(top) if last else None, blackouts)
             for commit in commits[-PER_TRANSACTION:] if self._memory.meter.has_model else ():
                 self._store_rewrites(top, bank, commit, blackouts)
-            with self._memory.together():
-                self._records.set_bookmark(cursor, head)
-                if len(commits) == git.MOST_COMMITS:
-                    self._records.set_bookmark(_older(top), f"{head} {len(commits)}")
-        if commits:
+            if log.is_whole:
+                with self._memory.together():
+                    self._records.set_bookmark(cursor, head)
+                    if len(commits) == git.MOST_COMMITS:
+                        self._records.set_bookmark(_older(top), f"{head} {len(commits)}")
+                    elif not last:
+                        self._records.set_bookmark(_older(top), head)
+        if commits or gone:
             self._memory.intake.refresh(bank)
 
     def read_older_commits(self, top: Path, bank: str, blackouts: Sequence[Blackout]) -> bool:
@@ -57,11 +67,12 @@ class Sources:
             head, _, done = (self._records.bookmark(_older(top)) or f"{git.head(top) or ''} 0").partition(" ")
             if not (head and done):
                 return False
-            commits = git.commits(top, head, None, skip=max(int(done), git.MOST_COMMITS))
-            self._store_commits(bank, commits, None, blackouts)
-            has_more, read = len(commits) == git.MOST_COMMITS, max(int(done), git.MOST_COMMITS) + len(commits)
-            self._records.set_bookmark(_older(top), f"{head} {read}" if has_more else head)
-        if commits:
+            log = git.commits(top, head, None, skip=int(done))
+            self._store_commits(bank, log, None, blackouts)
+            has_more = log.is_whole and len(log.commits) == git.MOST_COMMITS
+            if log.is_whole:
+                self._records.set_bookmark(_older(top), f"{head} {int(done) + len(log.commits)}" if has_more else head)
+        if log.commits:
             self._memory.intake.refresh(bank)
         return has_more
 
@@ -77,15 +88,10 @@ class Sources:
             due = [name for name in due if is_ours is None or is_ours(found[name][0])]
             skipped, changed = list[str](), bool(gone)
             for at in range(0, len(due), PER_TRANSACTION):
-                made = {}
-                for name in due[at : at + PER_TRANSACTION]:
-                    self._memory.right_of_way.give_way()
-                    try:
-                        made[name] = self._drafts(found[name][0], by_an_agent=is_ours is not None)
-                    except BackstoryError as error:
-                        skipped.append(str(error))
-                        made |= {name: []} if name in known else {}  # What it said before may be untrue now.
-                with self._memory.together():
+                paths = {name: found[name][0] for name in due[at : at + PER_TRANSACTION]}
+                with self._storing(bank, partial(self._notes, paths, is_ours is not None)) as (made, unread):
+                    skipped += unread.values()
+                    made |= {name: [] for name in unread if name in known}  # What it said before may be untrue now.
                     for name, drafts in made.items():
                         changed |= self._memory.intake.mirror(bank, name, drafts) is not None or name in known
                         self._records.set_stamp(bank, name, found[name][1])
@@ -105,12 +111,25 @@ class Sources:
     def count_notes(self, folder: Path) -> int:
         return len(self._records.stamps(NOTES, note_prefix(folder)))
 
-    def _drafts(self, path: Path, *, by_an_agent: bool) -> list[Draft]:
+    def _notes(
+        self, paths: dict[str, Path], by_an_agent: bool, secrets: SecretFinder
+    ) -> tuple[dict[str, list[Draft]], dict[str, str]]:
+        """Returns the drafts of each note, and for those that cannot be read, the reason."""
+        made, unread = {}, {}
+        for name, path in paths.items():
+            self._memory.right_of_way.give_way()
+            try:
+                made[name] = self._drafts(path, secrets, by_an_agent=by_an_agent)
+            except BackstoryError as error:
+                unread[name] = str(error)
+        return made, unread
+
+    def _drafts(self, path: Path, secrets: SecretFinder, *, by_an_agent: bool) -> list[Draft]:
         whole = markdown.text_of(path)
         kept = self._without_what_stays_out(path, whole) if by_an_agent else whole
         if kept != whole and not any(map(str.isalnum, kept.replace(sentences.MARK, ""))):
             return []
-        note, at = markdown.parsed(path.stem, kept), self._modified(path)
+        note, at = markdown.parsed(secrets.masked(path.stem), secrets.masked(kept)), self._modified(path)
         turns = []
         # Redacted as a whole, since a private part may span sections.
         joined = clean("\ue000".join(f"{headings}\ue001{text}" for headings, text in note.sections))
@@ -129,33 +148,47 @@ class Sources:
                     key=f"{_digest(passage)}/" + _digest(f"{path}\n{title}\n{passage}\n{note.tags}\n{note.names}"),
                     tags=note.tags,
                     entities=(*note.names, *markdown.links(passage)),
-                    metadata={"path": str(path)},
-                    context=path.name,
+                    metadata={"path": secrets.masked(str(path))},
+                    context=secrets.masked(path.name),
                 )
                 for passage in passages(body, PASSAGE_CHARACTERS - len(title) - 2)
             ]
         return [drafted(turn, self._memory.clock()) for turn in turns]
 
     def _store_rewrites(self, top: Path, bank: str, commit: git.Commit, blackouts: Sequence[Blackout]) -> None:
-        drafts = rewrites.drafts_for(self._records, top, commit)
-        turns = filter(None, (rewrites.turn_about(top, commit, *pair) for pair in drafts.items()))
-        made = [drafted(turn, self._memory.clock()) for turn in turns if not _falls_in(turn, blackouts)]
-        self._memory.intake.append(bank, f"rewrite:{commit.hash}", made)
+        if not (drafts := rewrites.drafts_for(self._records, top, commit)):
+            return
 
-    def _store_commits(
-        self, bank: str, commits: Sequence[git.Commit], branch: str | None, blackouts: Sequence[Blackout]
-    ) -> None:
-        worth_keeping = [commit for commit in commits if commit.files and commit.message]
+        def draft(secrets: SecretFinder) -> list[Draft]:
+            turns = (rewrites.turn_about(top, commit, file, secrets.masked(drafts[file]), secrets) for file in drafts)
+            return [drafted(turn, self._memory.clock()) for turn in turns if turn and not _falls_in(turn, blackouts)]
+
+        with self._storing(bank, draft) as made:
+            self._memory.intake.append(bank, f"rewrite:{commit.hash}", made)
+
+    def _store_commits(self, bank: str, log: git.Log, branch: str | None, blackouts: Sequence[Blackout]) -> None:
+        def draft(some: Sequence[git.Commit], secrets: SecretFinder) -> list[Draft]:
+            return [drafted(_turn_of(commit, branch, secrets), self._memory.clock()) for commit in some]
+
+        new = (one for one in log.commits if (bank, one.hash) not in self._beyond_the_cursor)
+        worth_keeping = [commit for commit in new if commit.files != () and commit.message]
         for at in range(0, len(worth_keeping), PER_TRANSACTION):
             self._memory.right_of_way.give_way()
-            turns = {commit.hash: _turn_of(commit, branch) for commit in worth_keeping[at : at + PER_TRANSACTION]}
-            drafts = {name: drafted(turn, self._memory.clock()) for name, turn in turns.items()}
-            with self._memory.together():
-                self._memory.kept_out.add_turns(
-                    one.key for one in turns.values() if one.key and _falls_in(one, blackouts)
-                )
-                for name, draft in drafts.items():
-                    self._memory.intake.append(bank, f"git:{name}", [draft])
+            some = worth_keeping[at : at + PER_TRANSACTION]
+            with self._storing(bank, partial(draft, some)) as drafts:
+                self._memory.kept_out.add_turns(_key_of(one) for one in some if _falls_in(one, blackouts))
+                for commit, made in zip(some, drafts, strict=True):
+                    self._memory.intake.append(bank, f"git:{commit.hash}", [made])
+        if not log.is_whole:
+            self._beyond_the_cursor.update((bank, one.hash) for one in worth_keeping)
+
+    @contextmanager
+    def _storing(self, bank: str, draft: Callable[[SecretFinder], _Made]) -> Iterator[_Made]:
+        """Drafts, and then opens a transaction. It drafts again if a conversation has named a secret in between."""
+        secrets_of = partial(self._memory.screening.secrets_of_bank, bank)
+        made = draft(secrets := secrets_of())
+        with self._memory.together():
+            yield made if (latest := secrets_of()) is secrets else draft(latest)
 
     def _modified(self, path: Path) -> datetime:
         with suppress(OSError):
@@ -175,11 +208,15 @@ def note_prefix(folder: Path) -> str:
 
 
 def _older(top: Path) -> str:
-    """The bookmark of a commit and how many were read back from it. With no number, all were."""
-    return f"older-commits:{plain(str(top))}"
+    """The bookmark of a commit and how many were read back from it. With no number, all were.
+
+    Earlier releases passed over commits that git failed to list. Their bookmark had another name, so the
+    history is read once more.
+    """
+    return f"commits-read-back:{plain(str(top))}"
 
 
-def _falls_in(turn: Turn, blackouts: Sequence[Blackout]) -> bool:
+def _falls_in(turn: Turn | git.Commit, blackouts: Sequence[Blackout]) -> bool:
     return any(one.covers(turn.at) for one in blackouts if turn.at)
 
 
@@ -188,16 +225,18 @@ def _key_of(commit: git.Commit) -> str:
     return _digest(f"{commit.author}\n{commit.at}\n{commit.message}")
 
 
-def _turn_of(commit: git.Commit, branch: str | None) -> Turn:
-    more = f" and {len(commit.files) - FILES_NAMED} more" if len(commit.files) > FILES_NAMED else ""
+def _turn_of(commit: git.Commit, branch: str | None, secrets: SecretFinder) -> Turn:
+    count, files = len(commit.files or ()), tuple(map(secrets.masked, (commit.files or ())[:MOST_FILES]))
+    more = f" and {count - FILES_NAMED} more" if count > FILES_NAMED else ""
+    listed = f"\nFiles: {', '.join(files[:FILES_NAMED])}{more}" if files else ""
     return Turn(
         speaker="git",
-        text=f"{clip(clean(commit.message), LONGEST_MESSAGE)}\nFiles: {', '.join(commit.files[:FILES_NAMED])}{more}",
+        text=clip(secrets.cleaned(commit.message), LONGEST_MESSAGE) + listed,
         kind="commit",
         at=commit.at,
         key=_key_of(commit),
-        files=commit.files[:MOST_FILES],
-        branch=branch,
+        files=files,
+        branch=branch and secrets.masked(branch),
         author=commit.author,
         commit=commit.hash,
     )

@@ -113,6 +113,7 @@ class Why:
     text: str = ""  # Of that line.
     changes: tuple[Explained, ...] = ()  # The latest first.
     has_more: bool = False
+    missing: str = ""  # Says what git could not tell, if some history is not on this machine.
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -110,7 +110,7 @@ class Agents:
         here = self._new_conversation(folder)
         if here.top is None:
             raise BackstoryError("This folder is in `retain.exclude`, so nothing is known of its files.")
-        return explain(self._memory.history, here.scope.own, Path(folder), here.top, target, limit)
+        return explain(self._memory, here.scope.own, Path(folder), here.top, target, limit)
 
     def note_opened(self, bank: str) -> None:
         with suppress(BackstoryError):  # A full disk must not keep an agent from reading.
@@ -130,7 +130,9 @@ class Agents:
 
     def why_in(self, bank: str, target: str, limit: int) -> Why:
         history, banks, top = self._memory.history, self.scope_of(bank).own, self._checkout_of(bank)
-        return explain(history, banks, top, top, target, limit) if top else from_memory_alone(history, banks, target)
+        return (
+            explain(self._memory, banks, top, top, target, limit) if top else from_memory_alone(history, banks, target)
+        )
 
     def _checkout_of(self, bank: str) -> Path | None:
         renamed, project = self._memory.projects.renamed(), bank.partition(SPLIT)[0]
