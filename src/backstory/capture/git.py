@@ -31,6 +31,8 @@ _QUIETLY = (
 _OFFLINE = {"GIT_NO_LAZY_FETCH": "1", "GIT_ALLOW_PROTOCOL": "/"}
 # Their hashes fit on a command line on every system.
 _LISTED_AT_ONCE = 500
+# Among that many, this gets past several damaged commits. A clone that lacks every tree would take a thousand.
+_MOST_FAILURES = 60
 _UNDER_WAY = {
     **dict.fromkeys(("rebase-merge", "rebase-apply"), "rebase"),
     "MERGE_HEAD": "merge",
@@ -224,11 +226,14 @@ def _files_of(top: Path, hashes: Sequence[str]) -> dict[str, tuple[str, ...]]:
 
 def _files_at_hand(top: Path, hashes: Sequence[str]) -> Iterator[tuple[str, tuple[str, ...]]]:
     """Git stops at the first commit whose files it cannot list, so the others are found by halving."""
-    try:
-        yield from _files_of(top, hashes).items() if hashes else ()
-    except Failed:
-        for half in (hashes[: len(hashes) // 2], hashes[len(hashes) // 2 :]) if len(hashes) > 1 else ():
-            yield from _files_at_hand(top, half)
+    due, failures = [hashes] if hashes else [], 0
+    while due and failures < _MOST_FAILURES:
+        some = due.pop()
+        try:
+            yield from _files_of(top, some).items()
+        except Failed:
+            failures += 1
+            due += [some[: len(some) // 2], some[len(some) // 2 :]] if len(some) > 1 else []
 
 
 def _with_a_tree(top: Path, hashes: Sequence[str]) -> Sequence[str]:
