@@ -1,40 +1,47 @@
 """Passwords that no label names, in a sentence about logging in: "sign in as USER with VALUE"."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from backstory.text.redact.spans import QUOTED, Match, Pattern, Scan, Span, without_quotes, word_set
-from backstory.text.redact.values import EVERYDAY, Shape, describes, is_password, shape_of
+from backstory.text.redact.values import EVERYDAY, Shape, describes, is_password, is_surely_a_password, shape_of
 
-_LOG_IN = r"""(?: (?:log|sign)(?:s|ged|ging|ed|ing)?(?:[ ](?:me|us|yourself|back))*[ -]?(?:in|on)(?:to)?
+_LOG_IN = r"""(?: (?:log|sign)(?:s|ged|ging|ed|ing)?(?:[ ](?:me|us|yourself|back))*[ -]?(?:in|on|up)(?:to)?
     | auth(?:enticat(?:e|es|ed|ing|ion)|ed|ing)? | (?:re)?connect(?:s|ed|ing)? | ssh(?:ed|ing|'d)? | sftp | rdp
-    | bind(?:s|ing)? | (?:get|got|getting)[ ]in )"""
-_HINTS = "log sign auth connect ssh sftp rdp bind get+in got+in getting+in"
+    | bind(?:s|ing)? | (?:get|got|getting)[ ]in | su[ ]to )"""
 _ADDRESS = r"""[`"'<*]{0,2}[\w.+-]{1,60}+@[\w-]{1,60}+(?:\.[\w-]{1,30}+){0,5}+[`"'>*]{0,2}"""
-_USER = r"(?:(?:the|an?|my|our|user)[ ]){0,2}(?P<user>[^\s]{1,80}?)(?:[ ](?:user|account|role|admin))?"
+_USER = r"""(?:(?:the|an?|my|our|user)[ ]){0,2}(?P<user>[^\s]{1,80}?)(?:[ ](?:user|account|role|admin))?
+    (?:[ ]\([^()\n]{1,40}+\))?"""
 # Such as "to the staging site". It does not run into the next sentence.
 _WHERE = r"(?:[ ][^\s]{1,100}+(?<![.!?;])){0,6}?"
-_WITH = r"(?:with|using|w/|and[ ](?:use|enter|type))(?:[ ](?:this|just|the[ ]usual))?"
+_WITH = r"(?:with|using|via|w/|and[ ](?:use|enter|type))(?:[ ](?:this|just|the[ ]usual))?"
 _VALUE = rf"(?P<value>{QUOTED}|[^\s]{{4,100}}+)"
 
+# The other patterns are tried only where these quick ones match, in the text in lower case.
+_VERB = Pattern(rf"(?x){_LOG_IN}\b")
+_LINK = Pattern(r" (?:(?:as|with|using|via|w/)(?=[\s:])|(?P<purpose>to|for|when)(?= (?:log|sign|auth|get in)))")
+_REACH = 150
+_DIGITS = frozenset("0123456789")
+
 _AS_USER_WITH = Pattern(
-    rf"(?ix)\b{_LOG_IN}\b{_WHERE}[ ]as[ ]{_USER},?(?:[ ](?:on|to|at|in|into|again|first|now|please)\b{_WHERE})?"
-    rf"[ ]{_WITH}:?\s{{1,3}}+{_VALUE}",
-    _HINTS,
+    rf"(?ix){_WHERE}[ ]as[ ]{_USER},?(?:[ ](?:on|to|at|in|into|again|first|now|please)\b{_WHERE})?"
+    rf"[ ]{_WITH}:?\s{{1,3}}+{_VALUE}"
 )
 # In these only the look of the value tells a password from anything else.
-_LOOSER = (
+_AFTER_THE_VERB = (
     Pattern(
-        rf"""(?ix)\b{_LOG_IN}\b{_WHERE}[ ](?:as|with|using)[ ](?:{_ADDRESS}|admin|root)
-        (?:,?[ ](?:and|with|using|[/|:+&–—-])[ ]|[,:][ ]|[ ]\(|\s){_VALUE}""",
-        _HINTS,
+        rf"""(?ix){_WHERE}[ ](?:as|with|using)[ ](?:{_ADDRESS}|admin|root)
+        (?:,?[ ](?:and|with|using|[/|:+&–—-])[ ]|[,:][ ]|[ ]\(|\s){_VALUE}"""
     ),
-    Pattern(rf"(?ix)\b{_LOG_IN}\b{_WHERE}[ ]{_WITH}[ ]{_VALUE}[ ]as[ ]", _HINTS),
-    Pattern(rf"(?ix)\b{_LOG_IN}\b{_WHERE}[ ]as[ ][^\s]{{1,80}}+[ ](?:and|/)[ ]{_VALUE}", _HINTS),
-    Pattern(
-        rf"(?ix)\b(?:use|try)[ ](?:[^\s]{{1,80}}+[ ](?:with|and|/)[ ])?{_VALUE}[ ](?:to|for|when)[ ]{_LOG_IN}\b",
-        "to+log to+sign to+auth to+get+in for+log for+sign when+log when+sign",
-    ),
+    Pattern(rf"(?ix){_WHERE}[ ]{_WITH}[ ]{_VALUE}[ ]as[ ]"),
+    Pattern(rf"(?ix){_WHERE}[ ]as[ ][^\s]{{1,80}}+[ ](?:and|/)[ ]{_VALUE}"),
 )
+# With no user, or no word for logging in, the value must leave still less doubt.
+_WITHOUT_A_USER = Pattern(rf"(?ix)(?:(?<=[io]n)|(?<=ate)|(?<=su[ ]to)[ ]\w{{1,30}}+)[ ]{_WITH}[ ]{_VALUE}")
+_WITHOUT_A_VERB = Pattern(rf"(?ix)[ ](?:as[ ][\w.@+-]{{2,80}}+[ ])?(?:with|using)[ ]{_VALUE}")
+_GAINS_ACCESS = Pattern(r"(?i)\b(?:try|tried|access|regist|open|in$)")
+_ENDS_IN_AN_ADDRESS = Pattern(rf"(?<!\S){_ADDRESS}$")
+_BEFORE_THE_VERB = Pattern(rf"(?ix)\b(?:use|try)[ ](?:[^\s]{{1,80}}+[ ](?:with|and|/)[ ])?{_VALUE}$")
+_WORDS_AND_DIGITS = Pattern(r"[A-Za-z]{4,}+\d{2,}+[a-z]?[!@#$%&*]*+")
 _IS_ADDRESS = Pattern(_ADDRESS)
 _CLAUSE_ENDS = Pattern(r"[.,;!?)]*+[ \t]*+(?:$|\n)|[.,;!?] | (?:and|then|to|please) ")
 _SETTING_OR_PLACE = Pattern(r"^[\w.-]++=[^=]|://|^[~./-]|^\w++/\w++/|\[redacted|^id_|^[a-z_]++\(")
@@ -54,15 +61,42 @@ _MEANS = word_set("""
 
 
 def given_at_a_login(scan: Scan) -> Iterator[Span]:
-    for found in scan.matches(_AS_USER_WITH):
+    text, read = scan.text, 0
+    for link in _LINK.re.finditer(scan.lowered):
+        at = link.start()
+        for verb in _VERB.re.finditer(scan.lowered, max(read, at - _REACH), at + 1):
+            read = verb.end()
+            if not text[verb.start() - 1 : verb.start()].isalnum():
+                yield from _after_a_verb(text, verb)
+        if link["purpose"]:
+            yield from _if_it_is(is_password, _BEFORE_THE_VERB.re.search(text, max(0, at - _REACH), at))
+        elif (found := _WITHOUT_A_VERB.re.match(text, at)) and not _DIGITS.isdisjoint(found["value"]):
+            lead = _GAINS_ACCESS if link[0] == " as" else _ENDS_IN_AN_ADDRESS
+            if lead.re.search(text, max(0, at - 80), at) or "@" in text[at : found.start("value")]:
+                yield from _if_it_is(_leaves_no_doubt, found)
+
+
+def _after_a_verb(text: str, verb: Match) -> Iterator[Span]:
+    if found := _AS_USER_WITH.re.match(text, verb.end()):
         start, end, is_quoted = _value_in(found)
-        value = scan.text[start:end]
-        if _may_be_one(value) and (_looks_like_one(value) or _stands_as_one(found, value, end, is_quoted)):
+        value = text[start:end]
+        if _may_be_one(value) and (_looks_like_one(value) or _stands_as_one(verb[0], found, value, end, is_quoted)):
             yield start, end
-    for found in scan.matches(*_LOOSER):
+    for pattern in _AFTER_THE_VERB:
+        yield from _if_it_is(is_password, pattern.re.match(text, verb.end()))
+    yield from _if_it_is(_leaves_no_doubt, _WITHOUT_A_USER.re.match(text, verb.end()))
+
+
+def _if_it_is(is_enough: Callable[[str], bool], found: Match | None) -> Iterator[Span]:
+    if found:
         start, end, _ = _value_in(found)
-        if _may_be_one(value := scan.text[start:end]) and _looks_like_one(value) and is_password(value):
+        if _may_be_one(value := found.string[start:end]) and _looks_like_one(value) and is_enough(value):
             yield start, end
+
+
+def _leaves_no_doubt(value: str) -> bool:
+    has_a_digit = not _DIGITS.isdisjoint(value)
+    return has_a_digit and (is_surely_a_password(value) or _WORDS_AND_DIGITS.re.fullmatch(value) is not None)
 
 
 def _value_in(found: Match) -> tuple[int, int, bool]:
@@ -90,7 +124,7 @@ def _looks_like_one(value: str) -> bool:
     return shape is Shape.OPAQUE
 
 
-def _stands_as_one(found: Match, value: str, end: int, is_quoted: bool) -> bool:
+def _stands_as_one(verb: str, found: Match, value: str, end: int, is_quoted: bool) -> bool:
     """Words and numbers count only where nothing else would stand: in quotes, or at the end of the clause."""
     text, shape = found.string, shape_of(value)
     ends_the_clause = _CLAUSE_ENDS.re.match(text, end) is not None
@@ -98,6 +132,8 @@ def _stands_as_one(found: Match, value: str, end: int, is_quoted: bool) -> bool:
         return text[end] != "`" or (shape is not Shape.PHRASE and _IS_ADDRESS.re.fullmatch(found["user"]) is not None)
     if shape is Shape.NUMBER:
         return ends_the_clause
+    if value.count("-") > 2:
+        return ends_the_clause  # A passphrase.
     # One connects with all sorts of programs, so a word needs a person who logs in.
-    is_a_person = found[0].lower().startswith(("log", "sign")) or _IS_ADDRESS.re.fullmatch(found["user"]) is not None
+    is_a_person = verb.startswith(("log", "sign")) or _IS_ADDRESS.re.fullmatch(found["user"]) is not None
     return is_a_person and ends_the_clause and len(value) >= 6 and not describes(value) and "_" not in value
