@@ -10,6 +10,8 @@ from backstory.capture import follower
 from backstory.core.records import Turn
 from backstory.core.scheduler import Scheduler
 from backstory.hosts import actions
+from backstory.memory import screening
+from backstory.storage import redacting
 from backstory.text import known_secrets, typed
 from backstory.text.clean import clean_ends
 from backstory.text.known_secrets import KnownSecrets
@@ -119,3 +121,15 @@ def test_a_slow_look_does_not_hold_up_another_transcript(monkeypatch):
         looks.expect("other")
 
         assert other_is_read.wait(10)
+
+
+def test_a_secret_in_many_stored_passages_is_masked_in_several_transactions(local_engine, monkeypatch):
+    monkeypatch.setattr(screening, "_PER_TRANSACTION", 2)
+    turns = [Turn(speaker="user", text=f"Try {number} of {VALUE}") for number in range(5)]
+    local_engine.retain("b", turns, document="talk")
+    passes, in_document = [], redacting.in_document
+    monkeypatch.setattr(redacting, "in_document", lambda *given: passes.append(1) or in_document(*given))
+
+    local_engine.retain("b", [Turn(speaker="user", text=f"PASSWORD={VALUE}")], document="talk")
+
+    assert len(passes) > 2 and not any(VALUE in one.text for one in local_engine.list_memories("b").items)

@@ -1,5 +1,6 @@
 """Keeps out of new turns what only memory knows must stay out: a conversation's secrets, and forgotten sentences."""
 
+import time
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, partial
@@ -17,6 +18,8 @@ from backstory.text.known_secrets import KnownSecrets, SecretFinder
 from backstory.text.redact import MARGIN, abridged, secrets_in
 
 _LONG = 50_000
+# Passages that are masked at once, and the seconds in which a waiting write takes its turn.
+_PER_TRANSACTION, _BETWEEN_TRANSACTIONS = 150, 0.05
 
 
 @dataclass(frozen=True, slots=True)
@@ -121,13 +124,15 @@ class Screening:
             reached = secret_marks.banks_reached(db, bank, document) if keep else []
             searched_to = secret_marks.last_number(db)
             holding = secret_marks.repeating(db, reached, new.masked, documents.ids_named(db, own, document))
+        # The marks are kept last, so that after a crash the values are new again and this is finished.
+        changed = {holding[one] for one in holding if self._mask_in_portions(one, new)}
         with self._database.writing() as db:
             known = KnownSecrets(document, self.secrets(document).marks | new.marks)
             if keep:
                 secret_marks.keep(db, known)
             named = documents.ids_named(db, own, document)
-            holding |= secret_marks.repeating(db, reached, new.masked, named, after=searched_to)
-            changed = {holding[one] for one in holding if redacting.in_document(self._database, one, new.masked)}
+            holding = secret_marks.repeating(db, reached, new.masked, named, after=searched_to)
+            changed |= {holding[one] for one in holding if redacting.in_document(self._database, one, new.masked)}
             if has_drafts := secret_marks.mask_drafts(db, reached, new.masked):
                 self._database.request_scrub()
             touched = [found for bank_id in changed if (found := banks.by_id(db, bank_id))]
@@ -135,6 +140,24 @@ class Screening:
             self._store.finish_erasing(touched)
             self._embedding.look_again()
         return known
+
+    def _mask_in_portions(self, document_id: int, secrets: KnownSecrets) -> bool:
+        """A value may be in thousands of passages, and other writes must not wait for all of them."""
+        portion, has_changed = set[str](), False
+
+        def mask(text: str) -> str:
+            if (text in portion or len(portion) < _PER_TRANSACTION) and (masked := secrets.masked(text)) != text:
+                portion.add(text)
+                return masked
+            return text
+
+        while redacting.in_document(self._database, document_id, mask):
+            if len(portion) < _PER_TRANSACTION:
+                return True
+            has_changed = True
+            portion.clear()
+            time.sleep(_BETWEEN_TRANSACTIONS)
+        return has_changed
 
 
 def _masked(secrets: SecretFinder, text: str) -> str:
