@@ -6,6 +6,7 @@ import shutil
 from contextlib import ExitStack, contextmanager
 from datetime import UTC, datetime, timedelta
 from functools import cache
+from itertools import count
 from unittest.mock import patch
 
 import httpx2
@@ -26,6 +27,7 @@ from tests import talks
 from tests.world import as_after_setup
 
 BANK, NAMES = "shop", ("ada", "bob")
+MOST_REQUESTS = 3000
 _WORD = re.compile(rb"zq[b-w]{7}x")
 
 
@@ -144,7 +146,10 @@ def staged(folder, chance, on_sending):
         server.app, server.loss = _Once.guard._app, 0
         server.app.state.service, client = server.memory, TestClient(_Once.guard)
 
+        requests = count()
+
         def handle(request):
+            assert next(requests) < MOST_REQUESTS, "Syncing never ends."
             if request.method != "GET" and not request.url.path.endswith("/missing"):
                 on_sending(request.headers["authorization"].split()[1], request.content)
             if chance.random() < server.loss:

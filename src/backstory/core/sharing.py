@@ -12,7 +12,8 @@ from backstory.core.records import YEARS, Form, Memory, MemoryType, Step, is_las
 TURN_KEY = r"^[0-9a-f-]{32,36}$"
 MOST_SENT = 5000
 SERVER = "server:"  # Begins the parts of a lineage that name the server.
-RULE = "rule"  # The document of a rule's copy.
+# Begins a rule's id on a server, which names its document there. A rule may have the same id as its memory.
+RULE = "rule:"
 FEED_BOOKMARK = "feed:{0.server}:{0.remote_bank}"
 # `new` and `due` (changed, or missing there) are to be sent, and `resending` is a due one on its way.
 # `lost`: the server lacks it, and only a push sends it. Its erasure still goes there, for the teammates who hold it.
@@ -26,7 +27,9 @@ def _in_range(at: datetime) -> datetime:
     return at
 
 
-Id = Annotated[str, Field(pattern=r"^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$")]
+_UUID = "[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}"
+Id = Annotated[str, Field(pattern=f"^{_UUID}$")]
+AnyId = Annotated[str, Field(pattern=f"^({RULE})?{_UUID}$")]  # Of a memory or a rule.
 Time = Annotated[AwareDatetime, AfterValidator(_in_range)]
 _Large = Annotated[int, Field(ge=-(2**63), lt=2**63)]
 
@@ -78,7 +81,7 @@ class Passage(BaseModel):
 class Sending(BaseModel):
     author: str = Field(max_length=200)  # Unless the token has a name.
     memories: list[Passage] = Field([], max_length=MOST_SENT)  # New, or changed.
-    forgotten: list[Id] = Field([], max_length=MOST_SENT)
+    forgotten: list[AnyId] = Field([], max_length=MOST_SENT)
     seen: list[str] = Field([], max_length=MOST_SENT)  # If given, it is refused by a bank of another lineage.
 
 
@@ -90,7 +93,7 @@ class Accepted(BaseModel):
 class Erasures(BaseModel):
     forgotten: list[Id] = []
     # These were not on the server when they were erased. Each counts only for a memory or rule by the person named.
-    withdrawn: dict[Id, str] = {}
+    withdrawn: dict[AnyId, str] = {}
 
 
 class Changes(Erasures):
@@ -110,7 +113,7 @@ class Changes(Erasures):
 class Missing(Erasures):
     """The ids that a bank lacks, and which of them were erased."""
 
-    ids: list[Id] = []
+    ids: list[AnyId] = []
 
 
 class Copy(NamedTuple):

@@ -168,9 +168,8 @@ class Forgetting:
             touched.append(bank := self._store.bank(name))
             rule_ids = [rule.id for rule in rules.in_banks(db, [name])]
             copies.leave_rules(db, rule_ids)
-            for kind in (RemovedRule, Left):
-                kept_out.mark(db, kind, rule_ids)
             for rule_id in rule_ids:
+                kept_out.bury(db, [removed := RemovedRule(rule_id), Left(removed.key)])
                 rules.delete(db, rule_id)
             erasing.expunge(db, theirs := list(feed.of_the_team(db, bank.id).values()))
             count = len(theirs) + _erase_here_alone(db, memories.in_banks([bank.id]))

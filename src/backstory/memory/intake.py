@@ -9,7 +9,7 @@ from typing import Any
 
 from backstory.core.access import Delivery
 from backstory.core.errors import BackstoryError, Conflict
-from backstory.core.records import ASSISTANT, YEARS, Memory
+from backstory.core.records import ASSISTANT, RULE_TAG, YEARS, Memory
 from backstory.memory import authorship
 from backstory.memory.drafts import Draft, checked_name
 from backstory.memory.embedding import BATCH, Embedding
@@ -64,6 +64,10 @@ class Intake:
                 if earlier[0].bank != bank:
                     raise Conflict("That operation id belongs to another bank. Use a new one.")
                 return []
+            # A rule's earlier wording was erased by its author, and is not only outdated.
+            rules = (one.document for one in deliveries if any(RULE_TAG in turn.tags for turn in one.turns))
+            reworded = self._store.banks(bank) if any(documents.ids_named(db, [bank_id], one) for one in rules) else []
+            self._store.note_erasure(db, reworded)
             stored = [self._take(bank, bank_id, *pair, history) for pair in zip(deliveries, screened, strict=True)]
             if operation:
                 subject = deliveries[0].document if len(deliveries) == 1 else ""
@@ -77,6 +81,8 @@ class Intake:
                     status="completed",
                     items=len(deliveries),
                 )
+        if reworded:
+            self._store.finish_erasing(reworded)
         numbers = [number for some in stored if some for number in some.numbers]
         self.publish(bank_id, numbers, most=BATCH if operation or history else MOST_AWAITED)
         if any(delivery.replaces for delivery in deliveries):

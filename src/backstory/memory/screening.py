@@ -128,7 +128,7 @@ class Screening:
         changed = {holding[one] for one in holding if self._mask_in_portions(one, new)}
         with self._database.writing() as db:
             known = KnownSecrets(document, self.secrets(document).marks | new.marks)
-            if keep:
+            if keep or changed:  # Backups may still hold what was just masked.
                 secret_marks.keep(db, known)
             named = documents.ids_named(db, own, document)
             holding = secret_marks.repeating(db, reached, new.masked, named, after=searched_to)

@@ -10,7 +10,7 @@ from sqlalchemy import Connection, Text, cast, select
 
 from backstory.core.records import USER
 from backstory.storage import banks, erasing, kept_out, rules, tables
-from backstory.storage.tables import chunks, memories
+from backstory.storage.tables import NOT_FROM_TEAM, chunks, memories
 from backstory.storage.tombstones import (
     DismissedLesson,
     Edit,
@@ -20,6 +20,7 @@ from backstory.storage.tombstones import (
     RemovedRule,
     Rewording,
     Unwanted,
+    Withdrawal,
     WithdrawnRule,
 )
 from backstory.text.sentences import Forgotten
@@ -57,6 +58,9 @@ def barred(db: Connection, keys: Collection[str], sources: Sequence[Connection])
     ids = [*(key for key in keys if ":" not in key), *(one.subject for one in Unwanted.among(keys))]
     erased = {number for some in chunks(ids) for number in db.scalars(select(_ROW.number).where(_ROW.id.in_(some)))}
     erased.update(row.number for _, row in _rows_of(db, {(one.turn, one.part) for one in ErasedPassage.among(keys)}))
+    for one in Withdrawal.among(keys):
+        is_theirs = (_ROW.author == one.author) & ~NOT_FROM_TEAM if one.author else NOT_FROM_TEAM
+        erased.update(db.scalars(select(_ROW.number).where(_ROW.id == one.id, is_theirs)))
     for bank in (one for one in RemovedRow.among(keys) if one.table == tables.banks.name):
         erased.update(db.scalars(select(_ROW.number).join(tables.banks).where(*_naming(bank))))
     edits = {(one.turn, one.part): one.at for one in sorted(Edit.among(keys), key=lambda one: one.at)}
@@ -91,9 +95,15 @@ def _with_imported_ids(db: Connection, rule_id: str) -> list[str]:
 
 def _remove_rules(db: Connection, keys: Collection[str]) -> int:
     removed = [name for one in RemovedRule.among(keys) for name in _with_imported_ids(db, one.subject)]
-    removed += [one.subject for one in Unwanted.among(keys)]
+    removed += [one.subject for one in RemovedRule.among(one.subject for one in Unwanted.among(keys))]
     for one in WithdrawnRule.among(keys):
         removed += [rule.id for rule in rules.in_banks(db, [one.bank]) if rule.id == one.rule]
+    withdrawn = {(one.id, one.author) for one in Withdrawal.among(keys)}
+    removed += [
+        row.id
+        for row in db.execute(select(tables.rules).where(~_RULE.confirmed))
+        if (RemovedRule(row.id).key, row.author) in withdrawn
+    ]
     return sum(db.execute(tables.rules.delete().where(_RULE.id.in_(some))).rowcount for some in chunks(removed))
 
 

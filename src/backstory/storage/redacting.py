@@ -1,17 +1,16 @@
 """Takes secrets out of what is stored already: when the rules have improved, or a value turns out to be one."""
 
-import json
 from collections.abc import Callable, Collection
 from functools import partial
 from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, Table, select
 
-from backstory.storage import banks, erasing, state, tables
+from backstory.storage import banks, erasing, secret_marks, state, tables
 from backstory.storage.database import Database
 from backstory.storage.tables import documents, memories
 from backstory.text.clean import mapped
-from backstory.text.known_secrets import KnownSecrets, masked, rules_version
+from backstory.text.known_secrets import SecretFinder, masked, rules_version
 from backstory.text.redact import redact, secrets_in
 
 # Keys of the state.
@@ -69,15 +68,16 @@ def in_document(database: Database, document_id: int, change: Callable[[str], st
 
 def mask_known_secrets(db: Connection, later: Connection) -> int:
     """Takes out the values that a later database has learned to be secret. Returns how many things changed."""
-    count, learned = 0, select(tables.state).where(tables.state.c.key.startswith("secrets:"))
-    for key, marks in later.execute(learned).all():
-        own, name = set(json.loads(state.get(db, key) or "[]")), key.removeprefix("secrets:")
-        if not own.issuperset(json.loads(marks)):
-            known = KnownSecrets(name, own.union(json.loads(marks)))
-            state.put(db, key, json.dumps(sorted(known.marks)))
-            for document_id in db.scalars(select(documents.c.id).where(documents.c.name == name)).all():
-                count += _in_document(db, document_id, known.masked)
-    return count
+    if not (learned := secret_marks.take_from(db, later)):
+        return 0
+    mask, every = SecretFinder(learned).masked, [bank.id for bank in banks.every(db)]
+    named = db.scalars(select(documents.c.id).where(documents.c.name.in_([one.salt for one in learned]))).all()
+    # One search for all the new marks shows which documents are worth a look with just the marks that reach them.
+    holding = secret_marks.repeating(db, every, mask, named)
+    found = ((one, secrets) for one, secrets in (secret_marks.by_document(db) if holding else ()) if one in holding)
+    return sum(_in_document(db, one, secrets.masked) for one, secrets in found) + secret_marks.mask_drafts(
+        db, every, mask
+    )
 
 
 def _redacted(text: str, values: Collection[str]) -> str:

@@ -27,6 +27,17 @@ def keep(db: Connection, secrets: KnownSecrets) -> None:
     state.put(db, _KEY + secrets.salt, json.dumps(sorted(secrets.marks)))
 
 
+def take_from(db: Connection, other: Connection) -> list[KnownSecrets]:
+    """Returns the marks that only the other database had."""
+    learned = []
+    for key in other.scalars(select(tables.state.c.key).where(tables.state.c.key.startswith(_KEY))).all():
+        own, theirs = (of_conversation(one, key.removeprefix(_KEY)) for one in (db, other))
+        if new := theirs.marks - own.marks:
+            keep(db, KnownSecrets(own.salt, own.marks | new))
+            learned.append(KnownSecrets(own.salt, new))
+    return learned
+
+
 def of_conversation(db: Connection, name: str) -> KnownSecrets:
     return _parsed(name, state.get(db, _KEY + name) or "[]")
 

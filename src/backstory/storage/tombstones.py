@@ -95,6 +95,15 @@ class Rewording(Tombstone):
 
 
 @dataclass(frozen=True)
+class Withdrawal(Tombstone):
+    """This person erased a memory or a rule that the server lacked. It counts only if they wrote that."""
+
+    KIND = "withdrawal"
+    id: str
+    author: str  # Empty: the user, on another machine.
+
+
+@dataclass(frozen=True)
 class WithdrawnRule(Tombstone):
     """Its author took this rule out of that shared bank."""
 

@@ -38,7 +38,7 @@ def reckon(backup: Connection, current: Connection, *, with_forgotten: bool) -> 
     own = [row for row in rows if not row.from_team and row.number not in edited]
     forgotten = [row for row in own if final.isdisjoint((row.id, lasting_key(row)))]
     removed = [one for one in backup.scalars(select(tables.rules.c.id)) if RemovedRule(one).key in keys]
-    along = [one for one in removed if QuotingRule(one).key in keys or Left(one).key in keys]
+    along = [one for one in removed if QuotingRule(one).key in keys or Left(RemovedRule(one).key).key in keys]
     if with_forgotten:
         kept_out.merge(backup, keys)
         copies.hold_back(current, _bring_back(backup, forgotten, along))
@@ -56,7 +56,7 @@ def _bring_back(db: Connection, rows: Sequence[Any], rule_ids: Sequence[str]) ->
     lifted: list[Tombstone | str] = [one for one in kept_out.of_kind(db, ForgottenSentence) if one.mark in marks]
     for row in rows:
         lifted += [row.id, Left(row.id), Left(lasting_key(row)), ErasedPassage(row.part, row.turn_key or "")]
-    lifted += [kind(one) for one in rule_ids for kind in (RemovedRule, QuotingRule, Left)]
+    lifted += [entry for one in rule_ids for entry in (RemovedRule(one), QuotingRule(one), Left(RemovedRule(one).key))]
     lifted += [RemovedRow(tables.banks.name, banks.created_at(db, one.id), str(one.id)) for one in banks.every(db)]
     kept_out.lift(db, lifted)
     kept_out.mark(db, Unshared, keys := [*map(lasting_key, rows), *(RemovedRule(one).key for one in rule_ids)])

@@ -36,26 +36,29 @@ def send(remote: Remote, link: Link, sent: Mapping[Copy, Memory], erased: Sequen
     replaced = [*erased, *(copy for copy in sent if copy.state != "new")]
     for copy in replaced:
         with suppress(NotFound):
-            name = quote(f"{copy.document}:{copy.remote_id}", safe="")
-            remote.call("DELETE", bank_path(link.remote_bank, f"/documents/{name}"))
+            remote.call("DELETE", bank_path(link.remote_bank, f"/documents/{quote(_document_of(copy), safe='')}"))
     items: list[dict[str, Any]] = [
-        {"content": one.text, "document_id": f"{copy.document}:{copy.remote_id}", "timestamp": one.said_at.isoformat()}
+        {"content": one.text, "document_id": _document_of(copy), "timestamp": one.said_at.isoformat()}
         | {"tags": one.tags, "context": one.context, "metadata": {"author": link.author, "speaker": one.speaker}}
         for copy, one in sent.items()
         if not (one.true_until or one.undone)
     ]
     # It logs no erasures, so only a document can tell teammates that a rule was removed and not lost.
     items += [
-        {"content": "A rule was removed.", "document_id": f"{RULE}:{copy.remote_id}", "tags": [RULE_TAG]}
+        {"content": "A rule was removed.", "document_id": copy.remote_id, "tags": [RULE_TAG]}
         | {"metadata": {"author": link.author, REMOVED: "yes"}}
         for copy in erased
-        if copy.document == RULE
+        if copy.remote_id.startswith(RULE)
     ]
     if items:
         # The same id keeps a batch from being taken twice, unless its documents were deleted in between.
         batch = json.dumps([link.remote_bank, items, str(uuid.uuid4()) if replaced else ""])
         body = {"items": items, "async": True, "operation_id": str(uuid.uuid5(uuid.NAMESPACE_OID, batch))}
         remote.call("POST", bank_path(link.remote_bank, "/memories"), body)
+
+
+def _document_of(copy: Copy) -> str:
+    return copy.remote_id if copy.remote_id.startswith(RULE) else f"{copy.document}:{copy.remote_id}"
 
 
 def forget_conversation(remote: Remote, link: Link, name: str) -> int:

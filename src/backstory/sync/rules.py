@@ -25,7 +25,7 @@ def exchange(memory: MemoryService, server: Server, link: Link, banks: Collectio
     theirs: Listed = {}
     with suppress(NotFound):
         listed = server.remote.every(bank_path(link.remote_bank, "/documents"), tags=RULE_TAG, tags_match="all_strict")
-        theirs = {one["id"].removeprefix(f"{RULE}:"): one.get("document_metadata") or {} for one in listed}
+        theirs = {one["id"]: one.get("document_metadata") or {} for one in listed}
     withdraw(memory, link, {name: fields.get("author", "") for name, fields in theirs.items() if REMOVED in fields})
     theirs = {name: fields for name, fields in theirs.items() if REMOVED not in fields}
     has_erasures = may_write and _send(memory, server, link, banks, theirs)
@@ -41,7 +41,8 @@ def enter(memory: MemoryService, link: Link, *, earlier_too: bool = False) -> No
 def withdraw(memory: MemoryService, link: Link, withdrawn: Mapping[str, str]) -> None:
     """Each id comes with the name of whoever removed it. A rule that is only missing on the server stays."""
     for rule in memory.rulebook.rules([link.bank]) if withdrawn else ():
-        if rule.id in withdrawn and _follows_the_server(rule, link) and rule.author == _author(withdrawn[rule.id]):
+        author = withdrawn.get(RULE + rule.id)
+        if author is not None and _follows_the_server(rule, link) and rule.author == _author(author):
             memory.rulebook.withdraw(rule)
 
 
@@ -62,7 +63,7 @@ def _send(memory: MemoryService, server: Server, link: Link, banks: Collection[s
         # Hindsight may be slow to list one, or its bank may have been deleted.
         is_due = there != _fields(rule, link.author) if there or server.is_backstory else copy.state != "sent"
         if is_due:
-            item: dict[str, Any] = {"content": rule.text, "document_id": f"{RULE}:{copy.remote_id}", "tags": [RULE_TAG]}
+            item: dict[str, Any] = {"content": rule.text, "document_id": copy.remote_id, "tags": [RULE_TAG]}
             item |= {"metadata": _fields(rule, link.author), "author": link.author}
             server.remote.call("POST", bank_path(link.remote_bank, "/memories"), {"items": [item]})
         if copy.state != "sent":
@@ -74,7 +75,7 @@ def _receive(memory: MemoryService, link: Link, theirs: Listed) -> None:
     sent = {copy.remote_id: (rule_id, copy) for rule_id, copy in memory.sharing.rule_copies(link)}
     ours = {rule.id: rule for rule in memory.rulebook.rules([link.bank])}
     for remote_id, fields in theirs.items():
-        rule_id, copy = sent.get(remote_id, (remote_id, None))
+        rule_id, copy = sent.get(remote_id, (remote_id.removeprefix(RULE), None))
         here = ours.get(rule_id)
         if (copy and copy.state not in ALIVE) or (here and not _follows_the_server(here, link)):
             continue

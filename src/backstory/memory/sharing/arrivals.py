@@ -7,10 +7,10 @@ from typing import Any
 from sqlalchemy import Connection
 
 from backstory.core.records import NEVER, Memory
-from backstory.core.sharing import Passage
+from backstory.core.sharing import RULE, Passage
 from backstory.storage import archive, erasing, feed, kept_out, learning, memories
 from backstory.storage.purging import imported_id
-from backstory.storage.tombstones import Left, lasting_key
+from backstory.storage.tombstones import Left, Withdrawal, lasting_key
 from backstory.text.clean import clean, clean_values, label, plain
 from backstory.text.passages import fingerprint
 from backstory.text.redact import MARK, redact
@@ -22,6 +22,7 @@ _OF_ITS_STATE = ("true_until", "reason", "interrupted", "undone")
 
 def found_here(db: Connection, bank: str, bank_ids: Sequence[int], ids: Sequence[str]) -> dict[str, int]:
     """The number of each that is in these banks. If another bank had its id, it has one made from that."""
+    ids = [one for one in ids if not one.startswith(RULE)]
     located = archive.located(db, ids)
     others = archive.located(db, [imported_id(one, bank) for one in ids])
     rows = ((one, others.get(imported_id(one, bank)) or located.get(one)) for one in ids) if others else located.items()
@@ -51,7 +52,7 @@ def names_of(passage: Passage, bank: str) -> list[str]:
 
 def kept_out_among(db: Connection, bank: str, passages: Sequence[Passage]) -> set[str]:
     """The ids of those that were forgotten here, or edited since that version."""
-    names = {one.id: names_of(one, bank) for one in passages}
+    names = {one.id: [*names_of(one, bank), Withdrawal(one.id, one.author or "").key] for one in passages}
     buried, edits = kept_out.among(db, [name for some in names.values() for name in some]), kept_out.last_edits(db)
     return {
         one.id

@@ -8,7 +8,7 @@ from sqlalchemy import Connection
 
 from backstory.core.errors import BackstoryError, Conflict
 from backstory.core.records import RULE_TAG, Memory
-from backstory.core.sharing import Accepted, Changes, Missing, Passage, Sending, estrangement
+from backstory.core.sharing import RULE, Accepted, Changes, Missing, Passage, Sending, estrangement
 from backstory.memory.drafts import checked_name
 from backstory.memory.embedding import Embedding
 from backstory.memory.intake import LEARNED_FROM, Intake
@@ -132,7 +132,7 @@ def _erase(db: Connection, bank: Bank, ids: Sequence[str], author: str) -> tuple
     """Returns how many memories were erased, and how many were kept since someone else wrote them."""
     found = _found(db, bank.name, [bank.id], ids)
     lacking = [one for one in ids if one not in found]
-    as_rules = feed.documents_named(db, bank.id, [f"rule:{one}" for one in lacking])
+    as_rules = feed.documents_named(db, bank.id, [one for one in lacking if one.startswith(RULE)])
     doomed = [*memories.numbered(db, list(found.values())).values()]
     doomed += [one for name in as_rules for one in memories.matching(db, memories.in_banks([bank.id], name))]
     own = memories.with_numbers([one.number for one in doomed if one.author == author])
@@ -144,7 +144,7 @@ def _erase(db: Connection, bank: Bank, ids: Sequence[str], author: str) -> tuple
 
 def _forgotten_among(db: Connection, ids: Sequence[str]) -> list[str]:
     """One that is only missing, or went with its whole bank, is no reason for a member to erase it."""
-    return sorted(kept_out.among(db, ids) - kept_out.marked(db, Left, ids))
+    return sorted(kept_out.among(db, [one for one in ids if not one.startswith(RULE)]) - kept_out.marked(db, Left, ids))
 
 
 def _next(db: Connection, bank_id: int, at: _Position) -> tuple[_Position, list[int], list[str], dict[str, str]]:

@@ -123,7 +123,9 @@ class Ledger(Records):
         if earlier_too:
             self.set_state(link, [copy.remote_id for some in known.values() for copy in some], "new", ["lost"])
         if wanted:
-            made = (Copy(keys[one.id], unused_id(one.id, known[keys[one.id]]), RULE, False, "new") for one in wanted)
+            made = (
+                Copy(keys[one.id], RULE + unused_id(one.id, known[keys[one.id]]), "", False, "new") for one in wanted
+            )
             self.note(link, [(copy, []) for copy in made])
 
     def admit_rule(self, rule: Rule, *, is_received: bool) -> bool:
@@ -136,7 +138,7 @@ class Ledger(Records):
                 one.rule == rule.id and (rule.edited_at or NEVER) < one.at for one in kept_out.of_kind(db, Rewording)
             ):
                 return False
-            kept_out.lift(db, [Unwanted(rule.id)])
+            kept_out.lift(db, [Unwanted(RULE + rule.id)])
             kept_out.mark(db, ReceivedRule, [rule.id] * is_received)
         return True
 
@@ -148,6 +150,6 @@ class Ledger(Records):
 
 def unused_id(own_id: str, earlier: Collection[Copy], lives: int = 0) -> str:
     """For a new copy. An id that was erased on a server stays erased, there and for every member."""
-    taken = {copy.remote_id for copy in earlier}
+    taken = {copy.remote_id.removeprefix(RULE) for copy in earlier}
     ids = (str(uuid.uuid5(uuid.UUID(own_id), f"life {life}")) if life else own_id for life in count(lives))
     return next(one for one in ids if one not in taken)

@@ -16,7 +16,7 @@ from backstory.memory.intake import Intake
 from backstory.memory.sharing import arrivals
 from backstory.storage import banks, copies, erasing, feed, kept_out, memories, news, quoting_rules, rules, vectors
 from backstory.storage.store import Store
-from backstory.storage.tombstones import ErasedPassage, Final, Unwanted, lasting_key
+from backstory.storage.tombstones import ErasedPassage, Final, Unwanted, Withdrawal, lasting_key
 from backstory.storage.vectors import Encoded
 
 
@@ -98,7 +98,7 @@ class Replica:
             touched += self._store.banks(bank)
             theirs = {name: number for one in touched for name, number in feed.of_the_team(db, one.id).items()}
             their_rules = [one.id for one in rules.in_banks(db, [bank]) if one.author and not one.confirmed]
-            kept_out.mark(db, Unwanted, [*theirs, *their_rules])
+            kept_out.mark(db, Unwanted, [*theirs, *(RULE + one for one in their_rules)])
             for rule_id in their_rules:
                 rules.delete(db, rule_id)
             erasing.expunge(db, list(theirs.values()))
@@ -175,7 +175,7 @@ def _erase(done: _Round, erasures: Erasures) -> None:
         return remote_id in certain or link.is_personal or erasures.withdrawn[remote_id] == (author or done.me)
 
     own = [copy for some in sent.values() for copy in some if copy.state in ALIVE and counts(copy.remote_id, None)]
-    whole = [copy for copy in own if not copy.is_distilled and copy.document != RULE]
+    whole = [copy for copy in own if not copy.is_distilled and not copy.remote_id.startswith(RULE)]
     numbers = list(copies.sources_of(db, link, whole).values())
     # A memory that the user has brought back has another id on the server now.
     unlisted = {one for one in ids if not sent[one]} - kept_out.reversals(db, ids).keys()
@@ -188,6 +188,8 @@ def _erase(done: _Round, erasures: Erasures) -> None:
     kept_out.mark(db, Final, new := kept_out.bury(db, keys))
     kept_out.bury_turns(db, (one.turn for one in ErasedPassage.among(new)))
     copies.set_state(db, link, [copy.remote_id for copy in own], "erased", ALIVE)
+    authors = {one: "" if counts(one, None) else erasures.withdrawn[one] for one in unlisted - certain}
+    new |= kept_out.bury(db, (Withdrawal(*pair) for pair in authors.items()))
     done.has_erased |= bool(erasing.erase(db, which) or new)
 
 

@@ -5,7 +5,7 @@ from typing import Annotated
 from fastapi import Query, Response
 from pydantic import BaseModel, Field
 
-from backstory.core.sharing import MOST_SENT, Accepted, Changes, Id, Missing, Sending
+from backstory.core.sharing import MOST_SENT, Accepted, AnyId, Changes, Missing, Sending
 from backstory.server.rest.common import AnyBank, Caller, Core, bank_router
 
 router = bank_router("Sync")
@@ -13,7 +13,7 @@ Text = Annotated[str, Query(max_length=500)]
 
 
 class Ids(BaseModel):
-    ids: list[Id] = Field(max_length=MOST_SENT)
+    ids: list[AnyId] = Field(max_length=MOST_SENT)
 
 
 @router.get("/changes", response_model=Changes)

@@ -283,7 +283,8 @@ class LocalDatabase(SqliteFile):
     def _enrolled(self) -> list[Any]:
         """The latest entry for each project and transcript that is still there."""
         entries = {str(one.get("path")): one for one in journal.read(self._home.enrolled) if isinstance(one, dict)}
-        return [entry for path, entry in entries.items() if os.path.exists(path)]
+        # A session may be a row in a database, and then it goes by that file's path and its own name.
+        return [entry for path, entry in entries.items() if os.path.exists(path) or Path(path).parent.is_file()]
 
     def _reconcile(self) -> None:
         """The file and the database each get what only the other knows to be kept out."""

@@ -73,7 +73,7 @@ def _give_copies_lasting_keys(db: sa.Connection) -> None:
 def _enter_the_rules(db: sa.Connection) -> None:
     enter = sa.text(
         """INSERT INTO copies (server, remote_bank, key, origin, document, remote_id)
-        VALUES (:server, :bank, :key, :key, 'rule', :id)"""
+        VALUES (:server, :bank, :key, :key, '', :key)"""
     )
     for server, bank in db.execute(sa.text("SELECT DISTINCT server, remote_bank FROM links")).all():
         listed = db.scalar(sa.text("SELECT value FROM state WHERE key = :key"), {"key": f"rules:{server}:{bank}"})
@@ -83,7 +83,7 @@ def _enter_the_rules(db: sa.Connection) -> None:
             if one.startswith("received:"):
                 db.execute(_BURY, {"key": one})
             elif f"received:{one}" not in exchanged and not is_left:
-                db.execute(enter, {"server": server, "bank": bank, "key": f"rule:{one}", "id": one})
+                db.execute(enter, {"server": server, "bank": bank, "key": f"rule:{one}"})
     db.execute(sa.text("DELETE FROM state WHERE key LIKE 'rules:%'"))
 
 
