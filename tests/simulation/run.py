@@ -25,6 +25,7 @@ WEIGHTS = {
     "talk_unhooked": 2,
     "import_history": 2,
     "fork": 3,
+    "delete_transcript": 1,
     "retain": 5,
     "pause_or_resume": 3,
     "edit": 4,
@@ -136,6 +137,13 @@ class Play:
         self.note(type(fork).__name__)
         self.say_in(fork)
         self.member.follow(fork)
+        return True
+
+    def delete_transcript(self):
+        if not (known := self.talks[self.member.name]):
+            return False
+        (talk := known.pop(self.chance.randrange(len(known)))).delete()
+        self.ledger.read -= {word for word, text in self.model.texts.items() if text.talk is talk}
         return True
 
     def retain(self):
@@ -469,12 +477,16 @@ class Play:
         stored = Counter(word for one in memories if "distilled" not in one.metadata for word in words_in(one.text))
         assert max(stored.values(), default=0) <= 1, f"{name} has {stored.most_common(1)} twice"
         present = self.present(member)
-        assert not (ledger.here | ledger.theirs) - present, f"{name} has lost {(ledger.here | ledger.theirs) - present}"
+        # A lesson that its author dismisses is no longer distilled.
+        lost = (ledger.here | ledger.theirs.difference(*(one.dismissed for one in model.of.values()))) - present
+        assert not lost, f"{name} has lost {lost}"
         assert ledger.quoting <= {word for one in rules for word in words_in(one.text)}, f"{name} has lost a rule"
         taught = {word for one in member.memory.rulebook.lessons([BANK]) for word in words_in(one.text)}
         assert not taught & ledger.dismissed, f"{name} is taught {taught & ledger.dismissed} again"
         gone = model.own(name, "forgotten", "erased", "edited", "paused", "left")
         self.check_nowhere(member, gone)
+        for path, held, _ in self.backups[name]:
+            held -= gone - model.own(name, "edited") if member.home.root in path.parents else set()
         ledger.theirs |= {
             word
             for word in present

@@ -154,4 +154,6 @@ class Copies:
 def _span(said: Said, fork: Fork) -> tuple[datetime, datetime]:
     """Returns the times between which the original was said."""
     at = said.turn.at if fork.keeps_times else None
-    return (at, at) if at and fork.keeps_keys else (at or _FIRST, fork.at or _LAST)
+    if at and (fork.keeps_keys or (fork.at and at > fork.at)):  # The latter only if the clock was put back.
+        return at, at
+    return at or _FIRST, fork.at or _LAST

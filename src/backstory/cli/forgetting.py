@@ -143,6 +143,7 @@ def _forget_banks(banks: Sequence[str], yes: bool) -> Erased:
     what = count(total, "memory", "memories") + f" and {count(len(rules), 'rule')}" * bool(rules)
     elsewhere = [rule for rule in client().forgetting.rules_going_with(banks) if rule.bank not in banks]
     _confirm(f"Forget {what} in {', '.join(banks)} for good?", (), elsewhere, yes)
+    client().sync.flush()  # An edit that still waits would otherwise become an erasure on the server.
     erased = sum((client().forgetting.delete_bank(stats.name) for stats in doomed), Erased())
     if rules:
         common.note(f"The bank's {count(len(rules), 'rule')} went with it.")

@@ -56,8 +56,9 @@ class RuleChange:
     text: str | None  # None: it is removed.
 
     def __str__(self) -> str:
-        outcome = "is removed too" if self.text is None else f"now says: {self.text.removesuffix('.')}"
-        return f"The rule {self.id[:SHORT_ID]} quoted the erased words, and {outcome}."
+        """Without the wording, since this may wait in the database after that is erased too."""
+        outcome = "is removed too" if self.text is None else "now has their correction"
+        return f"The rule {self.id[:SHORT_ID]} quoted words that were erased, and {outcome}."
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -130,7 +130,7 @@ class Erased:
     @property
     def remarks(self) -> list[str]:
         kept = (f"The damaged file {path} may still hold the text, and is kept for a week." for path in self.set_aside)
-        return [*map(str, self.rules), *kept]
+        return [*(f"{one} It says: {one.text}" if one.text else str(one) for one in self.rules), *kept]
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -14,6 +14,7 @@ MOST_SENT = 5000
 SERVER = "server:"  # Begins the parts of a lineage that name the server.
 # Begins a rule's id on a server, which names its document there. A rule may have the same id as its memory.
 RULE = "rule:"
+DISTILLED = "distilled"  # In the metadata of a copy that is not its memory's own text.
 FEED_BOOKMARK = "feed:{0.server}:{0.remote_bank}"
 # `new` and `due` (changed, or missing there) are to be sent, and `resending` is a due one on its way.
 # `lost`: the server lacks it, and only a push sends it. Its erasure still goes there, for the teammates who hold it.

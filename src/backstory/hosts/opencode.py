@@ -31,15 +31,16 @@ _CHANGED = """SELECT max(session.time_updated, coalesce(max(part.time_updated), 
         coalesce((SELECT max(time_updated) FROM message WHERE session_id = :session), 0)), count(part.id)
     FROM session LEFT JOIN part ON part.session_id = session.id WHERE session.id = :session GROUP BY session.id"""
 # A copied message keeps its time, and nothing else ties it to the original.
-_RELATIVES = """SELECT other.id FROM session own JOIN session other ON other.time_created < own.time_created
-    CROSS JOIN message copy ON copy.session_id = own.id AND copy.time_created < own.time_created
+_RELATIVES = """SELECT other.id FROM session own JOIN session other ON other.rowid < own.rowid
+    CROSS JOIN message copy ON copy.session_id = own.id
     CROSS JOIN message twin ON twin.session_id = other.id AND twin.time_created = copy.time_created
     WHERE own.id = :session AND other.parent_id IS NULL
-    GROUP BY other.id ORDER BY count(*) DESC, other.time_created"""
+    GROUP BY other.id ORDER BY count(*) DESC, other.rowid"""
 _FIRST_FOLDERS = """SELECT DISTINCT json_extract(message.data, '$.path.cwd') FROM session
     JOIN message ON message.session_id = session.id AND message.time_created < session.time_created
     WHERE session.id = :session"""
 BYTES_PER_SESSION = 200_000
+COPYING_MILLISECONDS = 60_000
 
 
 class OpenCode(Scripted):
@@ -105,8 +106,7 @@ class _Session(Converted):
         for name, at, data, message, begun_at, about in parts:
             before, current = (before, current) if message == current else (current, message)
             row = {"id": name, "at": at, "follows": before, "part": json.loads(data), "message": json.loads(about)}
-            # Only in a fork is a message older than the session in which its parts were written.
-            if begun_at < session.get("time_created", 0) <= at:
+            if _is_copied(begun_at, at, session.get("time_created", 0)):
                 row |= {"at": begun_at, "is_copied": True}
             if _is_finished(row["part"], row["message"]):
                 yield row | {"message": {key: row["message"].get(key) for key in ("role", "summary", "error")}}
@@ -175,6 +175,12 @@ class _Reader:
             pairs = enumerate(zip(given["questions"], details["answers"], strict=False))
             return [actions.answer(one["question"], ", ".join(said), f"{identity}{n}", at) for n, (one, said) in pairs]
         return [actions.file_edit(self.folder, file, identity, at) for file in files_in(given) if tool in EDITORS]
+
+
+def _is_copied(begun_at: int, written_at: int, session_at: int) -> bool:
+    """Only in a fork is a message older than its session. If the clock was put back, it is newer than its parts."""
+    is_from_the_future = written_at + 1000 < begun_at and written_at < session_at + COPYING_MILLISECONDS
+    return session_at <= written_at and (begun_at < session_at or is_from_the_future)
 
 
 def _is_finished(part: Row, message: Row) -> bool:

@@ -18,7 +18,7 @@ from backstory.memory.meter import Meter
 from backstory.memory.profiles import Profiles
 from backstory.memory.screening import Screened, Screening
 from backstory.storage import banks as bank_store
-from backstory.storage import documents, erasing, exchanges, jobs, kept_out, learning, memories
+from backstory.storage import copies, documents, erasing, exchanges, jobs, kept_out, learning, memories
 from backstory.storage.store import Store
 from backstory.storage.tables import microseconds
 from backstory.text.clean import clean
@@ -190,6 +190,8 @@ class Intake:
             stated.without_the_dismissed(db, rows)
             exchanges.assign(db, document_id, rows, are_late=late)
             numbers = memories.add(db, rows)
+            if copies.any_waits(db):
+                copies.attach(db, memories.names(db, memories.with_numbers(numbers)))
             exchanges.undo_what_is_replaced(db, document_id, rows)
             if any(row["learning"] == "due" and row["kind"] != "fact" for row in rows):
                 self._store.expect_job(db, bank_id, "extract", document)

@@ -8,20 +8,30 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, bindparam, func, select, union
+from sqlalchemy import ColumnElement, Connection, bindparam, func, or_, select, union
 
 from backstory.core.access import Link
 from backstory.core.records import NEVER, Memory
-from backstory.core.sharing import Copy, CopyState
+from backstory.core.sharing import RULE, Copy, CopyState
 from backstory.storage import kept_out
 from backstory.storage.memories import names
-from backstory.storage.tables import NOT_FROM_TEAM, chunks, copies, memories, microseconds, moment, tombstones
-from backstory.storage.tombstones import ErasedPassage, Left, RemovedRule, lasting_key
+from backstory.storage.tables import (
+    NOT_FROM_TEAM,
+    chunks,
+    copies,
+    memories,
+    microseconds,
+    moment,
+    rules,
+    tombstones,
+)
+from backstory.storage.tombstones import ErasedPassage, Left, RemovedRule, Rewording, lasting_key
 
 _ROW, _MEMORY = copies.c, memories.c
 _CHANGED = "copies changed"
 _COPY = select(*(_ROW[name] for name in Copy._fields))
 _ENDED = _ROW.state.in_(("erasing", "erased"))
+_WAITING = select(_ROW.id).where(_ROW.source.is_(None), ~_ENDED).limit(1)
 _TO_SEND = ("new", "due", "resending")
 _NO_SOURCE: Sequence[Any] = [None]
 _TIMES = ("edited_at", "true_until")
@@ -83,7 +93,7 @@ def sources_of(db: Connection, link: Link, wanted: Collection[Copy]) -> dict[Cop
     return {Copy._make(row[:-1]): row.source for row in rows}
 
 
-def with_erased_text(db: Connection, link: Link, limit: int) -> list[Copy]:
+def with_erased_text(db: Connection, link: Link, limit: int | None) -> list[Copy]:
     """Those that hold the text of an erased memory or rule, and that the server has not yet erased."""
     is_buried = select(1).where(tombstones.c.turn_key == _ROW.origin).exists()
     is_left = select(1).where(tombstones.c.turn_key == Left("").key + _ROW.remote_id).exists()
@@ -121,21 +131,46 @@ def count_unsent(db: Connection, link: Link) -> int:
     return len(set(db.scalars(query)))
 
 
-def attach(db: Connection, link: Link, stored: Iterable[Any]) -> None:
+def any_waits(db: Connection) -> bool:
+    """Whether a restore has taken a memory of which a server has a copy, or a rule is shared."""
+    return db.scalar(_WAITING) is not None
+
+
+def attach(db: Connection, stored: Iterable[Any]) -> None:
     """Rows that lack their memory get it, if it is among these."""
     numbers = {lasting_key(one): one.number for one in stored}
-    lacking = select(_ROW.id, _ROW.origin).where(_of(link), _ROW.source.is_(None), ~_ENDED)
+    lacking = select(_ROW.id, _ROW.origin).where(_ROW.source.is_(None), ~_ENDED)
     rows = (row for some in chunks(numbers) for row in db.execute(lacking.where(_ROW.origin.in_(some))))
     if found := [{"row": row.id, "source": numbers[row.origin]} for row in rows]:
         db.execute(copies.update().where(_ROW.id == bindparam("row")), found)
 
 
-def attach_every(db: Connection, link: Link, bank_ids: Sequence[int]) -> None:
-    """After a restore. A copy is to be erased if its memory is gone and it has a wording that was edited away."""
-    attach(db, link, names(db, _MEMORY.bank_id.in_(bank_ids) & NOT_FROM_TEAM))
-    for (turn, part), at in kept_out.last_edits(db).items():
-        outdated = _ROW.origin.in_([turn, ErasedPassage(part, turn).key]), _ROW.source.is_(None), ~_ENDED
-        _set_state(db, "erasing", _of(link), *outdated, _ROW.edited_at.is_(None) | (_ROW.edited_at < at))
+def attach_every(db: Connection) -> None:
+    """After a restore. A copy is to be erased if what it was made of is gone, and it has a wording that was erased."""
+    if not any_waits(db):
+        return
+    attach(db, names(db, NOT_FROM_TEAM))
+    edits = [([turn, ErasedPassage(part, turn).key], at) for (turn, part), at in kept_out.last_edits(db).items()]
+    here = set(db.scalars(select(rules.c.id)))
+    edits += [([RULE + one.rule], one.at) for one in kept_out.of_kind(db, Rewording) if one.rule not in here]
+    for origins, at in edits:
+        outdated = _ROW.origin.in_(origins), _ROW.source.is_(None), _ROW.edited_at.is_(None) | (_ROW.edited_at < at)
+        _erase_those_with(db, *outdated)
+
+
+def erase_lost_and_edited(db: Connection, link: Link) -> None:
+    """The new wording may not be sent, and teammates must not keep the old one."""
+    _erase_those_with(db, _of(link), _ROW.state == "lost", _is_edited())
+
+
+def has_lost_and_edited(db: Connection, link: Link) -> bool:
+    return bool(db.scalar(select(_ROW.id).where(_ROW.state == "lost", _of(link), _is_edited()).limit(1)))
+
+
+def note_rule_sent(db: Connection, link: Link, remote_id: str, edited_at: datetime | None) -> None:
+    this = _of(link), _ROW.remote_id == remote_id, ~_ENDED
+    db.execute(copies.update().where(*this).values(state="sent", edited_at=edited_at))
+    _changed(db, [remote_id])
 
 
 def hold_back(db: Connection, keys: Collection[str]) -> None:
@@ -154,6 +189,8 @@ def leave_rules(db: Connection, rule_ids: Collection[str]) -> None:
 
 
 def _leave(db: Connection, these: ColumnElement[bool]) -> None:
+    # An edit that has not reached the server has erased a wording that is still there.
+    _erase_those_with(db, these, _is_edited() | ((_ROW.state == "resending") & _ROW.edited_at.is_not(None)))
     ids = db.scalars(copies.delete().where(these, ~_ENDED).returning(_ROW.remote_id)).all()
     kept_out.mark(db, Left, ids)
     _changed(db, ids)
@@ -197,12 +234,28 @@ def _grouped(db: Connection, link: Link, column: Any, values: Collection[str]) -
     return found
 
 
-def _chosen(db: Connection, link: Link, limit: int, *queries: Any) -> list[Copy]:
+def _chosen(db: Connection, link: Link, limit: int | None, *queries: Any) -> list[Copy]:
     """In the order in which they were noted, which a server keeps."""
     chosen = _COPY.where(
         _of(link), _ROW.remote_id.in_(union(*queries)), _ROW.origin == _ROW.key, _ROW.state != "erased"
     )
     return list(map(Copy._make, db.execute(chosen.order_by(_ROW.source, _ROW.id).limit(limit))))
+
+
+def _is_edited() -> ColumnElement[bool]:
+    """Chooses the rows whose memory or rule has been edited since they were sent."""
+    later = (
+        select(table.c.edited_at).where(this, table.c.edited_at.is_distinct_from(_ROW.edited_at)).exists()
+        for table, this in ((memories, _MEMORY.number == _ROW.source), (rules, RULE + rules.c.id == _ROW.origin))
+    )
+    return or_(*later)
+
+
+def _erase_those_with(db: Connection, *which: ColumnElement[bool]) -> None:
+    """With all the rows of each copy."""
+    this = (_ROW.server, _ROW.remote_bank, _ROW.remote_id)
+    for values in set(db.execute(select(*this).where(~_ENDED, *which))):
+        _set_state(db, "erasing", *(column == value for column, value in zip(this, values, strict=True)))
 
 
 def _set_state(db: Connection, state: CopyState, *which: ColumnElement[bool]) -> None:

@@ -60,7 +60,7 @@ class Database(ABC):
             finally:
                 self._thread.transaction = None
                 connection.info.clear()
-        for action in self._thread.afterwards:
+        for action in list(self._thread.afterwards):
             action()
 
     @contextmanager

@@ -171,6 +171,11 @@ def names(db: Connection, which: ColumnElement[bool]) -> Sequence[Any]:
     return db.execute(select(memories.c.number, memories.c.id, memories.c.turn_key, memories.c.part).where(which)).all()
 
 
+def named(turn: str, part: int | None) -> ColumnElement[bool]:
+    """A passage of the turn with this key; or, with no part, the memory with this id."""
+    return memories.c.id == turn if part is None else (memories.c.turn_key == turn) & (memories.c.part == part)
+
+
 def with_numbers(numbers: Collection[int]) -> ColumnElement[bool]:
     return memories.c.number.in_(numbers)
 

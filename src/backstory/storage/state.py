@@ -4,6 +4,8 @@ from sqlalchemy import Connection, bindparam, select
 
 from backstory.storage.tables import state
 
+# Set once this database has taken the place of another.
+WAS_PUT_BACK = "was_put_back"
 _VALUE = select(state.c.value).where(state.c.key == bindparam("key"))
 
 

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from backstory.core.records import ASSISTANT, GUESSED, Kind, Memory
+from backstory.core.sharing import DISTILLED
 from backstory.memory.service import MemoryService
 from backstory.text.entities import entities
 from backstory.text.passages import files_named
@@ -63,7 +64,7 @@ def _distilled(memory: Memory, text: str, kind: Kind, sources: Sequence[Memory])
         kind=kind,
         exchange=memory.exchange if kind == "message" else None,
         edited_at=max(filter(None, (one.edited_at for one in sources)), default=None),
-        metadata={"distilled": "yes"},
+        metadata={DISTILLED: "yes"},
         **kept | named,
     )
     return Outgoing(memory, sent, list({one.number: one for one in sources}.values()))

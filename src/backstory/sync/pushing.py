@@ -20,11 +20,14 @@ BATCH = 200
 def send(memory: MemoryService, server: Server, link: Link) -> bool:
     """One batch. Returns whether there may be more."""
     ledger = memory.sharing
+    has_read_all = ledger.unread(link, 1)[1] <= link.sent_to
+    if has_read_all and ledger.has_lost_and_edited(link):  # Not earlier, since a push renews them.
+        ledger.erase_lost_and_edited(link)
     if _send(memory, server, link, ledger.with_erased_text(link, BATCH)):
         return True
     if _send(memory, server, link, ledger.to_send(link, BATCH)):
         return True
-    if ledger.unread(link, 1)[1] <= link.sent_to:
+    if has_read_all:
         return False
     _enter_the_next(memory, server, link)
     _send(memory, server, link, ledger.to_send(link, BATCH))
@@ -38,16 +41,15 @@ def _enter_the_next(memory: MemoryService, server: Server, link: Link) -> None:
         if ledger.link_of(ledger.every_link(), link.bank, is_project=True) != link:
             return  # The database was replaced since the link was read.
         stored, read_to = ledger.unread(link, BATCH)
-        ledger.attach(link, stored)
         turns = list(outgoing.turns_for(memory, stored, distilled=link.distilled))
         earlier = ledger.earlier_among(link, [source for one in turns for source in one.sources])
-        known, lives = ledger.copies_of(link, stored), ledger.lives(list(map(ledger.key_of, stored)))
+        known, lives = ledger.copies_of(link, stored), ledger.lives(link, list(map(ledger.key_of, stored)))
         made = []
         for one in turns:
             key, before = ledger.key_of(one.memory), known[one.memory.number]
             new = Copy(key, "", "" if server.is_backstory else one.memory.document, one.is_distilled, "new")
             if one.memory.number <= link.pushing_to:
-                remote_id = _id_to_push(one, before, lives.get(key, 0))
+                remote_id = _id_to_push(one, before, lives[key])
             else:
                 is_new = not before and earlier.isdisjoint(source.number for source in one.sources)
                 remote_id = one.memory.id if is_new else None
@@ -64,7 +66,8 @@ def _id_to_push(turn: Outgoing, before: Sequence[Copy], lives: int) -> str | Non
     alike = [copy for copy in before if copy.is_distilled == turn.is_distilled]
     if lost := [copy for copy in alike if copy.state == "lost"]:
         return lost[-1].remote_id
-    return None if len(alike) > lives else unused_id(turn.memory.id, before, lives)
+    is_refused = turn.is_distilled and len(alike) > lives and not turn.sent.edited_at
+    return None if is_refused else unused_id(turn.memory.id, before, lives)
 
 
 def _send(memory: MemoryService, server: Server, link: Link, due: Sequence[Copy]) -> bool:
@@ -80,12 +83,14 @@ def _send(memory: MemoryService, server: Server, link: Link, due: Sequence[Copy]
             if copy.state != "lost"
             for turn in outgoing.turns_for(memory, [stored], distilled=copy.is_distilled)
         }
+        made = {(copy.key, copy.remote_id) for copy in turns}
+        erased = [copy for copy in due if (copy.key, copy.remote_id) not in made]
+        sending = {copy.remote_id for copy in turns} - {copy.remote_id for copy in erased}
+        turns = {copy: turn for copy, turn in turns.items() if copy.remote_id in sending}
         ledger.note(link, [(copy, turn.sources) for copy, turn in turns.items()])
-        sending = {copy.remote_id for copy in turns}
-        erased = [copy for copy in due if copy.remote_id not in sending]
         ledger.set_state(link, [copy.remote_id for copy in erased], "erasing", ALIVE)
-        lives = ledger.lives([copy.key for copy in turns])
-    sent = {copy: _as_on_the_server(turn.sent, copy, lives.get(copy.key, 0)) for copy, turn in turns.items()}
+        lives = ledger.lives(link, [copy.key for copy in turns])
+    sent = {copy: _as_on_the_server(turn.sent, copy, lives[copy.key]) for copy, turn in turns.items()}
     if server.is_backstory:
         accepted = _post(memory, server, link, sent, erased)
     else:

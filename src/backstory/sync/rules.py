@@ -3,6 +3,7 @@
 import uuid
 from collections.abc import Collection, Mapping
 from contextlib import suppress
+from dataclasses import replace
 from datetime import datetime
 from typing import Any
 
@@ -29,8 +30,7 @@ def exchange(memory: MemoryService, server: Server, link: Link, banks: Collectio
     withdraw(memory, link, {name: fields.get("author", "") for name, fields in theirs.items() if REMOVED in fields})
     theirs = {name: fields for name, fields in theirs.items() if REMOVED not in fields}
     has_erasures = may_write and _send(memory, server, link, banks, theirs)
-    _receive(memory, link, theirs)
-    return has_erasures
+    return (_receive(memory, link, theirs) or has_erasures) and may_write
 
 
 def enter(memory: MemoryService, link: Link, *, earlier_too: bool = False) -> None:
@@ -60,18 +60,21 @@ def _send(memory: MemoryService, server: Server, link: Link, banks: Collection[s
         rule, there = ours.get(rule_id), theirs.get(copy.remote_id)
         if not rule or rule.author is not None or copy.state not in ALIVE or (copy.state == "lost" and not there):
             continue
+        fields = _fields(rule, link.author, ledger.quoted_by(rule))
         # Hindsight may be slow to list one, or its bank may have been deleted.
-        is_due = there != _fields(rule, link.author) if there or server.is_backstory else copy.state != "sent"
-        if is_due:
-            item: dict[str, Any] = {"content": rule.text, "document_id": copy.remote_id, "tags": [RULE_TAG]}
-            item |= {"metadata": _fields(rule, link.author), "author": link.author}
-            server.remote.call("POST", bank_path(link.remote_bank, "/memories"), {"items": [item]})
-        if copy.state != "sent":
-            ledger.set_state(link, [copy.remote_id], "sent", ALIVE)
+        if is_due := (there != fields if there or server.is_backstory else copy.state != "sent"):
+            item = {"content": rule.text, "document_id": copy.remote_id, "tags": [RULE_TAG], "metadata": fields}
+            server.remote.call(
+                "POST", bank_path(link.remote_bank, "/memories"), {"items": [item | {"author": link.author}]}
+            )
+        if is_due or copy.state != "sent":
+            ledger.note_rule_sent(link, copy.remote_id, rule.edited_at)
     return bool(erased)
 
 
-def _receive(memory: MemoryService, link: Link, theirs: Listed) -> None:
+def _receive(memory: MemoryService, link: Link, theirs: Listed) -> bool:
+    """Returns whether there is an erasure to send."""
+    has_erasures = False
     sent = {copy.remote_id: (rule_id, copy) for rule_id, copy in memory.sharing.rule_copies(link)}
     ours = {rule.id: rule for rule in memory.rulebook.rules([link.bank])}
     for remote_id, fields in theirs.items():
@@ -92,8 +95,17 @@ def _receive(memory: MemoryService, link: Link, theirs: Listed) -> None:
                 created_at=here.created_at if here else memory.clock(),
                 edited_at=datetime.fromisoformat(fields["edited_at"]).astimezone() if "edited_at" in fields else None,
             )
+            if copy and not here:
+                # A restore took it from this machine, where it was made. Only the user's word lets it deny again.
+                sources = memory.sharing.source_of(rule, fields["quotes"]) if "quotes" in fields else ()
+                if sources is None:
+                    memory.sharing.set_state(link, [remote_id], "erasing", ALIVE)
+                    has_erasures = True
+                    continue
+                rule = replace(rule, author=None, confirmed=not rule.deny, sources=sources)
             if rule != here and memory.sharing.admit_rule(rule, is_received=copy is None):
                 memory.rulebook.save(rule)
+    return has_erasures
 
 
 def _follows_the_server(rule: Rule, link: Link) -> bool:
@@ -105,7 +117,14 @@ def _author(name: str) -> str:
     return label(name) or "team"
 
 
-def _fields(rule: Rule, author: str) -> dict[str, str]:
+def _fields(rule: Rule, author: str, quotes: str | None) -> dict[str, str]:
     trigger = {"command": rule.command or "", "path": rule.path or ""}
     version = {"edited_at": rule.edited_at.isoformat()} if rule.edited_at else {}
-    return {"text": rule.text, **trigger, "deny": str(rule.deny), "author": author, **version}
+    return {
+        "text": rule.text,
+        **trigger,
+        "deny": str(rule.deny),
+        "author": author,
+        **version,
+        **({"quotes": quotes} if quotes else {}),
+    }

@@ -75,7 +75,10 @@ class CopiedRows:
             return False
         if about.get("type") == "task_started" and (began := _time_in(about.get("turn_id"))):
             self._has_dated_turns, self._said_at = True, began
-            return began < actions.moment(own["timestamp"])
+            forked_at = actions.moment(own["timestamp"])
+            # The clock may have been put back since the copy was written, or before.
+            is_after_the_copy = written_at + LONGEST_GAP < forked_at <= self._written_at + LONGEST_GAP
+            return (began < forked_at and not is_after_the_copy) or began > written_at + LONGEST_GAP
         return self._has_dated_turns or (len(self._metas) > 1 and written_at - self._written_at <= LONGEST_GAP)
 
 

@@ -128,19 +128,20 @@ class Rulebook:
         if edited.text == rule.wording:
             return self.save(edited)
         dismiss = self._dismissal(banks, rule)
-        with self._store.erasing() as (db, _):
+        with self._database.writing() as db:
             dismiss(db)
             return self._save(db, replace(edited, edited_at=next_version(rule.edited_at, now)))
 
     def save(self, rule: Rule) -> Rule:
-        rule = _tidied(rule)
-        is_reworded = any(one.id == rule.id and one.text != rule.text for one in self.rules([rule.bank]))
-        with self._store.erasing() if is_reworded else self._database.writing(), self._database.writing() as db:
-            return self._save(db, rule)
+        with self._database.writing() as db:
+            return self._save(db, _tidied(rule))
 
     def _save(self, db: Connection, rule: Rule) -> Rule:
-        if rule.edited_at and kept_out.bury(db, [Rewording(rule.edited_at, rule.id)]):
+        is_reworded = any(one.text != rule.text for one in rules.with_ids(db, [rule.id]))
+        if kept_out.bury(db, [Rewording(rule.edited_at, rule.id)] if rule.edited_at else []) or is_reworded:
             injections.drop_wording(db, citing=rule.short_id)
+            self._database.request_scrub(of_memories=False)
+            self._database.after_commit(self._database.scrub)
         bank_id = bank_store.ensure(db, rule.bank, self._store.clock()).id
         values = {name: getattr(rule, name) for name in _STORED}
         rules.save(db, bank_id=bank_id, source=next(iter(rule.sources), None), **values)

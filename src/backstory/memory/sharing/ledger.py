@@ -12,6 +12,8 @@ from backstory.memory.bookkeeping import Records, as_a_method
 from backstory.storage import banks, copies, kept_out, links, memories, passages, rules, state
 from backstory.storage.tables import NOT_FROM_TEAM
 from backstory.storage.tombstones import (
+    ErasedPassage,
+    Left,
     ReceivedRule,
     RemovedRule,
     Rewording,
@@ -20,6 +22,7 @@ from backstory.storage.tombstones import (
     WithdrawnRule,
     lasting_key,
 )
+from backstory.text.sentences import has_words
 
 
 class Ledger(Records):
@@ -34,7 +37,9 @@ class Ledger(Records):
     to_send = as_a_method(copies.to_send)
     note = as_a_method(copies.note, writes=True)
     set_state = as_a_method(copies.set_state, writes=True)
-    attach = as_a_method(copies.attach, writes=True)
+    has_lost_and_edited = as_a_method(copies.has_lost_and_edited)
+    erase_lost_and_edited = as_a_method(copies.erase_lost_and_edited, writes=True)
+    note_rule_sent = as_a_method(copies.note_rule_sent, writes=True)
     link_of = staticmethod(links.of)
     key_of = staticmethod(lasting_key)
 
@@ -73,10 +78,12 @@ class Ledger(Records):
             found = memories.numbered(db, list(numbers.values()))
         return {copy: found[numbers[copy]] for copy in wanted if copy in numbers}
 
-    def lives(self, keys: Collection[str]) -> dict[str, int]:
-        """How often each was forgotten and brought back, if ever."""
+    def lives(self, link: Link, keys: Collection[str]) -> dict[str, int]:
+        """How often a server may have been told to erase each of these, though it is here now."""
         with self._database.reading() as db:
-            return {key: (times + 1) // 2 for key, times in kept_out.reversals(db, keys).items()}
+            lifted, known = kept_out.reversals(db, keys), copies.by_key(db, link, keys)
+        erased = {key: sum(not (one.is_distilled or one.state in ALIVE) for one in known[key]) for key in keys}
+        return {key: max((lifted.get(key, 0) + 1) // 2, erased[key]) for key in keys}
 
     def stored_after(self, bank: str, number: int, limit: int) -> list[Memory]:
         with self._database.reading() as db:
@@ -141,6 +148,21 @@ class Ledger(Records):
             kept_out.lift(db, [Unwanted(RULE + rule.id)])
             kept_out.mark(db, ReceivedRule, [rule.id] * is_received)
         return True
+
+    def quoted_by(self, rule: Rule) -> str | None:
+        """The lasting key of the memory that has all of a rule's words."""
+        with self._database.reading() as db:
+            said = memories.numbered(db, rule.sources).values()
+        return next((lasting_key(one) for one in said if has_words(one.text, rule.text)), None)
+
+    def source_of(self, rule: Rule, key: str) -> tuple[int, ...] | None:
+        """For a rule that quotes the memory with this lasting key. None: those words have been erased."""
+        turn, part = next(((one.turn, one.part) for one in ErasedPassage.among([key])), (key, None))
+        with self._database.reading() as db:
+            for memory in memories.matching(db, memories.named(turn, part)):
+                return (memory.number,) if has_words(memory.text, rule.text) else None
+            is_edited = any(name == turn and part in (None, place) for name, place in kept_out.last_edits(db))
+            return None if is_edited or (kept_out.among(db, [key]) and not kept_out.marked(db, Left, [key])) else ()
 
     def rules_outside(self, banks_of_the_link: Collection[str], rule_ids: Collection[str]) -> set[str]:
         """Those that the user has moved to another bank."""

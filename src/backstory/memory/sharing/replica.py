@@ -9,14 +9,26 @@ from sqlalchemy import Connection
 
 from backstory.core.access import Link
 from backstory.core.records import NEVER, Memory
-from backstory.core.sharing import ALIVE, RULE, Changes, Copy, CopyState, Erasures, Missing, Passage
+from backstory.core.sharing import ALIVE, DISTILLED, RULE, Changes, Copy, CopyState, Erasures, Missing, Passage
 from backstory.memory.embedding import Embedding
 from backstory.memory.encoding import fits
 from backstory.memory.intake import Intake
 from backstory.memory.sharing import arrivals
-from backstory.storage import banks, copies, erasing, feed, kept_out, memories, news, quoting_rules, rules, vectors
+from backstory.storage import (
+    banks,
+    copies,
+    erasing,
+    feed,
+    kept_out,
+    memories,
+    news,
+    quoting_rules,
+    rules,
+    state,
+    vectors,
+)
 from backstory.storage.store import Store
-from backstory.storage.tombstones import ErasedPassage, Final, Unwanted, Withdrawal, lasting_key
+from backstory.storage.tombstones import Edit, ErasedPassage, Final, Unwanted, Withdrawal, lasting_key
 from backstory.storage.vectors import Encoded
 
 
@@ -37,6 +49,7 @@ class _Round:
     bank_ids: Sequence[int]
     is_listing: bool  # The page lists what the server holds, which may be older than what it had.
     has_erased: bool = False
+    has_news_for_backups: bool = False  # Something was erased or edited that is not here.
     numbers: list[int] = field(default_factory=list)
     vectors: dict[int, Encoded] = field(default_factory=dict)
 
@@ -71,11 +84,15 @@ class Replica:
             self._store.note_change(db, bank_id)
             touched = self._store.banks([link.bank, *others]) if done.has_erased else []
             self._store.note_erasure(db, touched)
+            # Only after a restore can a backup hold what the database does not.
+            if done.has_news_for_backups and state.get(db, state.WAS_PUT_BACK):
+                self._database.request_scrub()
         if done.vectors:
             self._store.indexes.add_vectors(bank_id, [(number, one.vector) for number, one in done.vectors.items()])
         if done.has_erased:
             self._store.finish_erasing(touched)
             self._embedding.look_again()
+        self._database.scrub()
         self._intake.publish(bank_id, [] if changes.has_more and done.vectors else done.numbers)
 
     def shared_ids(self, link: Link) -> list[str]:
@@ -109,6 +126,8 @@ class Replica:
         # The server was put back to before these were erased.
         erased = {name for name, some in sent.items() if any(copy.state not in ALIVE for copy in some)}
         copies.set_state(db, link, erased, "erasing", ["erased"])
+        # Nor may a distilled copy come back whose erasure has yet to be sent.
+        erased |= {copy.remote_id for copy in copies.with_erased_text(db, link, None)} if sent else set()
         passages = [one for one in passages if one.id not in erased]
         made_for = copies.sources_of(db, link, [copy for some in sent.values() for copy in some])
         known = arrivals.matched(db, link.bank, done.bank_ids, passages)
@@ -131,9 +150,12 @@ class Replica:
     def _add(self, done: _Round, new: Sequence[Passage]) -> None:
         db, link, now = done.db, done.link, self._store.clock()
         kept_out.lift(db, (Unwanted(one.id) for one in new if one.author))
+        edits = (Edit(one.edited_at, one.part, one.turn_key or one.id) for one in new if one.edited_at)
+        done.has_news_for_backups |= bool(kept_out.bury(db, edits))
         done.numbers = arrivals.add(db, link.bank, done.bank_id, new, now, lambda one: bool(one.author), lambda _: None)
         own = {number: one.id for number, one in zip(done.numbers, new, strict=True) if not one.author}
         arrived = memories.numbered(db, list(own)).values()
+        copies.attach(db, arrived)
         copies.note(db, link, [(_copy(memory, own[memory.number], "sent"), [memory]) for memory in arrived])
         for number, one in zip(done.numbers, new, strict=True):
             with suppress(ValueError):
@@ -146,7 +168,7 @@ class Replica:
         """One's own memory with the server's version of it. Returns whether text was erased."""
         db, link = done.db, done.link
         ours, their_version = memory.edited_at or NEVER, theirs.edited_at or NEVER
-        if copy.is_distilled if copy else theirs.metadata.get("distilled") and theirs.text != memory.text:
+        if copy.is_distilled if copy else DISTILLED in theirs.metadata and theirs.text != memory.text:
             if not copy:
                 copies.note(db, link, [(_copy(memory, theirs.id, "sent")._replace(is_distilled=True), [memory])])
             is_behind = their_version < copies.version(db, link, theirs.id) or theirs.true_until != memory.true_until
@@ -158,10 +180,10 @@ class Replica:
         erased = (ours < their_version or not is_unsent) and arrivals.take_text(db, memory, theirs, self._store.clock())
         if not is_unsent:
             arrivals.take_state(db, memory, theirs)
-        state: CopyState = "due" if is_unsent or ours > their_version else "sent"
-        if erased or not copy or copy.state != state or memory.true_until != theirs.true_until:
+        becomes: CopyState = "due" if is_unsent or ours > their_version else "sent"
+        if erased or not copy or copy.state != becomes or memory.true_until != theirs.true_until:
             memory = memories.numbered(db, [memory.number])[memory.number]
-            copies.note(db, link, [(_copy(memory, theirs.id, state), [memory])])
+            copies.note(db, link, [(_copy(memory, theirs.id, becomes), [memory])])
         return erased
 
 
@@ -182,6 +204,11 @@ def _erase(done: _Round, erasures: Erasures) -> None:
     found = arrivals.found_here(db, link.bank, done.bank_ids, list(unlisted))
     here = memories.numbered(db, list(found.values()))
     numbers += [n for one, n in found.items() if counts(one, here[n].author if here[n].from_team else None)]
+    # After a restore, a distilled copy may have come back as a note, which goes when its source is forgotten.
+    echoed = arrivals.found_here(db, link.bank, done.bank_ids, [one for one in ids if sent[one] and counts(one, None)])
+    numbers += [
+        one.number for one in memories.numbered(db, list(echoed.values())).values() if DISTILLED in one.metadata
+    ]
     which = memories.with_numbers(numbers)
     # What is not here may still be in a backup, or in a transcript that is yet to be read again.
     keys = {*(row.id for row in memories.names(db, which)), *(copy.key for copy in whole), *(unlisted & certain)}
@@ -190,7 +217,8 @@ def _erase(done: _Round, erasures: Erasures) -> None:
     copies.set_state(db, link, [copy.remote_id for copy in own], "erased", ALIVE)
     authors = {one: "" if counts(one, None) else erasures.withdrawn[one] for one in unlisted - certain}
     new |= kept_out.bury(db, (Withdrawal(*pair) for pair in authors.items()))
-    done.has_erased |= bool(erasing.erase(db, which) or new)
+    done.has_erased |= bool(erasing.erase(db, which))
+    done.has_news_for_backups |= bool(new)
 
 
 def _note_what_is_missing(done: _Round, comparison: Comparison) -> None:
@@ -201,8 +229,8 @@ def _note_what_is_missing(done: _Round, comparison: Comparison) -> None:
         copies.set_state(db, link, unknown, comparison.becomes, ["sent"] if comparison.becomes == "due" else ALIVE)
 
 
-def _copy(memory: Memory | Passage, remote_id: str, state: CopyState) -> Copy:
-    return Copy(lasting_key(memory), remote_id, "", False, state)
+def _copy(memory: Memory | Passage, remote_id: str, how_far: CopyState) -> Copy:
+    return Copy(lasting_key(memory), remote_id, "", False, how_far)
 
 
 def _as_seen_by(me: str, passage: Passage, is_personal: bool) -> Passage:

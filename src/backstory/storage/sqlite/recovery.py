@@ -90,6 +90,7 @@ def adopt(database: SqliteFile, backups: Backups, enrolled: Sequence[Any]) -> No
                 backups.keep_as_replaced(newest)
         banks.outdate_every_index(db)
         conversations.enrol_again(db, enrolled)
+        state.put(db, state.WAS_PUT_BACK, "yes")
         for key, value in ((PURGE_DUE, "yes"), (REFILL_DUE, str(time.time())), (_REBUILT, None)):
             state.put(db, key, value)
 

@@ -54,10 +54,10 @@ def applying(home: Home, db: Connection, replaced: Connection | None) -> Iterato
         _take_links(db, *found)
     copies.take(db, dict(one for one in journal.read(home.sent) if isinstance(one, list) and len(one) == 2))
     yield
+    copies.attach_every(db)
     for link in links.every(db).values():
         links.save(db, replace(link, sent_to=min(link.sent_to, links.last_number(db))))
         if link.server and link.bank != EVERY_PROJECT:
-            copies.attach_every(db, link, [bank.id for bank in banks.named(db, [link.bank])])
             # Reading the feed from its start shows what this database and the server each lack.
             state.put(db, FEED_BOOKMARK.format(link), None)
 
