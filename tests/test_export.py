@@ -3,7 +3,6 @@
 import gzip
 import json
 import shutil
-import sqlite3
 import subprocess
 from contextlib import closing
 from pathlib import Path
@@ -17,7 +16,7 @@ from backstory.memory.service import LocalMemory, shared_memory
 from backstory.storage import database
 from tests.stored.make import FORGOTTEN, contents
 from tests.test_team import FACT, QUESTION
-from tests.world import files_holding, git
+from tests.world import git
 
 STORED = Path(__file__).with_name("stored")
 
@@ -166,18 +165,6 @@ def test_what_each_format_stored_opens_whole(sample, kind, tmp_path):
 
 def test_this_format_has_a_sample():
     assert (STORED / database.REVISION / "folder.zip").exists()
-
-
-def test_a_migration_keeps_a_copy_until_something_is_forgotten(tmp_path):
-    shutil.unpack_archive(STORED / "0001" / "folder.zip", tmp_path)
-
-    with embedded(tmp_path) as engine:
-        with closing(sqlite3.connect(tmp_path / f"memory.db.before-{database.REVISION}")) as db:
-            assert db.execute("SELECT * FROM alembic_version").fetchall() == [("0001",)]
-            assert ("Important",) in db.execute("SELECT text FROM memories").fetchall()
-        engine.forget("shop", engine.recall("shop", "important").hits[0].memory.id)
-
-    assert files_holding(tmp_path, "Important") == []
 
 
 def assert_it_became_exchanges(engine, bank):

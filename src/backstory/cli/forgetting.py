@@ -79,7 +79,7 @@ def forget(
             erased = _forget_conversation(banks, targets[0], yes)
     if erased.count and not everything:
         _tell_the_server(banks)
-    lines = [f"Forgot {count(erased.count, 'memory', 'memories')}.", *map(str, erased.rules)]
+    lines = [f"Forgot {count(erased.count, 'memory', 'memories')}.", *replace(erased, set_aside=()).remarks]
     lines += _deal_with_damaged_files(erased.set_aside, yes)
     if rest := left.rest_of_message:
         lines.append(f"The rest of that message is still stored, in {count(len(rest), 'passage')}.")

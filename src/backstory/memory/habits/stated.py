@@ -38,7 +38,7 @@ def dismiss(db: Connection, lessons: Sequence[Memory]) -> None:
 
 
 def without_the_dismissed(db: Connection, rows: Sequence[dict[str, object]]) -> None:
-    """For new rows. A turn that is read again after a restore teaches no more than it did before."""
+    """For rows about to be stored. A turn that comes back after a restore teaches no more than it did before."""
     for row in (one for one in rows if one.get("lesson")):
         named = SimpleNamespace(**row)
         kept = (one for one in named.lesson.split("\n") if not kept_out.among(db, kept_out.lesson_keys(named, one)))

@@ -8,6 +8,7 @@ from sqlalchemy import Connection
 
 from backstory.core.records import NEVER, Memory
 from backstory.core.sharing import RULE, Passage
+from backstory.memory.habits import stated
 from backstory.storage import archive, erasing, feed, kept_out, learning, memories
 from backstory.storage.purging import imported_id
 from backstory.storage.tombstones import Left, Withdrawal, lasting_key
@@ -98,6 +99,7 @@ def add(
         | {"id": imported_id(one.id, bank) if one.id in taken else one.id, "learning": learning_state(one)}
         for one in passages
     ]
+    stated.without_the_dismissed(db, rows)
     return sorted(memories.add(db, rows))
 
 
@@ -106,6 +108,7 @@ def take_text(db: Connection, here: Memory, passage: Passage, now: datetime) -> 
     row, theirs, ours = _row(passage), passage.edited_at or NEVER, here.edited_at or NEVER
     if theirs < ours or (theirs == ours and row["text"] == here.text):
         return False
+    stated.without_the_dismissed(db, [row := row | {"id": here.id}])
     values = {name: row[name] for name in _OF_ITS_TEXT}
     if theirs == ours:
         erasing.rewrite(db, [here.number], **values)
