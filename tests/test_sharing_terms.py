@@ -162,3 +162,30 @@ def test_what_is_brought_back_stays_here_until_a_push_and_a_teammates_erasure_st
     ada.sync.push("shop")
     in_step(ada, bob, ada)
     assert texts(ada.memory) == texts(team.server) == texts(bob.memory) == ["By Ada."]
+
+
+def test_through_hindsights_api_a_restore_hides_no_copy_and_a_deleted_bank_stops_the_sending(make_team, tmp_path):
+    team = make_team()
+    team.poses_as_hindsight = True
+    ada, bob = team.member("ada"), team.member("bob")
+    ada.memory.archive.back_up(str(backup := tmp_path / "backup.db"))
+    ada.told("The door code is tangerine.", "Worth keeping.")
+    removed, _ = (bob.memory.rulebook.add("shop", text) for text in ("No npm.", "No yarn."))
+    in_step(bob, ada)
+
+    ada.memory.safekeeping.restore(backup)
+    ada.agents.recorder.catch_up()
+    ada.memory.forget("shop", next(one.id for one in ada.memory.list_memories("shop").items if "door" in one.text))
+    in_step(ada)
+    bob.memory.rulebook.remove(["shop"], removed.id)
+    in_step(bob, ada)
+    assert texts(team.server) == ["A rule was removed.", "No yarn.", "Worth keeping."]
+
+    team.server.delete_bank("shop")
+    ada.told("Said afterwards.")
+    in_step(ada, bob)
+    assert texts(team.server) == [] and ada.sync.hindrances()
+    assert [rule.text for rule in ada.memory.rulebook.rules(["shop"])] == ["No yarn."]
+    ada.sync.push("shop")
+    in_step(ada, ada)
+    assert texts(team.server) == ["Said afterwards.", "Worth keeping."] and not ada.sync.hindrances()

@@ -31,7 +31,7 @@ class Team:
 
     def __init__(self, folder, stack, url=None):
         self.folder, self.stack, self.url, self.chance, self.loss = folder, stack, url, random.Random(0), 0
-        self.replicas, self.tokens = [], {}
+        self.replicas, self.tokens, self.poses_as_hindsight = [], {}, False
         self.start()
         stack.callback(self.stop)
 
@@ -54,6 +54,8 @@ class Team:
     def handle(self, request):
         if self.chance.random() < self.loss:
             raise httpx2.ConnectError("lost")
+        if self.poses_as_hindsight and request.url.path == "/version":
+            return httpx2.Response(200, json={"api_version": "1.1.0"})
         sent = {"content": request.content, "headers": dict(request.headers)}
         reply = self.chance.choice(self.replicas)[1].request(request.method, str(request.url), **sent)
         if self.chance.random() < self.loss:

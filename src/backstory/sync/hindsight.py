@@ -14,7 +14,7 @@ from urllib.parse import quote
 from backstory.core.access import Link
 from backstory.core.errors import BackstoryError, NotFound, Outage
 from backstory.core.records import RULE_TAG, Filter, Hit, Memory, Recall, Situation
-from backstory.core.sharing import RULE, Copy
+from backstory.core.sharing import RULE, SERVER, Copy
 from backstory.memory.service import MemoryService
 from backstory.sync.remote import Remote, bank_path
 from backstory.sync.servers import Server, Servers, explained
@@ -26,9 +26,17 @@ from backstory.text.terms import telling_terms
 # Inside the hook's deadline; someone who asks for a search can wait longer.
 GATED_SECONDS, SECONDS = 0.6, 15
 LONGEST_QUERY, LONGEST_RESULT = 4000, 2400
+MADE = "made:"  # In a lineage.
 REMOVED = "removed"  # In the metadata of what stands in for a rule.
 # Hindsight has no gate. Its results pass with this cosine or this share of the prompt's terms.
 LIKENESS, SHARE_OF_TERMS = 0.45, 0.5
+
+
+def lineage(remote: Remote, link: Link) -> tuple[str, ...]:
+    """It names no server, so the time at which the bank was made must tell a new one from the old."""
+    listed = remote.every("/v1/default/banks", "banks", q=link.remote_bank)
+    made = [f"{MADE}{one.get('created_at')}" for one in listed if one["bank_id"] == link.remote_bank]
+    return f"{SERVER}hindsight", *(made or ["gone"] * any(one.startswith(MADE) for one in link.seen))
 
 
 def send(remote: Remote, link: Link, sent: Mapping[Copy, Memory], erased: Sequence[Copy]) -> None:

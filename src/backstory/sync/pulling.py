@@ -12,7 +12,7 @@ from backstory.core.records import EVERY_PROJECT
 from backstory.core.sharing import FEED_BOOKMARK, MOST_SENT, SERVER, Changes, CopyState, Missing, estrangement
 from backstory.memory.service import MemoryService
 from backstory.memory.sharing.replica import Comparison
-from backstory.sync import rules
+from backstory.sync import hindsight, rules
 from backstory.sync.remote import Remote, bank_path
 
 SECONDS = 60
@@ -100,6 +100,18 @@ def pull(memory: MemoryService, remote: Remote, link: Link, others: Sequence[Lin
         comparison = comparison if comparison and comparison.missing.ids else None
         memory.replica.take(link, [one.bank for one in others], changes, comparison, move_on)
     return changes.has_more
+
+
+def look_at_hindsight(memory: MemoryService, remote: Remote, link: Link) -> None:
+    """It has no feed, and only its lineage to follow. A bank there is made by the first thing that is sent."""
+    lineage, before = hindsight.lineage(remote, link), progress(memory, link)
+    is_first = not link.seen or (
+        lineage[0] in link.seen and not any(one.startswith(hindsight.MADE) for one in link.seen)
+    )
+    if lineage != before.lineage or (is_first and lineage != link.seen):
+        with memory.together():
+            save(memory, link, replace(before, lineage=lineage))
+            memory.sharing.save(replace(link, seen=lineage) if is_first else link)
 
 
 def _page(remote: Remote, link: Link, after: Progress, model: str) -> Changes:

@@ -201,12 +201,17 @@ class Sharing:
             if server.problem:
                 server.is_backstory = None
             self._servers.identify(link, PROBE_SECONDS)
-            has_more = bool(server.is_backstory) and link is first and pulling.pull(memory, server.remote, link, others)
-            if (link := self.shared(link.bank) or link).seen == () and server.is_backstory:
-                return "failed"  # Its feed could not be read.
+            has_more = False
+            if server.is_backstory:
+                has_more = link is first and pulling.pull(memory, server.remote, link, others)
+            elif with_rules or not link.seen or self._ledger.has_work(link):
+                pulling.look_at_hindsight(memory, server.remote, link)
+            else:
+                server.problem = None
+                return "done"
+            if not (link := self.shared(link.bank) or link).seen:
+                return "failed"  # The feed is read for the first of several banks, and that has failed.
             may_write = pulling.progress(memory, link).may_write and not pulling.hindrance(memory, link)
-            if link.seen and not server.is_backstory:
-                raise BackstoryError("another kind of server answers there. Run `backstory disconnect`, then `connect`")
             has_more |= may_write and pushing.send(memory, server, link)
             if with_rules:
                 banks = [one.bank for one in (first, *others)]

@@ -104,6 +104,9 @@ class Ledger(Records):
             unread = (passages.later_than(found.id, link.sent_to) for found in banks.named(db, [link.bank]))
             return copies.count_unsent(db, link) + sum(memories.count(db, which & NOT_FROM_TEAM) for which in unread)
 
+    def has_work(self, link: Link) -> bool:
+        return bool(self.unread(link, 1)[1] > link.sent_to or self.with_erased_text(link, 1) or self.to_send(link, 1))
+
     def saying(self, bank: str, fingerprints: Collection[int]) -> list[Memory]:
         with self._database.reading() as db:
             same = (memories.saying(found.id, fingerprints) for found in banks.named(db, [bank]))
