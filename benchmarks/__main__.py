@@ -9,6 +9,7 @@ from pathlib import Path
 
 from benchmarks import (
     answers,
+    backups,
     faults,
     fuzz,
     habits,
@@ -42,6 +43,7 @@ UNAIDED = {
     "pages": serving.pages,
     "throughput": serving.throughput,
     "joining": serving.joining,
+    "backups": backups.run,
     "faults": faults.run,
     "mishaps": mishaps.run,
     "fuzz": fuzz.run,

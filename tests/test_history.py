@@ -164,7 +164,8 @@ def test_either_database_gives_a_recap_and_tidies(engine):
     doomed = engine.forgetting.matching(["shop"], "WORKS paging", None, 5)
 
     assert (work.outcome, engine.reading.open("shop", work.id).title) == ("Paging works.", "Add paging")
-    assert engine.forgetting.forget_matching(["shop"], "WORKS paging", None, doomed.up_to) == doomed.listing.total == 1
+    erased = engine.forgetting.forget_matching(["shop"], "WORKS paging", None, doomed.up_to)
+    assert erased.count == doomed.listing.total == 1
 
 
 def test_a_prompt_for_a_stand_up_or_for_what_is_open_gets_the_recap(desk):

@@ -30,7 +30,9 @@ from backstory.storage.tombstones import ErasedPassage, Left, RemovedRule, Rewor
 _ROW, _MEMORY = copies.c, memories.c
 _CHANGED = "copies changed"
 _COPY = select(*(_ROW[name] for name in Copy._fields))
-_ENDED = _ROW.state.in_(("erasing", "erased"))
+# Nearly every row is `sent`. Adding nothing keeps the planner from going through them all by the index of states.
+_STATE = _ROW.state + ""
+_ENDED = _STATE.in_(("erasing", "erased"))
 _WAITING = select(_ROW.id).where(_ROW.source.is_(None), ~_ENDED).limit(1)
 _TO_SEND = ("new", "due", "resending")
 _NO_SOURCE: Sequence[Any] = [None]
@@ -59,13 +61,13 @@ def note(db: Connection, link: Link, made: Sequence[tuple[Copy, Sequence[Memory]
 def set_state(db: Connection, link: Link, ids: Collection[str], state: CopyState, only: Sequence[CopyState]) -> None:
     """Of the copies with these ids on the server, if they are in one of the states `only`."""
     for some in chunks(ids):
-        _set_state(db, state, _of(link), _ROW.remote_id.in_(some), _ROW.state.in_(only))
+        _set_state(db, state, _of(link), _ROW.remote_id.in_(some), _STATE.in_(only))
 
 
 def outdate(db: Connection, which: ColumnElement[bool]) -> None:
     """The copies of these memories are to be sent again, to every server that has one."""
     holding = select(_ROW.remote_id).where(_ROW.source.in_(select(_MEMORY.number).where(which)))
-    _set_state(db, "due", _ROW.remote_id.in_(holding), _ROW.state.in_(("new", "resending", "sent")))
+    _set_state(db, "due", _ROW.remote_id.in_(holding), _STATE.in_(("new", "resending", "sent")))
 
 
 def by_key(db: Connection, link: Link, keys: Collection[str]) -> defaultdict[str, list[Copy]]:
@@ -105,13 +107,13 @@ def to_send(db: Connection, link: Link, limit: int) -> list[Copy]:
     """Those that are new, and those whose memories have changed. One that lacks a memory waits for it."""
     waiting = select(_ROW.remote_id).where(_ROW.source.is_(None), _ROW.state.in_(_TO_SEND))
     queries = [select(_ROW.remote_id).where(_ROW.state.in_(_TO_SEND), _of(link), _ROW.remote_id.not_in(waiting))]
-    sent = select(_ROW.remote_id).where(_ROW.state == "sent", _of(link))
+    sent = select(_ROW.remote_id).where(_STATE == "sent", _of(link))
     for column in _TIMES:
         marked = select(_MEMORY.number).where(_MEMORY[column].is_not(None))
         now = select(_MEMORY[column]).where(_MEMORY.number == _ROW.source).scalar_subquery()
         queries.append(sent.where(_ROW.source.in_(marked), _ROW[column].is_distinct_from(now)))
     retracted = select(_MEMORY.number).where(_MEMORY.true_until.is_not(None))
-    queries.append(sent.where(_ROW.true_until.is_not(None), _ROW.source.is_not(None), _ROW.source.not_in(retracted)))
+    queries.append(sent.where(_ROW.true_until > NEVER, _ROW.source + 0 > 0, _ROW.source.not_in(retracted)))
     return _chosen(db, link, limit, *queries)
 
 
@@ -120,10 +122,12 @@ def version(db: Connection, link: Link, remote_id: str) -> datetime:
     return db.scalar(select(func.max(_ROW.edited_at)).where(_of(link), _ROW.remote_id == remote_id)) or NEVER
 
 
-def is_outdated(db: Connection, link: Link, memory: Memory) -> bool:
-    """Whether it was retracted or restored since it was sent."""
-    sent = select(_ROW.true_until).where(_of(link), _ROW.source == memory.number, _ROW.state == "sent")
-    return any(one != memory.true_until for one in db.scalars(sent))
+def retracted_or_restored(db: Connection, link: Link, own: Collection[Memory]) -> set[int]:
+    """The numbers of those of which that has happened since they were sent."""
+    now = {memory.number: memory.true_until for memory in own}
+    query = select(_ROW.source, _ROW.true_until).where(_of(link), _STATE == "sent")
+    rows = (row for some in chunks(now) for row in db.execute(query.where(_ROW.source.in_(some))))
+    return {row.source for row in rows if row.true_until != now[row.source]}
 
 
 def count_unsent(db: Connection, link: Link) -> int:

@@ -105,8 +105,10 @@ def add(
 
 def take_text(db: Connection, here: Memory, passage: Passage, now: datetime) -> bool:
     """The later edit wins, and of two at one time, this one. Returns whether text was erased."""
-    row, theirs, ours = _row(passage), passage.edited_at or NEVER, here.edited_at or NEVER
-    if theirs < ours or (theirs == ours and row["text"] == here.text):
+    theirs, ours = passage.edited_at or NEVER, here.edited_at or NEVER
+    if theirs < ours or (theirs == ours and passage.text == here.text):
+        return False
+    if (row := _row(passage))["text"] == here.text and theirs == ours:
         return False
     stated.without_the_dismissed(db, [row := row | {"id": here.id}])
     values = {name: row[name] for name in _OF_ITS_TEXT}
@@ -120,7 +122,8 @@ def take_text(db: Connection, here: Memory, passage: Passage, now: datetime) -> 
 
 def take_state(db: Connection, here: Memory, passage: Passage) -> None:
     """What was undone or interrupted stays so."""
-    row = _row(passage) | {name: getattr(here, name) or getattr(passage, name) for name in ("interrupted", "undone")}
+    row = {"true_until": passage.true_until, "reason": passage.reason and label(passage.reason)}
+    row |= {name: getattr(here, name) or getattr(passage, name) for name in ("interrupted", "undone")}
     if any(row[name] != getattr(here, name) for name in _OF_ITS_STATE):
         lesson = {"lesson": None} if row["undone"] else {}
         memories.update(db, [here.number], **{name: row[name] for name in _OF_ITS_STATE}, **lesson)

@@ -133,6 +133,7 @@ class Replica:
         known = arrivals.matched(db, link.bank, done.bank_ids, passages)
         known |= {copy.remote_id: number for copy, number in made_for.items()}
         here, refused = memories.numbered(db, list(known.values())), arrivals.kept_out_among(db, link.bank, passages)
+        changed_here = copies.retracted_or_restored(db, link, [one for one in here.values() if not one.from_team])
         for one in passages:
             memory = here.get(known.get(one.id, 0))
             if memory and memory.from_team and one.author:
@@ -140,7 +141,7 @@ class Replica:
                 arrivals.take_state(db, memory, one)
             elif memory and not (memory.from_team or one.author):
                 copy = next((copy for copy in sent[one.id] if copy.key == lasting_key(memory)), None)
-                done.has_erased |= self._reconcile(done, memory, one, copy)
+                done.has_erased |= self._reconcile(done, memory, one, copy, memory.number in changed_here)
         # This machine was put back to before it sent these, and they were forgotten since.
         unwanted = [one for one in passages if one.id in refused and one.id not in known and not one.author]
         left = {one.id for one in arrivals.left_among(db, unwanted)}
@@ -164,7 +165,7 @@ class Replica:
                     done.vectors[number] = encoded
         vectors.insert(db, done.vectors)
 
-    def _reconcile(self, done: _Round, memory: Memory, theirs: Passage, copy: Copy | None) -> bool:
+    def _reconcile(self, done: _Round, memory: Memory, theirs: Passage, copy: Copy | None, has_changed: bool) -> bool:
         """One's own memory with the server's version of it. Returns whether text was erased."""
         db, link = done.db, done.link
         ours, their_version = memory.edited_at or NEVER, theirs.edited_at or NEVER
@@ -174,7 +175,7 @@ class Replica:
             is_behind = their_version < copies.version(db, link, theirs.id) or theirs.true_until != memory.true_until
             copies.set_state(db, link, [theirs.id], "due" if is_behind else "sent", ["sent", "lost"])
             return False
-        is_unsent = copy is not None and (copy.state in ("due", "resending") or copies.is_outdated(db, link, memory))
+        is_unsent = has_changed or (copy is not None and copy.state in ("due", "resending"))
         is_unsent |= (memory.undone and not theirs.undone) or (memory.interrupted and not theirs.interrupted)
         is_unsent |= done.is_listing and bool(memory.true_until) and not theirs.true_until
         erased = (ours < their_version or not is_unsent) and arrivals.take_text(db, memory, theirs, self._store.clock())
