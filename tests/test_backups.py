@@ -126,3 +126,11 @@ def test_a_restore_says_what_it_withheld_and_brings_back_only_what_the_user_forg
     world.run("forget", ids[SECRET], "--yes")
     world.run("restore", backup)
     assert [word for word in ("Hamburg", "Zurich", "quokka", "walrus") if files_holding(world.home.root, word)] == []
+
+
+def test_a_search_names_the_copy_that_alone_has_the_words(world):
+    world.run("backup", backup := world.root / "backup.db")
+    world.run("retain", SECRET)
+    undo = world.run("restore", backup).split()[-1]
+
+    assert f"{undo} still has those words" in world.run("forget", "--search", "Hamburg", "--yes")

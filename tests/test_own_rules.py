@@ -84,3 +84,25 @@ def test_every_interface_tells_of_a_rule_that_goes(world):
     world.run("stop")
     with world.serve(BACKSTORY_API_TOKEN="for-tests").ready().client() as client:
         assert client.delete(f"/v1/default/banks/shop/documents/{talk.id}").json()["rules_removed"] == [rule]
+
+
+@pytest.mark.parametrize(
+    ("worded", "edited", "left"),
+    [
+        (None, "Never deploy on Friday nights.", "Never deploy on Friday nights."),
+        (None, "We can deploy on Fridays now.", None),
+        (None, "Never publish on Fridays at all.", None),
+        ("Never deploy on Fridays at all. Ask Priya.", "Never deploy on Mondays at all.", "Ask Priya."),
+    ],
+)
+def test_a_denying_rule_never_takes_words_that_say_something_else(local_engine, worded, edited, left):
+    engine = local_engine
+    memory = say(engine, "Never deploy on Fridays at all.")
+    engine.rulebook.confirm(["shop"], memory, "deploy", None, True)
+    if worded:
+        engine.rulebook.edit(["shop"], memory, worded)
+
+    foreseen = engine.forgetting.rules_after_an_edit(["shop"], memory, edited)
+
+    assert list(engine.forgetting.edit("shop", memory, edited).rules) == foreseen
+    assert rules(engine).get(memory) == left

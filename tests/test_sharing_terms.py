@@ -189,3 +189,43 @@ def test_through_hindsights_api_a_restore_hides_no_copy_and_a_deleted_bank_stops
     ada.sync.push("shop")
     in_step(ada, ada)
     assert texts(team.server) == ["Said afterwards.", "Worth keeping."] and not ada.sync.hindrances()
+
+
+def test_a_link_follows_its_project_when_a_backup_gives_the_banks_name_to_another(new_world, server):
+    ada = new_world("ada").wired()
+    other = repository(ada.root / "other")
+    for folder in (ada.project, other):
+        ada.told(f"Earlier in {folder.name}.", folder=folder)
+    ada.run("backup", backup := ada.root / "backup.db")
+    for names in (("shop", "private"), ("other", "shop")):
+        ada.run("bank", "rename", *names)
+    ada.run("connect", server.url, "--yes", cwd=other, BACKSTORY_API_TOKEN=TOKEN)
+
+    assert "Still shared, as before: other." in ada.run("restore", backup)
+    for folder in (ada.project, other):
+        ada.told(f"Later in {folder.name}.", folder=folder)
+    assert held_by(server) == ["Later in other."]
+
+    desktop = new_world("desktop").wired()
+    desktop.told("Another project of that name.")
+    desktop.run("bank", "rename", "shop", "other")
+    desktop.run("backup", foreign := ada.root / "foreign.db")
+    assert "and not now: other" in ada.run("restore", foreign)
+    assert "no longer shared" in ada.notice()
+
+
+def test_what_comes_back_with_its_bank_governs_its_copy_and_what_was_hidden_returns(make_team, tmp_path):
+    team = make_team()
+    ada, bob = team.member("ada"), team.member("bob")
+    rule = ada.memory.rulebook.add("shop", "Ask Ottoline first.")
+    [theirs] = bob.memory.retain("shop", "By Bob.").memory_ids
+    in_step(ada, bob, ada)
+    ada.memory.archive.back_up(str(backup := tmp_path / "backup.db"))
+    ada.memory.forget("shop", theirs)
+    ada.memory.delete_bank("shop")
+
+    ada.memory.safekeeping.restore(backup, with_forgotten=True)
+    ada.memory.rulebook.remove(["shop"], rule.id)
+    in_step(ada, bob)
+
+    assert texts(ada.memory) == texts(team.server) == ["By Bob."] and bob.memory.rulebook.rules(["shop"]) == []

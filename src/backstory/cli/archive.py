@@ -117,6 +117,8 @@ def restore(
     print(f"Restored {restored.backup}. With what transcripts gave back, memory holds {_memories(now.memories)}.")
     for line in _account_of(restored, with_forgotten):
         print(line)
+    for problem in now.problems:
+        common.note(problem)
     if now.paused:
         print("Recording is paused. `backstory resume` ends that; what was said since the pause began stays out.")
     print(f"To undo this: backstory restore {shlex.quote(restored.replaced)}")
@@ -125,21 +127,22 @@ def restore(
 def _account_of(restored: Restored, with_forgotten: bool) -> Iterator[str]:
     withheld = restored.withheld
     if withheld.forgotten and with_forgotten:
-        yield f"Brought back {_memories(withheld.forgotten)} that you had forgotten."
-        yield from ["They stay on this machine until you run `backstory push`."] * bool(restored.shared)
+        yield f"Brought back {_memories(withheld.forgotten)}. Only another `forget` erases them again."
+        yield from ["They are not sent to a server until you run `backstory push`."] * bool(restored.shared)
     elif withheld.forgotten:
         command = shlex.join(["backstory", "restore", restored.backup, "--with-forgotten"])
         yield f"Withheld {_memories(withheld.forgotten)} that you forgot since. To bring them back: {command}"
     if withheld.replaced:
-        yield f"Withheld {_memories(withheld.replaced)} that were edited, replaced or erased from elsewhere since."
+        yield f"Withheld {_memories(withheld.replaced)} edited, replaced or erased from elsewhere since."
     if withheld.teammates:
-        yield f"Withheld {_memories(withheld.teammates)} of your teammates' that were erased or removed since."
+        back = " Those that you only hid come back from the server." * with_forgotten
+        yield f"Withheld {_memories(withheld.teammates)} by teammates, erased or hidden since.{back}"
     if withheld.rules:
         yield f"Withheld {count(withheld.rules, 'rule')} that you removed or forgot since."
     if restored.shared:
-        yield f"Still shared, as before: {_named(restored.shared)}. What the server holds comes back from there."
+        yield f"Still shared, as before: {_named(restored.shared)}. What was shared since and not forgotten comes back."
     if restored.unshared:
-        yield f"Shared when the backup was made, and not now: {_named(restored.unshared)}. `backstory connect` shares."
+        yield f"Shared once, and not now: {_named(restored.unshared)}. `backstory connect` shares it."
 
 
 def _memories(number: int) -> str:

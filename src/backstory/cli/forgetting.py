@@ -17,7 +17,7 @@ from backstory.cli.memories import MemoryId, given_text
 from backstory.core.errors import BackstoryError, NotFound
 from backstory.core.guidance import Rule
 from backstory.core.listings import Erased, Related
-from backstory.core.records import Memory
+from backstory.core.records import SHORT_ID, Memory
 from backstory.server import wire
 from backstory.text import periods
 from backstory.text.clean import shortened
@@ -37,7 +37,12 @@ def edit(
     """Correct a memory. The old text is erased, and no import brings it back."""
     banks, daemon = common.scope(bank).banks, client()
     before, left = daemon.memories.get(banks, memory_id), daemon.forgetting.related(banks, memory_id)
-    erased = daemon.forgetting.edit(banks, memory_id, given_text(text))
+    text = given_text(text)
+    for rule in daemon.forgetting.rules_after_an_edit(banks, memory_id, text) if sys.stdin.isatty() else ():
+        common.confirm(
+            f"The rule {rule.id[:SHORT_ID]} quotes the old words, and goes with them. Edit?", bool(rule.text)
+        )
+    erased = daemon.forgetting.edit(banks, memory_id, text)
     memory = daemon.memories.get(banks, before.id)
     lines = [common.line(memory), *erased.remarks]
     lines += _same_text(left.same_text, bank, "Edit each, or forget them") if erased.count else []
@@ -81,6 +86,8 @@ def forget(
         _tell_the_server(banks)
     lines = [f"Forgot {count(erased.count, 'memory', 'memories')}.", *replace(erased, set_aside=()).remarks]
     lines += _deal_with_damaged_files(erased.set_aside, yes)
+    for path in client().safekeeping.copies_with(banks, search.split()) if search and older_than is None else ():
+        lines.append(f"{path} still has those words, from before a restore or an upgrade. Delete it to erase them.")
     if rest := left.rest_of_message:
         lines.append(f"The rest of that message is still stored, in {count(len(rest), 'passage')}.")
         lines.append(f"To forget the whole message: {_command(['--whole', rest[0].short_id], bank)}")
@@ -90,7 +97,9 @@ def forget(
 
 def _confirm(question: str, banks: Collection[str], rules: Sequence[Rule], yes: bool) -> None:
     """With all that the erasure reaches besides. `banks` are those of the user's own memories in it."""
-    warnings = [f"The rule {rule.short_id} quotes it, and goes too." for rule in rules]
+    warnings = [
+        f"The rule {rule.short_id} quotes it, and goes too unless it also has words of your own." for rule in rules
+    ]
     for server in sorted({link.server or "" for link in filter(None, map(client().sync.shared, banks))}):
         warnings.append(f"What you shared of it is erased on the server {server} too, and on your teammates' machines.")
     if yes and len(warnings) > len(rules):
@@ -100,11 +109,14 @@ def _confirm(question: str, banks: Collection[str], rules: Sequence[Rule], yes: 
 
 def _tell_the_server(banks: Sequence[str]) -> None:
     sync = client().sync
-    if any(map(sync.shared, banks)):
-        if not sync.flush():
-            common.note("The team's server does not answer. Its copy is erased when it does.")
-        for hindrance in sync.hindrances():
-            common.note(f"{hindrance} Your teammates' copies are erased then.")
+    if any(map(sync.shared, banks)) and not sync.flush():
+        common.note(" ".join(["The server's copy is erased once it can be reached.", *sync.problems()]))
+    for hindrance in sync.hindrances(banks):
+        common.note(f"{hindrance} Erasures wait for that too.")
+    if stopped := sync.no_longer_shared(banks):
+        common.note(
+            f"What {', '.join(stopped)} shared before you disconnected is erased on the server if you connect again."
+        )
 
 
 def _deal_with_damaged_files(paths: Sequence[str], yes: bool) -> list[str]:

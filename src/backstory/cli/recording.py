@@ -8,6 +8,7 @@ import typer
 from backstory import __version__
 from backstory.cli import common
 from backstory.cli.common import AsJson, client, count
+from backstory.core.access import Link
 from backstory.core.errors import BackstoryError, Outage
 
 app = typer.Typer()
@@ -54,13 +55,17 @@ def status(as_json: AsJson = False) -> None:
         "waiting": f"{now.without_vector:,} without a vector" if now.without_vector else None,
         "transcripts": f"{now.transcripts:,} read, {count(now.bad_lines, 'bad line')}",
         "not read": common.unread(now.unread),
-        "shared": link and f"as {link.remote_bank} on {link.server}; {daemon.sync.waiting(link.bank):,} waiting",
+        "shared": link and f"{_terms(link)}; {daemon.sync.waiting(link.bank):,} waiting",
         "joining": "{:,} of {:,} memories".format(*joining) if link and (joining := daemon.sync.joining())[1] else None,
         "llm": now.llm,
         "jobs": ", ".join(f"{number} {state}" for state, number in now.jobs.items() if state in ("pending", "failed")),
         "problems": " ".join(now.problems),
     }
     common.show(as_json, about | asdict(now), common.fields(lines))
+
+
+def _terms(link: Link) -> str:
+    return f"as {link.remote_bank} on {link.server}, {'distilled' if link.distilled else 'whole'}"
 
 
 @app.command()

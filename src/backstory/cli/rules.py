@@ -13,6 +13,7 @@ from backstory.cli import common
 from backstory.cli.common import AsJson, BankOption, Yes, client
 from backstory.core.errors import BackstoryError
 from backstory.core.guidance import Rule
+from backstory.core.listings import Erased
 from backstory.core.records import SHORT_ID
 from backstory.hosts import settings_file
 from backstory.hosts.base import InstructionFile
@@ -94,6 +95,7 @@ def confirm(
 def edit(rule_id: RuleId, text: str, bank: BankOption = None, as_json: AsJson = False) -> None:
     """Reword a rule. Editing a lesson turns it into a rule."""
     rule = client().rulebook.edit(_banks(bank), rule_id, text)
+    _name_damaged_files()
     common.show(as_json, _json(rule), _line(rule))
 
 
@@ -101,6 +103,7 @@ def edit(rule_id: RuleId, text: str, bank: BankOption = None, as_json: AsJson = 
 def remove(rule_id: RuleId, bank: BankOption = None, as_json: AsJson = False) -> None:
     """Remove a rule, or dismiss a lesson. What you said stays a memory."""
     rule = client().rulebook.remove(_banks(bank), rule_id)
+    _name_damaged_files()
     common.show(as_json, _json(rule), f"Removed: {rule.text}")
 
 
@@ -160,6 +163,11 @@ def init(yes: Yes = False) -> None:
         "\n".join([f"## {title}", "", *([f"- {item}" for item in items] or blank)]) for title, items in sections.items()
     ]
     _write(top / "CLAUDE.md", "\n\n".join([f"# {top.name}", *body]) + "\n", yes)
+
+
+def _name_damaged_files() -> None:
+    for remark in Erased(set_aside=tuple(client().safekeeping.set_aside())).remarks:
+        common.note(remark)
 
 
 def _write(file: Path, text: str, yes: bool) -> None:

@@ -96,6 +96,8 @@ def connect(
     print(
         "What others have shared is copied here." if has_a_feed else f"{prompts} goes there too, redacted, as a search."
     )
+    if before and before.author != link.author and not personal:
+        print(f"You were {before.author} there. Only under that name can you edit or erase what you shared before.")
     print("Notes, other banks and earlier history stay here.")
     if not (with_private or personal):
         print("Notes and personal memories are not injected there, as the agent would repeat them.", flush=True)
@@ -179,4 +181,4 @@ def push(bank: BankOption = None, yes: Yes = False) -> None:
         _preview(link)
         common.confirm(f"Send all of that to {link.server}?", yes)
         client().sync.push(link.bank)
-    print("Sent." if client().sync.flush() else "It will be sent when the server answers.")
+    print("Sent." if client().sync.flush() else " ".join(["It is not sent yet.", *client().sync.problems()]))

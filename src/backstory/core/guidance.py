@@ -57,7 +57,7 @@ class RuleChange:
 
     def __str__(self) -> str:
         """Without the wording, since this may wait in the database after that is erased too."""
-        outcome = "is removed too" if self.text is None else "now has their correction"
+        outcome = "is removed too" if self.text is None else "no longer has them"
         return f"The rule {self.id[:SHORT_ID]} quoted words that were erased, and {outcome}."
 
 

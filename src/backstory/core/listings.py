@@ -130,7 +130,7 @@ class Erased:
     @property
     def remarks(self) -> list[str]:
         kept = (f"The damaged file {path} may still hold the text, and is kept for a week." for path in self.set_aside)
-        return [*(f"{one} It says: {one.text}" if one.text else str(one) for one in self.rules), *kept]
+        return [*(f"{one} It now says: {one.text}" if one.text else str(one) for one in self.rules), *kept]
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -149,4 +149,4 @@ class Restored:
     replaced: str  # The file that holds the database as it was.
     withheld: Withheld
     shared: tuple[str, ...]
-    unshared: tuple[str, ...]  # Banks that were shared when the backup was made, and are not now.
+    unshared: tuple[str, ...]  # Banks that were shared before the restore or in the backup, and are not now.

@@ -9,7 +9,7 @@ _CALLS = {
     "searcher": "find",
     "projects": "bank_names",
     "forgetting": """related was_erased edit forget matching forget_matching rules_going_with forget_document
-        delete_bank""",
+        delete_bank rules_after_an_edit""",
     "intake": "deliver",
     "archive": "export banks_in restore back_up rebuild_indexes",
     "rulebook": "rules lessons listed get add confirm edit remove teach",
@@ -22,8 +22,8 @@ _CALLS = {
     "recorder": "import_transcripts set_paused unfollow",
     "sources": "notes forget_notes",
     "sync": """link unlink push preview shared waiting joining is_searched_live forget_there step flush
-        problems hindrances""",
-    "safekeeping": "delete_set_aside upgrade_copies",
+        problems hindrances no_longer_shared""",
+    "safekeeping": "set_aside copies_with delete_set_aside upgrade_copies",
     "replica": "count_others remove_others",
     "daemon": """status check_llm verify_database recent_damage examine restore back_up_if_due retry_model catch_up
         read_transcripts wait_for_vectors use_tool usual_recall""",

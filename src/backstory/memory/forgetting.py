@@ -6,7 +6,7 @@ from datetime import datetime
 from sqlalchemy import ColumnElement, Connection
 
 from backstory.core.errors import BackstoryError, Forbidden
-from backstory.core.guidance import Rule
+from backstory.core.guidance import Rule, RuleChange
 from backstory.core.listings import Doomed, Erased, Related
 from backstory.core.records import Filter, Memory, MemoryType, next_version
 from backstory.memory import authorship
@@ -79,6 +79,10 @@ class Forgetting:
     def was_erased(self, memory_id: str) -> bool:
         with self._database.reading() as db:
             return bool(kept_out.among(db, [memory_id]))
+
+    def rules_after_an_edit(self, banks: Sequence[str], memory_id: str, text: str) -> list[RuleChange]:
+        with self._database.reading() as db:
+            return quoting_rules.affected(db, [self._store.memory(banks, memory_id).number], clean(text))
 
     def edit(self, banks: str | Sequence[str], memory_id: str, text: str) -> Erased:
         text = clean(text)
@@ -201,7 +205,8 @@ def edited_columns(db: Connection, memory: Memory, text: str) -> dict[str, objec
 
 def _rules_going_with(db: Connection, which: ColumnElement[bool]) -> tuple[Rule, ...]:
     numbers = [row.number for row in memories.names(db, which)]
-    return tuple(rules.with_ids(db, quoting_rules.doomed_with(db, [*numbers, *erasing.derived_from(db, numbers)])))
+    changes = quoting_rules.affected(db, [*numbers, *erasing.derived_from(db, numbers)])
+    return tuple(rules.with_ids(db, [one.id for one in changes]))
 
 
 def _erase_here_alone(db: Connection, which: ColumnElement[bool]) -> int:

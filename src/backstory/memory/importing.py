@@ -204,7 +204,7 @@ class Importer:
         if any(one.rule in ids and (rule.edited_at or NEVER) < one.at for one in kept_out.of_kind(db, Rewording)):
             return
         for here in (one for one in book.rules([self._bank]) if one.id in ids or one.text == rule.text):
-            if (rule.edited_at or NEVER) > (here.edited_at or NEVER):
+            if rule.edited_at and rule.edited_at > (here.edited_at or NEVER):
                 rules.reword(db, here.id, " ".join(clean(rule.text).split()), rule.edited_at)
                 self._database.request_scrub()
             return

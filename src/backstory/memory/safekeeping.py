@@ -1,16 +1,17 @@
 """Backups, restores and damage, of this machine's database."""
 
 import time
-from collections.abc import Callable, Collection, Mapping
-from contextlib import suppress
+from collections.abc import Callable, Collection, Mapping, Sequence
+from contextlib import closing, suppress
 from dataclasses import replace
 from datetime import datetime
 
 from backstory.core import sqlite_files
 from backstory.core.errors import BackstoryError
-from backstory.storage import banks, news, state
+from backstory.storage import banks, memories, news, state
 from backstory.storage.damage import Damage
 from backstory.storage.sqlite.backups import KEPT_ASIDE_FOR, time_of
+from backstory.storage.sqlite.database import SqliteFile
 from backstory.storage.sqlite.local import LocalDatabase
 from backstory.storage.sqlite.recovery import REFILL_DUE
 
@@ -22,6 +23,17 @@ class Safekeeping:
         self._database = database
         self.mend, self.verify, self.restore = database.mend, database.verify, database.restore
         self.examine, self.commits_by_this_thread = database.examine, database.commits_by_this_thread
+
+    def set_aside(self) -> list[str]:
+        return list(map(str, self._database.set_aside()))
+
+    def copies_with(self, bank_names: Sequence[str], words: Sequence[str]) -> list[str]:
+        """The kept copies in which a memory still has these words. It may be from before a restore or a redaction."""
+        found, backups = [], self._database.backups
+        for path in (*backups.before_upgrades(), *backups.replaced(), *backups.automatic()[1:]):
+            with suppress(BackstoryError), closing(SqliteFile.read_only(path)) as copy, copy.reading() as db:
+                found += [str(path)] * memories.any_has(db, bank_names, words)
+        return found
 
     def delete_set_aside(self, paths: Collection[str]) -> None:
         for path in (one for one in self._database.set_aside() if str(one) in paths):

@@ -176,6 +176,13 @@ def named(turn: str, part: int | None) -> ColumnElement[bool]:
     return memories.c.id == turn if part is None else (memories.c.turn_key == turn) & (memories.c.part == part)
 
 
+def any_has(db: Connection, bank_names: Sequence[str], words: Sequence[str]) -> bool:
+    """Of those that are not pinned. It reads only columns that every format has."""
+    having = (memories.c.text.icontains(word, autoescape=True) for word in words)
+    query = select(memories.c.number).join(banks).where(banks.c.name.in_(bank_names), ~memories.c.pinned, *having)
+    return db.scalar(query.limit(1)) is not None
+
+
 def with_numbers(numbers: Collection[int]) -> ColumnElement[bool]:
     return memories.c.number.in_(numbers)
 

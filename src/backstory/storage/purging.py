@@ -109,6 +109,10 @@ def _remove_rules(db: Connection, keys: Collection[str]) -> int:
 
 def _reword_rules(db: Connection, keys: Collection[str], sources: Sequence[Connection]) -> int:
     count = 0
+    # An earlier release kept no versions, so there the latest database is right.
+    for row in sources[0].execute(select(tables.rules).where(_RULE.edited_at.is_(None))).all() if sources else ():
+        older = _RULE.id == row.id, _RULE.edited_at.is_(None), _RULE.text != row.text
+        count += db.execute(tables.rules.update().where(*older).values(text=row.text)).rowcount
     for rule_id, at in {one.rule: one.at for one in sorted(Rewording.among(keys), key=lambda one: one.at)}.items():
         query = select(tables.rules).where(_RULE.id == rule_id, _RULE.edited_at >= at)
         source, later = next(((one, row) for one in sources for row in one.execute(query).mappings()), (db, None))

@@ -16,6 +16,7 @@ from backstory.storage import kept_out, rules, tables
 from backstory.storage.tables import NOT_FROM_TEAM, chunks, memories
 from backstory.storage.tombstones import QuotingRule, RemovedRule
 from backstory.text.sentences import has_words, sentences, word_count
+from backstory.text.stance import stance
 
 _RULE, _ROW = tables.rules.c, memories.c
 _CHANGES = "rule changes"
@@ -24,35 +25,59 @@ _QUOTATION = re.compile(r"“([^“”]+)”")
 FEWEST_WORDS, FEWEST_WORDS_INSIDE = 3, 5
 # An edited sentence that is less like the rule than this is another sentence.
 LEAST_LIKENESS = 0.5
-_SOURCED = select(_RULE.id, _RULE.text, _RULE.source, _ROW.text.label("said"), _ROW.bank_id, _ROW.speaker).join(
-    memories, _ROW.number == _RULE.source
-)
+_SOURCED = select(
+    _RULE.id,
+    _RULE.text,
+    _RULE.source,
+    _RULE.command,
+    _RULE.path,
+    _RULE.created_at,
+    _ROW.text.label("said"),
+    _ROW.bank_id,
+    _ROW.speaker,
+).join(memories, _ROW.number == _RULE.source)
 
 
-def doomed_with(db: Connection, numbers: Collection[int]) -> list[str]:
-    """The ids of the rules that would go with these memories."""
-    return [rule.id for rule in _made_from(db, numbers) if _quoted(rule) and not _other_source(db, rule, numbers)]
+def affected(db: Connection, numbers: Collection[int], text: str = "") -> list[RuleChange]:
+    """What erasing these memories, or giving them this text, would do to rules."""
+    quoting = (rule for rule in _made_from(db, numbers) if _quoted(rule, text))
+    return [RuleChange(one.id, _left_of(one, text)) for one in quoting if not _other_source(db, one, numbers, text)]
 
 
 def before_erasing(db: Connection, numbers: Collection[int]) -> None:
+    before_rewriting(db, numbers, "", None)
     for rule in _made_from(db, numbers):
-        source = _other_source(db, rule, numbers)
-        if source or not _quoted(rule):
-            _set_source(db, rule, source)
-        else:
-            _remove(db, rule)
+        _set_source(db, rule, None)
 
 
 def before_rewriting(db: Connection, numbers: Collection[int], text: str, at: datetime | None) -> None:
-    """A rule that is nothing but a sentence of the memory follows the user's correction of that sentence."""
     for rule in (one for one in _made_from(db, numbers) if _quoted(one, text)):
         if source := _other_source(db, rule, numbers, text):
             _set_source(db, rule, source)
-        elif has_words(rule.said, rule.text) and (words := successor(rule.text, rule.said, text)):
-            rules.reword(db, rule.id, words, at)
-            db.info.setdefault(_CHANGES, []).append(RuleChange(rule.id, words))
+            continue
+        if words := _left_of(rule, text):
+            rules.reword(db, rule.id, words, at or rule.created_at)
         else:
-            _remove(db, rule)
+            kept_out.bury(db, [RemovedRule(rule.id), QuotingRule(rule.id)])
+            rules.delete(db, rule.id)
+        db.info.setdefault(_CHANGES, []).append(RuleChange(rule.id, words))
+
+
+def _left_of(rule: Any, text: str) -> str | None:
+    """The sentences that are the user's own. A rule that is just a sentence of the memory takes its correction."""
+    quoted = _quoted(rule, text)
+    if any(has_words(one, rule.text) and has_words(rule.text, one) for one in sentences(rule.said)):
+        corrected = successor(rule.text, rule.said, text)
+        return corrected if corrected and _says_as_much(corrected, rule) else None
+    own = (one for one in sentences(rule.text) if not any(has_words(one, q) or has_words(q, one) for q in quoted))
+    return None if _QUOTATION.search(rule.text) else " ".join(own) or None
+
+
+def _says_as_much(corrected: str, rule: Any) -> bool:
+    """A rule must not keep its trigger under words that are about something else, or that allow it."""
+    named = (word for word in f"{rule.command or ''} {rule.path or ''}".split() if has_words(rule.text, word))
+    has_turned = bool(rule.command or rule.path) and bool(stance(corrected).against) != bool(stance(rule.text).against)
+    return not has_turned and all(has_words(corrected, word) for word in named)
 
 
 def successor(sentence: str, before: str, after: str) -> str | None:
@@ -100,9 +125,3 @@ def _other_source(db: Connection, rule: Any, going: Collection[int], left: str =
 
 def _set_source(db: Connection, rule: Any, source: int | None) -> None:
     db.execute(tables.rules.update().where(_RULE.id == rule.id).values(source=source))
-
-
-def _remove(db: Connection, rule: Any) -> None:
-    kept_out.bury(db, [RemovedRule(rule.id), QuotingRule(rule.id)])
-    rules.delete(db, rule.id)
-    db.info.setdefault(_CHANGES, []).append(RuleChange(rule.id, None))

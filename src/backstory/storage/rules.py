@@ -45,12 +45,12 @@ def delete(db: Connection, rule_id: str) -> None:
     pages.clear_citing(db, rule_id[:SHORT_ID])
 
 
-def reword(db: Connection, rule_id: str, text: str, at: datetime | None) -> None:
-    """With a time, the old wording stays out for good."""
+def reword(db: Connection, rule_id: str, text: str, at: datetime) -> None:
+    """The old wording stays out for good."""
     [rule] = with_ids(db, [rule_id])
-    at = at and next_version(rule.edited_at, at)
-    kept_out.bury(db, [Rewording(at, rule_id)] if at else [])
-    db.execute(rules.update().where(rules.c.id == rule_id).values(text=text, edited_at=at or rule.edited_at))
+    at = next_version(rule.edited_at, at)
+    kept_out.bury(db, [Rewording(at, rule_id)])
+    db.execute(rules.update().where(rules.c.id == rule_id).values(text=text, edited_at=at))
     pages.clear_citing(db, rule.short_id)
 
 

@@ -18,6 +18,7 @@ from backstory.storage.tombstones import (
     RemovedRule,
     Tombstone,
     Unshared,
+    Unwanted,
     lasting_key,
 )
 from backstory.text.sentences import marks_of
@@ -41,6 +42,7 @@ def reckon(backup: Connection, current: Connection, *, with_forgotten: bool) -> 
     along = [one for one in removed if QuotingRule(one).key in keys or Left(RemovedRule(one).key).key in keys]
     if with_forgotten:
         kept_out.merge(backup, keys)
+        _admit_again(backup, [row for row in rows if row.from_team and final.isdisjoint((row.id, lasting_key(row)))])
         copies.hold_back(current, _bring_back(backup, forgotten, along))
     return Withheld(
         forgotten=len(forgotten),
@@ -48,6 +50,12 @@ def reckon(backup: Connection, current: Connection, *, with_forgotten: bool) -> 
         teammates=sum(row.from_team and row.number not in edited for row in rows),
         rules=len(removed) - len(along) * with_forgotten,
     )
+
+
+def _admit_again(db: Connection, hidden: Sequence[Any]) -> None:
+    """A teammate may have erased theirs since the user hid it, so it comes from the server and not from the backup."""
+    kept_out.lift(db, (key for row in hidden for key in (row.id, lasting_key(row))))
+    kept_out.mark(db, Unwanted, (row.id for row in hidden))
 
 
 def _bring_back(db: Connection, rows: Sequence[Any], rule_ids: Sequence[str]) -> list[str]:

@@ -45,11 +45,12 @@ def hindrance(memory: MemoryService, link: Link) -> str | None:
     if not (link.seen and lineage and (cause := estrangement(link.seen, lineage))):
         return None
     happened = (
-        f"The bank {link.remote_bank} was deleted or emptied on {link.server}"
+        f"The bank {link.remote_bank} was deleted, emptied or renamed on {link.server}"
         if cause == "emptied"
         else f"The server at {link.server} is not the one that {link.bank} was shared through"
     )
-    return f"{happened}. All that is here is kept, and nothing is sent there until you run `backstory push`."
+    other = " If it has a new name, run `backstory connect` with --bank." * (cause == "emptied")
+    return f"{happened}. All that is here is kept, and nothing is sent there until you run `backstory push`.{other}"
 
 
 def know_the_server(memory: MemoryService, link: Link, *, anew: bool = False) -> None:

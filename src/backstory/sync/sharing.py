@@ -42,11 +42,15 @@ class Sharing:
     def problems(self) -> list[str]:
         return [*self._servers.problems(), *self._refusals.values(), *self.hindrances()]
 
-    def hindrances(self) -> list[str]:
+    def no_longer_shared(self, banks: Collection[str]) -> list[str]:
+        return [bank for bank, link in self._ledger.every_link().items() if bank in banks and not link.server]
+
+    def hindrances(self, banks: Collection[str] | None = None) -> list[str]:
         """For each bank that sends nothing until the user pushes, why."""
         with suppress(BackstoryError):
             links = (link for link in self._ledger.every_link().values() if link.server)
-            return list(filter(None, (pulling.hindrance(self._memory, link) for link in links)))
+            wanted = (link for link in links if banks is None or link.bank in banks)
+            return list(filter(None, (pulling.hindrance(self._memory, link) for link in wanted)))
         return []
 
     def expect_rules(self) -> None:

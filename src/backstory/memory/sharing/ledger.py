@@ -138,6 +138,16 @@ class Ledger(Records):
             )
             self.note(link, [(copy, []) for copy in made])
 
+    def reclaim_rules(self, link: Link, listed: Collection[str]) -> None:
+        """`listed` are the server's ids of the rules in one's name. One that came back with its bank has no copy."""
+        with self._database.reading() as db:
+            known = copies.by_remote_id(db, link, listed)
+            ids = {rule.subject for rule in RemovedRule.among(one for one in listed if not known[one])}
+            keys = {RemovedRule(one).key for one in ids - kept_out.marked(db, ReceivedRule, ids)}
+            back = set(kept_out.reversals(db, keys)) - kept_out.marked(db, Left, keys)
+        if back:
+            self.note(link, [(Copy(key, key, "", False, "sent"), []) for key in back])
+
     def admit_rule(self, rule: Rule, *, is_received: bool) -> bool:
         """Whether a rule that has come from a server may be stored. If so, that is noted."""
         with self._database.writing() as db:

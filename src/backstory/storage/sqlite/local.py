@@ -9,7 +9,6 @@ import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager, suppress
-from dataclasses import replace
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -103,32 +102,33 @@ class LocalDatabase(SqliteFile):
     def examine(self, backup: Path | None) -> Withheld:
         """What a restore would leave out."""
         with self._mending, self._explaining(), self._draft() as draft:
-            return self._prepare_restore(draft, backup, with_forgotten=False).withheld
+            return self._prepare_restore(draft, backup, with_forgotten=False)[1]
 
     def restore(self, backup: Path | None, *, with_forgotten: bool = False) -> Restored:
         with self._mending, self._explaining(), self._draft() as draft:
-            prepared = self._prepare_restore(draft, backup, with_forgotten=with_forgotten)
+            chosen, left_out = self._prepare_restore(draft, backup, with_forgotten=with_forgotten)
+            with closing(SqliteFile(draft)) as copy:
+                were_shared = _shared_banks(copy) | _shared_banks(self)
             self.back_up()
             with self._swapping():
                 self._put_in_place(draft)
                 self._open()
             self.on_replaced()
-            return replace(prepared, replaced=str(self.backups.replaced()[0]))
+            shared = _shared_banks(self)
+            return Restored(
+                backup=str(chosen),
+                replaced=str(self.backups.replaced()[0]),
+                withheld=left_out,
+                shared=tuple(shared.values()),
+                unshared=tuple(bank for there, bank in were_shared.items() if there not in shared),
+            )
 
-    def _prepare_restore(self, draft: Path, backup: Path | None, *, with_forgotten: bool) -> Restored:
+    def _prepare_restore(self, draft: Path, backup: Path | None, *, with_forgotten: bool) -> tuple[Path, Withheld]:
         self.mend()
         with self._copying:
             chosen = recovery.prepare_restore(draft, backup, self.backups)
         with closing(SqliteFile(draft)) as copy, copy.writing() as db, self.writing() as current:
-            shared = links.every(current)
-            were_shared = (link.bank for link in links.every(db).values() if link.server)
-            return Restored(
-                backup=str(chosen),
-                replaced="",
-                withheld=withheld.reckon(db, current, with_forgotten=with_forgotten),
-                shared=tuple(link.bank for link in shared.values() if link.server),
-                unshared=tuple(bank for bank in were_shared if not links.of(shared, bank, is_project=True)),
-            )
+            return chosen, withheld.reckon(db, current, with_forgotten=with_forgotten)
 
     def set_aside(self) -> list[Path]:
         return self.backups.damaged()
@@ -356,3 +356,9 @@ class LocalDatabase(SqliteFile):
             self.problem = f"Backups are not up to date. {error}"
             return RETRY_SECONDS
         return TICK_SECONDS
+
+
+def _shared_banks(database: SqliteFile) -> dict[tuple[str, str], str]:
+    """By their server and their name there."""
+    with database.reading() as db:
+        return {(link.server, link.remote_bank): link.bank for link in links.every(db).values() if link.server}

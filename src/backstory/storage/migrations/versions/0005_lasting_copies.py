@@ -34,6 +34,11 @@ def upgrade() -> None:
         db.execute(sa.text("UPDATE state SET value = :new WHERE key = :key"), {"key": key, "new": json.dumps(progress)})
     for column in ("origin", "state"):
         op.create_index(f"ix_copies_{column}", "copies", [column])
+    # `connect --all --distilled` passed over the projects that had been sent already.
+    op.execute(
+        """UPDATE links SET distilled = TRUE WHERE bank = remote_bank AND EXISTS (SELECT 1 FROM links every
+        WHERE every.bank = '*' AND every.distilled AND every.server = links.server AND every.since > links.since)"""
+    )
     op.drop_column("links", "sending_to")
     # A lesson could inherit the id of a dismissed one, and a restore then removed the rule that was made of it.
     for key in db.scalars(sa.text("SELECT turn_key FROM tombstones JOIN rules ON turn_key = 'rule:' || id")).all():
