@@ -10,6 +10,7 @@ import pytest
 from backstory.core.home import Home
 from backstory.core.settings import DEFAULT_MODEL
 from backstory.memory.service import shared_memory
+from tests.test_export import STORED
 from tests.test_sync import in_step, make_team, texts  # noqa: F401
 from tests.test_team import FACT, connected, held_by, server  # noqa: F401
 from tests.world import TOKEN, files_holding, repository
@@ -229,3 +230,26 @@ def test_what_comes_back_with_its_bank_governs_its_copy_and_what_was_hidden_retu
     in_step(ada, bob)
 
     assert texts(ada.memory) == texts(team.server) == ["By Bob."] and bob.memory.rulebook.rules(["shop"]) == []
+
+
+def test_a_team_that_the_second_release_stored_carries_on(make_team, tmp_path):
+    """Ada has an erasure and an edit that were not sent, and has narrowed every project. Bob shares distilled."""
+    shutil.unpack_archive(STORED / "0004" / "team.zip", tmp_path / "stored")
+    for name, folder in (("server", "server"), ("ada", "ada/data"), ("bob", "bob/data")):
+        shutil.copytree(tmp_path / "stored" / name, tmp_path / folder)
+    team = make_team()
+    ada, bob = (team.member(name, connects=False) for name in ("ada", "bob"))
+
+    ada.told("Chatter after the upgrade.")
+    in_step(ada, bob)
+    shared = ["Corrected offline.", "Forgotten later.", "Never mock the database.", "Sent and kept."]
+    assert texts(team.server) == ["Ask Ottoline first.", *shared] and not ada.sync.problems()
+    for member, word in ((ada, "later"), (bob, "chatter")):
+        member.memory.forget(
+            "shop", next(one.id for one in member.memory.list_memories("shop").items if word in one.text)
+        )
+    ada.memory.rulebook.remove(["shop"], ada.memory.rulebook.rules(["shop"])[0].id)
+    in_step(ada, bob)
+
+    assert texts(team.server) == texts(bob.memory) == ["Corrected offline.", "Sent and kept."]
+    assert files_holding(bob.memory.home.root, "Ottoline") == []

@@ -62,7 +62,7 @@ class Team:
             raise httpx2.ReadError("lost")
         return httpx2.Response(reply.status_code, content=reply.content)
 
-    def member(self, name, machine="", *, skew=0, bank="shop", **scope):
+    def member(self, name, machine="", *, skew=0, bank="shop", connects=True, **scope):
         if name not in self.tokens:
             self.tokens[name] = self.server.tokens.create(name, **scope)[1]
         (home := Home(self.folder / f"{name}{machine}" / "data")).prepare()
@@ -73,7 +73,8 @@ class Team:
         desk = Desk(memory, home.root.parent)
         desk.sync = desk.agents.sync
         desk.start()  # The project takes the bank's name.
-        desk.sync.link(Link(bank=bank, server="team", remote_bank=bank, author=name, since=ago(days=99)))
+        if connects:
+            desk.sync.link(Link(bank=bank, server="team", remote_bank=bank, author=name, since=ago(days=99)))
         return desk
 
 
