@@ -39,12 +39,12 @@ def measure(memory, own):
         memory.forget("shop", memory.list_memories("shop", limit=1).items[0].id)
     print(f"  backups left: {len(list(memory.home.backups.glob('memory-*.db')))}")
     with timed("restore"):
-        memory.safekeeping.restore(own)
+        memory.backups.restore(own)
     doomed = memory.forgetting.matching(["shop"], "", now := datetime.now(UTC), 1)
     with timed(f"forget --older-than, of all {doomed.listing.total:,}"):
         memory.forgetting.forget_matching(["shop"], "", now, doomed.up_to)
     with timed("restore --with-forgotten"):
-        memory.safekeeping.restore(own, with_forgotten=True)
+        memory.backups.restore(own, with_forgotten=True)
     print(f"  memories: {memory.list_memories('shop', limit=1).total:,}")
 
 

@@ -41,7 +41,7 @@ def test_an_erasure_leaves_backups_that_never_held_the_text_and_cleans_the_other
 
     assert before.read_bytes() == bytes_before and holding.stat().st_mtime == 2 * A_DAY
     assert [word for word in ("Hamburg", "quokka", "walrus", value) if files_holding(engine.home.root, word)] == []
-    engine.safekeeping.restore(holding)
+    engine.backups.restore(holding)
     assert sorted(one.text for one in engine.list_memories("shop").items) == [KEPT, "Try [redacted] first."]
     assert [rule.text for rule in engine.rulebook.rules(["shop"])] == ["Mind the seal."]
 
@@ -69,7 +69,7 @@ def test_an_upgrade_keeps_its_copy_for_a_week_in_the_old_format_and_forgetting_r
     with embedded(tmp_path) as engine:
         eventually(lambda: files_holding(tmp_path, "JBSWY3DPEHPK3PXP") == [copy])
         engine.forget("shop", engine.recall("shop", "important").hits[0].memory.id)
-        assert "as it was before the upgrade and its new redaction" in engine.safekeeping.upgrade_copies()[0]
+        assert "as it was before the upgrade and its new redaction" in engine.backups.upgrade_copies()[0]
 
     assert files_holding(tmp_path, "Important") == []
     with closing(sqlite3.connect(copy)) as db:

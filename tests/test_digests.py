@@ -112,7 +112,7 @@ def test_a_change_reaches_digests_facts_and_pages_and_outlasts_a_restore(desk, p
 
     memory.edit("shop", source.id, "It is the disk.") if change == "edit" else memory.forget("shop", source.id)
     assert files_holding(home.root, "zebra") == []
-    memory.safekeeping.restore(tmp_path / backup)
+    memory.backups.restore(tmp_path / backup)
 
     assert not held_in(desk, "fact") and "zebra" not in memory.pages.get("shop", "Uploads").answer + desk.start()
 

@@ -56,7 +56,7 @@ def test_no_id_passes_from_one_lesson_to_another_and_a_restore_keeps_each_rule(l
     engine.edit("shop", memory, " ".join(FOUR[1:]))
 
     for backup in (after, before):
-        engine.safekeeping.restore(backup)
+        engine.backups.restore(backup)
         assert rules(engine)[ids[FOUR[2]]] == "No commits before a weekend."
         assert {one.text: one.id for one in engine.rulebook.listed(["shop"]) if one.text in FOUR} == {
             text: ids[text] for text in (FOUR[1], FOUR[3])

@@ -15,7 +15,7 @@ import pytest
 from backstory import Turn, embedded
 from backstory.core.access import Delivery
 from backstory.storage.damage import Damage
-from backstory.storage.sqlite import backups, pages
+from backstory.storage.sqlite import backups, raw_rows
 from tests.world import eventually, files_holding, zero_page
 
 FACT = "The staging database listens on port 5433."
@@ -95,7 +95,7 @@ def test_the_page_reader_agrees_with_sqlite_on_long_rows_and_on_the_log(tmp_path
         db.executemany("INSERT INTO t VALUES (?, ?, ?)", rows[30:])
         db.execute("DELETE FROM t WHERE rowid = 3")
 
-        assert sorted((rowid, *values) for rowid, values in pages.rows(path)) == list(
+        assert sorted((rowid, *values) for rowid, values in raw_rows.rows(path)) == list(
             db.execute("SELECT rowid, * FROM t")
         )
 

@@ -64,7 +64,7 @@ def test_after_a_backup_of_the_server_members_send_again_and_erasures_first(make
     assert texts(team.server) == []
     in_step(ada, bob)
     assert texts(team.server) == texts(bob.memory) == ["Worth keeping."]
-    assert "earlier state" in " ".join(bob.memory.safekeeping.problems())
+    assert "earlier state" in " ".join(bob.memory.backups.problems())
 
 
 def test_a_postgresql_server_is_known_again_from_its_own_backup_and_not_from_an_export(postgres, tmp_path):
@@ -155,7 +155,7 @@ def test_what_is_brought_back_stays_here_until_a_push_and_a_teammates_erasure_st
     bob.memory.forget("shop", theirs)
     in_step(ada, bob, ada)
 
-    withheld = ada.memory.safekeeping.restore(backup, with_forgotten=True).withheld
+    withheld = ada.memory.backups.restore(backup, with_forgotten=True).withheld
     in_step(ada, bob)
 
     assert (withheld.forgotten, withheld.teammates) == (1, 1)
@@ -174,7 +174,7 @@ def test_through_hindsights_api_a_restore_hides_no_copy_and_a_deleted_bank_stops
     removed, _ = (bob.memory.rulebook.add("shop", text) for text in ("No npm.", "No yarn."))
     in_step(bob, ada)
 
-    ada.memory.safekeeping.restore(backup)
+    ada.memory.backups.restore(backup)
     ada.agents.recorder.catch_up()
     ada.memory.forget("shop", next(one.id for one in ada.memory.list_memories("shop").items if "door" in one.text))
     in_step(ada)
@@ -225,7 +225,7 @@ def test_what_comes_back_with_its_bank_governs_its_copy_and_what_was_hidden_retu
     ada.memory.forget("shop", theirs)
     ada.memory.delete_bank("shop")
 
-    ada.memory.safekeeping.restore(backup, with_forgotten=True)
+    ada.memory.backups.restore(backup, with_forgotten=True)
     ada.memory.rulebook.remove(["shop"], rule.id)
     in_step(ada, bob)
 

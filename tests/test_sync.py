@@ -236,7 +236,7 @@ def test_all_copies_end_equal_with_nothing_lost_and_nothing_back(make_team, post
             case "machine" if desk in backups:
                 team.loss = 0
                 in_step(desk, desk)  # What it never sent would be lost by any restore.
-                desk.memory.safekeeping.restore(backups.pop(desk))
+                desk.memory.backups.restore(backups.pop(desk))
                 in_step(desk, desk)
             case "machine":
                 desk.memory.archive.back_up(str(backups.setdefault(desk, desk.folder / f"{step}.db")))

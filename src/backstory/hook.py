@@ -27,8 +27,8 @@ INTERNAL = "BACKSTORY_INTERNAL"
 # The promise is 1 s and 4 s, the interpreter's start included.
 WARM_SECONDS, COLD_SECONDS = 0.85, 3.7
 # A denial is worth nearly all of the 10 s that the host allows.
-STAND_IN_SECONDS = 9
-# What the stand-in is left to tell the user, if the start is likely to fail.
+FALLBACK_SECONDS = 9
+# What the fallback is left to tell the user, if the start is likely to fail.
 NOTICE_SECONDS = 1.3
 STALE_CLAIM_SECONDS = 60
 # On Windows: a hidden console and a process group of its own, so that it outlives the one that started it.
@@ -260,10 +260,10 @@ def recorded_environment(home: str) -> dict[str, str]:
         return {"PATH": os.defpath}
 
 
-def stand_in(home: str, host: str, payload: bytes, deadline: float) -> bytes:
+def fallback(home: str, host: str, payload: bytes, deadline: float) -> bytes:
     import subprocess
 
-    command = [sys.executable, "-P", "-X", "utf8", "-m", "backstory.daemon.stand_in", host, home]
+    command = [sys.executable, "-P", "-X", "utf8", "-m", "backstory.daemon.hook_fallback", host, home]
     environment = {**recorded_environment(home), **forwarded(), INTERNAL: "1"}
     try:
         done = subprocess.run(
@@ -298,10 +298,10 @@ def recover(home: str, header: list[str], payload: bytes, reply: bytes | None, b
         elif await_daemon(home, recorded_environment(home), began + patience):
             reply = exchange(home, header, payload, began + COLD_SECONDS)
     except OSError:
-        pass  # The stand-in finds out why.
+        pass  # The fallback finds out why.
     has_time = not hung and time.monotonic() < began + COLD_SECONDS - WARM_SECONDS
     return (
-        stand_in(home, host, payload, began + (STAND_IN_SECONDS if is_guarded else COLD_SECONDS))
+        fallback(home, host, payload, began + (FALLBACK_SECONDS if is_guarded else COLD_SECONDS))
         if not reply and (is_guarded or (is_prompt and has_time))
         else reply
     )

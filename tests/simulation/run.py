@@ -330,7 +330,7 @@ class Play:
             with self.member.stopped():
                 shutil.copyfile(path, self.member.home.database)
         else:
-            restored = self.member.memory.safekeeping.restore(path, with_forgotten=how != "command")
+            restored = self.member.memory.backups.restore(path, with_forgotten=how != "command")
             self.snapshot(Path(restored.replaced))
         self.member.recorder.catch_up()
         present = self.present(self.member)

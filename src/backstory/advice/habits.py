@@ -10,12 +10,12 @@ from backstory.advice.instructions import Instructions
 from backstory.core.guidance import Rule
 from backstory.core.records import SHORT_ID, Memory
 from backstory.hosts.base import ToolCall
+from backstory.memory.habits import wrong_commands
+from backstory.memory.habits.request_clauses import OCCASIONS
 from backstory.memory.service import MemoryService
-from backstory.text import misuse
-from backstory.text.craft import is_about_code, is_about_the_craft
 from backstory.text.lessons import literals, subject
 from backstory.text.passages import count_tokens
-from backstory.text.requests import OCCASIONS
+from backstory.text.software_words import is_about_code, is_about_making_software
 
 HEADING = "The user's standing preferences"
 _AT_A_PROMPT = "How the user has wanted work done, and what keeps failing. It asks for no work."
@@ -78,7 +78,7 @@ class Habits:
 
     def at_a_call(self, conversation: Conversation, call: ToolCall) -> list[Rule]:
         learned = self._memory.rulebook.lessons(conversation.scope.own, is_urgent=True) if call.command else []
-        mistakes = [one for one in learned if one.command and misuse.has(call.command, one.command)]
+        mistakes = [one for one in learned if one.command and wrong_commands.has(call.command, one.command)]
         doing = subject(
             " ".join([call.command.partition("\n")[0][:100], *(file.rpartition("/")[2] for file in call.files)])
         )
@@ -110,8 +110,8 @@ class Habits:
 
 
 def _names_a_practice(shared: frozenset[str]) -> bool:
-    """A short word of the craft, such as "name" or "log", is in every other prompt."""
-    return is_about_the_craft(" ".join(term for term in shared if len(term) > 5))
+    """A short word about making software, such as "name" or "log", is in every other prompt."""
+    return is_about_making_software(" ".join(term for term in shared if len(term) > 5))
 
 
 def mark_at_a_call(lesson: Rule) -> int:

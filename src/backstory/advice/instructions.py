@@ -7,9 +7,9 @@ from functools import lru_cache
 from pathlib import Path
 
 from backstory.hosts.base import InstructionFile
+from backstory.text.lesson_meaning import Stance, stance
 from backstory.text.lessons import refused, subject
 from backstory.text.sentences import sentences
-from backstory.text.stance import Stance, stance
 
 SAID_ALREADY, LARGEST = 0.85, 200_000
 _ORDER = r"(?:never|always|do not|don['’]?t|avoid|use|prefer|only)\b"

@@ -78,7 +78,7 @@ class Recorder:
         self.follower.problems = {}
 
     def finish_refilling(self) -> None:
-        if self._memory.safekeeping.refill_is_due():
+        if self._memory.backups.refill_is_due():
             with suppress(BackstoryError):  # `status` names a transcript that cannot be read.
                 self.catch_up()
 
@@ -112,7 +112,7 @@ class Recorder:
         with self._looking:
             settings, skipped = self._settings(), list[str]()
             self.blackouts.follow(settings.retain.exclude)
-            self._memory.safekeeping.refill(lambda: self._refill(settings))
+            self._memory.backups.refill(lambda: self._refill(settings))
             due = self._records.followed() if path == EVERY_TRANSCRIPT else [self._records.transcript(path)]
         patience = SLOW_SECONDS if passes_slow_ones and path == EVERY_TRANSCRIPT else None
         for transcript in (one for one in due if one and one.followed and self._is_there(one)):

@@ -77,7 +77,7 @@ def examine(home: Home, hosts: list[Host], *, fetch: bool = True) -> list[Findin
         findings.append(_run("llm", daemon.daemon.check_llm))
     findings.append(_run("capture", partial(_capture, daemon)))
     findings += [Finding("sharing", True, text, warning=True) for text in daemon.sync.hindrances()]
-    findings += [Finding("upgrade", True, text) for text in daemon.safekeeping.upgrade_copies()]
+    findings += [Finding("upgrade", True, text) for text in daemon.backups.upgrade_copies()]
     daemon.sources.notes()
     if unread := common.unread(daemon.daemon.status().unread):
         findings.append(Finding("files", True, unread, warning=True))

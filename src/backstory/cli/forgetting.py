@@ -86,7 +86,7 @@ def forget(
         _tell_the_server(banks)
     lines = [f"Forgot {count(erased.count, 'memory', 'memories')}.", *replace(erased, set_aside=()).remarks]
     lines += _deal_with_damaged_files(erased.set_aside, yes)
-    for path in client().safekeeping.copies_with(banks, search.split()) if search and older_than is None else ():
+    for path in client().backups.copies_with(banks, search.split()) if search and older_than is None else ():
         lines.append(f"{path} still has those words, from before a restore or an upgrade. Delete it to erase them.")
     if rest := left.rest_of_message:
         lines.append(f"The rest of that message is still stored, in {count(len(rest), 'passage')}.")
@@ -126,7 +126,7 @@ def _deal_with_damaged_files(paths: Sequence[str], yes: bool) -> list[str]:
     named = " and ".join(paths)
     question = f"{named} was set aside as damaged. It may hold this text, or the only copy of something. Delete it?"
     if yes or typer.confirm(question, err=True):
-        client().safekeeping.delete_set_aside(paths)
+        client().backups.delete_set_aside(paths)
         return [f"Deleted {named}, which was set aside as damaged and may have held the text."]
     return Erased(set_aside=tuple(paths)).remarks
 

@@ -12,7 +12,7 @@ from backstory.cli.common import AsJson, BankOption, Yes, client
 from backstory.core.errors import BackstoryError
 from backstory.core.guidance import Page
 from backstory.server import wire
-from backstory.text.pages import STARTERS, as_markdown, lineage, path_of
+from backstory.text.page_layout import STARTERS, as_markdown, lineage, path_of
 
 app = typer.Typer(help="Standing questions, whose answers are kept current.", no_args_is_help=True)
 Name = Annotated[str, typer.Argument(help="Its name, with any folders in front: design/Storage.")]

@@ -51,7 +51,7 @@ def status(as_json: AsJson = False) -> None:
         "model": f"{now.model} ({'ready' if now.model_ready else 'not loaded'})",
         "memories": f"{now.memories:,} in {count(now.banks, 'bank')}",
         "backed up": now.backed_up_at and f"{datetime.fromisoformat(now.backed_up_at).astimezone():%Y-%m-%d %H:%M}",
-        "upgrade": " ".join(daemon.safekeeping.upgrade_copies()),
+        "upgrade": " ".join(daemon.backups.upgrade_copies()),
         "waiting": f"{now.without_vector:,} without a vector" if now.without_vector else None,
         "transcripts": f"{now.transcripts:,} read, {count(now.bad_lines, 'bad line')}",
         "not read": common.unread(now.unread),

@@ -166,7 +166,7 @@ def init(yes: Yes = False) -> None:
 
 
 def _name_damaged_files() -> None:
-    for remark in Erased(set_aside=tuple(client().safekeeping.set_aside())).remarks:
+    for remark in Erased(set_aside=tuple(client().backups.set_aside())).remarks:
         common.note(remark)
 
 

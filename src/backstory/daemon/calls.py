@@ -23,7 +23,7 @@ _CALLS = {
     "sources": "notes forget_notes",
     "sync": """link unlink push preview shared waiting joining is_searched_live forget_there step flush
         problems hindrances no_longer_shared""",
-    "safekeeping": "set_aside copies_with delete_set_aside upgrade_copies",
+    "backups": "set_aside copies_with delete_set_aside upgrade_copies",
     "replica": "count_others remove_others",
     "daemon": """status check_llm verify_database recent_damage examine restore back_up_if_due retry_model catch_up
         read_transcripts wait_for_vectors use_tool usual_recall""",

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from backstory.daemon.agents import Agents
     from backstory.daemon.requests import Daemon
     from backstory.memory.archive import Archive
+    from backstory.memory.backups import Backups
     from backstory.memory.bookkeeping import ProjectRecords
     from backstory.memory.browsing import Browsing
     from backstory.memory.forgetting import Forgetting
@@ -33,7 +34,6 @@ if TYPE_CHECKING:
     from backstory.memory.learning.worker import Worker
     from backstory.memory.meter import Meter
     from backstory.memory.profiles import Profiles
-    from backstory.memory.safekeeping import Safekeeping
     from backstory.memory.search.searcher import Searcher
     from backstory.memory.service import MemoryService
     from backstory.memory.sharing.replica import Replica
@@ -138,7 +138,7 @@ class Client:
     tokens: "Tokens"
     archive: "Archive"
     forgetting: "Forgetting"
-    safekeeping: "Safekeeping"
+    backups: "Backups"
 
     def __init__(self, home: Home, *, recorded: bool = False) -> None:
         """With `recorded`, a daemon is started as a hook would start it."""

@@ -19,7 +19,7 @@ from backstory.core.home import Home
 from backstory.core.listings import Restored, Withheld
 from backstory.core.recording import Status
 from backstory.core.records import Budget, Reranker
-from backstory.daemon import stand_in
+from backstory.daemon import hook_fallback
 from backstory.daemon.agents import Agents
 from backstory.daemon.calls import CALLS
 from backstory.daemon.notices import Notices
@@ -85,12 +85,12 @@ class Daemon:
         outer |= {"sync": agents.sync}
         run, commits = (
             getattr(outer.get(part) or getattr(memory, part), method),
-            memory.safekeeping.commits_by_this_thread(),
+            memory.backups.commits_by_this_thread(),
         )
         try:
             return run(*args, **kwargs)
         except Damaged:
-            if memory.safekeeping.commits_by_this_thread() != commits:
+            if memory.backups.commits_by_this_thread() != commits:
                 raise  # A second try might do it twice.
         self.read_transcripts()
         return run(*args, **kwargs)
@@ -120,7 +120,7 @@ class Daemon:
         # The hook may have had its answer, and then it keeps no note itself.
         hook.keep_note(str(self._home.root), name, json.loads(payload), dict(variables))
         notice = self._notices.news(self._problems(problems)) if problems and event.kind == "prompt" else ""
-        send(hook.LATER + _encoded(host.reply(event, "", notice, stand_in.denial(self._home, host, event))))
+        send(hook.LATER + _encoded(host.reply(event, "", notice, hook_fallback.denial(self._home, host, event))))
 
     def status(self) -> Status:
         self._expect_refill(REFILL_SECONDS)
@@ -140,7 +140,7 @@ class Daemon:
             jobs=memory.worker.counts(),
             problems=tuple(self._problems()),
             unread=tuple(self._open()[1].recorder.unread()),
-            backed_up_at=at.isoformat() if (at := memory.safekeeping.backed_up_at()) else None,
+            backed_up_at=at.isoformat() if (at := memory.backups.backed_up_at()) else None,
         )
 
     def use_tool(self, folder: str, agent: str | None, name: str, arguments: Mapping[str, Any]) -> dict[str, Any]:
@@ -177,25 +177,25 @@ class Daemon:
     def verify_database(self) -> None:
         if problem := self._home.write_problem():
             raise Unwritable(problem)
-        self.memory.safekeeping.verify()
+        self.memory.backups.verify()
 
     def recent_damage(self) -> tuple[str, bool] | None:
         """What happened, and whether it is grave news."""
         self._expect_refill(REFILL_SECONDS)
-        damage = self.memory.safekeeping.damage()
+        damage = self.memory.backups.damage()
         return (str(damage), damage.is_grave and not damage.is_told) if damage else None
 
     def examine(self, path: str | None) -> Withheld:
-        return self.memory.safekeeping.examine(Path(path) if path else None)
+        return self.memory.backups.examine(Path(path) if path else None)
 
     def restore(self, path: str | None, *, with_forgotten: bool = False) -> Restored:
-        restored = self.memory.safekeeping.restore(Path(path) if path else None, with_forgotten=with_forgotten)
+        restored = self.memory.backups.restore(Path(path) if path else None, with_forgotten=with_forgotten)
         self.read_transcripts()
         return restored
 
     def back_up_if_due(self) -> None:
         with self.memory.screening.sweep.running:
-            self.memory.safekeeping.back_up_if_due()
+            self.memory.backups.back_up_if_due()
 
     def retry_model(self) -> None:
         self.memory.embedding.retry()
@@ -222,7 +222,7 @@ class Daemon:
                 memory = LocalMemory(self._home, current.embedder, self._llm or current.llm)
                 self._parts = memory, Agents(memory)
             memory, agents = self._parts
-            memory.safekeeping.mend()
+            memory.backups.mend()
             memory.embedding.use(current.embedder)
             memory.worker.use(self._llm or current.llm)
         with suppress(Outage):  # Nothing is stored until it has succeeded.
@@ -231,7 +231,7 @@ class Daemon:
 
     def _expect_refill(self, seconds: float) -> None:
         memory, agents = self._open()
-        if memory.safekeeping.refill_is_due():
+        if memory.backups.refill_is_due():
             agents.recorder.follower.expect(EVERY_TRANSCRIPT, awaited_for=seconds)
             if seconds:
                 agents.recorder.follower.settle()
@@ -250,7 +250,7 @@ class Daemon:
             output = host.reply(event, answer.advice.text, notice, answer.advice.denial)
             answer.has_arrived = send is not None and send(hook.DONE + _encoded(output))
         if answer.has_arrived and problems:
-            memory.safekeeping.mark_as_told(problems)
+            memory.backups.mark_as_told(problems)
         elif answer.has_arrived and event.kind == "prompt" and memory.embedding.embedder:
             self._notices.clear()
 
@@ -289,7 +289,7 @@ class Daemon:
         found = list(more)
         if self._parts:
             memory, agents = self._parts
-            found += [*memory.safekeeping.problems(), *memory.health()["problems"]]
+            found += [*memory.backups.problems(), *memory.health()["problems"]]
             found += [*agents.recorder.follower.problems.values(), *agents.sync.problems()]
         return list(dict.fromkeys(found))
 

@@ -23,7 +23,7 @@ from backstory.daemon.relay import Json, result_of
 from backstory.text import periods
 from backstory.text.cues import speaks_of_a_preference
 from backstory.text.entries import entry, hit_entry
-from backstory.text.pages import path_of
+from backstory.text.page_layout import path_of
 from backstory.text.times import parsed_time
 from backstory.text.typed import quotations
 

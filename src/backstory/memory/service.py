@@ -16,6 +16,7 @@ from backstory.core.listings import BankStats
 from backstory.core.records import Budget, Filter, Listing, Memory, Recall, Retained, Turn
 from backstory.core.settings import LlmSettings
 from backstory.memory.archive import Archive
+from backstory.memory.backups import Backups
 from backstory.memory.bookkeeping import ConversationRecords, KeptOut, ProjectRecords, SourceRecords
 from backstory.memory.browsing import Browsing
 from backstory.memory.drafts import checked_name
@@ -32,7 +33,6 @@ from backstory.memory.learning.reflect import Question, reflect
 from backstory.memory.learning.worker import Worker
 from backstory.memory.meter import Meter
 from backstory.memory.profiles import Profiles
-from backstory.memory.safekeeping import Safekeeping
 from backstory.memory.screening import Screening
 from backstory.memory.search.searcher import Searcher, check_choice
 from backstory.memory.sharing.feed import Feed
@@ -206,7 +206,7 @@ class LocalMemory(MemoryService):
     def __init__(self, home: Home, embedder: str, llm: LlmSettings | None = None, clock: Clock = utc_now) -> None:
         store = LocalStore(home, clock)
         super().__init__(home, store, embedder, llm, works=True)
-        self.safekeeping = Safekeeping(store.database)
+        self.backups = Backups(store.database)
         store.database.on_replaced = self._after_replacement
         self.rulebook.mark_whether_any_denies()
 

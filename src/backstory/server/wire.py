@@ -10,7 +10,7 @@ from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any
 
 from backstory.core.records import Hit, Listing, Memory, Recall, Retained, Step
-from backstory.text.pages import as_markdown
+from backstory.text.page_layout import as_markdown
 
 if TYPE_CHECKING:
     from backstory.core.guidance import Directive, Job, Page, Reflection

@@ -15,8 +15,8 @@ from backstory.core.guidance import LONGEST_RULE, RuleChange
 from backstory.storage import kept_out, rules, tables
 from backstory.storage.tables import NOT_FROM_TEAM, chunks, memories
 from backstory.storage.tombstones import QuotingRule, RemovedRule
+from backstory.text.lesson_meaning import stance
 from backstory.text.sentences import has_words, sentences, word_count
-from backstory.text.stance import stance
 
 _RULE, _ROW = tables.rules.c, memories.c
 _CHANGES = "rule changes"

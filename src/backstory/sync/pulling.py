@@ -12,7 +12,7 @@ from backstory.core.records import EVERY_PROJECT
 from backstory.core.sharing import FEED_BOOKMARK, MOST_SENT, SERVER, Changes, CopyState, Missing, estrangement
 from backstory.memory.service import MemoryService
 from backstory.memory.sharing.replica import Comparison
-from backstory.sync import hindsight, rules
+from backstory.sync import hindsight, shared_rules
 from backstory.sync.remote import Remote, bank_path
 
 SECONDS = 60
@@ -97,7 +97,7 @@ def pull(memory: MemoryService, remote: Remote, link: Link, others: Sequence[Lin
         return True
 
     if state != before or newcomers:
-        rules.withdraw(memory, link, changes.withdrawn)
+        shared_rules.withdraw(memory, link, changes.withdrawn)
         comparison = comparison if comparison and comparison.missing.ids else None
         memory.replica.take(link, [one.bank for one in others], changes, comparison, move_on)
     return changes.has_more

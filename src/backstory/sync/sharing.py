@@ -11,7 +11,7 @@ from backstory.core.access import Link
 from backstory.core.errors import BackstoryError, Outage
 from backstory.core.records import EVERY_PROJECT
 from backstory.memory.service import MemoryService
-from backstory.sync import hindsight, outgoing, pulling, pushing, rules
+from backstory.sync import hindsight, outgoing, pulling, pushing, shared_rules
 from backstory.sync.servers import Servers, explained
 
 ROUND_SECONDS, RETRY_SECONDS, PROBE_SECONDS = 2, 8, 3
@@ -129,7 +129,7 @@ class Sharing:
                 pulling.know_the_server(self._memory, link, anew=True)
                 pulling.save(self._memory, link, replace(progress, position="", acknowledged=""))
             self._ledger.save(replace(link, sent_to=0, pushing_to=self._ledger.last_number()))
-            rules.enter(self._memory, link, earlier_too=True)
+            shared_rules.enter(self._memory, link, earlier_too=True)
         self.expect_rules()
 
     def preview(self, link: Link, limit: int) -> tuple[int, list[str]]:
@@ -219,7 +219,7 @@ class Sharing:
             has_more |= may_write and pushing.send(memory, server, link)
             if with_rules:
                 banks = [one.bank for one in (first, *others)]
-                has_more |= rules.exchange(memory, server, link, banks, may_write=may_write)
+                has_more |= shared_rules.exchange(memory, server, link, banks, may_write=may_write)
         except BackstoryError as error:
             if server and isinstance(error, Outage):
                 server.problem = explained(error)

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from functools import cache
 
 from backstory.text import cues
-from backstory.text.craft import is_about_the_craft
+from backstory.text.software_words import is_about_making_software
 from backstory.text.terms import telling_terms, terms
 from backstory.text.typed import typed_lines
 
@@ -82,7 +82,7 @@ _WIDE = _pattern(
     | (?:after|before)\ (?:any|every|each) | (?:whenever|every\ time)\ (?:an?|we) | all\ new)\b
     | \bwe\ (?:use|{_NOT})\ .*\ here\b | \byou\ to\ .*\bwhenever\b"""
 )
-# With a word of the craft, these speak of all of a kind.
+# With a word about making software, these speak of all of a kind.
 _GENERAL = _pattern(
     rf"""{_START}(?:all|every|any|new)\ (?!the\b|th[eo]se|of\b)(?:(?!this\ (?!repo|proj))\S+\ ){{1,6}}
       (?:{_MUST}|needs?|gets?|go(?:es)?)\b
@@ -186,7 +186,7 @@ def _in_line(said: Sequence[str], refuses_a_call: bool) -> Iterator[str]:
         is_an_order = _ORDER.search(words) and _says_what(words)
         is_announced = place and announces[place - 1] and not _IN_PARTICULAR.search(words)
         # Beside a rule, or talk of conventions, an order that names its form is one more.
-        is_one_more = (sets_rules or any(marked)) and literals(words) and is_about_the_craft(words)
+        is_one_more = (sets_rules or any(marked)) and literals(words) and is_about_making_software(words)
         return bool((is_an_order and is_announced) or (is_one_more and not words.startswith(("this ", "it"))))
 
     teaching = list(map(teaches, range(len(said))))
@@ -214,7 +214,7 @@ def _is_marked(lead: str, words: str) -> bool:
     if _STANDING.search(words) or _FROM_THEN_ON.search(words) or _CORRECTION.search(lead + words):
         return True
     return bool(
-        (_ORDER.search(words) and _WIDE.search(words)) or (_GENERAL.search(words) and is_about_the_craft(words))
+        (_ORDER.search(words) and _WIDE.search(words)) or (_GENERAL.search(words) and is_about_making_software(words))
     )
 
 

@@ -9,13 +9,13 @@ from datetime import datetime, timedelta
 
 from backstory.core.guidance import Rule
 from backstory.core.records import GUESSED, Memory
+from backstory.memory.habits.single_values import slots
 from backstory.text import cues
-from backstory.text.craft import is_about_the_craft
+from backstory.text.lesson_meaning import Stance, essence
+from backstory.text.lesson_meaning import stance as stance
 from backstory.text.lessons import is_one_off, literals, permitted, subject
 from backstory.text.rivals import rivals
-from backstory.text.slots import slots
-from backstory.text.stance import Stance, essence
-from backstory.text.stance import stance as stance
+from backstory.text.software_words import is_about_making_software
 
 HALF_LIFE = timedelta(days=90)
 _CLAUSE_END = re.compile(r"[,;.] (?:but )?| but ")
@@ -75,7 +75,7 @@ def weight(rule: Rule, now: datetime) -> float:
     return (
         math.log2(1 + rule.conversations)
         + recency
-        + 2 * (rule.kind == "mistake" or is_about_the_craft(rule.text))
+        + 2 * (rule.kind == "mistake" or is_about_making_software(rule.text))
         - 10 * rule.is_a_guess
     )
 

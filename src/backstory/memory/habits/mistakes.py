@@ -7,9 +7,9 @@ from dataclasses import dataclass
 
 from sqlalchemy import Connection
 
+from backstory.memory.habits.wrong_commands import Misuse, has, misuse_in
 from backstory.storage import habits
 from backstory.text import checks
-from backstory.text.misuse import Misuse, has, misuse_in
 
 FAILURES_READ, RUNS_READ, STEPS_FOLLOWED, MOST_FOLLOWED = 600, 60, 5, 6
 # In how many conversations. Where the program did not say that it was called wrongly, it takes more.

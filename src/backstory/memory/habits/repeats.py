@@ -11,9 +11,9 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from backstory.text import requests
-from backstory.text.craft import is_about_the_craft
-from backstory.text.requests import OCCASIONS, Request
+from backstory.memory.habits import request_clauses
+from backstory.memory.habits.request_clauses import OCCASIONS, Request
+from backstory.text.software_words import is_about_making_software
 from backstory.text.terms import terms
 
 # What a conversation counts for if the request is not worded as a reminder: in a short message, and in a longer one.
@@ -52,7 +52,7 @@ def repeats(conversations: Sequence[Sequence[Said]]) -> list[Repeat]:
     for place, messages in enumerate(conversations):
         before = ""
         for text, number in {one.text: one.number for one in messages}.items():
-            reading = requests.read(text)
+            reading = request_clauses.read(text)
             mentions.update(reading.subjects)
             for request in reading.requests if before else ():
                 for subject in request.subjects:
@@ -69,7 +69,7 @@ def repeats(conversations: Sequence[Sequence[Said]]) -> list[Repeat]:
         group = [one for one in groups[subject] if len(one.request.about & core) >= min(2, len(core))]
         repeat = _repeat(group)
         if (
-            taken.isdisjoint(requests.beyond_routine(core))
+            taken.isdisjoint(request_clauses.beyond_routine(core))
             and _conversations(group) > 1
             and not _DANGLES.search(repeat.text)
         ):
@@ -96,7 +96,7 @@ def _evidence(group: Sequence[_Asked], mentions: int) -> float:
     likeness = sum(len(core) / len(one.request.about | core) for one in group) / len(group)
     purity = len(votes) / mentions
     evidence = math.pow(sum(votes.values()) * purity, DIMINISHING) * (1 + likeness)
-    evidence *= OF_THE_CRAFT if is_about_the_craft(" ".join(core)) else 1
+    evidence *= OF_THE_CRAFT if is_about_making_software(" ".join(core)) else 1
     return evidence if max(votes) - min(votes) > CLOSE else evidence * OF_ONE_DAY
 
 
@@ -125,7 +125,9 @@ def _repeat(group: Sequence[_Asked]) -> Repeat:
         fit -= any(usual[name] < len(group) / 4 for name in names)
         return fit + form + min(len(text.split()), 7) / 50, one.number
 
-    text = requests.up_to(max(group, key=clarity).request.text, {term for term, count in usual.items() if count > 1})
+    text = request_clauses.up_to(
+        max(group, key=clarity).request.text, {term for term, count in usual.items() if count > 1}
+    )
     said = {one.number: one.request.text for one in reversed(group)}
     return Repeat(text, _occasion(group, text), tuple(map(Said._make, said.items())))
 

@@ -9,7 +9,7 @@ from backstory.memory.drafts import checked_name
 from backstory.storage import banks, pages
 from backstory.storage.store import Store
 from backstory.text.clean import clean, clean_values, label
-from backstory.text.pages import path_of
+from backstory.text.page_layout import path_of
 from backstory.text.terms import telling_terms
 
 MOST_PAGES, DEEPEST, LONGEST_QUESTION = 500, 10, 4000

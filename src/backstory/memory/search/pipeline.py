@@ -9,10 +9,10 @@ from sqlalchemy import Connection
 from backstory.core.records import Budget, Filter, Hit, Recall, Reranker, Situation
 from backstory.memory.search import gate, packing, ranking
 from backstory.memory.search.corpus import Corpus
+from backstory.memory.search.follow_ups import FollowUps
 from backstory.memory.search.packing import Packer, Pick
 from backstory.memory.search.query import Query, understand
 from backstory.memory.search.ranking import Ranked
-from backstory.memory.search.sequels import Sequels
 from backstory.memory.search.shortlist import shortlist
 from backstory.memory.search.signals import shares
 from backstory.memory.search.stopwatch import Stopwatch
@@ -86,8 +86,8 @@ def _judged(db: Connection, corpus: Corpus, ranked: Ranked, request: Request) ->
 
 
 def _packed(db: Connection, corpus: Corpus, ranked: Ranked, picks: Sequence[Pick], request: Request) -> list[Pick]:
-    sequels = Sequels(db, corpus, ranked, [pick.number for pick in picks[: packing.WITH_SEQUELS]])
-    return Packer(sequels, corpus.held).pack(picks, request.max_tokens, all_with_sequels=request.gated)
+    follow_ups = FollowUps(db, corpus, ranked, [pick.number for pick in picks[: packing.WITH_FOLLOW_UPS]])
+    return Packer(follow_ups, corpus.held).pack(picks, request.max_tokens, all_with_follow_ups=request.gated)
 
 
 def _hits(db: Connection, ranked: Ranked, picks: Sequence[Pick], explain: bool) -> tuple[Hit, ...]:

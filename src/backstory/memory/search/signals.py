@@ -48,12 +48,12 @@ def with_what_led_to_it(pool: Pool, table: Vector) -> Vector:
 def compare(query: Query, pool: Pool) -> Match:
     """Keywords stand in where the model cannot tell, so that one set of weights serves."""
     terms, cosines = pool.having(query.terms), pool.cosines(query)
-    stand_in = (ALIKE * terms @ shares(query.term_weights) + cosines / 4).astype(np.float32)
+    estimate = (ALIKE * terms @ shares(query.term_weights) + cosines / 4).astype(np.float32)
     if not query.legible:
-        return Match(stand_in, terms, terms)
+        return Match(estimate, terms, terms)
     words = ((pool.resembling(query.signs, pool.vectors.shape[1]) - UNLIKE) / (ALIKE - UNLIKE)).clip(0, 1)
     if (unembedded := ~pool.embedded).any():
-        cosines[unembedded], words[unembedded] = stand_in[unembedded], pool.having(query.words)[unembedded]
+        cosines[unembedded], words[unembedded] = estimate[unembedded], pool.having(query.words)[unembedded]
     return Match(cosines, terms, words)
 
 

@@ -13,7 +13,7 @@ from backstory.memory.drafts import checked_name
 from backstory.memory.embedding import Embedding
 from backstory.memory.intake import LEARNED_FROM, Intake
 from backstory.memory.meter import Meter
-from backstory.memory.sharing import arrivals, lineage
+from backstory.memory.sharing import incoming, lineage
 from backstory.storage import banks, erasing, feed, kept_out, memories
 from backstory.storage.banks import Bank
 from backstory.storage.store import Store
@@ -99,20 +99,20 @@ class Feed:
             target = banks.ensure(db, bank, now)
             has_lost_some = acknowledged and not feed.has_passed(db, target.id, *_Position.of(acknowledged)[:4])
             erased, kept = _erase(db, target, sent.forgotten, author)
-            known = arrivals.matched(db, bank, [target.id], passages)
+            known = incoming.matched(db, bank, [target.id], passages)
             here = memories.numbered(db, list(known.values()))
             own = {number: memory for number, memory in here.items() if memory.author == author}
             # What went with the whole bank was not forgotten, and its author may push it again.
-            returning = [key for one in arrivals.left_among(db, passages) for key in arrivals.names_of(one, bank)]
+            returning = [key for one in incoming.left_among(db, passages) for key in incoming.names_of(one, bank)]
             kept_out.lift(db, [*returning, *map(Left, returning)])
-            refused = arrivals.kept_out_among(db, bank, passages)
+            refused = incoming.kept_out_among(db, bank, passages)
             refused |= {one for one, by in feed.withdrawn(db, target.id, [one.id for one in passages]) if by == author}
             for one in (one for one in passages if known.get(one.id) in own and one.id not in refused):
-                erased += arrivals.take_text(db, own[known[one.id]], one, now)
-                arrivals.take_state(db, own[known[one.id]], one)
+                erased += incoming.take_text(db, own[known[one.id]], one, now)
+                incoming.take_state(db, own[known[one.id]], one)
             new = [one for one in passages if one.id not in known and one.id not in refused]
             state = "due" if self._meter.has_model else "held"
-            numbers = arrivals.add(
+            numbers = incoming.add(
                 db, bank, target.id, new, now, lambda _: False, lambda one: state if one.kind in LEARNED_FROM else None
             )
             for document in {label(one.document) for one in new} if self._meter.has_model else ():
@@ -169,7 +169,7 @@ def _next(db: Connection, bank_id: int, at: _Position) -> tuple[_Position, list[
 
 def _found(db: Connection, bank: str, bank_ids: Sequence[int], ids: Sequence[str]) -> dict[str, int]:
     sent_as_keys = {key: number for (key, _), number in feed.by_key(db, bank_ids, ids).items()}
-    return sent_as_keys | arrivals.found_here(db, bank, bank_ids, ids)
+    return sent_as_keys | incoming.found_here(db, bank, bank_ids, ids)
 
 
 def _is_shared(memory: Memory) -> bool:

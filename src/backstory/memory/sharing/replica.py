@@ -13,7 +13,7 @@ from backstory.core.sharing import ALIVE, DISTILLED, RULE, Changes, Copy, CopySt
 from backstory.memory.embedding import Embedding
 from backstory.memory.encoding import fits
 from backstory.memory.intake import Intake
-from backstory.memory.sharing import arrivals
+from backstory.memory.sharing import incoming
 from backstory.storage import (
     banks,
     copies,
@@ -130,21 +130,21 @@ class Replica:
         erased |= {copy.remote_id for copy in copies.with_erased_text(db, link, None)} if sent else set()
         passages = [one for one in passages if one.id not in erased]
         made_for = copies.sources_of(db, link, [copy for some in sent.values() for copy in some])
-        known = arrivals.matched(db, link.bank, done.bank_ids, passages)
+        known = incoming.matched(db, link.bank, done.bank_ids, passages)
         known |= {copy.remote_id: number for copy, number in made_for.items()}
-        here, refused = memories.numbered(db, list(known.values())), arrivals.kept_out_among(db, link.bank, passages)
+        here, refused = memories.numbered(db, list(known.values())), incoming.kept_out_among(db, link.bank, passages)
         changed_here = copies.retracted_or_restored(db, link, [one for one in here.values() if not one.from_team])
         for one in passages:
             memory = here.get(known.get(one.id, 0))
             if memory and memory.from_team and one.author:
-                done.has_erased |= arrivals.take_text(db, memory, one, now)
-                arrivals.take_state(db, memory, one)
+                done.has_erased |= incoming.take_text(db, memory, one, now)
+                incoming.take_state(db, memory, one)
             elif memory and not (memory.from_team or one.author):
                 copy = next((copy for copy in sent[one.id] if copy.key == lasting_key(memory)), None)
                 done.has_erased |= self._reconcile(done, memory, one, copy, memory.number in changed_here)
         # This machine was put back to before it sent these, and they were forgotten since.
         unwanted = [one for one in passages if one.id in refused and one.id not in known and not one.author]
-        left = {one.id for one in arrivals.left_among(db, unwanted)}
+        left = {one.id for one in incoming.left_among(db, unwanted)}
         copies.note(db, link, [(_copy(one, one.id, "erasing"), []) for one in unwanted if one.id not in left])
         self._add(done, [one for one in passages if one.id not in known and one.id not in refused])
 
@@ -153,7 +153,7 @@ class Replica:
         kept_out.lift(db, (Unwanted(one.id) for one in new if one.author))
         edits = (Edit(one.edited_at, one.part, one.turn_key or one.id) for one in new if one.edited_at)
         done.has_news_for_backups |= bool(kept_out.bury(db, edits))
-        done.numbers = arrivals.add(db, link.bank, done.bank_id, new, now, lambda one: bool(one.author), lambda _: None)
+        done.numbers = incoming.add(db, link.bank, done.bank_id, new, now, lambda one: bool(one.author), lambda _: None)
         own = {number: one.id for number, one in zip(done.numbers, new, strict=True) if not one.author}
         arrived = memories.numbered(db, list(own)).values()
         copies.attach(db, arrived)
@@ -178,9 +178,9 @@ class Replica:
         is_unsent = has_changed or (copy is not None and copy.state in ("due", "resending"))
         is_unsent |= (memory.undone and not theirs.undone) or (memory.interrupted and not theirs.interrupted)
         is_unsent |= done.is_listing and bool(memory.true_until) and not theirs.true_until
-        erased = (ours < their_version or not is_unsent) and arrivals.take_text(db, memory, theirs, self._store.clock())
+        erased = (ours < their_version or not is_unsent) and incoming.take_text(db, memory, theirs, self._store.clock())
         if not is_unsent:
-            arrivals.take_state(db, memory, theirs)
+            incoming.take_state(db, memory, theirs)
         becomes: CopyState = "due" if is_unsent or ours > their_version else "sent"
         if erased or not copy or copy.state != becomes or memory.true_until != theirs.true_until:
             memory = memories.numbered(db, [memory.number])[memory.number]
@@ -202,11 +202,11 @@ def _erase(done: _Round, erasures: Erasures) -> None:
     numbers = list(copies.sources_of(db, link, whole).values())
     # A memory that the user has brought back has another id on the server now.
     unlisted = {one for one in ids if not sent[one]} - kept_out.reversals(db, ids).keys()
-    found = arrivals.found_here(db, link.bank, done.bank_ids, list(unlisted))
+    found = incoming.found_here(db, link.bank, done.bank_ids, list(unlisted))
     here = memories.numbered(db, list(found.values()))
     numbers += [n for one, n in found.items() if counts(one, here[n].author if here[n].from_team else None)]
     # After a restore, a distilled copy may have come back as a note, which goes when its source is forgotten.
-    echoed = arrivals.found_here(db, link.bank, done.bank_ids, [one for one in ids if sent[one] and counts(one, None)])
+    echoed = incoming.found_here(db, link.bank, done.bank_ids, [one for one in ids if sent[one] and counts(one, None)])
     numbers += [
         one.number for one in memories.numbered(db, list(echoed.values())).values() if DISTILLED in one.metadata
     ]

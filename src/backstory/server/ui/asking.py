@@ -14,7 +14,7 @@ from backstory.core.errors import BackstoryError, Conflict, NotFound
 from backstory.core.guidance import Directive, Page, Reflection
 from backstory.memory.profiles import LONGEST, TRAITS
 from backstory.server.ui.view import Poster, Text, View, Viewer, Writer
-from backstory.text.pages import STARTERS, path_of
+from backstory.text.page_layout import STARTERS, path_of
 
 router = APIRouter()
 ANSWERS_KEPT = 50

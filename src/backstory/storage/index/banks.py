@@ -20,7 +20,7 @@ from backstory.storage.index import shared_queries
 from backstory.storage.index.catalog import Catalog
 from backstory.storage.index.keywords import KeywordIndex
 from backstory.storage.index.matrix import Matrix
-from backstory.storage.index.renewals import Renewals
+from backstory.storage.index.rebuilds import Rebuilds
 from backstory.storage.index.shared import SharedIndex
 
 log = logging.getLogger(__name__)
@@ -169,7 +169,7 @@ class LocalIndexes(_Indexes[_Local]):
     MOST_OPEN = 12
 
     def __init__(self, database: Database, give_way: Callable[[], None], folder: Path, scheduler: Scheduler) -> None:
-        self._later = Renewals(scheduler, self.renew, give_way)
+        self._later = Rebuilds(scheduler, self.renew, give_way)
         super().__init__(database, self._later.give_way)
         self._folder = folder
         folder.mkdir(mode=0o700, exist_ok=True)

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from backstory.storage.database import MIGRATIONS, REVISION
-from backstory.storage.sqlite import pages
+from backstory.storage.sqlite import raw_rows
 from backstory.storage.sqlite.database import SqliteFile
 
 # Memory works without these, or makes them again, so nothing is filled in.
@@ -133,7 +133,7 @@ def _take_rows(db: sqlite3.Connection, source: sqlite3.Connection, damaged: Path
     # A row that is older than a column does not hold it. The first release's memories end with their text.
     for width in range([column.name for column in tables["memories"]].index("text") + 1, len(tables["memories"])):
         by_width[width].append(("memories", tables["memories"][:width]))
-    for rowid, stored in pages.rows(damaged) if whole != tables.keys() else ():
+    for rowid, stored in raw_rows.rows(damaged) if whole != tables.keys() else ():
         fitting = []
         for table, columns in by_width[len(stored)]:
             pairs = list(zip(columns, stored, strict=True))

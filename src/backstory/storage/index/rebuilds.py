@@ -11,7 +11,7 @@ class _BrokenOff(Exception):
     pass
 
 
-class Renewals:
+class Rebuilds:
     def __init__(
         self, scheduler: Scheduler, renew: Callable[[Sequence[int]], None], give_way: Callable[[], None]
     ) -> None:

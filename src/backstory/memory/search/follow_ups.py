@@ -36,7 +36,7 @@ class Revision(NamedTuple):
     is_sure: bool
 
 
-class Sequels:
+class FollowUps:
     """Memories go by their numbers."""
 
     def __init__(self, db: Connection, corpus: Corpus, ranked: Ranked, leaders: Sequence[int]) -> None:

@@ -4,9 +4,9 @@ import re
 from functools import cache, lru_cache
 from typing import NamedTuple
 
-from backstory.text.craft import is_about_the_craft
 from backstory.text.lessons import literals, subject
 from backstory.text.sentences import sentences
+from backstory.text.software_words import is_about_making_software
 from backstory.text.terms import terms
 
 # An order ends after its value, or before another that opens with a verb of position or with "always".
@@ -55,7 +55,7 @@ def _slot(order: str, before: Slot) -> Slot:
 
 def _things(words: str) -> frozenset[str]:
     every = subject(re.sub(r"(?:(?:function|method) )?(?:parameter|argument)", "argument", words)) - _incidental()
-    return frozenset(filter(is_about_the_craft, every)) or every
+    return frozenset(filter(is_about_making_software, every)) or every
 
 
 @cache

@@ -18,7 +18,7 @@ from backstory.storage.sqlite.recovery import REFILL_DUE
 DAMAGE_SHOWN_SECONDS = 7 * 86_400
 
 
-class Safekeeping:
+class Backups:
     def __init__(self, database: LocalDatabase) -> None:
         self._database = database
         self.mend, self.verify, self.restore = database.mend, database.verify, database.restore

@@ -17,7 +17,7 @@ def is_about_code(text: str) -> bool:
     return not _code().isdisjoint(terms(text))
 
 
-def is_about_the_craft(text: str) -> bool:
+def is_about_making_software(text: str) -> bool:
     return not _craft().isdisjoint(terms(text))
 
 

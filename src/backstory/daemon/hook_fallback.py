@@ -1,4 +1,4 @@
-"""`python -m backstory.daemon.stand_in HOST DATA_FOLDER`: what a hook must have even when no daemon can answer.
+"""`python -m backstory.daemon.hook_fallback HOST DATA_FOLDER`: what a hook must have even when no daemon can answer.
 
 That is a rule's denial, and the reason why nothing is recorded. It needs no room in the data folder.
 """
