@@ -12,7 +12,7 @@ TOLD = f"The database password is {VALUE}"
 
 
 def retain_as_the_agent(world, text):
-    world.daemon.daemon.use_tool(str(world.project), "claude-code", "retain", {"content": text, "tags": [VALUE]})
+    world.daemon.daemon.use_tool(str(world.project), "claude-code", "retain", {"content": text, "tags": [VALUE]}, {})
 
 
 def repeat_everywhere(world, talk):

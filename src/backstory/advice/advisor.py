@@ -91,7 +91,6 @@ class Advisor:
             prompt,
             max_tokens=injection.HOST_CAP,
             budget=chosen.budget,
-            reranker="late" if chosen.reranker == "cross-encoder" else chosen.reranker,  # It would miss the deadline.
             where=Filter(types=chosen.types, kinds=() if conversation.scope.is_private else _ALL_BUT_NOTES),
             situation=self._situation(conversation, prompt),
             gated=True,

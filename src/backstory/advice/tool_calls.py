@@ -171,7 +171,9 @@ class ToolCalls:
         return not any(file in one.files and one.said_at > own.ended_at for one in edits)
 
     def _as_revised(self, conversation: Conversation, memory: Memory) -> Memory:
-        hits = self._memory.recall(conversation.scope.own, memory.text[:150], budget="low", max_tokens=800).hits
+        hits = self._memory.recall(
+            conversation.scope.own, memory.text[:150], budget="low", reranker="late", max_tokens=800
+        ).hits
         later = {hit.memory.id: hit.revised_by for hit in hits}
         return next((hit.memory for hit in hits if hit.memory.id == later.get(memory.id)), memory)
 

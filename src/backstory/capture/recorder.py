@@ -40,6 +40,7 @@ class Recorder:
         self._transcripts = Transcripts(memory, projects, self.blackouts)
         self.sources = SourceUpdates(memory, projects, code, self.blackouts)
         self._looking, self._in_hand = threading.Condition(), set[str]()
+        memory.surroundings.store_what_was_said = self.catch_up_if_possible
         self.follower = Follower(memory.scheduler, self._look)
 
     def after(self, host: Host, event: Event, transcript: Transcript | None) -> None:
@@ -77,15 +78,17 @@ class Recorder:
         self._look(EVERY_TRANSCRIPT, passes_slow_ones=False)
         self.follower.problems = {}
 
+    def catch_up_if_possible(self) -> None:
+        with suppress(BackstoryError):  # `status` names a transcript that cannot be read.
+            self.catch_up()
+
     def finish_refilling(self) -> None:
         if self._memory.backups.refill_is_due():
-            with suppress(BackstoryError):  # `status` names a transcript that cannot be read.
-                self.catch_up()
+            self.catch_up_if_possible()
 
     def unread_turns(self, since: datetime, until: datetime | None) -> list[str]:
         """The keys of the turns that bear such a time, or none, in the transcripts that are not read to their end."""
-        with suppress(BackstoryError):
-            self.catch_up()
+        self.catch_up_if_possible()
         return list(unread_turns(self._memory, since, until))
 
     def unread(self) -> list[str]:
@@ -101,8 +104,7 @@ class Recorder:
             self.blackouts.set_paused(paused)
 
     def unfollow(self, host: str) -> None:
-        with suppress(BackstoryError):
-            self.catch_up()
+        self.catch_up_if_possible()
         self._records.unfollow(host, self._memory.clock())
 
     def _settings(self, variables: Mapping[str, str] | None = None) -> Settings:

@@ -67,7 +67,7 @@ def forget(
     if bool(targets) + everything + tidies != 1:
         raise BackstoryError("Give the id of a memory or a conversation, or --search or --older-than, or --all.")
     scope, left = common.scope(bank), Related(same_text=(), rest_of_message=(), rules=())
-    # A turn still unread would otherwise arrive after its conversation was forgotten.
+    # So that the question counts all that has been said.
     with suppress(BackstoryError):  # `status` names a transcript that cannot be read.
         client().daemon.read_transcripts()
     banks = [*scope.own, *[scope.personal] * bool(search and not bank)] if tidies else scope.banks

@@ -22,6 +22,7 @@ def mcp(
     folder = os.path.abspath(project or ".")
 
     def call(name: str, arguments: relay.Json) -> relay.Json:
+        from backstory import hook
         from backstory.core.home import Home
         from backstory.daemon.client import Client
 
@@ -29,7 +30,8 @@ def mcp(
             return relay.result_of(f"There is no folder {folder}. Name the project's with `--project`.", is_error=True)
         try:
             # A repository can set our variables, so a daemon that we start gets those that `setup` recorded.
-            return Client(Home.find(home), recorded=True).daemon.use_tool(folder, agent, name, arguments)
+            daemon = Client(Home.find(home), recorded=True).daemon
+            return daemon.use_tool(folder, agent, name, arguments, hook.forwarded())
         except (BackstoryError, OSError) as error:
             return relay.result_of(str(error), is_error=True)
 

@@ -97,7 +97,6 @@ def recall(
     as_json: AsJson = False,
 ) -> None:
     """Search memory, best first."""
-    usual = client().daemon.usual_recall(hook.forwarded())
     where = Filter(
         types=cast("tuple[MemoryType, ...]", tuple(types or ())),
         tags=tuple(tag or ()),
@@ -108,8 +107,8 @@ def recall(
         common.scope(bank).banks,
         given_text(" ".join(query)),
         max_tokens=max_tokens,
-        budget=budget or usual[0],
-        reranker=reranker or usual[1],
+        budget=budget or client().daemon.usual_budget(hook.forwarded()),
+        reranker=reranker,
         where=where,
         situation=Situation(now=parsed_time(at), zone=hook.forwarded().get("TZ")),
         explain=explain,

@@ -30,14 +30,14 @@ class Memories(Protocol):
         query: str,
         *,
         max_tokens: int = 4096,
-        budget: Budget = "mid",
-        reranker: Reranker = "late",
+        budget: Budget | None = None,
+        reranker: Reranker | None = None,
         where: Filter | None = None,
         situation: Situation | None = None,
         gated: bool = False,
         explain: bool = False,
     ) -> Recall:
-        """The best memories that fit in `max_tokens`, best first.
+        """The best memories that fit in `max_tokens`, best first. The settings give the usual budget and reranker.
 
         With `gated`, only those worth an agent's attention, often none. With `explain`, each hit says
         which searches found it and what each signal added.

@@ -26,6 +26,6 @@ _CALLS = {
     "backups": "set_aside copies_with delete_set_aside upgrade_copies",
     "replica": "count_others remove_others",
     "daemon": """status check_llm verify_database recent_damage examine restore back_up_if_due retry_model catch_up
-        read_transcripts wait_for_vectors use_tool usual_recall""",
+        read_transcripts wait_for_vectors use_tool usual_budget""",
 }
 CALLS = {part: frozenset(methods.split()) for part, methods in _CALLS.items()}

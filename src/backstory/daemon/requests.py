@@ -18,7 +18,7 @@ from backstory.core.errors import BackstoryError, Damaged, Forbidden, Outage, Un
 from backstory.core.home import Home
 from backstory.core.listings import Restored, Withheld
 from backstory.core.recording import Status
-from backstory.core.records import Budget, Reranker
+from backstory.core.records import Budget
 from backstory.daemon import hook_fallback
 from backstory.daemon.agents import Agents
 from backstory.daemon.calls import CALLS
@@ -143,7 +143,9 @@ class Daemon:
             backed_up_at=at.isoformat() if (at := memory.backups.backed_up_at()) else None,
         )
 
-    def use_tool(self, folder: str, agent: str | None, name: str, arguments: Mapping[str, Any]) -> dict[str, Any]:
+    def use_tool(
+        self, folder: str, agent: str | None, name: str, arguments: Mapping[str, Any], variables: Mapping[str, str]
+    ) -> dict[str, Any]:
         """An MCP call from the project in this folder."""
         from backstory.daemon import tools
 
@@ -153,9 +155,12 @@ class Daemon:
             scope, refusal = agents.reach(folder, agent)
             if named not in (None, *scope.banks):
                 raise Forbidden(f"This project reads only {', '.join(scope.banks)}. Leave out bank_id.")
+            asker = partial(
+                tools.Reach, zone=variables.get("TZ"), budget=self._settings_with(variables)[0].recall.budget
+            )
             if named not in (None, scope.bank):
-                return tools.Reach([named or ""], "Only the project's own bank is written to. Leave out bank_id.")
-            return tools.Reach(
+                return asker([named or ""], "Only the project's own bank is written to. Leave out bank_id.")
+            return asker(
                 list(dict.fromkeys(filter(None, (scope.bank, *scope.banks)))),
                 refusal,
                 catch_up=self.read_transcripts,
@@ -166,10 +171,9 @@ class Daemon:
 
         return tools.call(tools.Tools(memory, reach), name, arguments)
 
-    def usual_recall(self, variables: Mapping[str, str]) -> tuple[Budget, Reranker]:
+    def usual_budget(self, variables: Mapping[str, str]) -> Budget:
         """So that a command need not load what reads the settings."""
-        chosen = settings.load(self._home.settings, variables).recall
-        return chosen.budget, chosen.reranker
+        return settings.load(self._home.settings, variables).recall.budget
 
     def check_llm(self) -> str:
         return self.memory.worker.check_model()

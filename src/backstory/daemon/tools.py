@@ -22,6 +22,7 @@ from backstory.core.tags import TagsMatch
 from backstory.daemon.relay import Json, result_of
 from backstory.text import periods
 from backstory.text.cues import speaks_of_a_preference
+from backstory.text.dates import zone_named
 from backstory.text.entries import entry, hit_entry
 from backstory.text.page_layout import path_of
 from backstory.text.times import parsed_time
@@ -42,6 +43,8 @@ class Reach:
     note_opened: Callable[[str], None] = lambda _bank: None
     why: Callable[[str], Why] | None = None  # None: there is no checkout to ask git in.
     projects: Sequence[str] = ()  # If not only the first, those that are the project's own.
+    zone: str | None = None  # The agent's, where that is not this machine's.
+    budget: Budget | None = None  # From the agent's environment.
 
     @property
     def own(self) -> Sequence[str]:
@@ -112,7 +115,7 @@ class Tools:
         self,
         query: str,
         max_tokens: int = 2048,
-        budget: Budget = "mid",
+        budget: Budget | None = None,
         types: list[MemoryType] | None = None,
         tags: list[str] | None = None,
         tags_match: TagsMatch = "any",
@@ -121,17 +124,18 @@ class Tools:
         bank_id: str | None = None,
     ) -> str:
         """Search memory, best first. Understands code names, errors and dates such as "last week"."""
+        reach = self._reach(bank_id)
         found, _ = recalling.recall(
             self._parts,
-            list(self._reach(bank_id).banks),
+            list(reach.banks),
             query,
             types or [],
             _filter(tags, tags_match, tag_groups).tag_rule,
             max_tokens=min(max_tokens, MOST_TOKENS),
-            budget=budget,
-            situation=Situation(now=parsed_time(query_timestamp)),
+            budget=budget or reach.budget,
+            situation=Situation(now=parsed_time(query_timestamp, zone_named(reach.zone)), zone=reach.zone),
         )
-        return "\n".join(map(hit_entry, found.hits)) or "Nothing found."
+        return "\n".join(hit_entry(hit, zone_named(reach.zone)) for hit in found.hits) or "Nothing found."
 
     def reflect(
         self,
@@ -173,11 +177,10 @@ class Tools:
 
     def timeline(self, when: str = "", limit: int = 30, team: bool = False, bank_id: str | None = None) -> str:
         """Recap conversations by day, with outcomes, commits and open questions. `when`: such as "last week"."""
-        since, until = periods.period(when or "all", datetime.now(UTC))
-        found = self._parts.history.recap(
-            self._reach(bank_id).own, since, until, None, max(1, min(limit, 100)), with_team=team
-        )
-        return stories.recap(found, is_brief=len(stories.recap(found)) > stories.PAGE_CHARACTERS)
+        reach = self._reach(bank_id)
+        since, until = periods.period(when or "all", datetime.now(UTC), zone := zone_named(reach.zone))
+        found = self._parts.history.recap(reach.own, since, until, reach.zone, max(1, min(limit, 100)), with_team=team)
+        return stories.recap(found, zone, is_brief=len(stories.recap(found, zone)) > stories.PAGE_CHARACTERS)
 
     def why(self, file: str, line: int | None = None, bank_id: str | None = None) -> str:
         """Show the commits and exchanges behind a file or a line, and the reasons given."""

@@ -13,7 +13,7 @@ from backstory.core.errors import BackstoryError
 from backstory.core.guidance import Reflection
 from backstory.core.home import Home
 from backstory.core.listings import BankStats
-from backstory.core.records import Budget, Filter, Listing, Memory, Recall, Retained, Turn
+from backstory.core.records import Budget, Filter, Listing, Memory, Recall, Reranker, Retained, Turn
 from backstory.core.settings import LlmSettings
 from backstory.memory.archive import Archive
 from backstory.memory.backups import Backups
@@ -39,6 +39,7 @@ from backstory.memory.sharing.feed import Feed
 from backstory.memory.sharing.ledger import Ledger
 from backstory.memory.sharing.lineage import note_emptied
 from backstory.memory.sharing.replica import Replica
+from backstory.memory.surroundings import Surroundings
 from backstory.memory.tokens import Tokens
 from backstory.storage import banks as bank_store
 from backstory.storage import memories
@@ -67,7 +68,9 @@ class MemoryService:
         self.reading = Reading(store, self.history, self.rulebook)
         self.searcher = Searcher(store, self.embedding)
         self.intake = Intake(store, self.embedding, self.meter, self.profiles, self.screening)
-        self.forgetting, self.browsing = Forgetting(store, self.intake), Browsing(store, self.intake, self.profiles)
+        self.surroundings = Surroundings()
+        self.forgetting = Forgetting(store, self.intake, self.surroundings)
+        self.browsing = Browsing(store, self.intake, self.profiles)
         self.archive = Archive(
             Destination(store, self.intake, self.profiles, self.pages, self.rulebook), self.embedding
         )
@@ -75,15 +78,11 @@ class MemoryService:
         self.replica = Replica(store, self.intake, self.embedding)
         self._learner = Learner(store, self.meter, self.searcher, self.intake, self.profiles, self.pages, self.rulebook)
         self.worker = Worker(self._learner)
-        self.recall, self.get = self.searcher.recall, store.memory
+        self.get = store.memory
         self.worker.use(llm or LlmSettings())
         if works:
             self.worker.start()
             self.screening.apply_current_rules()
-
-    def also_search(self, widened: Callable[[Callable[..., Recall]], Callable[..., Recall]]) -> None:
-        """For a server whose memories cannot be copied here. `widened` is given the search of what is here."""
-        self.recall = widened(self.searcher.recall)
 
     @property
     def memories(self) -> Self:
@@ -115,6 +114,25 @@ class MemoryService:
         delivery = Delivery(document=document or str(uuid.uuid4()), turns=turns)
         ids = self.intake.deliver(bank, [delivery], needs_text=True)
         return Retained(bank=bank, document=delivery.document, memory_ids=tuple(ids))
+
+    def recall(
+        self,
+        banks: BankNames,
+        query: str,
+        *,
+        budget: Budget | None = None,
+        reranker: Reranker | None = None,
+        gated: bool = False,
+        **options: Any,
+    ) -> Recall:
+        """The settings say how to search, unless the caller does."""
+        if not (budget and reranker):
+            usual = settings.load(self.home.settings).recall
+            # A gated recall is for a prompt, whose deadline the cross-encoder would miss.
+            is_too_slow = gated and usual.reranker == "cross-encoder"
+            budget, reranker = budget or usual.budget, reranker or ("late" if is_too_slow else usual.reranker)
+        options |= {"budget": budget, "reranker": reranker, "gated": gated}
+        return self.surroundings.search_everywhere(self.searcher.recall, banks, query, **options)
 
     def reflect(
         self,

@@ -81,19 +81,17 @@ def forget_conversation(remote: Remote, link: Link, name: str) -> int:
 
 
 class LiveSearch:
-    def __init__(
-        self, service: MemoryService, servers: Servers, on_outage: Callable[[], None], here: Callable[..., Recall]
-    ) -> None:
-        self._memory, self._servers, self._on_outage, self._here = service, servers, on_outage, here
+    def __init__(self, service: MemoryService, servers: Servers, on_outage: Callable[[], None]) -> None:
+        self._memory, self._servers, self._on_outage = service, servers, on_outage
         self._threads = ThreadPoolExecutor(8)
 
-    def recall(self, banks: str | Sequence[str], query: str, **options: Any) -> Recall:
+    def recall(self, here: Callable[..., Recall], banks: str | Sequence[str], query: str, **options: Any) -> Recall:
         seconds = GATED_SECONDS if options.get("gated") else SECONDS
         asked = [
             (server, self._threads.submit(self._ask, server, link, query, seconds, options))
             for server, link in self._reachable(banks, query, options)
         ]
-        own = self._here(banks, query, **options)
+        own = here(banks, query, **options)
         theirs = [self._answer(server, future, seconds) for server, future in asked]
         if not any(theirs):
             return own

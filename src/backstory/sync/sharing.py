@@ -36,7 +36,8 @@ class Sharing:
         self._sending, self._until_rules = threading.Lock(), 0
         self._refusals: dict[str, str] = {}
         self.wake = service.scheduler.add("sharing", self._round, keeps_awake=False).wake
-        service.also_search(lambda here: hindsight.LiveSearch(service, servers, self.wake, here).recall)
+        service.surroundings.search_everywhere = hindsight.LiveSearch(service, servers, self.wake).recall
+        service.surroundings.send_erasures = self.expect_rules
         self.wake()
 
     def problems(self) -> list[str]:

@@ -155,7 +155,7 @@ class Window(Body):
 class RecallBody(Tagged):
     query: str = Field(pattern=r"\w", max_length=LONGEST_QUERY)
     types: list[str] = Field([], max_length=10)
-    budget: Budget = "mid"
+    budget: Budget | None = Field(None, description="Without it, the setting `recall.budget`.")
     max_tokens: MaxTokens = 4096
     trace: bool = False
     query_timestamp: str | None = None
