@@ -1,5 +1,6 @@
 """Many seeded runs of the simulation in `tests/simulation`."""
 
+import logging
 import multiprocessing
 import os
 import shutil
@@ -31,6 +32,7 @@ def run(options, _folder):
 
 
 def _load_once():
+    logging.disable(logging.WARNING)  # Each rebuild would be reported.
     embedding.Embedder = cache(embedding.Embedder)
 
 

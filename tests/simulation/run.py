@@ -158,10 +158,11 @@ class Play:
         return True
 
     def jump_clock(self):
-        """A pause also goes by the time, so a clock that is put back into an earlier one keeps new turns out."""
-        if self.member.memory.kept_out.blackouts():
+        """Never forwards in a pause, which would then cover the times in between for good."""
+        skew = timedelta(hours=self.chance.choice([-30, 0, 0, 5, 300]))
+        if self.ledger.is_paused and skew > self.member.skew:
             return False
-        self.member.skew = timedelta(hours=self.chance.choice([-30, 0, 0, 5, 300]))
+        self.member.skew = skew
         self.note(self.member.skew)
         self.ledger.must_send &= self.ledger.delivered
         self.member.sync.step()

@@ -105,9 +105,12 @@ class Blackouts:
     def covers(self, blackout: Blackout, path: Path, row_end: int, said: Said, *, is_followed: bool) -> bool:
         """Of a blackout that has ended, this knows only the times: its other turns are on record."""
         at = said.turn.at or self._memory.clock()
-        if blackout.covers(at):
+        start = _read_start(self._file_of(blackout))
+        was_there = start is not None and row_end <= start.sizes.get(_digest(path), 0)
+        # A turn that was there already and bears a time to come got that from a clock which ran fast.
+        if blackout.covers(at) and not (was_there and at > self._memory.clock()):
             return True
-        if (start := _read_start(self._file_of(blackout))) is None or row_end <= start.sizes.get(_digest(path), 0):
+        if start is None or was_there:
             return False
         if blackout.folder:
             return not (blackout.ended and at > blackout.ended)  # A change by hand may be noticed late.

@@ -19,6 +19,7 @@ from backstory.storage.tombstones import (
     RemovedRow,
     RemovedRule,
     Rewording,
+    RuleWithdrawal,
     Unwanted,
     Withdrawal,
     WithdrawnRule,
@@ -98,11 +99,9 @@ def _remove_rules(db: Connection, keys: Collection[str]) -> int:
     removed += [one.subject for one in RemovedRule.among(one.subject for one in Unwanted.among(keys))]
     for one in WithdrawnRule.among(keys):
         removed += [rule.id for rule in rules.in_banks(db, [one.bank]) if rule.id == one.rule]
-    withdrawn = {(one.id, one.author) for one in Withdrawal.among(keys)}
+    withdrawn = {(one.id, one.author) for one in RuleWithdrawal.among(keys)}
     removed += [
-        row.id
-        for row in db.execute(select(tables.rules).where(~_RULE.confirmed))
-        if (RemovedRule(row.id).key, row.author) in withdrawn
+        row.id for row in db.execute(select(tables.rules).where(~_RULE.confirmed)) if (row.id, row.author) in withdrawn
     ]
     return sum(db.execute(tables.rules.delete().where(_RULE.id.in_(some))).rowcount for some in chunks(removed))
 

@@ -96,11 +96,20 @@ class Rewording(Tombstone):
 
 @dataclass(frozen=True)
 class Withdrawal(Tombstone):
-    """This person erased a memory or a rule that the server lacked. It counts only if they wrote that."""
+    """This person erased a memory that the server lacked. It counts only if they wrote that."""
 
     KIND = "withdrawal"
     id: str
     author: str  # Empty: the user, on another machine.
+
+
+@dataclass(frozen=True)
+class RuleWithdrawal(Tombstone):
+    """This person removed a rule. It counts only if they wrote that, and the user has not confirmed it."""
+
+    KIND = "dropped"
+    id: str
+    author: str
 
 
 @dataclass(frozen=True)

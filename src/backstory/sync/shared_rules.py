@@ -52,11 +52,8 @@ def _send(memory: MemoryService, server: Server, link: Link, banks: Collection[s
     enter(memory, link)
     sent, ours = ledger.rule_copies(link), {rule.id: rule for rule in memory.rulebook.rules([link.bank])}
     moved = ledger.rules_outside(banks, [rule_id for rule_id, _ in sent])
-    erased = [copy for rule_id, copy in sent if rule_id in moved and copy.state in ALIVE]
-    erased += [copy for _, copy in sent if copy.state == "erased" and copy.remote_id in theirs and server.is_backstory]
-    erased = [copy for copy in erased if theirs.get(copy.remote_id, {"author": link.author})["author"] == link.author]
-    if erased:
-        ledger.set_state(link, [copy.remote_id for copy in erased], "erasing", [*ALIVE, "erased"])
+    if erased := [copy.remote_id for rule_id, copy in sent if rule_id in moved and copy.state in ALIVE]:
+        ledger.set_state(link, erased, "erasing", ALIVE)
     for rule_id, copy in sent:
         rule, there = ours.get(rule_id), theirs.get(copy.remote_id)
         if not rule or rule.author is not None or copy.state not in ALIVE or (copy.state == "lost" and not there):

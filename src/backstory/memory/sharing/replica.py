@@ -28,7 +28,7 @@ from backstory.storage import (
     vectors,
 )
 from backstory.storage.store import Store
-from backstory.storage.tombstones import Edit, ErasedPassage, Final, Unwanted, Withdrawal, lasting_key
+from backstory.storage.tombstones import Edit, ErasedPassage, Final, RuleWithdrawal, Unwanted, Withdrawal, lasting_key
 from backstory.storage.vectors import Encoded
 
 
@@ -216,8 +216,12 @@ def _erase(done: _Round, erasures: Erasures) -> None:
     kept_out.mark(db, Final, new := kept_out.bury(db, keys))
     kept_out.bury_turns(db, (one.turn for one in ErasedPassage.among(new)))
     copies.set_state(db, link, [copy.remote_id for copy in own], "erased", ALIVE)
-    authors = {one: "" if counts(one, None) else erasures.withdrawn[one] for one in unlisted - certain}
-    new |= kept_out.bury(db, (Withdrawal(*pair) for pair in authors.items()))
+    for one in unlisted - certain:
+        author = erasures.withdrawn[one]
+        if one.startswith(RULE):
+            new |= kept_out.bury(db, [RuleWithdrawal(one.removeprefix(RULE), author)])
+        else:
+            new |= kept_out.bury(db, [Withdrawal(one, "" if counts(one, None) else author)])
     done.has_erased |= bool(erasing.erase(db, which))
     done.has_news_for_backups |= bool(new)
 
