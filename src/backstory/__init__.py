@@ -36,7 +36,7 @@ __all__ = [
 
 
 def __getattr__(name: str) -> object:
-    """Every command imports this package, and few need these."""
+    """Imports the public names on first use, since every command imports this package and few need them."""
     for module in ("errors", "records", "api") if name in __all__ else ():
         if found := getattr(importlib.import_module(f"backstory.core.{module}"), name, None):
             return found
@@ -44,7 +44,7 @@ def __getattr__(name: str) -> object:
 
 
 def connect(folder: str | os.PathLike[str] | None = None) -> Memories:
-    """The memory that your agents use, through the daemon, which is started when needed."""
+    """Returns the memory that your agents use, through the daemon, which is started when needed."""
     from backstory.core.home import Home
     from backstory.daemon.client import Client
 
@@ -52,7 +52,7 @@ def connect(folder: str | os.PathLike[str] | None = None) -> Memories:
 
 
 def embedded(folder: str | os.PathLike[str]) -> AbstractContextManager[Memories]:
-    """An engine in this process, which owns `folder` until the block ends."""
+    """Opens an engine in this process, which owns `folder` until the block ends."""
     from backstory.core.home import Home
     from backstory.memory.service import owning
 

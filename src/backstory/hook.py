@@ -13,7 +13,7 @@ import sys
 import time
 
 RUN, ENDPOINT, ENVIRONMENT, NOTES, NOTICES = "run", "endpoint", "environment.json", "notes", "notices"
-# For a note that the data folder cannot take. The first outlasts a restart, and the second is never on a full disk.
+# These take a note that the data folder cannot. The first outlasts a restart; the second is never on a full disk.
 SPARE_ROOTS = ("/var/tmp", "/dev/shm")
 DENYING = "denying"
 FAILURES, START = "failures", "start"  # The file with the reason why the last daemon could not start.
@@ -33,7 +33,7 @@ NOTICE_SECONDS = 1.3
 STALE_CLAIM_SECONDS = 60
 # On Windows: a hidden console and a process group of its own, so that it outlives the one that started it.
 OWN_CONSOLE = 0x08000000 | 0x00000200
-# Never the prompt or an answer, which are not redacted yet.
+# These never include the prompt or an answer, which are not redacted yet.
 NOTED_FIELDS = (
     "hook_event_name",
     "session_id",
@@ -58,7 +58,7 @@ FORWARDED = (
 
 
 def build() -> bytes:
-    """Names this installation. It changes with an upgrade, which retires the daemon."""
+    """Returns a name for this installation. It changes with an upgrade, which retires the daemon."""
     package = os.path.join(os.path.dirname(os.path.realpath(__file__)), "__init__.py")
     found = os.stat(package)
     return b"%d:%d:%d" % (found.st_ino, found.st_size, found.st_mtime_ns)
@@ -69,7 +69,7 @@ def forwarded() -> dict[str, str]:
 
 
 def exchange(home: str, header: list[str], body: bytes, deadline: float | None) -> bytes | None:
-    """The daemon's reply; None if there is no daemon to take the request; empty if it died or hangs."""
+    """Sends a request and returns the reply: None if no daemon takes the request, empty if it died or hangs."""
     try:
         with open(os.path.join(home, RUN, ENDPOINT), "rb") as file:
             _pid, greeting, token, address = file.read().split(b"\n", 3)
@@ -100,7 +100,7 @@ def exchange(home: str, header: list[str], body: bytes, deadline: float | None) 
 
 
 def claim_start(home: str) -> int | None:
-    """A descriptor that holds the right to start the daemon. None: another process has it."""
+    """Returns a descriptor that holds the right to start the daemon, or None if another process has it."""
     os.makedirs(os.path.join(home, RUN), mode=0o700, exist_ok=True)
     path = os.path.join(home, RUN, "start.lock")
     if sys.platform == "win32":
@@ -123,7 +123,7 @@ def claim_start(home: str) -> int | None:
 
 
 def start_daemon(home: str, environment: dict[str, str]) -> int | None:
-    """Start one, and return a pipe that closes once it is ready or dead. None: there is one already."""
+    """Starts a daemon and returns a pipe that closes once it is ready or dead, or None if there is one already."""
     if (claim := claim_start(home)) is None:
         return None
     try:
@@ -152,7 +152,7 @@ def start_daemon(home: str, environment: dict[str, str]) -> int | None:
 
 
 def await_daemon(home: str, environment: dict[str, str], deadline: float) -> bool:
-    """Whether a daemon answers by the deadline. Starts at most one."""
+    """Tells whether a daemon answers by the deadline. It starts at most one."""
     started = False
     settled: list[bool] = []
 
@@ -182,17 +182,20 @@ def _spare_folders(home: str, kind: str) -> list[str]:
 
 
 def _is_private(folder: str) -> bool:
-    """Anyone could have made a folder of that name."""
+    """Tells whether a folder is this user's alone, since anyone could have made one of that name."""
     return os.path.lexists(folder) and (found := os.lstat(folder)).st_uid == os.getuid() and found.st_mode == 0o40700
 
 
 def left_in(home: str, kind: str) -> list[str]:
-    """The folders in which `leave` may have left something."""
+    """Returns the folders in which `leave` may have left something."""
     return [os.path.join(home, RUN, kind), *filter(_is_private, _spare_folders(home, kind))]
 
 
 def leave(home: str, kind: str, name: str, content: bytes) -> bool:
-    """Whether the data folder took it. Elsewhere it is the target of a link, which no limit on a file's size stops."""
+    """Saves a file, and returns whether the data folder took it.
+
+    If not, the content becomes the target of a link in a spare folder, which no limit on a file's size stops.
+    """
     path = os.path.join(home, RUN, kind, name)
     draft = f"{path}.{os.getpid()}.{_thread.get_ident()}"
     try:
@@ -275,7 +278,7 @@ def fallback(home: str, host: str, payload: bytes, deadline: float) -> bytes:
 
 
 def recover(home: str, header: list[str], payload: bytes, reply: bytes | None, began: float) -> bytes | None:
-    """The slow path. Returns the best reply that can be had."""
+    """Returns the best reply that can be had after the quick attempt has failed."""
     import json
 
     os.umask(0o077)

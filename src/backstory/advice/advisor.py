@@ -30,7 +30,7 @@ from backstory.text.routine import is_routine
 
 log = logging.getLogger(__name__)
 LONGEST_FOLLOW_UP, LONGEST_LOGGED_PROMPT, LONGEST_LOGGED_CALL = 500, 20_000, 300
-# A lesson that is this much of its memory leaves nothing to add at a prompt.
+# A lesson that makes up this share of its memory leaves the memory nothing to add at a prompt.
 WHOLE = 0.8
 _BRIEFED, _PROMPTED = mark_of("briefing"), mark_of("prompt")
 _ALL_BUT_NOTES = tuple(kind for kind in get_args(Kind) if kind != "section")
@@ -43,7 +43,7 @@ class Answer:
 
 
 class Advisor:
-    """An event and a conversation in; advice or silence out."""
+    """Answers an event in a conversation with advice, or stays silent."""
 
     def __init__(self, service: MemoryService, code: CodeState) -> None:
         self._memory, self._code = service, code
@@ -53,7 +53,7 @@ class Advisor:
 
     @contextmanager
     def answering(self, conversation: Conversation, event: Event) -> Iterator[Answer]:
-        """What arrives is put on record after the block."""
+        """Yields the answer to an event. If the answer reaches the agent, it is recorded after the block."""
         # A subagent does not see what its parent was given.
         holder, began = f"{conversation.id}{event.subagent}", time.perf_counter()
         with self._answering[holder]:
@@ -225,7 +225,7 @@ def _kind_of(event: Event, advice: Advice) -> str:
 
 
 def _as_said(hit: Hit) -> Hit:
-    """A model's fact helps to find an exchange, whose own words are then shown."""
+    """Swaps a model's fact for the words that it quotes: the fact only helps to find their exchange."""
     fact = hit.memory
     is_drawn = fact.kind == "fact" and fact.exchange and fact.quote and not fact.edited_at
     return replace(hit, memory=replace(fact, kind="message", text=fact.quote or "")) if is_drawn else hit

@@ -38,7 +38,7 @@ class Briefing:
         self._threads = ThreadPoolExecutor(8)
 
     def compose(self, conversation: Conversation, *, own: bool = False) -> tuple[str, list[Rule], list[Memory]]:
-        """The block, and the rules and requests in it. With `own`, it tells of this conversation."""
+        """Returns the briefing, and the rules and requests in it. With `own`, it describes this conversation."""
         chosen = conversation.settings.briefing
         asked = (
             self._ask_git(conversation)
@@ -70,7 +70,7 @@ class Briefing:
         return [line for past in found for line in primer.in_full(past, self._memory.clock())]
 
     def _recent(self, conversation: Conversation) -> dict[str, tuple[str, list[Exchange]]]:
-        """By conversation: its entry, and the exchanges in that. Those that a primer is for say what is unfinished."""
+        """Maps recent conversations to their entries and exchanges. Those chosen for a primer say what is open."""
         now, history, own = self._memory.clock(), self._memory.history, conversation.scope.own
         branch = git.branch(conversation.top) if conversation.top else None
         latest = (past for past in history.latest(own, LOOKED_AT) if past.name != conversation.id)
@@ -131,7 +131,7 @@ def _git_lines(top: Path, secrets: SecretFinder, status: str, log: str, landed: 
 
 
 def _fitted(parts: Sequence[Part], max_tokens: int) -> str:
-    """The longest part gives up its last line until the whole fits."""
+    """Frames the parts as one block, dropping the last line of the longest part until the block fits."""
     kept = {part.title: list(part.lines) for part in parts}
     costs = {title: [count_tokens(f"{line}\n") for line in lines] for title, lines in kept.items()}
     frame = count_tokens(_framed(dict.fromkeys(kept, ("",))))

@@ -14,10 +14,10 @@ from backstory.text.forms import is_a_report
 from backstory.text.passages import PASSAGE_CHARACTERS, glimpse
 
 Size = Literal["line", "long line", "card"]
-# In characters, for a line and for a card.
+# The limits in characters, first for a line and then for a card.
 REQUEST, QUOTE = (70, 120), (130, PASSAGE_CHARACTERS)
 LONG_LINE = 420
-SURE = 0.4  # With less of a chance, a card quotes half as much.
+SURE = 0.4  # Below this chance, a card may quote half as much.
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,18 +27,18 @@ class Card:
 
     @property
     def first(self) -> Memory:
-        """Its id opens the card."""
+        """Returns the memory whose id opens the card."""
         return self.exchange.first if self.exchange else self.hits[0].memory
 
     @property
     def is_reasoned(self) -> bool:
-        """What it would quote is prose, where a list of changes could be cut anywhere."""
+        """Tells whether the text to quote is prose, unlike a list of changes, which can be cut anywhere."""
         said, reply = self.hits[0].memory, self.exchange and self.exchange.reply
         return not is_a_report((reply.first if reply and said == self.first else said).text)
 
     @property
     def memories(self) -> list[Memory]:
-        """What whoever has seen it need not be given again."""
+        """Returns the memories that need not be given again to anyone who has seen this card."""
         reply = self.exchange.reply if self.exchange else None
         found = [self.first, *(hit.memory for hit in self.hits), *([reply.first] if reply else [])]
         return list({memory.id: memory for memory in found}.values())
@@ -50,10 +50,10 @@ class Renderer:
     zone: tzinfo | None
     held: frozenset[int]
     looks_back: bool
-    opened_by: Mapping[str, str]  # From the id of each passage to that of its card.
+    opened_by: Mapping[str, str]  # Maps the id of each passage to the id of its card.
 
     def rendered(self, card: Card, size: Size) -> str:
-        """Empty if it has nothing to add."""
+        """Returns the card's text at this size, or an empty string if it has nothing to add."""
         first, exchange, matched = card.first, card.exchange, [hit.memory for hit in card.hits]
         in_full = size != "line"
         start = f"- [{first.short_id}] {first.said_at.astimezone(self.zone):%Y-%m-%d}"
@@ -103,7 +103,7 @@ class Renderer:
 def line(
     exchange: Exchange, matched: Memory | None = None, wanted: Mapping[str, float] = {}, limit: int = QUOTE[0]
 ) -> str:
-    """A request with its own outcome."""
+    """Returns one line with an exchange's request and its outcome."""
     reply, outcome = exchange.reply, wording.outcome(exchange)
     is_in_the_request = matched is not None and exchange.request is not None and exchange.request.has(matched)
     if matched and is_in_the_request:

@@ -11,7 +11,7 @@ from backstory.text.passages import fingerprint
 
 
 def mark_of(name: str) -> int:
-    """What a conversation holds once it has been told of this."""
+    """Returns the fingerprint that a conversation holds once it has been told of `name`."""
     return fingerprint(f"\0{name}")
 
 

@@ -1,4 +1,4 @@
-"""Which of the user's lessons and the agent's old mistakes are said when: at a start, a prompt or a tool call."""
+"""Chooses the user's lessons and the agent's old mistakes to mention at a start, a prompt or a tool call."""
 
 import re
 from collections.abc import Sequence
@@ -24,7 +24,7 @@ LESSONS, MISTAKES, AT_A_PROMPT, AT_A_CALL, LONGEST_PROMPT = 8, 3, 12, 3, 600
 QUOTED = 40  # Characters.
 # An older mistake is still named at its call.
 BRIEFED_FOR = timedelta(days=90)
-# A prompt has this share of the terms of a lesson that bears on it.
+# A lesson bears on a prompt that has this share of its terms.
 BEARS = 0.3
 _WRITES_CODE = re.compile(r"(?i)\b(?:write|implement|create|add|refactor|generate|build|define|rename|make)\b")
 _SOURCE = re.compile(r"\.(?:py|[cm]?[jt]sx?|go|rs|rb|java|kt|swift|cs|c|cc|cpp|h|php|scala|exs?|dart|vue|svelte)$")
@@ -42,7 +42,7 @@ class Habits:
         return [*book.lessons(banks), *(one for one in book.rules(banks) if one.confirmed)]
 
     def at_a_start(self, conversation: Conversation) -> tuple[list[Rule], list[Rule]]:
-        """Rules and the best lessons; and mistakes."""
+        """Returns two lists for a briefing: the rules with the best lessons, and the recent mistakes."""
         book, now = self._memory.rulebook, self._memory.clock()
         # A rule with a trigger waits for its moment.
         rules = [one for one in book.rules(_banks(conversation)) if one.confirmed and not (one.command or one.path)]
@@ -54,12 +54,12 @@ class Habits:
         return [*self._unknown(conversation, rules), *lessons[:LESSONS]], mistakes[:MISTAKES]
 
     def replacing(self, conversation: Conversation, text: str) -> list[Rule]:
-        """The lessons that it lacks, though it quotes an instruction whose place they have taken."""
+        """Returns the lessons that `text` lacks although it quotes an instruction that they replace."""
         learned = self._memory.rulebook.lessons(_banks(conversation), is_urgent=True)
         return [one for one in learned if one.short_id not in text and _replaces_any(one, (), text)]
 
     def at_a_prompt(self, conversation: Conversation, prompt: str, shown: Sequence[Memory], text: str) -> list[Rule]:
-        """Those that the briefing had no room for, and any that replaces an instruction in `text`."""
+        """Returns the lessons not yet given that bear on the prompt or replace an instruction in `text`."""
         if not (unseen := self._unseen(conversation)):
             return []
         asked = subject(prompt[:LONGEST_PROMPT])
@@ -110,17 +110,17 @@ class Habits:
 
 
 def _names_a_practice(shared: frozenset[str]) -> bool:
-    """A short word about making software, such as "name" or "log", is in every other prompt."""
+    """Tells whether a long term is about making software. Short ones, such as "log", are in many prompts."""
     return is_about_making_software(" ".join(term for term in shared if len(term) > 5))
 
 
 def mark_at_a_call(lesson: Rule) -> int:
-    """A mistake is named at its call though the briefing has it, since the agent is making it all the same."""
+    """Returns a lesson's mark at a call. A mistake has its own, as the agent may make it despite the briefing."""
     return mark_of(f"call {lesson.id}" if lesson.kind == "mistake" else lesson.id)
 
 
 def _replaces_any(lesson: Rule, shown: Sequence[Memory], text: str) -> bool:
-    """Whether it has taken the place of one of these memories, or of a value that the text names."""
+    """Tells whether the lesson replaces one of the `shown` memories, or a value that the text names."""
     return any(
         number in (memory.number for memory in shown)
         or any(
@@ -133,7 +133,7 @@ def _replaces_any(lesson: Rule, shown: Sequence[Memory], text: str) -> bool:
 
 
 def block(lessons: Sequence[Rule], max_tokens: int) -> tuple[str, list[Rule]]:
-    """As many as fit."""
+    """Returns a block with as many of the lessons as fit, and those lessons."""
     kept = list(lessons)
     while (
         kept
@@ -157,5 +157,5 @@ def line(rule: Rule) -> str:
 
 
 def _banks(conversation: Conversation) -> list[str]:
-    """What teammates or a reference bank say is not this user's preference."""
+    """Returns the user's own banks. What teammates or a reference bank say is not this user's preference."""
     return [*conversation.scope.own, *[conversation.scope.personal] * conversation.scope.is_private]

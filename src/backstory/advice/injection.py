@@ -20,7 +20,7 @@ _TAG_START = re.compile(r"<(?=\s*/?\s*(?:backstory[_-]|system-reminder|hook_cont
 
 
 def block(cards: Sequence[Card], renderer: Renderer, max_tokens: int) -> tuple[str, list[Card]]:
-    """The text, and the cards in it. The best are quoted and the rest get a line."""
+    """Returns the text to inject and the cards in it. The best cards are quoted, and the rest get a line."""
     frame = aside(PREAMBLE, [])
     shown, tokens, units = dict[int, str](), {-1: count_tokens(frame)}, {-1: len(frame)}
 

@@ -37,7 +37,7 @@ class Statement:
         return stance(self.text).reaches_as_far_as(stance(other.text))
 
     def _orders(self, order: Stance) -> bool:
-        """Holding all the words of an order is not enough, since a further word may narrow it."""
+        """Tells whether this text gives the order. Having all its words is not enough: one more may narrow it."""
         whole = stance(self.text)
         parts = [part for one in _NEXT_ORDER.split(self.text) for part in (one, _LIST_GOES_ON.sub("", one))]
         return whole.agrees_with(order) or (
@@ -79,7 +79,7 @@ def _read(path: Path, lines_loaded: int | None, _modified: int, _size: int) -> l
 
 
 def _with_limits(lines: Sequence[str]) -> Iterator[tuple[str, str]]:
-    """Each line, after the words of a title that limits it."""
+    """Yields each line together with the words of the title that limits it, if there is one."""
     limit = ""
     for line in lines:
         if line.startswith("#") or line.rstrip("* ").endswith(":"):

@@ -24,7 +24,7 @@ _ENDINGS = {"interrupted": " (interrupted)", "undone": " (undone)", "unanswered"
 
 
 def chosen(latest: Iterable[PastConversation], branch: str | None) -> list[PastConversation]:
-    """The latest on this branch, and one beside it that is unfinished, which a side question must not push out."""
+    """Picks the branch's latest conversation, and an unfinished one beside it that a side question would hide."""
     found, elsewhere = list[PastConversation](), list[PastConversation]()
     for past in latest:
         if len(found) == MOST_COMPARED or (found and _ended_at(found[0]) - _ended_at(past) > ALONGSIDE):
@@ -38,12 +38,12 @@ def chosen(latest: Iterable[PastConversation], branch: str | None) -> list[PastC
 
 
 def is_worth_a_line(exchange: Exchange) -> bool:
-    """A pasted conversation on which nothing was done is a program's call to the model."""
+    """Rejects a pasted conversation on which nothing was done, since that is a program's call to the model."""
     return bool(exchange.steps) or not is_a_transcript(exchange.first.text)
 
 
 def lines(ends: Ends, branch: str | None, now: datetime) -> list[str]:
-    """An outcome that is not the conversation's last says so, since more may have come of it."""
+    """Returns a conversation's lines. They say if it went on after the last outcome, which may have changed."""
     first, *later = ends.shown
     where = f" on {first.first.branch}" if first.first.branch not in (None, branch) else ""
     committed = f", and committed “{shortened(ends.commit, 60)}”" * bool(ends.commit)
@@ -55,7 +55,7 @@ def lines(ends: Ends, branch: str | None, now: datetime) -> list[str]:
 
 
 def entry(past: PastConversation, branch: str | None, now: datetime, history: History) -> tuple[str, list[Exchange]]:
-    """Its lines in a briefing, with its last requests and what it left open; and the exchanges shown."""
+    """Returns a conversation's briefing entry (its last requests and what it left open) and the exchanges shown."""
     asking = list({one.first.fingerprint: one for one in _asking(past)}.values())
     asking.sort(key=lambda one: one.first.said_at)
     shown = [one for one in (asking[0], *asking[1:][-LAST_SHOWN:]) if not one.is_unhelpful]
@@ -70,7 +70,7 @@ def entry(past: PastConversation, branch: str | None, now: datetime, history: Hi
 
 
 def in_full(past: PastConversation, now: datetime) -> list[str]:
-    """The most needed lines come first, as the last may have to go."""
+    """Returns a conversation's full primer. The most needed lines come first, as the last may be dropped."""
     asking, last, holding = _asking(past), _last(past), _holding(past)
     said, unfinished = _said(last), _unfinished(past)
     account = " ".join(one for one in said if one not in (*_next_steps(last), last.question))
@@ -103,7 +103,7 @@ def age(elapsed: timedelta) -> str:
 
 
 def _as_it_stands(past: PastConversation, beside: list[PastConversation]) -> PastConversation:
-    """Another conversation may have run its failing checks since."""
+    """Returns the conversation without the failures that a conversation beside it has resolved since."""
     failed_at = max((one.ended_at for one in past.closing if open_failures([one])), default=_ended_at(past))
     since = [
         replace(one, steps=tuple(step for step in one.steps if step.command and not step.subject))
@@ -116,14 +116,14 @@ def _as_it_stands(past: PastConversation, beside: list[PastConversation]) -> Pas
 
 
 def _asking(past: PastConversation) -> list[Exchange]:
-    """Failing that, the routine requests that led to edits or a to-do list."""
+    """Returns the exchanges that ask for something, or else the routine ones that led to edits or a to-do list."""
     every = (*past.opening, *past.closing)
     worked = (one for one in every if one.request and any(step.kind in ("edit", "todo") for step in one.steps))
     return list(filter(asks_something, every)) or list(worked)
 
 
 def _last(past: PastConversation) -> Exchange:
-    """What "go on" or "thanks" led to belongs to the request before it."""
+    """Returns the last exchange of substance. What "go on" or "thanks" led to belongs to the request before."""
     asked = _asking(past)[-1]
     since = past.closing[past.closing.index(asked) :] if asked in past.closing else past.closing
     acted = (one for one in reversed(since) if one.steps or (one.reply and not cues.is_small_talk(one.reply.text)))
@@ -142,7 +142,7 @@ def _unfinished(past: PastConversation) -> dict[str, str]:
 
 
 def _findings(past: PastConversation, history: History) -> str:
-    """The list in a last reply that changed nothing and offers to. An outline has only its start."""
+    """Lists what the last reply offered to fix and did not. The reply is fetched, as an outline has only its start."""
     last = _last(past)
     if last.outcome != "proposed" or not cues.offers_to_fix(_question(past)):
         return ""

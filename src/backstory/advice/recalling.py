@@ -17,7 +17,7 @@ def recall(
     prefer_observations: bool = False,
     **options: Any,
 ) -> tuple[Recall, dict[str, list[Memory]]]:
-    """With the facts behind each observation. Asked for observations alone, it adds what no observation covers."""
+    """Recalls, and returns each observation's facts. Asked only for observations, it adds what none covers."""
     consolidated = set(types) == {"observation"}
     where = Filter(types=() if consolidated else tuple(dict.fromkeys(types)), tag_rule=tag_rule)
     found = parts.memories.recall(banks, query, where=where, **options)

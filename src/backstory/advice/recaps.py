@@ -50,7 +50,7 @@ def _last_working_day(memory: MemoryService, conversation: Conversation, now: da
 
 
 def _fitted(found: Recap, conversation: Conversation, only_open: bool) -> str:
-    """In full, or a line each, or without the earliest."""
+    """Returns the recap in full if it fits, or else with a line for each entry, or else without the earliest."""
     room, is_brief = min(conversation.settings.recall.max_tokens, injection.HOST_CAP // 5), False
     while found.works or found.others:
         text = stories.recap(found, zone_named(conversation.zone), is_brief=is_brief, only_open=only_open)

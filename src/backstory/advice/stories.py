@@ -60,7 +60,7 @@ def _chapter(chapter: Chapter) -> Iterator[str]:
 
 
 def recap(found: Recap, zone: tzinfo | None = None, *, is_brief: bool = False, only_open: bool = False) -> str:
-    """The latest day first."""
+    """Renders a recap day by day, the latest day first."""
     first, last = (edge.astimezone(zone) for edge in (found.since, found.until - timedelta(microseconds=1)))
     period = f"{first:%Y-%m-%d}" + f" to {last:%Y-%m-%d}" * (first.date() != last.date())
     period = period if first.year > FIRST_YEAR else f"all days up to {last:%Y-%m-%d}"

@@ -126,7 +126,7 @@ class ToolCalls:
         return Advice()
 
     def _fixes(self, conversation: Conversation, error: str) -> Iterator[fixes.Fix]:
-        """The latest first."""
+        """Yields the earlier fixes for this error, the latest first."""
         terms, tried = sorted(fixes.signature(error)), set[object]()
         for report in self._memory.searcher.exactly(
             conversation.scope.own, "terms", terms, _REPORTS, CANDIDATES, CANDIDATES
@@ -158,7 +158,7 @@ class ToolCalls:
         return list({memory.id: memory for memory in current if memory.fingerprint not in conversation.held}.values())
 
     def _still_holds(self, file: str, memory: Memory) -> bool:
-        """An agent's word counts if it closed an exchange, unless the user objected or the file was edited since."""
+        """Tells whether a remark holds. An agent's must end an exchange, with no objection or file edit since."""
         if not (since := self._memory.history.around(memory, after=fixes.EXCHANGES_FOLLOWED)):
             return True
         own, *later = since
@@ -192,7 +192,7 @@ def _brief(memory: Memory) -> str:
 
 
 def _warning(memory: Memory, file: str) -> str:
-    """What it says of this very file, if that is a warning or a decision. A list of changes is neither."""
+    """Returns the memory's warning or decision about this very file, if any. A list of changes is neither."""
     name = file.rpartition("/")[2]
     # Where it says `utils.py` and edited `billing/utils.py`, the longer name counts.
     named = [one.removeprefix("./") for one in memory.files if one.rpartition("/")[2] == name]

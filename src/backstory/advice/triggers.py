@@ -37,7 +37,7 @@ class _Site:
 
 
 def triggered(records: ProjectRecords, event: Event, settings: Settings, agent: str) -> Triggered:
-    """It only reads, and holds for a folder that is never recorded too."""
+    """Returns the rules that a tool call triggers. It only reads, and applies to unrecorded folders too."""
     if event.call is None or not (candidates := records.rules_with_a_trigger()):
         return Triggered()
     call, sites = event.call, _Sites(records, event, settings, agent)
@@ -56,7 +56,7 @@ class _Sites:
         self._known: dict[Path, list[_Site]] = {}
 
     def around(self, folder: Path) -> list[_Site]:
-        """The conversation's own project, and every one that this folder is in."""
+        """Returns the conversation's own project, and every project that this folder is in."""
         for one in {self._event.folder, folder} - self._known.keys():
             self._known[one] = self._sites(one)
         return [*self._known[self._event.folder], *self._known[folder]]
@@ -98,7 +98,7 @@ def _is_run(rule: Rule, call: ToolCall, sites: _Sites) -> bool:
 
 
 def _push_in_full(words: Sequence[str], folder: Path) -> str | None:
-    """A push that names no branch, with the one that is checked out."""
+    """Spells out a push that names no branch, using the branch that is checked out."""
     if words[0] != "git" or "push" not in words[:4]:
         return None
     rest = words[words.index("push") + 1 :]
@@ -128,7 +128,7 @@ def _is_opened(rule: Rule, file: Path, sites: _Sites) -> bool:
 
 
 def is_under(file: str, pattern: str) -> bool:
-    """As in .gitignore, and also with `{a,b}`, and with brackets that are part of a name."""
+    """Matches a file as .gitignore does, but also accepts `{a,b}` and brackets that are part of a name."""
     if choice := re.search(r"\{([^{}]*)\}", pattern):
         return any(is_under(file, pattern.replace(choice[0], one, 1)) for one in choice[1].split(","))
     pattern = re.sub(r"^\./", "/", pattern)

@@ -31,7 +31,7 @@ def why(memory: MemoryService, banks: Sequence[str], folder: Path, top: Path, ta
 
 
 def from_memory_alone(history: History, banks: Sequence[str], target: str) -> Why:
-    """Where there is no checkout, as on a server."""
+    """Explains a file's changes without git, for places that have no checkout, such as a server."""
     file = target.strip().removeprefix("./").rstrip("0123456789").removesuffix(":") if ":" in target else target.strip()
     if not (found := history.explained(banks, [Change(path=file)])):
         raise _unknown(file, blame.nearest(None, file, history.files_edited(banks)))

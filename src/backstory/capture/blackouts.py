@@ -72,7 +72,7 @@ class Blackouts:
             self._excluded = excluded
 
     def withhold(self, host: Host, transcript: Path, folder: Path) -> None:
-        """For a conversation in an excluded folder, which may have another name by the time the exclusion ends."""
+        """Keeps out the turns of a conversation in an excluded folder, which may be renamed before that ends."""
         with self._lock:
             checkout = inspect(folder)
             for blackout in (one for one in self.of(folder, checkout.path) if one.folder and not one.ended):
@@ -83,7 +83,7 @@ class Blackouts:
                     self._memory.sources.set_bookmark(key, began)
 
     def of_commits(self, top: Path) -> list[Blackout]:
-        """Of a repository that is being recorded. If it was excluded under another path, that ends at first sight."""
+        """Returns a recorded repository's blackouts. An exclusion under another path ends when it is first seen."""
         checkout, records = inspect(top), self._memory.sources
         found = self.of(top, checkout.path)
         if not (times := (records.bookmark(key := f"excluded:{checkout.stamp}") or "").split()):
@@ -95,7 +95,7 @@ class Blackouts:
         return [*found, Blackout(datetime.fromisoformat(times[0]), datetime.fromisoformat(times[1]))]
 
     def of(self, *folders: Path | str) -> list[Blackout]:
-        """Every pause, and every exclusion that covers one of these folders."""
+        """Returns every pause, and every exclusion that covers one of these folders."""
         found = self._kept_out.blackouts()
         return [one for one in found if not one.folder or Folders([one.folder]).cover(*folders)]
 
@@ -103,7 +103,7 @@ class Blackouts:
         return [(one, Folders([one.folder])) for one in self._kept_out.blackouts() if one.folder and one.ended]
 
     def covers(self, blackout: Blackout, path: Path, row_end: int, said: Said, *, is_followed: bool) -> bool:
-        """Of a blackout that has ended, this knows only the times: its other turns are on record."""
+        """Tells whether a turn is in a blackout. For an ended one only times count: its other turns are on record."""
         at = said.turn.at or self._memory.clock()
         if blackout.covers(at):
             return True
@@ -146,7 +146,7 @@ class Blackouts:
         self._file_of(blackout).unlink(missing_ok=True)
 
     def _bury_turns(self, blackout: Blackout, host: Host, path: Path, offset: int, *, is_followed: bool = True) -> int:
-        """Returns the offset from which to go on."""
+        """Records the keys of the turns that the blackout covers, and returns the offset from which to go on."""
         keys = []
         with suppress(OSError), host.lines(path).opened() as file:
             reader, originals = host.reader(Path("/"), path), Originals(self._memory, host, path, Path("/"))
@@ -165,7 +165,7 @@ class Blackouts:
         return offset
 
     def _transcripts(self) -> Iterator[tuple[Host, list[Path], bool]]:
-        """The files of each conversation, the main one first, and whether a hook has named it."""
+        """Yields each conversation's host, its files (the main one first) and whether a hook has named it."""
         followed = {Path(one.path): host_named(one.host) for one in self._memory.conversations.followed()}
         every = {path: host for host in HOSTS.values() for path in host.history()} | followed
         return ((host, [path, *host.companions(path)], path in followed) for path, host in every.items())

@@ -26,12 +26,12 @@ LINE_IS_UNKNOWN = f"{_NOT_HERE} It cannot tell what changed this line, so any ch
 
 @dataclass(frozen=True, slots=True)
 class Changes:
-    found: Sequence[Change]  # The latest first. The first stands for what is not committed, if anything may not be.
+    found: Sequence[Change]  # The latest first. If anything may be uncommitted, the first stands for that.
     missing: str = ""  # Says what git could not tell.
 
 
 def place(target: str, folder: Path, top: Path) -> tuple[str, int | None]:
-    """The file's path from the top of the project, and the line."""
+    """Parses a target into the file's path from the top of the project, and the line number."""
     if not (found := _PLACE.fullmatch(target.strip().removeprefix("@"))):
         raise BackstoryError("Name a file, or a file and a line as in src/cart.py:12.")
     name, line = (target, None) if os.path.lexists(folder / target) else (found[1], found[2])
@@ -58,7 +58,7 @@ def line_of(top: Path, file: str, line: int) -> str:
 
 
 def changes(top: Path, file: str, line: int | None, limit: int, secrets: SecretFinder) -> Changes:
-    """Follows renames. Where git cannot, because history is missing, it falls back on what the trees alone tell."""
+    """Returns the changes to a file or line, following renames. If history is missing, it uses the trees alone."""
     log, boundary = partial(_log, top, secrets), git.cut_off(top)
     listing = ("--name-only", "-z", f"-{10 * limit if line else limit + 1}", "--", file)
     of_the_file, is_whole = log("--follow", *listing)
@@ -90,7 +90,7 @@ def changes(top: Path, file: str, line: int | None, limit: int, secrets: SecretF
 
 
 def nearest(top: Path | None, file: str, edited: Collection[str]) -> Sequence[str]:
-    """Those that end in this path; or else those that are spelled most like it."""
+    """Returns the known files that end in this path, or else the one that is spelled most like it."""
     known = {*edited, *(filter(None, _read(top, "ls-files", "-z")[0].split("\0")) if top else ())}
     if ending := sorted(one for one in known if f"/{one}".lower().endswith(f"/{file}".lower())):
         return ending

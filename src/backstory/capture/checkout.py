@@ -34,7 +34,7 @@ _known: dict[Path, tuple[list[object], Checkout]] = {}
 
 
 def address_of(path: Path | str) -> str:
-    """The remote that clones of this folder have."""
+    """Returns the remote that clones of this folder have."""
     return f"{_LOCAL}{path}"
 
 
@@ -43,7 +43,7 @@ def is_local(remote: str) -> bool:
 
 
 def inspect(folder: Path) -> Checkout:
-    """Git is asked again only when a file that the answer came from has changed."""
+    """Returns a folder's checkout. Git is asked again only when a file behind the last answer has changed."""
     folder = Path(os.path.realpath(folder))
     marks = [mark for above in (folder, *folder.parents) for name in (".git", "HEAD") if (mark := _mark(above / name))]
     if not marks:
@@ -56,12 +56,12 @@ def inspect(folder: Path) -> Checkout:
 
 
 def history(folder: Path, *options: str) -> list[str]:
-    """Commits that lead to HEAD, the latest first."""
+    """Returns the commits that lead to HEAD, the latest first."""
     return _git(folder, "rev-list", *options, "HEAD", "--").split()
 
 
 def _marks_of(checkout: Checkout) -> list[object]:
-    """A remote that is a folder may gain a remote of its own, and a first commit may come at any time."""
+    """Returns marks that show a change. A checkout with a local remote, or no remote or commit, never matches."""
     settled = not is_local(checkout.remote) if checkout.remote else checkout.root_commit
     return [_mark(checkout.path / name / "config") for name in (".git", ".bare", "")] if settled else [object()]
 

@@ -111,12 +111,12 @@ class CodeState:
         return self._snapshots[top].moves if top in self._snapshots else git.Moves({}, {})
 
     def _resolved(self, top: Path, file: str) -> str:
-        """People often leave out the folder."""
+        """Returns a file's full path in the project, since people often leave out the folder."""
         by_name = self._snapshots[top].by_name if top in self._snapshots else {}
         return by_name.get(file) or file.removeprefix("./")
 
     def _known_files(self, top: Path, files: Sequence[str], digests: dict[str, int]) -> list[str]:
-        """Those that are known to have existed. A name may also be an example, or another project's."""
+        """Returns the files that are known to have existed. A name may also be an example, or another project's."""
         changed_at = self._moves(top).changed_at
         in_history = (path for file in files if (path := self._resolved(top, file)) in changed_at)
         return list(dict.fromkeys([*digests, *in_history]))
@@ -153,14 +153,14 @@ def _modified(path: Path) -> tuple[int, int] | None:
 
 
 def _digest(top: Path, file: str) -> int | None:
-    """None: there is no such file in this working tree."""
+    """Returns a digest of the file, or None if this working tree has no such file."""
     inside = not os.path.isabs(file) and ".." not in file.split("/")
     return _digest_of(top / file, _modified(top / file)) if inside and os.path.isfile(top / file) else None
 
 
 @lru_cache(maxsize=2000)
 def _digest_of(path: Path, modified: tuple[int, int] | None) -> int:
-    """Sixteen bits notice a change, and are too few to guess a small secret file by."""
+    """Returns a 16-bit digest, which is enough to notice a change and too little to guess a small secret file by."""
     try:
         with path.open("rb") as file:
             return zlib.crc32(file.read(LARGEST_COMPARED), modified[1] if modified else 0) & 0xFFFF

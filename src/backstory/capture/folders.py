@@ -18,7 +18,7 @@ MOST_PATHS = 200
 
 
 class Folders:
-    """It looks at the disk when it is made, so make one for each piece of work."""
+    """A set of folder rules. It looks at the disk when it is made, so make one for each piece of work."""
 
     def __init__(self, rules: Iterable[str]) -> None:
         self._targets: dict[Path, str] = {}
@@ -36,7 +36,7 @@ class Folders:
         return bool(self._targets)
 
     def innermost(self, path: Path | str) -> str | None:
-        """The rule for the nearest folder that is this one or holds it, by whatever link or spelling."""
+        """Returns the rule for the nearest folder that is this path or holds it, by whatever link or spelling."""
         if not self or "\0" in str(path):
             return None
         real = Path(os.path.realpath(path))
@@ -53,7 +53,7 @@ class Folders:
         return any(self.innermost(path) for path in paths)
 
     def are_touched_by(self, said: Said, top: str) -> bool:
-        """Whether it was said in one of them, or is a tool call that ran in one or names a path there."""
+        """Tells whether a turn was said in one of the folders, or is a tool call that ran in one or names one."""
         if not self:
             return False
         folder = said.folder or top

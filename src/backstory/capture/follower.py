@@ -14,7 +14,7 @@ EVERY_TRANSCRIPT = ""
 LOOK_AFTER_SECONDS = (0, 0.3, 1, 3, 10)
 # The last event of a conversation may never come.
 SWEEP_SECONDS = 60
-# Looks take turns, in the order of their events. The next does not wait for a slow one, as at a huge message.
+# Looks run one at a time, in the order of their events, but a slow one (as at a huge message) is not waited for.
 SLOW_SECONDS, MOST_LOOKS = 1, 4
 
 

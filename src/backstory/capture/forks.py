@@ -62,7 +62,7 @@ class Originals:
 
 @dataclass(slots=True)
 class Sorted:
-    """What is to be stored of some turns, and what the conversation holds through them."""
+    """The drafts to store for some turns, and what the conversation holds through those turns."""
 
     drafts: list[Draft] = field(default_factory=list)
     held_keys: set[str] = field(default_factory=set)

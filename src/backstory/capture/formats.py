@@ -18,7 +18,7 @@ _DEEPEST = 5
 
 
 def origin(host: Host, path: Path) -> tuple[str, Path | None]:
-    """The conversation of a transcript, and the folder where it began."""
+    """Returns the id of a transcript's conversation, and the folder where it began."""
     for row in host.lines(path).before():
         with suppress(*MALFORMED):
             if found := host.origin(row, path):
@@ -43,7 +43,7 @@ def turns_in(host: Host, path: Path, top: Path) -> Iterator[Said]:
 
 
 def hides_turns(host: Host, path: Path) -> bool:
-    """Of a transcript that names no folder."""
+    """Tells whether a transcript that names no folder may hold turns that were not understood."""
     reader, has_rows = host.reader(Path("/"), path), False
     with host.lines(path).opened() as file:
         for start, _, row in lines.rows(file, 0):

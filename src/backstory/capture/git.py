@@ -13,7 +13,7 @@ from pathlib import Path
 from backstory.core.errors import BackstoryError
 
 SECONDS, BACKGROUND_SECONDS = 2, 30
-# At one reading.
+# One reading of the log takes at most this many commits.
 MOST_COMMITS = 2000
 _QUIETLY = (
     "--no-optional-locks",
@@ -26,12 +26,12 @@ _QUIETLY = (
     "-c",
     "i18n.logOutputEncoding=UTF-8",
 )
-# A partial clone fetches what it lacks. Older git knows only the second, a list that here allows no transport,
-# whatever the repository's settings say.
+# A partial clone fetches what it lacks, and these stop that. Older git knows only the second, which allows no
+# transport, whatever the repository's settings say.
 _OFFLINE = {"GIT_NO_LAZY_FETCH": "1", "GIT_ALLOW_PROTOCOL": "/"}
-# Their hashes fit on a command line on every system.
+# The hashes of this many commits fit on a command line on every system.
 _LISTED_AT_ONCE = 500
-# Among that many, this gets past several damaged commits. A clone that lacks every tree would take a thousand.
+# This gets one listing past several damaged commits. A clone that lacks every tree would take a thousand tries.
 _MOST_FAILURES = 60
 _UNDER_WAY = {
     **dict.fromkeys(("rebase-merge", "rebase-apply"), "rebase"),
@@ -43,7 +43,7 @@ _UNDER_WAY = {
 
 
 class TooSlow(BackstoryError):
-    """No answer is not the same as "no": a caller must not store what it concludes."""
+    """Git did not answer in time. That is not the same as "no", so a caller must not store a conclusion."""
 
 
 class Failed(BackstoryError):
@@ -126,7 +126,7 @@ def read_some(folder: Path, *arguments: str, seconds: float = BACKGROUND_SECONDS
 
 
 def has_history(top: Path) -> bool:
-    """False without a repository and before its first commit, where a log fails though nothing is missing."""
+    """Tells whether there is a repository with a commit. Without one, a log fails though nothing is missing."""
     try:
         read(top, "rev-parse", "--quiet", "--verify", "HEAD")
     except Failed as failure:
@@ -135,7 +135,7 @@ def has_history(top: Path) -> bool:
 
 
 def cut_off(top: Path) -> set[str]:
-    """The commits at which a shallow clone ends. Git takes each to have added every file."""
+    """Returns the commits at which a shallow clone ends. Git takes each to have added every file."""
     folder = own_folder(top)
     with suppress(OSError):
         folder /= (folder / "commondir").read_text(encoding="utf-8", errors="replace").strip()
@@ -149,7 +149,7 @@ def head(top: Path, before: datetime | None = None) -> str | None:
 
 
 def own_folder(top: Path) -> Path:
-    """Where this working tree's HEAD and index are."""
+    """Returns the folder that holds this working tree's HEAD and index."""
     try:
         return top / (top / ".git").read_text(encoding="utf-8", errors="replace").removeprefix("gitdir:").strip()
     except OSError:
@@ -157,7 +157,7 @@ def own_folder(top: Path) -> Path:
 
 
 def branch(top: Path) -> str | None:
-    """Without starting git. None: there is no repository, or HEAD is detached."""
+    """Reads the current branch without starting git. Returns None if there is no repository or HEAD is detached."""
     for name in ("HEAD", "rebase-merge/head-name", "rebase-apply/head-name"):
         try:
             named = (own_folder(top) / name).read_text(encoding="utf-8", errors="replace").partition("refs/heads/")[2]
@@ -173,7 +173,7 @@ def under_way(top: Path) -> str | None:
 
 
 def commits(top: Path, upto: str, after: str | None, skip: int = 0) -> Log:
-    """Messages are read apart from files, since a partial clone has every message."""
+    """Returns a log of commits. Messages are read apart from files, since a partial clone has every message."""
     found, is_whole = _logged(top, f"--skip={skip}", upto, *([f"^{after}"] if after else []))
     if after and not is_whole:  # What is damaged may be that commit.
         found, is_whole = _logged(top, f"--skip={skip}", upto)
@@ -189,7 +189,7 @@ def commits(top: Path, upto: str, after: str | None, skip: int = 0) -> Log:
 
 
 def replaced(top: Path, before: str, now: str, new: Sequence[Commit]) -> list[Commit]:
-    """Those that were amended or reworded since HEAD was at `before`, and that no branch has."""
+    """Returns the commits that were amended or reworded since HEAD was at `before`, and that no branch has."""
     which = (before, "--not", now, "--branches", "--tags")
     gone, is_whole = _logged(top, *which)
     # Damage that lasts must not hold back new commits for good, so it gets one more try.
@@ -225,7 +225,7 @@ def _files_of(top: Path, hashes: Sequence[str]) -> dict[str, tuple[str, ...]]:
 
 
 def _files_at_hand(top: Path, hashes: Sequence[str]) -> Iterator[tuple[str, tuple[str, ...]]]:
-    """Git stops at the first commit whose files it cannot list, so the others are found by halving."""
+    """Yields each commit's files. Git stops at the first that it cannot list, so the rest are found by halving."""
     due, failures = [hashes] if hashes else [], 0
     while due and failures < _MOST_FAILURES:
         some = due.pop()
@@ -237,7 +237,7 @@ def _files_at_hand(top: Path, hashes: Sequence[str]) -> Iterator[tuple[str, tupl
 
 
 def _with_a_tree(top: Path, hashes: Sequence[str]) -> Sequence[str]:
-    """This saves a treeless clone a run of git for each commit."""
+    """Returns the commits whose tree is here, which saves a treeless clone a run of git for each commit."""
     with suppress(Failed):
         options = ("--no-walk", "--objects", "--missing=allow-any", "--filter=tree:1")
         present = set(read(top, "rev-list", *options, *hashes, "--", seconds=BACKGROUND_SECONDS).split())

@@ -21,7 +21,7 @@ _DRAWING_FOLLOWS = re.compile(
 )
 _NAMING = ("title", "name")
 _PROSE = re.compile(r"(?:\b[^\W\d]{2,30} ){4}")  # A date or an id has fewer words in a row.
-# Part of each stamp. Raising it has every note read again.
+# This is part of each stamp, so raising it has every note read again.
 _READING = 2
 _HEADING = re.compile(r"(#{1,6})[ \t]+(.*)")
 _FENCE = re.compile(r" {0,3}(?:```|~~~)")
@@ -53,7 +53,7 @@ class Note:
 
 
 def listed(folder: Path) -> Iterator[tuple[Path, str]]:
-    """Each note, with a stamp that changes when it does. Hidden folders hold settings and rubbish."""
+    """Yields each note with a stamp that changes when it does. Hidden folders (settings, rubbish) are skipped."""
     seen = set[str]()
     for parent, folders, names in os.walk(folder, followlinks=True):
         seen.add(os.path.realpath(parent))
@@ -69,7 +69,7 @@ def listed(folder: Path) -> Iterator[tuple[Path, str]]:
 
 
 def _is_new(top: Path, folder: Path, seen: set[str]) -> bool:
-    """A link to a folder that is read anyway, or to one above, would repeat notes or never end."""
+    """Tells whether to enter a folder. A link to one that is read anyway, or above, would repeat notes or loop."""
     if folder.name.startswith(".") or folder.name == "node_modules":
         return False
     real = Path(os.path.realpath(folder))
@@ -124,7 +124,7 @@ def links(text: str) -> list[str]:
 
 
 def _fields(front_matter: str) -> dict[str, list[str]]:
-    """Each property is read by itself, since people type much that is not YAML."""
+    """Parses front matter one property at a time, since people type much that is not YAML."""
     before, *parts = _PROPERTY.split(front_matter.replace("\xa0", " "))
     fields: dict[str, list[str]] = {}
     for key, value in zip(parts[::2], parts[1::2], strict=True):

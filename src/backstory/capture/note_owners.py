@@ -15,7 +15,7 @@ from backstory.hosts.known import host_named
 
 
 def belonging_to(checkout: Path, host: Host, folder: Path, known: Sequence[Path]) -> Callable[[Path], bool]:
-    """In a folder that projects share, a note is the project's if only its conversations wrote to it."""
+    """Returns a test for the project's notes. In a shared folder, only its conversations may have written them."""
     if folder.is_relative_to(checkout):  # A link in a repository could lead to anyone's notes.
         return lambda note: note.resolve().is_relative_to(checkout)
     owners = {}
@@ -35,7 +35,7 @@ def belonging_to(checkout: Path, host: Host, folder: Path, known: Sequence[Path]
 
 
 def not_written_in(excluded: Folders, host: Host) -> Callable[[Path], bool]:
-    """For the folder that all projects share."""
+    """Returns a test for notes that no excluded conversation wrote, for the folder that all projects share."""
     transcripts = []
     for transcript in host.history() if excluded else ():
         with suppress(OSError):

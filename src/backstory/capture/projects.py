@@ -33,7 +33,7 @@ class Projects:
         self._lock = threading.Lock()
 
     def project(self, folder: Path, settings: Settings) -> Project | None:
-        """None: the folder is never recorded."""
+        """Returns the folder's project, or None if the folder is never recorded."""
         checkout = inspect(folder)
         if Folders(settings.retain.exclude).cover(folder, checkout.path):
             return None
@@ -69,7 +69,7 @@ class Projects:
     def _after_a_change(
         self, before: Place, here: Place, checkout: Checkout, places: Sequence[Place], settings: Settings
     ) -> Place:
-        """A known checkout may have been pointed at another remote, by design or by mistake."""
+        """Decides the bank of a known checkout that may have been given another remote, by design or by mistake."""
         mates = [one for one in places if one.bank == here.bank and one.stamp not in (here.stamp, None)]
         twin = recognition.twin(checkout, [one for one in places if one.bank != here.bank])
         has_joined = self._records.former_bank(here.stamp) is not None
@@ -99,7 +99,7 @@ class Projects:
         return replace(here, remote=before.remote)
 
     def _are_related(self, here: Place, other: Place, has_joined: bool) -> bool:
-        """By their commits. One that has none came by the remote alone."""
+        """Tells whether two checkouts share commits. One that joined with no commits came by the remote alone."""
         if not (roots := set(history(Path(here.path), "--max-parents=0"))):
             return not has_joined
         if os.path.isdir(other.path):
@@ -115,7 +115,7 @@ class Projects:
         return self._records.hold_anything(list(self._banks_of(project, project)))
 
     def _banks_of(self, old: str, new: str) -> dict[str, str]:
-        """Each bank of one project, with the bank that stands for it in another."""
+        """Maps each bank of the `old` project to the matching bank of the `new` one."""
         renamed = self._records.renamed()
         sources = [old, *(bank for bank in self._records.bank_names() if bank.startswith(old + SPLIT))]
         pairs = ((source, new + source.removeprefix(old)) for source in sources)
@@ -131,7 +131,7 @@ class Projects:
             self._memory.merge_banks(source, target)
 
     def _move_out(self, place: Place, bank: str) -> Place:
-        """With its conversations, its commits and its agents' notes."""
+        """Moves a checkout to another bank, with its conversations, its commits and its agents' notes."""
         top, moved = Path(place.path), self._entered(place, bank)
         own = {f"git:{commit}" for commit in git.run(top, "rev-list", "--all", seconds=git.BACKGROUND_SECONDS).split()}
         notes = tuple(note_prefix(folder) for host in HOSTS.values() if (folder := host.memory_folder(top, None)))
@@ -165,7 +165,7 @@ def _repository_name(remote: str | None) -> str:
 
 
 def _is_one_line_of_work(one: str, other: str) -> bool:
-    """Whether one has all the commits of the other. A shared first commit may only mean a shared template."""
+    """Tells whether one checkout has all of the other's commits. A shared first commit may only mean a template."""
     if not os.path.isdir(other):
         return False
     first, second = (history(Path(path), f"-{git.MOST_COMMITS}") for path in (one, other))
@@ -173,7 +173,7 @@ def _is_one_line_of_work(one: str, other: str) -> bool:
 
 
 def _gained_the_remote(checkout: Checkout, places: Sequence[Place]) -> Place | None:
-    """A checkout that had no remote when last seen, and has since been pushed to this one's."""
+    """Finds a checkout that had no remote when last seen, and has since gained this checkout's remote."""
     candidates = (place for place in places if checkout.remote and place.stamp and not place.remote)
     for place in candidates:
         now = inspect(Path(place.path))

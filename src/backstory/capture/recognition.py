@@ -21,7 +21,7 @@ def named_in_settings(folder: Path, checkout: Checkout, settings: Settings) -> s
 
 
 def scope_of(records: ProjectRecords, project: str | None, settings: Settings, agent: str | None = None) -> Scope:
-    """Without an agent, as for the command line, it reads what every agent wrote."""
+    """Returns a project's scope. Without an agent, as on the command line, it reads what every agent wrote."""
     if project and "user" in settings.bank.split:
         project += SPLIT + getpass.getuser()
     agents = ([agent] if agent else list(HOSTS)) if "agent" in settings.bank.split else []
@@ -29,7 +29,7 @@ def scope_of(records: ProjectRecords, project: str | None, settings: Settings, a
 
 
 def itself(checkout: Checkout, places: Sequence[Place]) -> Place | None:
-    """The record of this very checkout, perhaps made under another path."""
+    """Returns the record of this very checkout, which may have been made under another path."""
 
     def same_history(place: Place) -> bool:
         return checkout.root_commit is not None and place.root_commit == checkout.root_commit
@@ -42,12 +42,12 @@ def itself(checkout: Checkout, places: Sequence[Place]) -> Place | None:
         # Otherwise another repository has taken the path.
         if not checkout.stamp or not place.stamp or same_history(place):
             return place
-    # Moved to another disk. While both exist, a shared first commit may only mean a shared template.
+    # It may have moved to another disk. While both exist, a shared first commit may only mean a shared template.
     return next((place for place in places if same_history(place) and not os.path.exists(place.path)), None)
 
 
 def twin(checkout: Checkout, places: Sequence[Place]) -> Place | None:
-    """A clone of the same remote, or the checkout that this one is a clone of, or a clone of this one."""
+    """Finds a clone of the same remote, the checkout that this one was cloned from, or a clone of this one."""
     for place in places:
         if place.remote and place.remote in (checkout.remote, address_of(checkout.path)):
             return place

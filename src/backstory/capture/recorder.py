@@ -44,7 +44,7 @@ class Recorder:
         self.follower = Follower(memory.scheduler, self._look)
 
     def after(self, host: Host, event: Event, transcript: Transcript | None) -> None:
-        """Once the host has had its answer. No transcript: its folder is never recorded."""
+        """Follows up an event once the host has its answer. `transcript` is None if the folder is never recorded."""
         if transcript and event.transcript:
             if transcript != self._records.transcript(transcript.path):
                 self._records.save(transcript)
@@ -87,12 +87,12 @@ class Recorder:
             self.catch_up_if_possible()
 
     def unread_turns(self, since: datetime, until: datetime | None) -> list[str]:
-        """The keys of the turns that bear such a time, or none, in the transcripts that are not read to their end."""
+        """Returns the keys of the turns in this period, or with no time, in transcripts not read to their end."""
         self.catch_up_if_possible()
         return list(unread_turns(self._memory, since, until))
 
     def unread(self) -> list[str]:
-        """Transcripts and notes that gave nothing, each with the reason. A session may be a row in a database."""
+        """Lists the transcripts and notes that gave nothing, and why. A session may be a row in a database."""
         found = self._records.unread().items()
         there = (f"{path}: {why}" for path, why in found if os.path.exists(path) or Path(path).parent.is_file())
         return [*there, *(reason.rstrip(".") for reason in self.sources.skipped())]
@@ -143,7 +143,7 @@ class Recorder:
         return False
 
     def _refill(self, settings: Settings) -> dict[str, int]:
-        """An imported file is taken only as it was when it was imported."""
+        """Reads the known transcripts again. An imported file is skipped if it has changed since the import."""
         captured, known = Captured(imported=True, refills=True), list[Transcript]()
         for transcript in self._records.every():
             with suppress(OSError):

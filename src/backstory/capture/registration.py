@@ -18,7 +18,7 @@ class Registration:
         self._memory, self._projects = memory, projects
 
     def after(self, host: Host, event: Event, settings: Settings) -> Transcript | None:
-        """What to keep on record after this event. None: its folder is never recorded."""
+        """Returns the transcript's record as of this event, or None if its folder is never recorded."""
         known = self._memory.conversations.transcript(str(event.transcript))
         if known and known.conversation == label(event.conversation):
             if is_off_the_record(known, settings):

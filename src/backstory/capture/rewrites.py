@@ -17,7 +17,7 @@ _ROUNDING = timedelta(seconds=1)
 
 
 def keep(records: SourceRecords, top: Path, file: str, number: int, secrets: SecretFinder) -> None:
-    """Hidden files are where secrets without a label live."""
+    """Keeps a redacted copy of the file, unless it is hidden: that is where secrets without a label live."""
     path = top / file
     with suppress(OSError, UnicodeDecodeError):
         if not (path.name.startswith(".") or path.is_symlink()) and path.stat().st_size <= LARGEST_FILE:

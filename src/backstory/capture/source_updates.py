@@ -37,7 +37,7 @@ class SourceUpdates:
         self._task.wake(GATHER_SECONDS)
 
     def catch_up(self, folder: Path | None) -> None:
-        """Also for the project in this folder, if it has memories."""
+        """Updates the sources now, including those of the project in this folder if it has memories."""
         settings = self._settings()
         project = self._projects.project(folder, settings) if folder else None
         with self._task.running:
@@ -49,7 +49,7 @@ class SourceUpdates:
                 self._read_older_commits()
 
     def notes(self) -> dict[str, tuple[int, list[str]]]:
-        """For each folder: how many notes are stored, and why any were skipped."""
+        """Reads the notes, and returns for each folder how many are stored and why any were skipped."""
         settings = self._settings()
         with self._task.running:
             self._read_notes(settings)
@@ -75,7 +75,7 @@ class SourceUpdates:
             self._task.wake(GATHER_SECONDS)
 
     def _read_older_commits(self) -> None:
-        """One portion for each repository, so that new work is not kept waiting."""
+        """Reads one portion of each repository's history, so that new work is not kept waiting."""
         behind, self._behind = self._behind, {}
         for top, bank in behind.items():
             with suppress(BackstoryError):  # The next event tries again.
@@ -94,7 +94,7 @@ class SourceUpdates:
     def _project(
         self, name: str, top: Path, checkout: Path, hosts: Mapping[Host, Path | None], settings: Settings
     ) -> None:
-        """Each host comes with one of its transcripts, if any is at hand."""
+        """Reads a project's commits and agent notes. `hosts` maps each host to a transcript, if one is at hand."""
         scope = self._projects.scope(name, settings)
         recording = settings.auto_retain and not self._memory.kept_out.is_paused()
         known = [Path(place.path) for place in self._memory.projects.places()]

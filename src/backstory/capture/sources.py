@@ -62,7 +62,7 @@ class Sources:
             self._memory.intake.refresh(bank)
 
     def read_older_commits(self, top: Path, bank: str, blackouts: Sequence[Blackout]) -> bool:
-        """The next portion of a long history. Returns whether there is more."""
+        """Stores the next portion of a long history, and returns whether there is more."""
         with self._lock:
             head, _, done = (self._records.bookmark(_older(top)) or f"{git.head(top) or ''} 0").partition(" ")
             if not (head and done):
@@ -77,7 +77,7 @@ class Sources:
         return has_more
 
     def read_notes(self, folder: Path, bank: str = NOTES, is_ours: Callable[[Path], bool] | None = None) -> None:
-        """`is_ours` is given for an agent's own notes, and says which are this project's."""
+        """Mirrors a folder of notes into a bank. For an agent's own notes, `is_ours` picks this project's."""
         start = note_prefix(folder)
         with self._lock:
             known = self._records.stamps(bank, start)
@@ -103,7 +103,7 @@ class Sources:
             self._memory.intake.refresh(bank)
 
     def forget_notes(self, folder: Path) -> int:
-        """They come back if the folder is added again."""
+        """Erases a folder's notes. They come back if the folder is added again."""
         with self._lock:
             self.skipped.pop(folder, None)
             return self._memory.forgetting.erase_source(NOTES, note_prefix(folder))
@@ -196,14 +196,14 @@ class Sources:
         return self._memory.clock()
 
     def _without_what_stays_out(self, path: Path, text: str) -> str:
-        """Of an agent's note: the lines that it wrote while recording was off, and sentences that were forgotten."""
+        """Strips an agent's note of forgotten sentences, and of the lines written while recording was off."""
         withheld = self._memory.kept_out.lines_among({line_key(path, line) for line in text.split("\n")})
         kept = "\n".join(line for line in text.split("\n") if line_key(path, line) not in withheld)
         return self._memory.screening.forgotten().without(kept, self._modified(path))
 
 
 def note_prefix(folder: Path) -> str:
-    """Of the names of a folder's documents."""
+    """Returns the prefix that the names of this folder's documents share."""
     return f"{NOTE}{_digest(str(folder))[:8]}:"
 
 
@@ -221,7 +221,7 @@ def _falls_in(turn: Turn | git.Commit, blackouts: Sequence[Blackout]) -> bool:
 
 
 def _key_of(commit: git.Commit) -> str:
-    """What a rebase leaves as it was."""
+    """Returns a key made of the parts of a commit that a rebase leaves unchanged."""
     return _digest(f"{commit.author}\n{commit.at}\n{commit.message}")
 
 

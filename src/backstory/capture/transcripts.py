@@ -26,7 +26,7 @@ from backstory.memory.service import MemoryService
 from backstory.text.blocks import ids_in
 from backstory.text.redact import MARK
 
-# Short transactions, so that other writes never wait long.
+# Transactions stay short, so that other writes never wait long.
 TURNS_PER_COMMIT = 200
 LONGEST_SEARCHED = 100_000
 
@@ -43,7 +43,7 @@ class _Batch:
 
 @dataclass(slots=True)
 class Captured:
-    """What some looks have stored. It is not recallable until it is published."""
+    """What has been stored from transcripts so far. It cannot be recalled until it is published."""
 
     numbers: defaultdict[int, list[int]] = field(default_factory=lambda: defaultdict(list))
     by_transcript: defaultdict[Transcript, list[int]] = field(default_factory=lambda: defaultdict(list))
@@ -77,7 +77,7 @@ class Transcripts:
                 self.pass_over(path, str(error.strerror), captured.skipped)
 
     def pass_over(self, path: Path, reason: str, reasons: list[str]) -> None:
-        """On record, for `status` and `doctor`."""
+        """Records why a transcript was skipped, for `status` and `doctor`."""
         reasons.append(f"{path}: {reason}")
         if (cursor := self._memory.conversations.cursor(str(path))).problem != reason:
             self._memory.conversations.save(replace(cursor, problem=reason, modified=0))
@@ -191,7 +191,7 @@ class Transcripts:
         settings: Settings,
         captured: Captured,
     ) -> None:
-        """The turns and the cursor move together, so a crash neither loses nor doubles anything."""
+        """Stores the turns and moves the cursor together, so a crash neither loses nor doubles anything."""
         conversation = transcript.conversation
         scope = self._projects.scope(transcript.bank, settings, transcript.host)
         assert scope.bank is not None

@@ -145,4 +145,4 @@ def main() -> None:
     except (BackstoryError, OSError) as error:
         sys.exit(f"backstory: {error}")
     finally:
-        gc.freeze()  # Ending takes a tenth of a command otherwise.
+        gc.freeze()  # Without this, exiting takes a tenth of a command's time.

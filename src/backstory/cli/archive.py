@@ -158,7 +158,7 @@ def reindex(embedder: Annotated[str | None, typer.Option(help="Change to this em
     """Build the indexes again, or change the embedding model. If it is interrupted, run it again."""
     home = Home.find()
     if embedder:
-        # Before anything is dropped.
+        # The model is loaded before anything is dropped.
         from backstory.models.embedder import Embedder
 
         Embedder(files.fetch(home, embedder))

@@ -33,7 +33,7 @@ def client() -> Client:
 
 @contextmanager
 def operated() -> Iterator["Client | MemoryService"]:
-    """A server's database, if the variable names one, or else this machine's own."""
+    """Yields the server database that BACKSTORY_DATABASE_URL names, or else this machine's own memory."""
     if url := os.environ.get("BACKSTORY_DATABASE_URL"):
         from backstory.core import settings
         from backstory.memory.service import shared_memory
@@ -55,7 +55,7 @@ def folder() -> str:
 
 
 def scope(bank: str | None) -> Scope:
-    """The banks to read: the one named, which must exist, or the current folder's."""
+    """Returns the banks to read: the one named, which must exist, or the current folder's."""
     if bank is None:
         return client().agents.scope(folder())
     if bank not in [known.name for known in client().memories.banks()]:
@@ -70,7 +70,7 @@ def own_bank(found: Scope) -> str:
 
 
 def bank_named(bank: str | None) -> str:
-    """The one to write to."""
+    """Returns the bank to write to: the one named, or the current folder's."""
     return own_bank(scope(None)) if bank is None else bank
 
 
@@ -87,7 +87,7 @@ def show(as_json: bool, data: Any, text: str) -> None:
 
 
 def show_long(as_json: bool, data: Any, text: str) -> None:
-    """In a terminal it is folded to the width, and paged if it is taller than that."""
+    """Prints a result. In a terminal the text is folded to the width, and paged if it is too tall."""
     if as_json or not sys.stdout.isatty():
         show(as_json, data, text)
         return
@@ -112,7 +112,7 @@ def zone() -> str | None:
 
 
 def note(text: str) -> None:
-    """For the person, beside the data."""
+    """Prints a message for the person on stderr, apart from the data."""
     print(text, file=sys.stderr)
 
 
@@ -151,7 +151,7 @@ def progress() -> "Progress":
 
 
 def unread(reasons: Sequence[str]) -> str:
-    """Of transcripts that gave nothing."""
+    """Returns a message about the transcripts that gave nothing, or an empty string if there are none."""
     if not reasons:
         return ""
     more = f" `backstory status --json` lists all {len(reasons):,}." * (len(reasons) > 1)

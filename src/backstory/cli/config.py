@@ -79,7 +79,7 @@ def _change(key: str, value: str | None) -> None:
 
 
 def _change_list(home: Home, key: str, value: str | None) -> None:
-    """A list is replaced whole, which is easily taken for adding to it."""
+    """Replaces a list setting and says what it lost, since replacing is easily taken for adding."""
 
     def in_effect() -> list[str]:
         with suppress(BackstoryError):  # This may be the command that corrects the settings.

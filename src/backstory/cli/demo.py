@@ -21,7 +21,7 @@ RETRY = """def retry(event):
     key = {}
     return charge(event.order, idempotency_key=key)
 """
-# Each with the file that it edits, that file's new text, and its commit's message.
+# Each entry has the file that it edits, that file's new text, and its commit's message.
 MONDAY = (
     (
         "Some customers were charged twice last night. Can you look at the billing pipeline?",
@@ -87,7 +87,7 @@ def _play(daemon: Client, project: Path) -> None:
 
 
 def _commit(project: Path, file: str, text: str, message: str, at: datetime) -> str:
-    """What git prints. Nothing, if there is no git."""
+    """Commits the file and returns what git prints, which is nothing if there is no git."""
     (project / file).parent.mkdir(exist_ok=True)
     (project / file).write_text(text, encoding="utf-8")
     # The user's own hooks and signing have no business here.

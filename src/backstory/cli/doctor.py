@@ -91,7 +91,7 @@ def examine(home: Home, hosts: list[Host], *, fetch: bool = True) -> list[Findin
 
 
 def fetch_model(home: Home) -> None:
-    """With a progress bar. A failure is told and is not fatal."""
+    """Fetches the embedding model if it is missing, with a progress bar. A failure is reported and is not fatal."""
     name = settings.load(home.settings).embedder
     if not files.installed(home, name):
         common.note(f"Fetching the embedding model {name}.")
@@ -169,7 +169,7 @@ def _value_in(path: Path, route: tuple[str, ...]) -> object:
 
 
 def _trial(program: tuple[str, ...], real: Home) -> str:
-    """The wired program, started as a hook starts it, on a data folder of its own so that yours gets no trace."""
+    """Tries the wired program as a hook starts it, on a scratch data folder so that the real one gets no trace."""
     word = secrets.token_hex(4)
     with scratch_home(real) as home:
         writer, reader = (SimulatedAgent((*program, "claude-code", str(home.root)), home.root.parent) for _ in range(2))

@@ -67,7 +67,7 @@ def forget(
     if bool(targets) + everything + tidies != 1:
         raise BackstoryError("Give the id of a memory or a conversation, or --search or --older-than, or --all.")
     scope, left = common.scope(bank), Related(same_text=(), rest_of_message=(), rules=())
-    # So that the question counts all that has been said.
+    # The transcripts are read first, so that the question counts all that has been said.
     with suppress(BackstoryError):  # `status` names a transcript that cannot be read.
         client().daemon.read_transcripts()
     banks = [*scope.own, *[scope.personal] * bool(search and not bank)] if tidies else scope.banks
@@ -96,7 +96,7 @@ def forget(
 
 
 def _confirm(question: str, banks: Collection[str], rules: Sequence[Rule], yes: bool) -> None:
-    """With all that the erasure reaches besides. `banks` are those of the user's own memories in it."""
+    """Asks to confirm, and warns of all else that the erasure reaches. `banks` hold the user's own memories in it."""
     warnings = [
         f"The rule {rule.short_id} quotes it, and goes too unless it also has words of your own." for rule in rules
     ]
@@ -120,7 +120,7 @@ def _tell_the_server(banks: Sequence[str]) -> None:
 
 
 def _deal_with_damaged_files(paths: Sequence[str], yes: bool) -> list[str]:
-    """No text can be taken out of one reliably, and it may hold the only copy of something."""
+    """Offers to delete damaged files. No text can be taken out of one reliably, and it may hold an only copy."""
     if not paths:
         return []
     named = " and ".join(paths)
@@ -142,7 +142,7 @@ def _tidy(banks: Sequence[str], search: str | None, age: str | None, yes: bool) 
     lines = [shortened(common.line(memory), 160) for memory in doomed.listing.items]
     lines += [f"… and {total - LISTED:,} more."] * (total > LISTED)
     lines.append("A lesson that rests on these alone goes with them.")
-    if not yes:  # With --yes it may be an agent that reads this, and is to forget it.
+    if not yes:  # With --yes the reader may be an agent that is meant to forget this text.
         common.note("\n".join(lines))
     reached = banks if total > LISTED else _own_banks(doomed.listing.items)
     _confirm(f"Forget {count(total, 'memory', 'memories')} for good?", reached, doomed.rules, yes)
@@ -210,12 +210,12 @@ def _forget_conversation(banks: Sequence[str], target: str, yes: bool) -> Erased
 
 
 def _own_banks(memories: Iterable[Memory]) -> set[str]:
-    """Forgetting a teammate's memory only hides it here."""
+    """Returns the banks of the user's own memories. Forgetting a teammate's memory only hides it here."""
     return {memory.bank for memory in memories if not memory.from_team}
 
 
 def _others(same: Sequence[Memory]) -> list[str]:
-    """Without their text, which may be going to an agent that is to forget it."""
+    """Lists other memories with the same text, but not the text: the reader may be an agent that is to forget it."""
     shown = (f"  {one.short_id}  {one.said_at.astimezone():%Y-%m-%d}  {one.origin}" for one in same[:MOST_SHOWN])
     return [f"The same text is still in {count(len(same), 'other memory', 'other memories')}:", *shown]
 

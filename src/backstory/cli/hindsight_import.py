@@ -96,7 +96,7 @@ def _copy(server: Remote, bank: str) -> int:
 
 
 def _keyed(bank: str, delivery: Delivery) -> Delivery:
-    """So that a second import only adds, and brings back nothing that was edited or forgotten here."""
+    """Gives each turn a stable key, so that a second import only adds, and undoes no edit or erasure made here."""
     seen, turns = Counter[str](), []
     for turn in delivery.turns:
         seen[turn.text] += 1
@@ -106,7 +106,7 @@ def _keyed(bank: str, delivery: Delivery) -> Delivery:
 
 
 def _pages(server: Remote, bank: str) -> Iterator[Page]:
-    """A folder comes before what is in it."""
+    """Yields a bank's pages and mental models. A folder comes before what is in it."""
     models = {
         one["id"]: Page(
             id=one["id"],
@@ -131,7 +131,7 @@ def _pages(server: Remote, bank: str) -> Iterator[Page]:
 
 
 def _deliveries(server: Remote, bank: str) -> Iterator[Delivery]:
-    """Each document as it was sent, with the facts that were drawn from it."""
+    """Yields each document as it was sent, with the facts that were drawn from it."""
     facts: dict[str | None, list[dict[str, Any]]] = {}
     for fact in server.every(bank_path(bank, "/memories/list")):
         if fact.get("state") != "invalidated":

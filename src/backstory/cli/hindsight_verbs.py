@@ -56,7 +56,7 @@ class Call:
 
 
 def _server(profile: str | None) -> Remote | None:
-    """None: this machine's own memory."""
+    """Returns the server that the variables or the profile name, or None for this machine's own memory."""
     url, token = os.environ.get("HINDSIGHT_API_URL"), os.environ.get("HINDSIGHT_API_KEY")
     if not url and (profile := profile or os.environ.get("HINDSIGHT_PROFILE")):
         if not (found := settings.load(Home.find().settings).servers.get(profile)):

@@ -50,7 +50,7 @@ def import_from(
 
 
 def import_history(agent: str, as_json: bool = False) -> int:
-    """Each conversation goes into its own project's bank. Returns how many memories are new."""
+    """Imports each conversation into its own project's bank, and returns how many memories are new."""
     # Oldest first, so that a turn belongs to its own conversation and not to a fork of it.
     host = host_named(agent)
     found = {path: _age_and_size(host.lines(path)) for path in host.history()}

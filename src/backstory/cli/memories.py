@@ -18,12 +18,12 @@ from backstory.text.times import parsed_time
 
 app = typer.Typer()
 MemoryId = Annotated[str, typer.Argument(metavar="ID", help="A memory's id, or the start of it.")]
-# Four bytes for each of the most characters that the service takes.
+# This allows four bytes for each character of the longest text that the service takes.
 _MOST_BYTES = 8_000_000
 
 
 def given_text(text: str | None, file: Path | None = None) -> str:
-    """As given, or from the file, or from stdin."""
+    """Returns the text from the argument, the file or stdin."""
     if text not in (None, "-"):
         if file is not None:
             raise BackstoryError("Give either text or --file, not both.")

@@ -16,12 +16,12 @@ from backstory.core.home import Home, write_atomically
 from backstory.core.settings import LlmSettings
 from backstory.models.llm import VENDORS, endpoint, programs, web
 
-# For someone with no history: ten conversations a day.
+# This estimate, for someone with no history, assumes ten conversations a day.
 USUAL_TOKENS_A_DAY = 40_000
 
 
 def choose_provider(home: Home, provider: str | None) -> None:
-    """One provider's key and address must never go to the next."""
+    """Sets the provider. The previous one's key and address are dropped, as they must never go to the next."""
     before = settings.load(home.settings).llm
     is_another = before.provider not in (None, provider)
     stale = ("llm.api_key", "llm.base_url", "llm.model", "llm.service_tier") if is_another else ()
@@ -36,7 +36,7 @@ def choose_provider(home: Home, provider: str | None) -> None:
 
 
 def keep_login(home: Home) -> None:
-    """A daemon that a hook starts has none of the variables by which the user's own client logs in."""
+    """Saves the variables by which the user's own client logs in, since a daemon that a hook starts has none."""
     found = programs.login_variables(settings.load(home.settings).llm.provider or "")
     if found and found != home.login_variables():
         write_atomically(home.login, json.dumps(found).encode())
@@ -44,7 +44,7 @@ def keep_login(home: Home) -> None:
 
 
 def offer_a_model(home: Home, yes: bool) -> None:
-    """Only a yes to one of these questions turns it on."""
+    """Offers the models that are at hand. Only a yes to one of these questions turns a model on."""
     if settings.load(home.settings).llm.provider:
         return
     offers: dict[str, tuple[str, dict[str, str]]] = {

@@ -152,7 +152,7 @@ def init(yes: Yes = False) -> None:
     )
     sections = {
         "Commands": [f"`{command}`" for command, _ in usual.most_common(DRAFTED)],
-        # The personal bank's are the user's own, and this file is shared.
+        # The personal bank's rules are the user's own, and this file is shared.
         "Rules": [
             f"`{rule.path}`: {rule.text}" if rule.path else rule.wording
             for rule in client().rulebook.listed(common.scope(None).own)[:DRAFTED]
@@ -175,7 +175,7 @@ def _write(file: Path, text: str, yes: bool) -> None:
     print(f"This changes {file.resolve()}\n{change.diff()}", flush=True)
     common.confirm("Make this change?", yes)
     file.parent.mkdir(parents=True, exist_ok=True)
-    file.touch()  # With the usual permissions, which `apply` keeps.
+    file.touch()  # This gives it the usual permissions, which `apply` keeps.
     change.apply()
 
 

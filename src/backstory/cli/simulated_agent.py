@@ -44,7 +44,7 @@ class SimulatedAgent:
         self._fire("Stop")
 
     def prompt(self, text: str) -> str:
-        """What the hook injects."""
+        """Submits a prompt and returns what the hook injects."""
         output = self._fire("UserPromptSubmit", prompt=text)
         return str(json.loads(output or "{}").get("hookSpecificOutput", {}).get("additionalContext", ""))
 
@@ -63,7 +63,7 @@ class SimulatedAgent:
 
 @contextmanager
 def scratch_home(real: Home) -> Iterator[Home]:
-    """An empty data folder with the real one's model and environment. Its daemon ends with it."""
+    """Yields an empty data folder with the real one's model and environment, and stops its daemon afterwards."""
     with tempfile.TemporaryDirectory(prefix="backstory-") as temporary:
         record_environment(home := Home(Path(temporary, "data")))
         if real.environment.exists():

@@ -113,7 +113,7 @@ def connect(
 
 
 def bring_in_step() -> bool:
-    """With a bar while a bank is being joined. Returns whether every server answered."""
+    """Syncs, with a progress bar while a bank is being joined. Returns whether every server answered."""
     sync = client().sync
     if sync.step() == "more" and sync.joining()[1] > QUICKLY_JOINED:
         common.note(f"Copying {sync.joining()[1]:,} memories, the newest first. You can stop waiting: it carries on.")
@@ -125,7 +125,7 @@ def bring_in_step() -> bool:
 
 
 def _checked_token(url: str, link: Link, yes: bool) -> tuple[str | None, dict[str, Any]]:
-    """And what the server says of itself."""
+    """Tries the token on the server, and returns it with what the server says of itself."""
     known = settings.load(client().home.settings).servers.get(link.server or "")
     if known and known.url != url:
         raise BackstoryError(f"{link.server} is the name of {known.url}. Give this one another with --profile.")

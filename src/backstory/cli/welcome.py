@@ -14,7 +14,7 @@ WORKS, HABITS, LONGEST_QUESTION = 4, 4, 70
 
 
 def welcome() -> str:
-    """Of this folder's project, or else of the one that was worked on last."""
+    """Describes recent work in this folder's project, or else in the one that was worked on last."""
     daemon, ever = client(), periods.period("all", datetime.now(UTC))
     every = [name for name in daemon.projects.bank_names() if name != NOTES]
     here = daemon.history.recap(common.scope(None).own, *ever, common.zone(), WORKS).works

@@ -12,11 +12,11 @@ acting_as = ContextVar("acting_as", default="")
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Delivery:
-    """A document, or more of one."""
+    """A document to store, or more turns for an existing one."""
 
     document: str
     turns: tuple[Turn, ...]
-    replaces: bool = False  # What the document held before, instead of adding to it.
+    replaces: bool = False  # True: it replaces what the document held, instead of adding to it.
     original: str | None = None  # The text as it was given, to be given back.
     agent: str | None = None
 
@@ -57,7 +57,7 @@ class Link:
 
     @property
     def terms(self) -> "Link":
-        """What the user agreed to."""
+        """Returns the link without its progress, which leaves what the user agreed to."""
         return replace(self, sent_to=0, pushing_to=0, seen=())
 
     @property

@@ -15,7 +15,7 @@ Outcome = Literal[
 
 @dataclass(frozen=True, slots=True)
 class Message:
-    """One turn, with those of its passages that are left."""
+    """One turn, with the passages of it that remain."""
 
     passages: tuple[Memory, ...]
 
@@ -29,7 +29,7 @@ class Message:
 
     @property
     def text(self) -> str:
-        """As it was written."""
+        """Joins the passages as they were written, and marks where some are missing."""
         pieces, expected = [], 0
         for passage in self.passages:
             pieces += [passage.gap if passage.part == expected or passage.gap.strip() else "\n[…]\n", passage.text]
@@ -37,7 +37,7 @@ class Message:
         return "".join(pieces).strip()
 
     def has(self, memory: Memory) -> bool:
-        """Also a passage that an outline leaves out."""
+        """Tells whether the memory is a passage of this turn, even one that an outline leaves out."""
         turn = ("document", "said_at", "speaker", "kind", "turn_key")
         return all(getattr(memory, name) == getattr(self.first, name) for name in turn)
 
@@ -87,7 +87,7 @@ class Exchange:
 
     @property
     def first(self) -> Memory:
-        """Its id opens the exchange."""
+        """Returns the memory whose id opens the exchange."""
         return self.messages[0].first
 
     @property
@@ -100,7 +100,6 @@ class Exchange:
 
     @property
     def files(self) -> list[str]:
-        """Those that it edited."""
         return list(dict.fromkeys(step.file for step in self.steps if step.kind == "edit"))
 
     @property

@@ -31,14 +31,14 @@ class Rule:
     kind: Literal["stated", "repeated", "mistake"] = "stated"  # A mistake is the agent's, and so are its words.
     when: str = ""  # What was being done when a repeated request was made, such as "committing".
     can_deny: bool = False  # It is a mistake, and a rule against its command would let the way round pass.
-    ids: tuple[str, ...] = ()  # All that it has gone by.
+    ids: tuple[str, ...] = ()  # Every id that it has had.
     replaces: tuple[tuple[int, str], ...] = ()  # Earlier lessons, each with its memory's number.
     amended_by: str = ""  # The id of a later lesson that replaces a part of it.
     evidence: tuple[Memory, ...] = field(default=(), compare=False)  # In a list, the latest of its sources.
 
     @property
     def wording(self) -> str:
-        """A repeated request keeps its occasion, and never reads as an order to act."""
+        """Returns the text to show. A repeated request keeps its occasion, and never reads as an order to act."""
         if self.kind != "repeated":
             return self.text
         return f"When {self.when}: “{self.text}”" if self.when else f"Where it applies: “{self.text}”"
@@ -56,7 +56,7 @@ class RuleChange:
     text: str | None  # None: it is removed.
 
     def __str__(self) -> str:
-        """Without the wording, since this may wait in the database after that is erased too."""
+        """Leaves out the rule's wording, since this message may wait in the database after that is erased too."""
         outcome = "is removed too" if self.text is None else "no longer has them"
         return f"The rule {self.id[:SHORT_ID]} quoted words that were erased, and {outcome}."
 

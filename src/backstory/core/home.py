@@ -41,27 +41,27 @@ class Home:
 
     @property
     def kept_out(self) -> Path:
-        """The second copy of the record of what must stay out."""
+        """This file is the second copy of the record of what must stay out."""
         return self.root / "kept-out.jsonl"
 
     @property
     def enrolled(self) -> Path:
-        """The projects and transcripts that are known, for a database that has lost them."""
+        """This file lists the known projects and transcripts, for a database that has lost them."""
         return self.root / "enrolled.jsonl"
 
     @property
     def links(self) -> Path:
-        """The second copy of which banks are shared, and how."""
+        """This file is the second copy of which banks are shared, and how."""
         return self.root / "shared.json"
 
     @property
     def sent(self) -> Path:
-        """The second copy of the ledger of what servers were sent."""
+        """This file is the second copy of the ledger of what servers were sent."""
         return self.root / "sent.jsonl"
 
     @property
     def blackouts(self) -> Path:
-        """How far each transcript and note had got when a pause or an exclusion began."""
+        """This records how far each transcript and note had got when a pause or an exclusion began."""
         return self.root / "blackouts"
 
     @property
@@ -94,17 +94,17 @@ class Home:
 
     @property
     def notes(self) -> Path:
-        """Events that found no daemon."""
+        """This folder holds the events that found no daemon."""
         return self.run / hook.NOTES
 
     @property
     def denying(self) -> Path:
-        """Exists while some rule may deny a tool call, which makes it worth waiting for a cold daemon."""
+        """This file exists while some rule may deny a tool call, which makes a cold daemon worth waiting for."""
         return self.root / hook.DENYING
 
     @property
     def login(self) -> Path:
-        """The variables by which the user's own client logs in, if that is the model."""
+        """This file holds the variables by which the user's own client logs in, if that client is the model."""
         return self.root / "login.json"
 
     def login_variables(self) -> dict[str, str]:
@@ -112,22 +112,22 @@ class Home:
 
     @property
     def wired(self) -> Path:
-        """Each host that `setup` wired, with the variable that said where its settings were."""
+        """This file lists each host that `setup` wired, with the variable that said where its settings were."""
         return self.root / "wired.json"
 
     @property
     def granted(self) -> Path:
-        """The folders that `setup` let an agent open."""
+        """This file lists the folders that `setup` let an agent open."""
         return self.root / "granted.json"
 
     @property
     def token(self) -> Path:
-        """The one that `serve` made at its first start."""
+        """This file holds the token that `serve` made at its first start."""
         return self.root / "token"
 
     @property
     def serving(self) -> Path:
-        """A copy of the endpoint, if that is a server's and not a daemon's."""
+        """This file is a copy of the endpoint, if that is a server's and not a daemon's."""
         return self.run / "serving"
 
     def prepare(self) -> None:
@@ -142,7 +142,7 @@ class Home:
             ) from error
 
     def write_problem(self, *, after_a_failure: bool = False) -> str | None:
-        """Found by trying, since a quota shows in no other way. After a failure, little room counts as none."""
+        """Tries a write, as a quota shows no other way, and returns any problem. After a failure, low space is one."""
         import tempfile
 
         try:
@@ -163,7 +163,7 @@ class Home:
 
     @contextmanager
     def owned(self, patience: float = 0) -> Iterator[None]:
-        """One process owns the folder at a time. The system takes the lock back if it dies."""
+        """Locks the folder, which one process owns at a time. The system takes the lock back if that one dies."""
         import filelock
 
         self.prepare()
@@ -189,7 +189,7 @@ def write_atomically(path: Path, content: bytes) -> None:
 
 @contextmanager
 def replacing(path: Path) -> Iterator[BinaryIO]:
-    """A new file is private; an existing one keeps its mode, and a link stays a link."""
+    """Yields a file that replaces `path`. A new one is private, an old one keeps its mode, and a link stays a link."""
     import shutil
     import tempfile
 

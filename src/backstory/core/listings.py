@@ -59,9 +59,9 @@ class Found:
     hits: tuple[Hit, ...]
     total: int
     is_cut_off: bool = False  # There may be more than `total`.
-    close: tuple[Hit, ...] = ()  # They lack a word of the query.
+    close: tuple[Hit, ...] = ()  # Near misses, which lack a word of the query.
     terms: tuple[str, ...] = ()
-    period: str = ""  # That the query names.
+    period: str = ""  # The period that the query names.
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -92,7 +92,7 @@ class Provenance:
     """Where a memory came from, and what has become of it."""
 
     memory: Memory
-    around: tuple[Memory, ...]  # In its document, itself among them.
+    around: tuple[Memory, ...]  # Its neighbours in its document, and the memory itself.
     evidence: tuple[Memory, ...]
     derived: tuple[Memory, ...]
     history: tuple[tuple[datetime, str], ...]

@@ -32,7 +32,7 @@ def has_proxy() -> bool:
 
 
 def environment_for(url: str, environment: Mapping[str, str]) -> dict[str, str]:
-    """For another program that is to call this address. Programs differ in how they read NO_PROXY, if they do."""
+    """Returns the environment for a program that calls `url`, with no proxy for loopback, as some ignore NO_PROXY."""
     try:
         host = httpx2.URL(url).host
     except httpx2.InvalidURL:
@@ -54,7 +54,7 @@ def is_loopback(host: str) -> bool:
 
 
 class _Router(httpx2.BaseTransport):
-    """Chooses for each request, since a redirect can lead to another host."""
+    """Chooses a proxy or none for each request, since a redirect can lead to another host."""
 
     def __init__(self) -> None:
         self._by_proxy: dict[httpx2.URL | None, httpx2.HTTPTransport] = {}
@@ -83,17 +83,17 @@ class _Router(httpx2.BaseTransport):
             transport.close()
 
     def _transport(self, proxy: httpx2.URL | None) -> httpx2.HTTPTransport:
-        """A transport reads SSL_CERT_FILE and SSL_CERT_DIR by itself."""
+        """Returns the transport for this proxy. It reads SSL_CERT_FILE and SSL_CERT_DIR by itself."""
         return self._by_proxy.get(proxy) or self._by_proxy.setdefault(proxy, httpx2.HTTPTransport(proxy=proxy))
 
 
 def _usable(proxy: str) -> httpx2.URL | None:
     try:
         url = httpx2.URL(proxy.strip() if "://" in proxy else f"http://{proxy.strip()}")
-        url.raw_host.decode().encode("idna")  # As the socket will.
+        url.raw_host.decode().encode("idna")  # The socket will encode it this way too.
     except (httpx2.InvalidURL, ValueError):
         return None
-    if url.scheme == "socks":  # As GNOME writes it.
+    if url.scheme == "socks":  # GNOME writes it this way.
         url = url.copy_with(scheme="socks5h")
     has_address = re.fullmatch(r"[\w.:-]+", url.host) and 0 <= (url.port or 0) < 2**16
     return url if url.scheme in _PROXY_SCHEMES and has_address else None
@@ -105,7 +105,7 @@ def _source_of(kind: str) -> str:
 
 
 def _is_exempt(url: httpx2.URL, no_proxy: str) -> bool:
-    """An entry is `*`, a network, or a host with those below it, and may name a port."""
+    """Tells whether NO_PROXY covers the URL. An entry is `*`, a network, or a domain, and may name a port."""
     port, address = url.port or (443 if url.scheme == "https" else 80), _ip_address(url.host)
     spellings = (url.host, f"{url.host}:{port}", f"[{url.host}]", f"[{url.host}]:{port}")
     for entry in no_proxy.lower().replace(",", " ").split():

@@ -18,7 +18,7 @@ PERSONAL = "personal"
 NOTES = "@notes"
 EVERY_PROJECT = "*"
 GUESSED = "lesson_guessed"  # In the metadata of a memory whose lesson only a model saw.
-RULE_TAG = "backstory:rule"  # Of the documents as which rules are shared.
+RULE_TAG = "backstory:rule"  # It tags the documents that carry shared rules.
 SPLIT = "::"  # Between a project's name and that of the user or agent that its bank is split by.
 SHORT_ID = 8
 NEVER = datetime.fromtimestamp(0, UTC)  # The version of what has not been edited.
@@ -26,12 +26,12 @@ YEARS = range(1900, 3000)  # A time outside them is a mistake, and may not even 
 
 
 def next_version(edited_at: datetime | None, now: datetime) -> datetime:
-    """Later than the last edit even if the clock went back, since the latest version wins."""
+    """Returns a time after the last edit even if the clock went back, since the latest version wins."""
     return max(now, edited_at + timedelta(microseconds=1)) if edited_at else now
 
 
 def is_lasting(turn_key: str | None) -> bool:
-    """Whether a turn has this key in every database. The key of one that a program sent is for one bank alone."""
+    """Tells whether a turn has this key in every database. A turn that a program sent has a key for one bank only."""
     return turn_key is not None and len(turn_key) in (32, 36) and not turn_key.strip("0123456789abcdef-")
 
 
@@ -124,7 +124,7 @@ class Memory:
 
     @property
     def origin(self) -> str:
-        """Who or what it is from, on one line."""
+        """Returns one line that says who or what the memory is from."""
         if self.kind == "commit":
             return f"commit {(self.commit or '')[:7]} by {self.author}"
         if self.kind == "section":
@@ -191,7 +191,7 @@ class Filter:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Situation:
-    """What is known of the one who asks."""
+    """What is known about whoever is asking."""
 
     now: datetime | None = None
     zone: str | None = None  # A name such as Europe/Oslo. None: this machine's.

@@ -28,7 +28,7 @@ class Task:
         self._thread.start()
 
     def wake(self, after: float = 0) -> None:
-        """It runs no later than that."""
+        """Has the task run within `after` seconds."""
         with self._changed:
             self._due_at = min(self._due_at, time.monotonic() + after)
             self._changed.notify()
@@ -66,7 +66,7 @@ class Scheduler:
         self._tasks: list[Task] = []
 
     def add(self, name: str, work: Work, *, is_urgent: bool = False, keeps_awake: bool = True) -> Task:
-        """It sleeps until it is first woken. Unless it `keeps_awake`, an idle daemon may end in the middle of it."""
+        """Adds a task that sleeps until woken. Unless it `keeps_awake`, an idle daemon may end in the middle of it."""
         task = Task(name, work, is_urgent=is_urgent, keeps_awake=keeps_awake)
         self._tasks = [*(one for one in self._tasks if not one.is_closed), task]
         return task

@@ -125,7 +125,7 @@ def _fields(model: type[BaseModel], prefix: str = "") -> Iterator[tuple[str, Fie
 
 
 KEYS = dict(_fields(Settings))
-# Only what the hook forwards. None of these can name a bank, a model or a place.
+# These are only variables that the hook forwards. None of them can name a bank, a model or a place.
 VARIABLES = {
     variable: key for key in KEYS if (variable := "BACKSTORY_" + key.upper().replace(".", "_")) in hook.FORWARDED
 }
@@ -137,7 +137,7 @@ def load(path: Path, variables: Mapping[str, str] | None = None) -> Settings:
 
 
 def load_banks(path: Path) -> Settings:
-    """Only what says which bank a folder has, as far as that is valid. A mistake elsewhere must not end a rule."""
+    """Loads only the valid settings that choose a folder's bank, so that a mistake elsewhere cannot end a rule."""
     valid = {}
     with suppress(BackstoryError, AttributeError):
         for key, value in _toml(path, _read(path)).get("bank", {}).items():
@@ -147,7 +147,7 @@ def load_banks(path: Path) -> Settings:
 
 
 def llm_from_variables(variables: Mapping[str, str]) -> LlmSettings | None:
-    """For `serve` alone, which an operator starts. Ours win over Hindsight's."""
+    """Reads the model from variables, ours over Hindsight's. This is only for `serve`, which an operator starts."""
     prefixes = ("HINDSIGHT_API_LLM_", "BACKSTORY_LLM_")
     values = {
         name: text
@@ -257,7 +257,7 @@ def _unknown(key: str) -> str:
 
 
 def _typed(key: str, text: str) -> Any:
-    """Lists and tables are typed as TOML; a list may also be plain words between commas."""
+    """Parses a value as typed. Lists and tables are TOML; a list may also be plain words between commas."""
     shape = get_origin(KEYS[key].annotation)
     if shape not in (tuple, dict):
         return text

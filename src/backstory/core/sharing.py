@@ -100,12 +100,12 @@ class Erasures(BaseModel):
 class Changes(Erasures):
     """One page of a feed."""
 
-    position: str  # To ask for the next with.
+    position: str  # The client asks for the next page with this.
     lineage: list[str]  # Names the server, and each time that the bank was emptied.
     has_more: bool = False
     starts_over: bool = False  # The position that was given is not of this database's past.
     total: int = 0  # Of the bank, when the feed begins.
-    is_listing: bool = False  # The memories are of those that were there when it began, and no news.
+    is_listing: bool = False  # The memories were there when the feed began, and are no news.
     memories: list[Passage] = []
     you: str = ""  # The token's name.
     may_write: bool = True
@@ -128,7 +128,7 @@ class Copy(NamedTuple):
 
 
 def estrangement(seen: Collection[str], lineage: Collection[str]) -> Literal["another server", "emptied"] | None:
-    """Why a bank is not the one that a member has seen. An older backup of the same one is the same."""
+    """Says why a bank is not the one that a member has seen, if so. An older backup of it counts as the same."""
     if not any(one.startswith(SERVER) and one in seen for one in lineage):
         return "another server"
     return None if all(one.startswith(SERVER) or one in seen for one in lineage) else "emptied"

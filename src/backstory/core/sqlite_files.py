@@ -24,12 +24,12 @@ def header_of(path: Path) -> bytes:
 
 
 def is_live(header: bytes) -> bool:
-    """The database in use has a write-ahead log."""
+    """Tells whether this is the header of a database in use, which has a write-ahead log."""
     return header.startswith(_MAGIC) and header[18:] == b"\2\2"
 
 
 def is_backup(header: bytes) -> bool:
-    """A backup has no log, which tells it from the database that it replaces."""
+    """Tells whether this is a backup's header. A backup has no log, unlike the database that it replaces."""
     return header.startswith(_MAGIC) and header[18:] == b"\1\1"
 
 
@@ -46,13 +46,13 @@ def put_in_place(draft: Path, path: Path) -> None:
 
 
 def drop_foreign_log(path: Path) -> None:
-    """A log beside a backup is the replaced database's, and would undo or corrupt the restore."""
+    """Removes a log beside a backup. It is the replaced database's, and would undo or corrupt the restore."""
     if is_backup(header_of(path)):
         _remove_log(path)
 
 
 def await_end_of_writing(path: Path) -> bool:
-    """A file that is still being copied in is not damaged. Returns whether it changed meanwhile."""
+    """Waits until a file stops changing, and returns whether it did change. One being copied in is not damaged."""
     seen = set()
     with suppress(FileNotFoundError):
         while ((found := path.stat()).st_size, found.st_mtime_ns) not in seen:

@@ -28,7 +28,7 @@ def flush_to_disk(descriptor: int) -> None:
 
 
 def flush_folder(folder: Path) -> None:
-    """So that a rename in it survives a power cut."""
+    """Flushes a folder to disk, so that a rename in it survives a power cut."""
     if sys.platform != "win32":
         descriptor = os.open(folder, os.O_RDONLY)
         try:
@@ -45,14 +45,14 @@ def read_start(descriptor: int, count: int) -> bytes:
 
 
 def run_this_thread_in_background() -> None:
-    """Only Linux gives each thread a priority of its own."""
+    """Lowers this thread's priority on Linux, the only system that gives each thread its own."""
     if sys.platform == "linux":
         with suppress(PermissionError):  # The process is nicer than that already.
             os.setpriority(os.PRIO_PROCESS, threading.get_native_id(), BACKGROUND_NICENESS)
 
 
 def listen_privately(path: Path) -> socket.socket:
-    """A Unix socket, or a loopback port where there are none or the path is too long for one."""
+    """Listens on a Unix socket, or on a loopback port where there are none or the path is too long for one."""
     if sys.platform != "win32":
         path.unlink(missing_ok=True)
         with suppress(OSError):
@@ -66,13 +66,13 @@ def kill(pid: int) -> None:
 
 
 def return_free_memory() -> None:
-    """glibc keeps what an import freed, a third of the daemon's size, until it is asked."""
+    """Asks glibc to release freed memory. It otherwise keeps what an import freed, a third of the daemon's size."""
     if platform.libc_ver()[0] == "glibc":
         ctypes.CDLL(None).malloc_trim(0)
 
 
 def tune_for_recall() -> None:
-    """Before NumPy is loaded."""
+    """Tunes the process for quick recalls. Call it before NumPy is loaded."""
     # Our matrices are small: more threads would only cost memory and spin.
     os.environ["OPENBLAS_NUM_THREADS"] = "1"
     # A recall gives up the interpreter at every query, and by default waits 5 ms to get it back.

@@ -37,7 +37,7 @@ def _start_log(home: Home) -> None:
 
 
 def _announce_ready() -> None:
-    """Stdin is the claim to be the one starting, and stdout the pipe that the starter watches."""
+    """Releases stdin, which is the claim to start the daemon, and stdout, the pipe that the starter watches."""
     nothing = os.open(os.devnull, os.O_RDWR)
     for descriptor in (0, 1):
         os.dup2(nothing, descriptor)

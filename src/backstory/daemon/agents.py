@@ -41,7 +41,7 @@ class Agents:
     def answering(
         self, host: Host, event: Event, settings: Settings, zone: str | None, *, is_awaited: bool = True
     ) -> Iterator[Answer]:
-        """The caller sends the answer inside the block, so that no write stands between the user and the agent."""
+        """Yields an event's answer. The caller sends it inside the block, so that no write delays the agent."""
         transcript, follower = self.recorder.registration.after(host, event, settings), self.recorder.follower
         conversation = Conversation(
             host=host,
@@ -81,7 +81,7 @@ class Agents:
         return self._new_conversation(folder).scope
 
     def reach(self, folder: str, agent: str | None) -> tuple[Scope, str | None]:
-        """The banks for an agent's own calls, and why it may not write, if so."""
+        """Returns the banks for an agent's own calls, and the reason if it may not write."""
         settings = settings_file.load(self._memory.home.settings)
         project = self._projects.project(Path(folder), settings)
         paused = "Recording is paused." if self._memory.kept_out.is_paused() else None
@@ -91,7 +91,7 @@ class Agents:
     def context(
         self, folder: str, prompt: str, variables: Mapping[str, str], at: datetime | None, bank: str | None
     ) -> Injection:
-        """What the hook would inject in a new conversation."""
+        """Returns what the hook would inject in a new conversation."""
         conversation = replace(self._new_conversation(folder, variables), now=at)
         if bank:
             conversation = replace(conversation, scope=replace(conversation.scope, own=(bank,)))
@@ -117,7 +117,7 @@ class Agents:
             self._memory.conversations.tally(str(self._memory.clock().astimezone().date()), bank, "opened")
 
     def against_the_code(self, memory: Memory) -> str | None:
-        """What has become of its files; empty if nothing. None: no checkout of its project is at hand."""
+        """Says what has become of a memory's files (empty if nothing), or returns None if there is no checkout."""
         if (top := self._checkout_of(memory.bank)) is None:
             return None
         with suppress(git.TooSlow):
@@ -125,7 +125,7 @@ class Agents:
         return self._code.caveat(top, memory, git.branch(top))
 
     def scope_of(self, bank: str) -> Scope:
-        """That of the agents that write to this bank."""
+        """Returns the scope of the agents that write to this bank."""
         return self._projects.scope(bank, settings_file.load(self._memory.home.settings))
 
     def why_in(self, bank: str, target: str, limit: int) -> Why:

@@ -82,7 +82,7 @@ _PASSED_ON = (
 
 
 def daemon_environment() -> dict[str, str]:
-    """What it takes to run git and to fetch the model, and no credential."""
+    """Returns the variables that it takes to run git and to fetch the model, without any credential."""
     from backstory.text.redact import redact
 
     return {
@@ -94,10 +94,10 @@ def daemon_environment() -> dict[str, str]:
 
 
 def record_environment(home: Home) -> None:
-    """For daemons that a hook starts. A hook's own environment may be a repository's doing."""
+    """Saves the environment for daemons that a hook starts, since a repository may have set the hook's own."""
     home.prepare()
     write_atomically(home.environment, json.dumps(daemon_environment()).encode())
-    # How the plugin finds this installation.
+    # The plugin finds this installation through this file.
     write_atomically(
         home.run / "program",
         os.fsencode("\n".join([__version__, sys.executable, str(Path(hook.__file__).with_name("run_hook.py"))])),
@@ -147,7 +147,7 @@ class Client:
             setattr(self, part, _Proxy(partial(self._call, part)))
 
     def is_served(self) -> bool:
-        """Whether `backstory serve` runs in the daemon's place."""
+        """Tells whether `backstory serve` runs in the daemon's place."""
         with suppress(FileNotFoundError):
             return self.home.serving.read_bytes() == self.home.endpoint.read_bytes() and self.is_up()
         return False
@@ -156,7 +156,7 @@ class Client:
         return bool(hook.exchange(str(self.home.root), ["ping"], b"", time.monotonic() + STOP_SECONDS))
 
     def stop(self) -> bool:
-        """Whether there was a daemon. On return there is none, and the database is one file."""
+        """Stops the daemon, leaves the database as one file, and returns whether a daemon was running."""
         from backstory.core import sqlite_files
 
         if not self.home.run.is_dir():

@@ -28,7 +28,7 @@ def clear(home: Home) -> None:
 
 
 def reason(home: Home) -> str | None:
-    """Call it when no daemon has answered. None: nothing is known to be wrong, so the start may only be slow."""
+    """Says why no daemon has answered. Returns None if nothing is known to be wrong, as the start may be slow."""
     if problem := home.write_problem(after_a_failure=True):
         return problem
     for path in _places(home):

@@ -37,7 +37,7 @@ class Notices:
                 hook.leave(str(self._home.root), hook.NOTICES, name, b"told")
 
     def note_recovery(self, problems: Callable[[], Sequence[str]]) -> None:
-        """A disk may have room again and then fill up, with no prompt in between."""
+        """Clears the notice of a full disk once it has room, since it may fill up again before the next prompt."""
         has_room = self._is_told(_DISK) and not hook.shortage(str(self._home.root))
         if has_room and _DISK not in map(_name, problems()):
             self.clear(_DISK)

@@ -31,7 +31,7 @@ def result_of(text: str, *, is_error: bool = False) -> Json:
 
 
 def serve(call: Callable[[str, Json], Json]) -> None:
-    """Until stdin ends. A slow tool holds up no other."""
+    """Answers requests until stdin ends, each in its own thread, so that a slow tool holds up no other."""
     for line in filter(bytes.strip, sys.stdin.buffer):
         try:
             request = json.loads(line)

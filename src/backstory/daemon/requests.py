@@ -68,7 +68,7 @@ class Daemon:
         return self._open()[0]
 
     def tick(self) -> bool:
-        """Whether there is work in hand."""
+        """Does the periodic chores, and returns whether there is work in hand."""
         with suppress(BackstoryError):
             if self._parts:
                 self._replay_notes()
@@ -146,7 +146,7 @@ class Daemon:
     def use_tool(
         self, folder: str, agent: str | None, name: str, arguments: Mapping[str, Any], variables: Mapping[str, str]
     ) -> dict[str, Any]:
-        """An MCP call from the project in this folder."""
+        """Answers an MCP call from the project in this folder."""
         from backstory.daemon import tools
 
         memory, agents = self._open()
@@ -172,7 +172,7 @@ class Daemon:
         return tools.call(tools.Tools(memory, reach), name, arguments)
 
     def usual_budget(self, variables: Mapping[str, str]) -> Budget:
-        """So that a command need not load what reads the settings."""
+        """Returns the recall budget, so that a command need not load the code that reads the settings."""
         return settings.load(self._home.settings, variables).recall.budget
 
     def check_llm(self) -> str:
@@ -184,7 +184,7 @@ class Daemon:
         self.memory.backups.verify()
 
     def recent_damage(self) -> tuple[str, bool] | None:
-        """What happened, and whether it is grave news."""
+        """Describes recent damage to the database, and tells whether it is grave and not yet reported."""
         self._expect_refill(REFILL_SECONDS)
         damage = self.memory.backups.damage()
         return (str(damage), damage.is_grave and not damage.is_told) if damage else None
@@ -243,7 +243,7 @@ class Daemon:
     def _answer(
         self, host: Host, event: Event, variables: Mapping[str, str], send: Callable[[bytes], bool] | None
     ) -> None:
-        """Nothing to `send` with: the hook is long gone."""
+        """Handles an event and sends the answer. `send` is None when the hook is long gone."""
         (memory, agents), (current, mistakes) = self._open(), self._settings_with(variables)
         if current.debug:
             log.info("%s in %s, conversation %s", event.name, event.folder, event.conversation)

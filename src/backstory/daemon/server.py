@@ -48,7 +48,7 @@ class Server:
             time.sleep(0.005)
 
     def _is_listed(self) -> bool:
-        """False once the data folder is deleted, when nobody can reach this daemon any more."""
+        """Tells whether the endpoint is this daemon's. Once the data folder is deleted, nobody can reach it."""
         try:
             return self._home.endpoint.read_bytes() == self._endpoint
         except OSError:

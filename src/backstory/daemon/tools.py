@@ -37,7 +37,7 @@ _HINTS |= {"retain": {"destructiveHint": False}, "correct": {"destructiveHint": 
 @dataclass(frozen=True, slots=True)
 class Reach:
     banks: Sequence[str]  # The first is written to.
-    refusal: str | None = None  # Why not, if it may not be.
+    refusal: str | None = None  # The reason, if writing is not allowed.
     author: str | None = None
     catch_up: Callable[[], object] = lambda: None  # Stores what has been said so far.
     note_opened: Callable[[str], None] = lambda _bank: None
@@ -57,7 +57,7 @@ class Reach:
 
 
 def _lean(schema: Any) -> Any:
-    """Without titles, and with "X or null" as X."""
+    """Returns the schema without titles, and with "X or null" reduced to X."""
     if not isinstance(schema, dict):
         return schema
     inner = schema["anyOf"][0] if "anyOf" in schema else {}
@@ -78,7 +78,7 @@ def described() -> list[Json]:
 
 
 def call(tools: "Tools", name: str, arguments: Mapping[str, Any]) -> Json:
-    """Arguments that a tool does not have are passed over, as clients written for Hindsight send some."""
+    """Calls a tool. Arguments that it does not have are ignored, as clients written for Hindsight send some."""
     if name not in _HINTS:
         return result_of(f"There is no tool {name!r}. The tools are {', '.join(_HINTS)}.", is_error=True)
     known = inspect.signature(getattr(Tools, name)).parameters
@@ -99,7 +99,7 @@ def _checked(name: str) -> Callable[..., str]:
 
 
 def _unpacked(value: Any, parameter: inspect.Parameter) -> Any:
-    """Some models send a list or an object as its JSON text."""
+    """Parses a list or an object that came as JSON text, which is how some models send them."""
     if isinstance(value, str) and str(parameter.annotation).startswith(("list", "dict")):
         with suppress(ValueError, RecursionError):
             return json.loads(value)

@@ -41,17 +41,17 @@ class Calls:
         return call[1:] if (call := self._begun.pop(call_id, None)) else None
 
     def since(self, other: int | None = None) -> int | None:
-        """The offset of the earliest, or this one if it is earlier."""
+        """Returns the offset of the earliest waiting call, or `other` if that is earlier."""
         return min([*(call[0] for call in self._begun.values()), *([] if other is None else [other])], default=None)
 
 
 def is_ours(tool: str, command: str) -> bool:
-    """Our own calls and their results hold memories, which must not be stored a second time."""
+    """Tells whether a call is to Backstory. Such calls and their results hold memories, which are stored already."""
     return bool(_OUR_TOOL.match(tool) or _OUR_COMMAND.search(command))
 
 
 def said(speaker: str, text: str, identity: str, at: str | None, kind: Kind = "message", **more: Any) -> Said:
-    """`identity` is the same each time that this turn is read, and no other turn's."""
+    """Makes a turn. `identity` must be the same each time that this turn is read, and no other turn's."""
     key = hashlib.blake2b(identity.encode(errors="replace"), digest_size=16).hexdigest()
     return Said(Turn(speaker=speaker, text=text, kind=kind, at=moment(at) if at else None, key=key, **more), None)
 
@@ -76,7 +76,7 @@ def moment(at: str) -> datetime:
 
 
 def point(parent: object) -> str | None:
-    """For `Turn.follows`."""
+    """Returns the value of `Turn.follows` for a turn with this parent."""
     return hashlib.blake2b(str(parent).encode(), digest_size=8).hexdigest() if parent else None
 
 
@@ -85,7 +85,7 @@ def answer(question: str, words: str, identity: str, at: str | None, **more: Any
 
 
 def did(step: Step, identity: str, at: str | None, error: str = "", speaker: str = ASSISTANT, **more: Any) -> Said:
-    """Redacted before it is cut, since half a secret matches no pattern."""
+    """Makes the turn for a step. Text is redacted before it is cut, since half a secret matches no pattern."""
     whole, cleaned = step.command, clean_ends(error, LONGEST_ERROR)
     gist = checks.gist_of(cleaned) if step.outcome == "failed" else ""
     step = replace(step, command=clean_ends(whole, COMMAND_CHARACTERS), error=gist)
@@ -95,7 +95,7 @@ def did(step: Step, identity: str, at: str | None, error: str = "", speaker: str
 
 
 def command_step(command: str, output: str | None, *, failed: bool) -> tuple[Step, str]:
-    """The step, and its error. No output: its end was not seen."""
+    """Returns a command's step and its error. `output` is None if its end was not seen."""
     passed = False if failed else None if output is None else checks.has_passed(command, output)
     step = Step(
         kind="command", command=command, outcome="unknown" if passed is None else "passed" if passed else "failed"
@@ -125,7 +125,7 @@ def shell_call(
 def exited(
     command: str, output: str, code: int | None, identity: str, at: str | None, folder: str | None = None
 ) -> list[Said]:
-    """No code: it was still running."""
+    """Returns the turns for a command with this exit code. `code` is None if it was still running."""
     shown = None if code is None else f"Exit code {code}\n" * bool(code) + output
     return shell_call(command, shown, identity, at, failed=bool(code), folder=folder)
 
@@ -139,7 +139,7 @@ def file_edit(folder: Path, file: str, identity: str, at: str | None) -> Said:
 
 
 def within(folder: Path, file: str) -> str:
-    """`folder` has no links in it; the host may have come by one."""
+    """Returns the file's path relative to `folder`, if inside. `folder` has no links, but the host's path may."""
     paths = (Path(file), Path(os.path.realpath(file))) if os.path.isabs(file) else ()
     inside = (path.relative_to(folder).as_posix() for path in paths if path.is_relative_to(folder))
     return steps.outside_worktrees(next(inside, file))

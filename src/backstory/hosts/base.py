@@ -66,7 +66,7 @@ class Fork:
 class Said:
     turn: Turn
     folder: str | None  # Where the agent was at the time.
-    # Of a tool call, whole and not redacted. They are never stored.
+    # A tool call's command and output, whole and not redacted. They are never stored.
     command: str = ""
     output: str = ""
     copied_from: Fork | None = None
@@ -124,8 +124,8 @@ class Target:
     path: Path
     wired: Callable[[str], str]
     unwired: Callable[[str], str]
-    what: str  # That our entries are, for the user.
-    is_ours: bool = False  # All of the file, and the folders that were made for it.
+    what: str  # Describes our entries to the user.
+    is_ours: bool = False  # The whole file is ours, and so are the folders that were made for it.
 
 
 class Reader(Protocol):
@@ -134,41 +134,41 @@ class Reader(Protocol):
     def read(self, row: dict[str, Any], offset: int) -> Sequence[Entry]: ...
 
     def unfinished_since(self) -> int | None:
-        """The offset from which a new reader must go over the rows again to know what this one does."""
+        """Returns the offset from which a new reader must reread the rows to know what this one does."""
 
 
 class Host(Protocol):
     name: str
     title: str
     programs: tuple[str, ...]
-    variable: str = ""  # Moves its folder.
+    variable: str = ""  # The environment variable that moves its folder.
     dates_turns: bool = True  # If not, a turn may get the time at which it is read.
 
     def folder(self) -> Path:
-        """Of its settings."""
+        """Returns the folder of the host's settings."""
 
     def event(self, payload: Mapping[str, Any], variables: Mapping[str, str]) -> Event | None:
-        """None: it is another host's."""
+        """Parses a hook's payload, or returns None if it is another host's."""
 
     def reply(self, event: Event, context: str, notice: str, denial: str) -> dict[str, Any]:
-        """The hook's output: `context` for the model, `notice` for the user, and a reason to refuse the call."""
+        """Returns the hook's output: `context` for the model, `notice` for the user, `denial` to refuse the call."""
 
     def instruction_files(self, top: Path, checkout: Path | None, transcript: Path | None) -> list[InstructionFile]: ...
 
     def own_instructions(self) -> Path:
-        """The user's file for every project."""
+        """Returns the user's instruction file for every project."""
         return self.folder() / "AGENTS.md"
 
     def memory_folder(self, checkout: Path, transcript: Path | None) -> Path | None:
-        """Where the host keeps notes of its own on this project."""
+        """Returns the folder where the host keeps its own notes on this project."""
         return None
 
     def memory_folders(self) -> list[Path]:
-        """Those of every project."""
+        """Returns the host's folders of notes for every project."""
         return []
 
     def common_memory_folder(self, transcript: Path | None) -> Path | None:
-        """The one that all projects share, if the user has chosen that."""
+        """Returns the folder of notes that all projects share, if the user has chosen one."""
         return None
 
     def lines(self, transcript: Path) -> Lines:
@@ -177,32 +177,32 @@ class Host(Protocol):
     def reader(self, folder: Path, transcript: Path) -> Reader: ...
 
     def origin(self, row: dict[str, Any], transcript: Path) -> tuple[str | None, str] | None:
-        """The conversation and folder, if this row names them."""
+        """Returns the conversation and the folder, if this row names them."""
 
     def named_parent(self, transcript: Path) -> str | None:
         """Returns the conversation that it was forked from, for a host that says so apart from any copied turn."""
         return None
 
     def companions(self, transcript: Path) -> Iterator[Path]:
-        """Other files of the same conversation."""
+        """Yields the other files of the same conversation."""
         return iter(())
 
     def history(self) -> list[Path]:
-        """Every transcript on this machine."""
+        """Returns every transcript of this host on this machine."""
 
     def is_installed(self) -> bool:
         return any(map(shutil.which, self.programs)) or self.folder().is_dir()
 
     def targets(self, installation: Installation) -> list[Target]:
-        """The files that `setup` changes, the one with the hooks first."""
+        """Returns the files that `setup` changes, the one with the hooks first."""
 
     def wired_command(self, settings: str) -> str | None:
-        """Our hook command in that first file, if it is in place for every event."""
+        """Returns our hook command from the text of the hooks file, if it is in place for every event."""
 
     def off_switches(self, project: Path) -> list[tuple[Path, tuple[str, ...], bool]]:
-        """Settings that turn all hooks off: the file, the way to it in there, and the value that does."""
+        """Returns the settings that turn all hooks off, each as a file, a route of keys in it and a value."""
         return []
 
     def reminders(self, folder: Path) -> list[str]:
-        """What the user should know or do about this host, for a project in this folder."""
+        """Returns what the user should know or do about this host, for a project in this folder."""
         return []

@@ -32,7 +32,7 @@ def line_of(words: Sequence[str], shell: str = SHELL) -> str:
 
 
 def words_of(line: str, shell: str = SHELL) -> tuple[str, ...]:
-    """Empty if it cannot be read."""
+    """Splits a command line into words, and returns none if it cannot be read."""
     line = line.removesuffix(_ENDINGS[shell])
     if shell == "powershell":
         return tuple(bare or re.sub(f"([{_QUOTES}]).", r"\1", text) for text, bare in _POWERSHELL_WORD.findall(line))
@@ -47,7 +47,7 @@ def _doubled(quote: re.Match[str]) -> str:
 
 
 def _without_spaces(program: str) -> str:
-    """Windows has a short name for most folders."""
+    """Returns the program's short name on Windows, which has one without spaces for most folders."""
     if sys.platform == "win32" and not _BARE.fullmatch(Path(program).as_posix()):
         short = ctypes.create_unicode_buffer(1024)
         if 0 < ctypes.windll.kernel32.GetShortPathNameW(program, short, len(short)) < len(short):

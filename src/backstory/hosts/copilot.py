@@ -115,7 +115,7 @@ class Copilot(Host):
 
 
 def _fork(transcript: Path) -> Fork | None:
-    """A fork's rows are older than its start, up to a notice that names the parent."""
+    """Returns the fork that this transcript is. A fork's rows predate its start, up to a notice naming the parent."""
     with suppress(OSError, StopIteration, *MALFORMED):
         rows = Lines(transcript).before()
         start, parent, has_copies = next(rows), None, False

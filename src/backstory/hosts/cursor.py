@@ -124,7 +124,7 @@ class Cursor(Host):
 
 
 class _Reader:
-    """Rows have no ids or results. A row is known by itself and the one before it, and dated by its request."""
+    """Reads rows that have no ids or results. Each is known by itself and the one before, and dated by its request."""
 
     def __init__(self, folder: Path, transcript: Path) -> None:
         self._folder, self._conversation = folder, transcript.stem
@@ -207,12 +207,12 @@ def _opening(transcript: Path) -> int | None:
 
 @lru_cache(maxsize=10_000)
 def _hash_of_first_row(transcript: str, _modified: int) -> int:
-    """An import compares every chat of a project with every other."""
+    """Hashes a chat's first row. It is cached, since an import compares every chat of a project with every other."""
     return hash(str(next(_spoken_rows(Path(transcript)), None)))
 
 
 def _time_in(text: str) -> str | None:
-    """Such as "Saturday, May 23, 2026, 10:15 AM (UTC+2)"."""
+    """Parses a prompt's timestamp, such as "Saturday, May 23, 2026, 10:15 AM (UTC+2)", into ISO form."""
     given = found[1].strip() if (found := _TIMESTAMP.search(text.partition("<user_query>")[0])) else ""
     given = re.sub(r"\b(\d\d?) ([A-Z][a-z]{2,8}) (?=\d{4})", r"\2 \1, ", given)  # Where the day comes first.
     with suppress(ValueError):
@@ -226,7 +226,7 @@ def _time_in(text: str) -> str | None:
 
 
 def _decoded(folder: Path, rest: str) -> Path | None:
-    """The folder whose path, with dashes for all but letters and digits, is this name."""
+    """Finds the folder whose path below `folder`, with dashes for all but letters and digits, is `rest`."""
     if not rest:
         return folder
     try:

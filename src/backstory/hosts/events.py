@@ -13,7 +13,7 @@ WAITING = {
     "pi": {"Prompt": MEMORIES, "BeforeTool": DENIAL},
 }
 
-# What resumes a conversation, before its id.
+# Each host's command to resume a conversation, without the id that follows it.
 RESUMING = {
     "claude-code": "claude --resume ",
     "codex": "codex resume ",

@@ -91,7 +91,7 @@ class Gemini(Host):
         return _OneObject(transcript) if transcript.suffix == ".json" else Lines(transcript)
 
     def origin(self, row: dict[str, Any], transcript: Path) -> tuple[str | None, str] | None:
-        """The file names its project only by a short name or a hash, which other files explain."""
+        """Returns the conversation and folder. The file has only a short name or a hash, which other files explain."""
         if row.get("kind") == "subagent" or "sessionId" not in row:
             return None
         own, projects = transcript.parents[1], transcript.parents[3] / "projects.json"
@@ -131,7 +131,7 @@ class Gemini(Host):
 
 
 class _OneObject(Converted):
-    """A chat from before they were JSON Lines."""
+    """A chat in the older format, which is one JSON object and not JSON Lines."""
 
     def converted(self) -> list[Row]:
         if self.weight() > LARGEST_OBJECT:
@@ -166,7 +166,7 @@ class _Reader:
 
     @cached_property
     def _import(self) -> Fork | None:
-        """`--session-file` copies the messages whole, after a notice that names the file."""
+        """Detects a fork by `--session-file`, which copies the messages whole after a notice that names the file."""
         with suppress(*MALFORMED):
             header, notice = self.lines.first(2)
             if notice["type"] == "info" and notice["content"].startswith(_IMPORTED):
@@ -180,12 +180,12 @@ class _Reader:
 
     @cached_property
     def _saved_chat(self) -> Fork:
-        """`/chat resume` does not say which of the project's chats was saved."""
+        """Returns a fork with all of the project's chats as sources, as `/chat resume` does not say which was saved."""
         chats = tuple(sorted(self.lines.path.parent.glob("session-*")))
         return Fork(parent=None, sources=chats, keeps_keys=False, keeps_times=False)
 
     def _is_replayed(self, row: Row, offset: int) -> bool:
-        """`/chat resume` gives messages new ids and times, and only an answer shows that no model has just made it."""
+        """Tells whether `/chat resume` replayed a row. It gets a new id and time, so only an answer shows that."""
         if row.get("type") != "user" or isinstance(self.lines, Converted):
             return _is_a_replayed_answer(row)
         with suppress(OSError, *MALFORMED), self.lines.opened() as file:

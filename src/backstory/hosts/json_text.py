@@ -28,7 +28,7 @@ def parse(text: str) -> Any:
 
 
 def value_at(text: str, route: Sequence[str]) -> Any:
-    """None if it is not there. Raises ValueError if something on the way is no object."""
+    """Returns the value at `route`, or None. Raises ValueError if something on the way is not an object."""
     value = parse(text) if text.strip("\ufeff \t\r\n") else {}
     for depth, key in enumerate(route):
         if not isinstance(value, dict):
@@ -106,7 +106,7 @@ def remove(text: str, route: Route) -> str:
 
 
 def _blanked(pattern: re.Pattern[str], text: str) -> str:
-    """Spaces in place of what JSON forbids, so that offsets and line numbers hold."""
+    """Puts spaces in place of what JSON forbids, so that offsets and line numbers hold."""
     return pattern.sub(lambda found: re.sub(r"[^\r\n]", " ", found[0]) if found[1] else found[0], text)
 
 

@@ -30,14 +30,14 @@ class Lines:
     path: Path
 
     def modified(self) -> int:
-        """In nanoseconds."""
+        """Returns the time of the last change, in nanoseconds."""
         return self.path.stat().st_mtime_ns
 
     def size(self) -> int:
         return self.path.stat().st_size
 
     def weight(self) -> int:
-        """About its size, at no cost."""
+        """Returns the approximate size, without reading the content."""
         return self.path.stat().st_size
 
     def is_as_it_was(self, size: int, modified: int) -> bool:
@@ -49,7 +49,7 @@ class Lines:
             yield file
 
     def before(self, offset: int = sys.maxsize) -> Iterator[Row]:
-        """The good rows up to there."""
+        """Yields the good rows that start before `offset`."""
         with self.opened() as file:
             for start, _, row in rows(file, 0):
                 if start >= offset:
@@ -71,7 +71,7 @@ class Lines:
 
 
 class _Unpacked(Lines):
-    """Its size is known only by reading it."""
+    """A transcript whose size is known only by reading it."""
 
     def size(self) -> int:
         with self.opened() as file:
@@ -92,7 +92,7 @@ class Compressed(_Unpacked):
 
 
 class Converted(_Unpacked):
-    """Stored in another form. As it grows, its earlier rows should stay as they are."""
+    """A transcript that is stored in another form. As it grows, its earlier rows should stay as they are."""
 
     def converted(self) -> Iterable[Row]:
         raise NotImplementedError
@@ -107,7 +107,7 @@ def unreadable(reason: str) -> OSError:
 
 
 def rows(file: IO[bytes], start: int) -> Iterator[tuple[int, int, Row | None]]:
-    """Each line's start, end and row; None for a bad line. A last line that is half written is left."""
+    """Yields each line's start, end and row, which is None for a bad line. A half-written last line is skipped."""
     while True:
         file.seek(start)
         line = last = file.readline(LONGEST_LINE)
@@ -123,7 +123,7 @@ def rows(file: IO[bytes], start: int) -> Iterator[tuple[int, int, Row | None]]:
 
 
 def checksum(file: IO[bytes], end: int) -> int:
-    """Of the first bytes and the last before `end`: cheap, and enough to notice a rewrite."""
+    """Sums the first bytes and the last before `end`, which is cheap and enough to notice a rewrite."""
     value = 0
     for start in (0, max(end - _CHECKED_BYTES, 0)):
         file.seek(start)

@@ -98,7 +98,7 @@ class _Session(Converted):
         return BYTES_PER_SESSION
 
     def converted(self) -> Iterator[Row]:
-        """Its folder, and then each part that is finished."""
+        """Yields a row with the session's folder, and then one for each part that is finished."""
         session = dict(self._one("SELECT * FROM session WHERE id = :session"))
         yield {"directory": session["directory"]}
         before = current = self.path.name
@@ -178,7 +178,7 @@ class _Reader:
 
 
 def _is_copied(begun_at: int, written_at: int, session_at: int) -> bool:
-    """Only in a fork is a message older than its session. If the clock was put back, it is newer than its parts."""
+    """Tells a fork's copy: a message older than its session or, if the clock was put back, newer than its parts."""
     is_from_the_future = written_at + 1000 < begun_at and written_at < session_at + COPYING_MILLISECONDS
     return session_at <= written_at and (begun_at < session_at or is_from_the_future)
 

@@ -55,12 +55,12 @@ class Pi(Scripted):
 
 
 def _spoken(prompt: str) -> str:
-    """Without the skills and files that were pulled into it."""
+    """Returns the prompt without the skills and files that were pulled into it."""
     return without_blocks(prompt, ("skill", "file")).strip() if prompt.startswith(("<skill ", "<file ")) else prompt
 
 
 def _fork(transcript: Path) -> Fork | None:
-    """The header names the parent's file, and that file's name ends with the parent's id."""
+    """Returns the fork that this transcript is. The header names the parent's file, whose name ends with its id."""
     with suppress(*MALFORMED):
         header = Lines(transcript).first(1)[0]
         source = Path(header["parentSession"])

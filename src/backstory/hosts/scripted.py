@@ -21,7 +21,7 @@ class Scripted(Host):
         return Path(path) if (path := payload.get("transcript_path")) else None
 
     def spoken(self, prompt: str) -> str:
-        """The person's own words."""
+        """Returns the person's own words in a prompt."""
         raise NotImplementedError
 
     def event(self, payload: Mapping[str, Any], variables: Mapping[str, str]) -> Event:

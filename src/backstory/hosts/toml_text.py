@@ -8,7 +8,7 @@ from typing import Any
 
 from backstory.hosts import wiring
 
-# Up to its last key. Comments after that are about whatever follows.
+# This matches our table up to its last key. Comments after that are about whatever follows.
 _OUR_TABLE = re.compile(
     r"(?:^\r?\n)?^\[mcp_servers\.backstory(?:\..+)?\].*\n(?:(?:[ \t]*(?:#.*)?\r?\n)*+[ \t]*[^\s\[#].*\n?)*+",
     re.MULTILINE,
@@ -16,7 +16,7 @@ _OUR_TABLE = re.compile(
 
 
 def with_mcp(settings: str, command: Sequence[str] | None) -> str:
-    """Each way to edit goes wrong on some layout, so the result is read back and compared."""
+    """Sets or removes our MCP entry. Each way to edit fails on some layout, so the result is read back and compared."""
     mark, source = settings[: settings.startswith("\ufeff")], settings.removeprefix("\ufeff")
     others, present = _split(source)
     entry = (present or {}) | {"command": command[0], "args": list(command[1:])} if command else None
@@ -30,7 +30,7 @@ def with_mcp(settings: str, command: Sequence[str] | None) -> str:
 
 
 def _split(source: str) -> tuple[dict[str, Any], Any]:
-    """Everything but our entry, and that."""
+    """Returns the settings without our entry, and our entry."""
     data = tomllib.loads(source)
     if not isinstance(servers := data.setdefault("mcp_servers", {}), dict):
         raise ValueError("`mcp_servers` must be a table")

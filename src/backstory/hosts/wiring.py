@@ -27,7 +27,7 @@ def installation(host: str, home: Home, vaults: Sequence[str] = ()) -> Installat
 
 
 def is_connected(host: Host, home: Home) -> bool:
-    """Whether its settings name us at all. `doctor` tells whether that works."""
+    """Tells whether the host's settings name us at all. `doctor` tells whether that works."""
     path = host.targets(installation(host.name, home))[0].path
     return os.path.isfile(path) and os.access(path, os.R_OK) and b"backstory" in path.read_bytes()
 
@@ -39,12 +39,12 @@ def hook_command(settings: str, events: Mapping[str, str]) -> str | None:
 
 
 def places(settings: str) -> list[tuple[str, int, int]]:
-    """Of our hooks: the event, the group and the place in it."""
+    """Returns the place of each of our hooks: its event, its group and its index in the group."""
     return [found[:3] for found in _ours(_hooks(settings))]
 
 
 def usual_reply(event: str, context: str, notice: str, denial: str = "") -> dict[str, Any]:
-    """In the form that Claude Code began and other hosts took up."""
+    """Returns a hook's output in the form that Claude Code began and other hosts took up."""
     said = (
         {"permissionDecision": "deny", "permissionDecisionReason": denial} if denial else {"additionalContext": context}
     )
@@ -57,7 +57,7 @@ def is_our_hook(entry: Any) -> bool:
 
 
 def is_our_server(entry: Any) -> bool:
-    """A server that the user set up under the same name is theirs, and is left alone."""
+    """Tells whether an MCP entry is ours. One that the user set up under the same name is left alone."""
     return isinstance(entry, dict) and list(entry.get("args") or ())[:5] == list(_SERVING)
 
 
@@ -108,7 +108,7 @@ def with_hooks(settings: str, events: Mapping[str, str], command: str | None, ti
 
 
 def _hooks(settings: str) -> dict[str, list[Any]]:
-    """Raises ValueError, saying what is wrong, for settings that cannot be edited safely."""
+    """Returns the hooks. Raises ValueError, saying what is wrong, for settings that cannot be edited safely."""
     parsed = json_text.parse(settings) if settings.strip("\ufeff \t\r\n") else {}
     if not isinstance(parsed, dict):
         raise ValueError("it must hold one JSON object")

@@ -1,1 +1,1 @@
-"""The embedding model."""
+"""The embedding model, and the optional reranker and language model."""

@@ -42,7 +42,7 @@ class CrossEncoder:
         return Tokenizer.from_file(tokenizer).compile(), named
 
     def _ids(self, text: str) -> list[int]:
-        """With the marks for its start and end."""
+        """Returns the text's token ids, cut to length, with the marks for its start and end."""
         *ids, end = self._loaded[0].encode(text, padding=None).ids
         return [*ids[:MOST_TOKENS_EACH], end]
 

@@ -13,7 +13,7 @@ from backstory.models.files import ModelFiles
 
 Vector = NDArray[np.float32]
 Signs = NDArray[np.uint64]
-# What the default model was trained on. A passage is shorter.
+# The default model was trained on this many. A passage is shorter.
 MOST_TOKENS = 256
 # Every word leaves the model leaning the same way. The mean over this text is taken off before the sign is.
 _ORDINARY_TEXT = (
@@ -35,7 +35,7 @@ class Encoding:
 
 
 def signs_of(vectors: NDArray[np.floating | np.int8]) -> Signs:
-    """One bit for each dimension, padded to whole 64-bit words."""
+    """Packs the sign of each dimension into one bit, padded to whole 64-bit words."""
     packed = np.packbits(vectors > 0, axis=-1)
     padded = np.zeros((*packed.shape[:-1], -(-packed.shape[-1] // 8) * 8), np.uint8)
     padded[..., : packed.shape[-1]] = packed
@@ -54,7 +54,7 @@ class Embedder:
         # One text is too little work to share out, and the arena would keep the peak for ever.
         options.intra_op_num_threads = options.inter_op_num_threads = 1
         options.enable_cpu_mem_arena = options.enable_mem_pattern = False
-        # A tenth faster, and the vectors hardly move.
+        # This is a tenth faster, and the vectors hardly move.
         options.add_session_config_entry("optimization.enable_gelu_approximation", "1")
         options.log_severity_level = 3
         self._pieces = lru_cache(maxsize=20_000)(self._tokenized)
@@ -77,12 +77,12 @@ class Embedder:
         return Encoding(vector, words, signs_of(by_word - self._lean))
 
     def rank(self, word: str) -> int | None:
-        """Its place in the vocabulary, which lists common words first. None: it is not there whole."""
+        """Returns a word's place in the vocabulary (common words first), or None if it is not there whole."""
         pieces = self._pieces(" " + word)
         return abs(pieces[0] - self._commonest) + 1 if len(pieces) == 1 and self.reads(word) else None
 
     def reads(self, word: str) -> bool:
-        """False for a word that the model can only spell out, as in a language that it was not taught."""
+        """Tells whether the model knows a word. It can only spell out those of a language that it was not taught."""
         pieces = self._pieces(" " + word)
         bytes_each = len(word.encode()) / max(len(pieces), 1)
         return self._unknown not in pieces and (len(pieces) == 1 or bytes_each > (2.4 if word.isascii() else 3.2))
@@ -91,7 +91,7 @@ class Embedder:
         return list(self._tokenizer.encode(word, padding=None, add_special_tokens=False).ids)
 
     def _run(self, text: str) -> tuple[Vector, list[str], Vector]:
-        """One text at a time: a batch is no faster, and changes what an int8 model returns."""
+        """Embeds one text and its words. A batch is no faster, and changes what an int8 model returns."""
         ids, starts, words = self._frame[:1], [], []
         for word in _WORD.findall(" " + text):
             pieces = self._pieces(word)[: MOST_TOKENS - 1 - len(ids)]

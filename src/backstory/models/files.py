@@ -28,7 +28,7 @@ class ModelFiles:
 
 
 def installed(home: Home, name: str) -> ModelFiles | None:
-    """A hub model stays in the hub's cache. We note where, so that loading it needs no client or variable."""
+    """Finds a model's files. We note where the hub cached them, so that loading needs no client or variable."""
     if _is_folder(name):
         paths = {path: Path(name).expanduser() / path for path in (TOKENIZER, *WEIGHTS)}
     else:
@@ -55,7 +55,7 @@ def fetch(home: Home, name: str) -> ModelFiles:
 
 
 def identity(name: str, files: ModelFiles) -> str:
-    """A digest of the weights. The default model must be the published one."""
+    """Returns a digest of the weights, and raises if the default model's files are not the published ones."""
     for file, published in zip((files.tokenizer, files.weights), DEFAULT_SHA256, strict=True):
         with file.open("rb") as stream:
             digest = hashlib.file_digest(stream, "sha256").hexdigest()

@@ -5,7 +5,7 @@ from functools import cache
 
 
 def prepare() -> None:
-    """Call it before the hub's client is imported."""
+    """Sets up the hub's client. Call it before that client is imported."""
     os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
     from huggingface_hub import constants
 
@@ -18,7 +18,7 @@ def prepare() -> None:
 
 
 def proxy_failure(error: BaseException | None) -> str | None:
-    """What to tell the user, if the proxy caused this. The hub's client wraps that in errors of its own."""
+    """Returns a message for the user if the proxy caused this error. The hub's client wraps that in its own."""
     from backstory.core import network
 
     while error and not isinstance(error, network.ProxyFailure):
@@ -28,12 +28,12 @@ def proxy_failure(error: BaseException | None) -> str | None:
 
 @cache
 def _use_our_client() -> None:
-    """Only once, since it closes the client that another download may be using."""
+    """Gives the hub our client, only once, since that closes the client that another download may be using."""
     from huggingface_hub import set_client_factory
     from huggingface_hub.utils._http import hf_request_event_hook
 
     from backstory.core import network
 
-    # As the hub makes its own. The hook is what honours HF_HUB_OFFLINE.
+    # This mirrors the hub's own client. The hook is what honours HF_HUB_OFFLINE.
     hooks = {"request": [hf_request_event_hook]}
     set_client_factory(lambda: network.client(event_hooks=hooks, follow_redirects=True, timeout=None))

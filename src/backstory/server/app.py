@@ -86,7 +86,7 @@ async def _not_found(request: Request, error: HTTPException) -> Response:
 
 
 async def _refuse(_request: Request, error: RequestValidationError) -> Response:
-    """Without the input, which may be huge or hold a secret."""
+    """Reports what is invalid without quoting the input, which may be huge or hold a secret."""
     return JSONResponse(
         {"detail": [{name: one[name] for name in ("type", "loc", "msg")} for one in error.errors()[:20]]}, 422
     )

@@ -48,7 +48,7 @@ class Guard:
     def __init__(
         self, app: ASGIApp, policy: Policy, registry: CollectorRegistry, page: Callable[[int, str], ASGIApp]
     ) -> None:
-        """A browser is refused with a `page`."""
+        """`page` makes the response with which a browser is refused."""
         self._app, self._policy, self._page, self._in_hand = app, policy, page, 0
         self._count = Counter("backstory_requests", "Requests answered.", ("route", "status"), registry=registry)
         self._seconds = Histogram("backstory_request_seconds", "Time to answer.", ("route",), registry=registry)
@@ -101,7 +101,7 @@ class Guard:
         return await _checked_body(scope, headers, receive)
 
     def _check_origin(self, headers: Headers) -> None:
-        """A web page can make a browser call this server, under its own name or a name that it controls."""
+        """Refuses calls that a web page makes a browser send, to the server's name or one that the page controls."""
         try:
             host, origin = urlsplit(f"//{headers.get('host', '')}"), urlsplit(headers.get("origin", ""))
             foreign_host = self._policy.hosts is not None and host.hostname not in self._policy.hosts
@@ -137,7 +137,7 @@ class _Refusal(Exception):
 
 
 def _check_reach(scope: Scope, access: Access) -> None:
-    """One check for every route of a bank, so that a new route cannot lack it. MCP checks writes by the tool."""
+    """Checks the token on every route of a bank, so that a new route cannot miss it. MCP checks writes by tool."""
     state = scope.setdefault("state", {})
     state["access"], state["bank"] = access, None
     acting_as.set(access.name)
@@ -179,7 +179,7 @@ async def _checked_body(scope: Scope, headers: Headers, receive: Receive) -> Rec
 
 
 def _storable(body: bytes) -> bytes:
-    """JSON can carry half an emoji or a NUL, and a database can hold neither."""
+    """Rids a JSON body of NULs and halves of emoji, which JSON can carry and a database cannot hold."""
 
     def checked(value: Any, depth: int) -> Any:
         if depth > DEEPEST:

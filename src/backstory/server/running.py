@@ -72,7 +72,7 @@ def serve(home: Home, host: str, port: int, names: Sequence[str], no_auth: bool,
 
 
 def _answer(home: Home, listener: socket.socket, hosts: Sequence[str] | None, no_auth: bool, workers: int) -> None:
-    """This process is one of the `workers`, and starts the others. Each is a replica on the same socket."""
+    """Serves as one of the `workers`, and starts the others. Each is a replica on the same socket."""
     handler = logging.StreamHandler()
     handler.setFormatter(_AsJson())
     logging.getLogger().addHandler(handler)
@@ -107,7 +107,7 @@ def _work(home: Home, listener: socket.socket, hosts: Sequence[str] | None, no_a
 
 
 def _open(home: Home, stack: ExitStack) -> tuple[MemoryService, Callable[[], object]]:
-    """The service, and a function that returns when the server should end."""
+    """Returns the service, and a function that blocks until the server should end."""
     llm = settings.llm_from_variables(os.environ)
     if url := os.environ.get("BACKSTORY_DATABASE_URL"):
         home.prepare()

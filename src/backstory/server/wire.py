@@ -91,7 +91,7 @@ def recall(found: Recall, *, trace: bool = False) -> Json:
 
 
 def final_score(hit: Hit) -> float:
-    """From 0 to 1, as clients expect. A good match scores about 15."""
+    """Scales a hit's score to between 0 and 1, as clients expect. A good match scores about 15 before that."""
     return 1 / (1 + math.exp(min((10 - hit.score) / 4, 50)))
 
 
@@ -244,7 +244,7 @@ def deleted(erased: Erased) -> Json:
 
 
 def changed_rules(erased: Erased) -> Json:
-    """Those that quoted the erased words, by id."""
+    """Returns the ids of the rules that were removed or reworded because they quoted the erased words."""
     return {
         "rules_removed": [one.id for one in erased.rules if one.text is None],
         "rules_reworded": [one.id for one in erased.rules if one.text is not None],
@@ -289,12 +289,12 @@ def time(moment: datetime | None) -> str | None:
 
 
 def related(found: Related) -> Json:
-    """What an edit or an erasure left as it was, by id."""
+    """Returns the ids of the related memories that an edit or an erasure left as they were."""
     return {name: [memory.id for memory in getattr(found, name)] for name in ("same_text", "rest_of_message")}
 
 
 def plain(record: Any, but: str = "") -> Any:
-    """A record that has no form in Hindsight's API, field by field."""
+    """Converts a record that has no form in Hindsight's API to JSON, field by field."""
     if isinstance(record, Memory):
         return memory(record)
     if isinstance(record, Step):

@@ -33,14 +33,14 @@ LIKENESS, SHARE_OF_TERMS = 0.45, 0.5
 
 
 def lineage(remote: Remote, link: Link) -> tuple[str, ...]:
-    """It names no server, so the time at which the bank was made must tell a new one from the old."""
+    """Returns a bank's lineage. Hindsight names no server, so its creation time tells a new bank from the old."""
     listed = remote.every("/v1/default/banks", "banks", q=link.remote_bank)
     made = [f"{MADE}{one.get('created_at')}" for one in listed if one["bank_id"] == link.remote_bank]
     return f"{SERVER}hindsight", *(made or ["gone"] * any(one.startswith(MADE) for one in link.seen))
 
 
 def send(remote: Remote, link: Link, sent: Mapping[Copy, Memory], erased: Sequence[Copy]) -> None:
-    """It keeps what it is sent as one text, so each turn goes alone, under an id of its own."""
+    """Sends each turn alone, under its own id, since Hindsight keeps what it is sent as one text."""
     replaced = [*erased, *(copy for copy in sent if copy.state != "new")]
     for copy in replaced:
         with suppress(NotFound):
@@ -180,7 +180,7 @@ class LiveSearch:
         )
 
     def _as_known_here(self, link: Link, hits: list[Hit]) -> list[Hit]:
-        """A copy of one of our memories goes by our id, which `show`, `edit` and `forget` know."""
+        """Gives each copy of one of our memories our own id, which `show`, `edit` and `forget` know."""
         wanted = [hit.memory.fingerprint for hit in hits]
         ours = {one.fingerprint: one.id for one in self._memory.sharing.saying(link.bank, wanted) if not one.true_until}
         ids = {hit.memory.id: ours.get(hit.memory.fingerprint, hit.memory.id) for hit in hits}
@@ -195,7 +195,7 @@ class LiveSearch:
 
 
 def _hit(result: dict[str, Any], link: Link, query: str, now: datetime) -> Hit:
-    """What a server says is outside text like any other."""
+    """Turns a server's result into a hit, and cleans it like any other outside text."""
     text, about, wanted = (
         clip(clean(result["text"]), LONGEST_RESULT),
         result.get("metadata") or {},

@@ -56,7 +56,7 @@ def _may_close_a_fix(memory: Memory) -> bool:
 
 
 def _distilled(memory: Memory, text: str, kind: Kind, sources: Sequence[Memory]) -> Outgoing:
-    """With nothing of the memory but this text, its time and its speaker."""
+    """Makes an outgoing copy with this text, the memory's time, speaker and labels, and none of its other text."""
     kept = {name: getattr(memory, name) for name in _OF_A_DISTILLED_ONE}
     named: dict[str, Any] = {"files": tuple(files_named(text)), "entities": tuple(entities(text, ()).values())}
     sent = Memory(
@@ -71,6 +71,6 @@ def _distilled(memory: Memory, text: str, kind: Kind, sources: Sequence[Memory])
 
 
 def _evidence(service: MemoryService, memory: Memory) -> list[Memory]:
-    """What a model drew may go only when all that it rests on may."""
+    """Returns all that a model's memory rests on. It may be shared only when all of that may."""
     sources = service.browsing.sources(memory)
     return [*sources, *(one for source in sources if source.kind == "fact" for one in _evidence(service, source))]

@@ -40,7 +40,7 @@ def save(memory: MemoryService, link: Link, state: Progress) -> None:
 
 
 def hindrance(memory: MemoryService, link: Link) -> str | None:
-    """Why nothing is sent until the user pushes, if so."""
+    """Returns the reason why nothing is sent until the user pushes, if there is one."""
     lineage = progress(memory, link).lineage
     if not (link.seen and lineage and (cause := estrangement(link.seen, lineage))):
         return None
@@ -54,14 +54,14 @@ def hindrance(memory: MemoryService, link: Link) -> str | None:
 
 
 def know_the_server(memory: MemoryService, link: Link, *, anew: bool = False) -> None:
-    """So that later projects are not sent to another server at its address."""
+    """Notes which server every project is shared with, so that later ones are not sent to another at its address."""
     every = memory.sharing.every_link().get(EVERY_PROJECT)
     if every and every.server == link.server and (anew or not every.seen):
         memory.sharing.save(replace(every, seen=tuple(one for one in link.seen if one.startswith(SERVER))))
 
 
 def pull(memory: MemoryService, remote: Remote, link: Link, others: Sequence[Link]) -> bool:
-    """One page. `others` share the same bank. Returns whether there may be more."""
+    """Takes in one page of the feed, and returns whether there may be more. `others` share the same bank."""
     before = progress(memory, link)
     changes = _page(remote, link, before, memory.embedding.identity)
     lineage = tuple(changes.lineage)
@@ -104,7 +104,7 @@ def pull(memory: MemoryService, remote: Remote, link: Link, others: Sequence[Lin
 
 
 def look_at_hindsight(memory: MemoryService, remote: Remote, link: Link) -> None:
-    """It has no feed, and only its lineage to follow. A bank there is made by the first thing that is sent."""
+    """Follows a Hindsight bank's lineage, as it has no feed. A bank there is made by the first thing that is sent."""
     lineage, before = hindsight.lineage(remote, link), progress(memory, link)
     is_first = not link.seen or (
         lineage[0] in link.seen and not any(one.startswith(hindsight.MADE) for one in link.seen)

@@ -18,7 +18,7 @@ BATCH = 200
 
 
 def send(memory: MemoryService, server: Server, link: Link) -> bool:
-    """One batch. Returns whether there may be more."""
+    """Sends one batch, and returns whether there may be more."""
     ledger = memory.sharing
     has_read_all = ledger.unread(link, 1)[1] <= link.sent_to
     if has_read_all and ledger.has_lost_and_edited(link):  # Not earlier, since a push renews them.
@@ -35,7 +35,7 @@ def send(memory: MemoryService, server: Server, link: Link) -> bool:
 
 
 def _enter_the_next(memory: MemoryService, server: Server, link: Link) -> None:
-    """The cursor moves in the same transaction, so after a crash the same batch goes again."""
+    """Enters the next batch in the ledger and moves the cursor together, so after a crash the same batch goes again."""
     ledger = memory.sharing
     with memory.together():
         if ledger.link_of(ledger.every_link(), link.bank, is_project=True) != link:
@@ -60,7 +60,7 @@ def _enter_the_next(memory: MemoryService, server: Server, link: Link) -> None:
 
 
 def _id_to_push(turn: Outgoing, before: Sequence[Copy], lives: int) -> str | None:
-    """None: the server has as much of it already, or someone erased it there."""
+    """Returns the id to push a turn under, or None if the server has as much already or someone erased it there."""
     if any(copy.state in ALIVE and copy.state != "lost" and copy.is_distilled <= turn.is_distilled for copy in before):
         return None
     alike = [copy for copy in before if copy.is_distilled == turn.is_distilled]
@@ -71,7 +71,7 @@ def _id_to_push(turn: Outgoing, before: Sequence[Copy], lives: int) -> str | Non
 
 
 def _send(memory: MemoryService, server: Server, link: Link, due: Sequence[Copy]) -> bool:
-    """Each is made anew from what is here now, and erased if nothing can be. Returns whether there was any."""
+    """Sends the due copies, remade from what is here now, and erases the rest. Returns whether any were due."""
     if not due:
         return False
     ledger = memory.sharing
@@ -106,7 +106,7 @@ def _send(memory: MemoryService, server: Server, link: Link, due: Sequence[Copy]
 
 
 def _as_on_the_server(memory: Memory, copy: Copy, lives: int) -> Memory:
-    """A turn that was brought back gets another key too, since teammates keep the old one out."""
+    """Gives a memory its server id. A turn brought back gets a new key too, since teammates keep the old one out."""
     turn_key = uuid.uuid5(uuid.NAMESPACE_OID, f"{memory.turn_key} {lives}").hex if lives else memory.turn_key
     return replace(memory, id=copy.remote_id, turn_key=memory.turn_key and turn_key)
 

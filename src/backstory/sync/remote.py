@@ -32,7 +32,7 @@ class Remote:
             raise Outage(f"{self.url} is not answering as a memory server does.") from None
 
     def raw(self, method: str, path: str, body: Any = None, *, seconds: float = 120, **query: Any) -> bytes:
-        """Raises Outage for all that another try may cure, a refused token among it."""
+        """Returns a reply's body. Raises Outage for all that another try may cure, including a refused token."""
         import httpx2
 
         from backstory.core import network

@@ -23,7 +23,7 @@ class Servers:
         self._known: dict[settings_file.ServerSettings, Server] = {}
 
     def links(self) -> dict[str, Link]:
-        """By bank. "Every project" covers the banks that folders write to, and never the personal bank or notes."""
+        """Returns the links by bank. "Every project" covers banks that folders write to, never personal or notes."""
         known = self._memory.sharing.every_link()
         projects = self._projects() if EVERY_PROJECT in known else set()
         found = (
@@ -51,7 +51,7 @@ class Servers:
         return server
 
     def is_hindsight(self, link: Link) -> bool:
-        """As last seen. No request is made."""
+        """Tells whether the server was Hindsight when last seen. No request is made."""
         return bool(self._memory.sharing.bookmark(f"hindsight:{link.server}"))
 
     def problems(self) -> list[str]:
@@ -67,5 +67,5 @@ class Servers:
 
 
 def explained(error: Exception) -> str:
-    """What is in brackets may change while it is the same news."""
+    """Words an outage for the user. The part in brackets may change while it is still the same news."""
     return f"The team's memory cannot be reached ({error}). What is here still works, and new turns wait."

@@ -22,7 +22,7 @@ Listed = Mapping[str, Mapping[str, Any]]  # The fields of each rule on the serve
 
 
 def exchange(memory: MemoryService, server: Server, link: Link, banks: Collection[str], *, may_write: bool) -> bool:
-    """`banks` all share that one. Returns whether there is an erasure to send."""
+    """Syncs the rules of `banks`, which share the link's remote bank. Returns whether there is an erasure to send."""
     theirs: Listed = {}
     with suppress(NotFound):
         listed = server.remote.every(bank_path(link.remote_bank, "/documents"), tags=RULE_TAG, tags_match="all_strict")
@@ -39,7 +39,7 @@ def enter(memory: MemoryService, link: Link, *, earlier_too: bool = False) -> No
 
 
 def withdraw(memory: MemoryService, link: Link, withdrawn: Mapping[str, str]) -> None:
-    """Each id comes with the name of whoever removed it. A rule that is only missing on the server stays."""
+    """Withdraws the rules in `withdrawn`, which maps ids to who removed them. One that is only missing there stays."""
     for rule in memory.rulebook.rules([link.bank]) if withdrawn else ():
         author = withdrawn.get(RULE + rule.id)
         if author is not None and _follows_the_server(rule, link) and rule.author == _author(author):
@@ -74,7 +74,7 @@ def _send(memory: MemoryService, server: Server, link: Link, banks: Collection[s
 
 
 def _receive(memory: MemoryService, link: Link, theirs: Listed) -> bool:
-    """Returns whether there is an erasure to send."""
+    """Takes in the server's rules, and returns whether there is an erasure to send."""
     has_erasures = False
     sent = {copy.remote_id: (rule_id, copy) for rule_id, copy in memory.sharing.rule_copies(link)}
     ours = {rule.id: rule for rule in memory.rulebook.rules([link.bank])}
@@ -110,7 +110,7 @@ def _receive(memory: MemoryService, link: Link, theirs: Listed) -> bool:
 
 
 def _follows_the_server(rule: Rule, link: Link) -> bool:
-    """Once confirmed, a teammate's rule stays as it was. One from the user's other machine comes confirmed."""
+    """Tells whether the server may change a rule: a teammate's until it is confirmed, a personal one always."""
     return rule.author is not None and (link.is_personal or not rule.confirmed)
 
 

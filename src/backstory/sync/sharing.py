@@ -47,7 +47,7 @@ class Sharing:
         return [bank for bank, link in self._ledger.every_link().items() if bank in banks and not link.server]
 
     def hindrances(self, banks: Collection[str] | None = None) -> list[str]:
-        """For each bank that sends nothing until the user pushes, why."""
+        """Returns the reason for each bank that sends nothing until the user pushes."""
         with suppress(BackstoryError):
             links = (link for link in self._ledger.every_link().values() if link.server)
             wanted = (link for link in links if banks is None or link.bank in banks)
@@ -59,7 +59,7 @@ class Sharing:
         self.wake()
 
     def link(self, wanted: Link) -> None:
-        """What has been said so far stays here, whatever time it bears."""
+        """Starts sharing a bank. What has been said so far stays here, whatever time it bears."""
         with self._sending:
             wanted = replace(wanted, since=self._memory.clock())
             unread = self._capture.unread_turns(wanted.since, None)
@@ -72,7 +72,7 @@ class Sharing:
         self.expect_rules()
 
     def _covered_by(self, wanted: Link) -> list[Link]:
-        """A project that was shared with every project follows. One with a link of its own is only narrowed."""
+        """Returns the links to set. A project shared with every project follows; one with its own only narrows."""
         known = self._ledger.every_link()
         if wanted.bank != EVERY_PROJECT:
             return [wanted]
@@ -98,7 +98,7 @@ class Sharing:
         pulling.save(self._memory, link, pulling.Progress(lineage=pulling.progress(self._memory, link).lineage))
 
     def _follow_the_clock(self) -> None:
-        """After it was put back, new turns would pass for earlier history."""
+        """Moves each link's start back if the clock was put back, or new turns would pass for earlier history."""
         now = self._memory.clock()
         for link in (one for one in self._ledger.every_link().values() if one.server and one.since > now + CLOCK_SLACK):
             unread = self._capture.unread_turns(now, link.since)
@@ -108,7 +108,7 @@ class Sharing:
                 self._ledger.save(replace(self._ledger.every_link()[link.bank], since=now))
 
     def unlink(self, bank: str) -> bool:
-        """Whether it was shared. With *, every bank stops."""
+        """Stops sharing a bank, or every bank with *, and returns whether it was shared."""
         with self._sending, self._memory.together():
             known, link = self._ledger.every_link(), self._servers.links().get(bank)
             for name in known if bank == EVERY_PROJECT else ():
@@ -134,7 +134,7 @@ class Sharing:
         self.expect_rules()
 
     def preview(self, link: Link, limit: int) -> tuple[int, list[str]]:
-        """How many of the bank's memories would go under this link if they were all new, and the last few."""
+        """Returns how many memories would go under this link if they were all new, and the last few texts."""
         turns = outgoing.turns_for(
             self._memory, self._ledger.stored_after(link.bank, 0, 20_000), distilled=link.distilled
         )
@@ -150,7 +150,7 @@ class Sharing:
         return self._ledger.waiting(self._link(bank))
 
     def joining(self) -> tuple[int, int]:
-        """How many memories have come, of how many, in the banks that are being read from their start."""
+        """Returns how many memories have come, and of how many, in the banks being read from their start."""
         found = [
             state for link in self._servers.links().values() if (state := pulling.progress(self._memory, link)).total
         ]
@@ -160,12 +160,12 @@ class Sharing:
         return bool((link := self.shared(bank)) and self._servers.is_hindsight(link))
 
     def forget_there(self, bank: str, name: str) -> int:
-        """A conversation that only a Hindsight server has."""
+        """Forgets a conversation that only a Hindsight server has."""
         link = self._link(bank)
         return hindsight.forget_conversation(self._servers.of(link).remote, link, name)
 
     def flush(self) -> bool:
-        """Until all is in step. Returns whether every server answered."""
+        """Syncs until all is in step, and returns whether every server answered."""
         while True:
             while (outcome := self.step()) == "more":
                 pass
@@ -173,10 +173,10 @@ class Sharing:
                 return "failed" not in (outcome, last)
 
     def step(self, *, with_rules: bool = False) -> Outcome:
-        """A page each way for each bank, so that none waits long for another."""
+        """Syncs one page each way for each bank, so that none waits long for another."""
         if not any(link.server for link in self._ledger.every_link().values()):
             return "done"
-        # Or the feed would bring back a distilled copy of a turn that is about to be read again.
+        # Otherwise the feed would bring back a distilled copy of a turn that is about to be read again.
         self._capture.finish_refilling()
         with self._sending:
             self._follow_the_clock()
@@ -198,7 +198,7 @@ class Sharing:
         return 0 if outcome == "more" else ROUND_SECONDS if self._servers.links() else None
 
     def _serve(self, link: Link, every: Sequence[Link], with_rules: bool) -> Outcome:
-        """Of several banks that share one, the first takes in the feed."""
+        """Syncs one link. Of several banks that share a remote one, the first takes in the feed."""
         first, *others = (one for one in every if (one.server, one.remote_bank) == (link.server, link.remote_bank))
         server, memory = None, self._memory
         try:

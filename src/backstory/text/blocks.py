@@ -1,4 +1,4 @@
-"""Knows an injected block again in a transcript."""
+"""Recognises an injected block in a transcript."""
 
 import re
 

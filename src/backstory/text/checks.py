@@ -59,7 +59,7 @@ class Check:
     runs_all: bool = False  # Such as `make check`.
 
     def may_include(self, other: "Check") -> bool:
-        """Whether its passing leaves no ground to say that the other still fails."""
+        """Tells whether a pass of this check leaves no ground to say that the other still fails."""
         is_as_wide = self.name == other.name or ":" not in self.name.removesuffix(":fix")
         covered = all(any(one.startswith(target) for target in self.targets) for one in other.targets or ("",))
         return (self.family == other.family or self.runs_all) and is_as_wide and (not self.targets or covered)
@@ -80,7 +80,7 @@ def without_cd(command: str) -> str:
 
 
 def hides_failure(command: str) -> bool:
-    """Its exit code is that of the last program alone."""
+    """Tells whether a command line can hide a failure, as its exit code is that of the last program alone."""
     return _MASKS_THE_CODE.search(command) is not None
 
 
@@ -94,7 +94,7 @@ def only_looks(command: str) -> bool:
 
 
 def has_passed(command: str, output: str) -> bool | None:
-    """Of a command that exited with 0, which behind a pipe is only the last program's word. None: no telling."""
+    """Tells whether a command that exited with 0 passed, which a pipe can hide. Returns None if there is no telling."""
     is_masked = hides_failure(command)
     if is_masked and was_refused(output.strip()[:200]) and not only_looks(command):
         return False
@@ -109,12 +109,12 @@ def has_passed(command: str, output: str) -> bool | None:
 
 
 def was_refused(error: str) -> bool:
-    """The command line itself was wrong, so no check ran."""
+    """Tells whether the command line itself was wrong, so that no check ran."""
     return _REFUSED_BY_THE_TOOL.search(error.partition("\n")[0]) is not None
 
 
 def gist_of(error: str) -> str:
-    """The lines that say what went wrong, without the stack."""
+    """Returns the lines that say what went wrong, without the stack."""
     lines = [line.strip() for line in error.splitlines() if line.strip()]
     if any(line.startswith("Traceback (most") for line in lines):
         # Python quotes a line of code under each frame, and names the error last.

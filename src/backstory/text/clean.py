@@ -48,7 +48,7 @@ def clean_values(value: Any) -> Any:
 
 
 def mapped(value: Any, change: Callable[[str], str]) -> Any:
-    """With every text changed, in something that is like JSON."""
+    """Applies `change` to every string in a JSON-like value."""
     if isinstance(value, dict):
         return {change(key): mapped(item, change) for key, item in value.items()}
     if isinstance(value, Step):
@@ -59,7 +59,7 @@ def mapped(value: Any, change: Callable[[str], str]) -> Any:
 
 
 def without_blocks(text: str, tags: Iterable[str]) -> str:
-    """A tag that is never closed is only being talked about, and stays."""
+    """Removes the blocks with these tags. A tag that is never closed is only being talked about, and stays."""
     for tag in tags:
         *closed, rest = text.split(f"</{tag}>")
         kept = []
@@ -71,7 +71,7 @@ def without_blocks(text: str, tags: Iterable[str]) -> str:
 
 
 def clip(text: str, limit: int) -> str:
-    """The start and the end, which say the most. Redact first: half a secret matches no pattern."""
+    """Keeps a long text's start and end, which say the most. Redact first: half a secret matches no pattern."""
     if len(text) <= limit:
         return text
     start, end = text[: limit // 2 - 3], text[-(limit // 2 - 3) :]
@@ -79,11 +79,11 @@ def clip(text: str, limit: int) -> str:
 
 
 def shortened(text: str, limit: int) -> str:
-    """Its start, on one line, cut between words."""
+    """Returns the start of the text on one line, cut between words."""
     text = " ".join(text.split())
     return text if len(text) <= limit else f"{text[:limit].rpartition(' ')[0] or text[:limit]}…"
 
 
 def label(text: str) -> str:
-    """A speaker, tag or the like: redacted, on one line."""
+    """Returns a speaker, tag or the like, redacted and on one line."""
     return " ".join(clean(text).split())[:LONGEST_NAME]

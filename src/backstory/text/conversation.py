@@ -25,7 +25,7 @@ def turns_of(content: str | Sequence[Turn]) -> Sequence[Turn]:
 
 
 def _from_json(content: str) -> list[Turn]:
-    """A list of `{"role", "content"}`, where the content is text or blocks of text."""
+    """Parses a list of `{"role", "content"}`, where the content is text or blocks of text."""
     try:
         return list(map(_turn, json.loads(content.removeprefix("\ufeff"))))
     except (ValueError, TypeError, KeyError, AttributeError, RecursionError):
@@ -56,7 +56,7 @@ def _turn(message: dict[str, Any]) -> Turn:
 
 
 def _from_blocks(content: str) -> list[Turn]:
-    """`[role: user]`, the text, `[user:end]`, and so on."""
+    """Parses turns that are written as `[role: user]`, the text, `[user:end]`, and so on."""
     before, *parts = _ROLE.split(content)
     pairs = zip(parts[::2], parts[1::2], strict=True)
     return (

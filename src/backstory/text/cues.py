@@ -157,7 +157,7 @@ def asks_about_the_past(prompt: str) -> bool:
 
 
 def recalls_the_past(prompt: str) -> bool:
-    """Such as "why did we", "didn't we fix this" or "it is back"."""
+    """Tells whether a prompt refers to the past, as "why did we", "didn't we fix this" and "it is back" do."""
     asked = (one for one in sentences(prompt) if is_a_question(one))
     return any(map(asks_about_the_past, asked)) or _RECALLS.search(prompt.lower()) is not None
 
@@ -187,12 +187,12 @@ def refers_back(prompt: str) -> bool:
 
 
 def is_small_talk(text: str) -> bool:
-    """Unless it asks something: "what's next?" has no more words than "ok, next"."""
+    """Tells whether a text is small talk. A question never is, though "what's next?" is as short as "ok, next"."""
     return len(text) < 100 and not _ASKS.search(text.lower()) and SMALL_TALK.issuperset(telling_terms(text))
 
 
 def wants_an_answer(text: str) -> bool:
-    """A question or a report of trouble, which alone is of no use to anyone."""
+    """Tells whether a text is a question or a report of trouble, which is of no use without its answer."""
     return "?" in text or is_question(text) or reports_trouble(text)
 
 
@@ -201,7 +201,7 @@ def reports_trouble(text: str) -> bool:
 
 
 def asks_how_things_are(prompt: str) -> bool:
-    """A date in such a question belongs to its subject, and does not say when the answer was given."""
+    """Tells whether a prompt asks about the present. A date in it is then its subject, not the answer's date."""
     return _IN_THE_PRESENT.match(prompt.lower()) is not None
 
 
@@ -210,7 +210,7 @@ def marks_a_turn(text: str) -> bool:
 
 
 def warns(text: str) -> bool:
-    """Of a pitfall, or a decision and its reason."""
+    """Tells whether a text warns of a pitfall, or gives a decision and its reason."""
     return _WARNING.search(text.lower()) is not None
 
 
@@ -223,7 +223,7 @@ def names_a_next_step(text: str) -> bool:
 
 
 def offers(question: str) -> bool:
-    """To do something, if the user agrees. An offer to commit follows work that is done."""
+    """Tells whether a question offers to do something. An offer to commit does not count: the work is done."""
     return _OFFER.search(question.lower()) is not None and not _HANDING_IN.search(question.lower())
 
 
@@ -236,7 +236,7 @@ def is_a_courtesy(question: str) -> bool:
 
 
 def after_second_thoughts(reply: str) -> str:
-    """What came before them may have been taken back. So may an aside between two rules."""
+    """Returns a reply from its last second thoughts on, without asides. What is left out may have been taken back."""
     return _SECOND_THOUGHTS.split(_ASIDE.sub("", reply).strip() or reply)[-1]
 
 
@@ -245,7 +245,7 @@ def assents(text: str) -> bool:
 
 
 def hedges(text: str) -> bool:
-    """It holds something back, so it is no plain yes."""
+    """Tells whether a text holds something back, so that it is no plain yes."""
     return _HEDGE.search(text.lower()) is not None
 
 
@@ -254,7 +254,7 @@ def reports_work_done(reply: str) -> bool:
 
 
 def objects(request: str) -> bool:
-    """To what the agent just did or said."""
+    """Tells whether a request objects to what the agent just did or said."""
     return _OBJECTION.search(request[:200].lower()) is not None
 
 
@@ -263,7 +263,7 @@ def gives_up(text: str) -> bool:
 
 
 def is_a_question(prompt: str) -> bool:
-    """Not a polite order, such as "can you add a test?"."""
+    """Tells whether a prompt is a real question, and not a polite order such as "can you add a test?"."""
     return asks_for_information(prompt) or is_question(prompt) or _SUMMARISE.match(prompt.lower()) is not None
 
 

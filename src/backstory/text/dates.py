@@ -59,7 +59,7 @@ class Mention:
 
 
 def mentions(text: str, now: datetime, zone: tzinfo | None = None) -> list[Mention]:
-    """In order. Days begin at midnight in `zone`, by default this machine's; weeks begin on Monday."""
+    """Returns a text's dates in order. Days begin at midnight in `zone` (default: this machine's), weeks on Monday."""
     if not (stretches := _around_hints(text)):
         return []
     prose = _CODE.sub(lambda code: "`" * len(code[0]), text)
@@ -84,7 +84,7 @@ def mentions(text: str, now: datetime, zone: tzinfo | None = None) -> list[Menti
 
 
 def zone_named(name: str | None) -> tzinfo | None:
-    """None is this machine's own."""
+    """Returns the named zone, or None, which stands for this machine's, if the name is missing or unknown."""
     try:
         return ZoneInfo(name.lstrip(":")) if name else None
     except (KeyError, ValueError, OSError):
@@ -121,14 +121,14 @@ def _phrases(text: str, stretches: list[tuple[int, int]], today: date) -> Iterat
 
 
 def _month(year: int, month: int) -> Days:
-    """`month` may run past either end of the year."""
+    """Returns the days of a month. `month` may run past either end of the year."""
     years, index = divmod(month - 1, 12)
     first = date(year + years, index + 1, 1)
     return first, first + calendar.monthrange(first.year, first.month)[1] * _DAY
 
 
 def _counted(found: re.Match[str]) -> tuple[int, int]:
-    """The least and the most that is meant."""
+    """Returns the least and the most that a count can mean."""
     word = found["count"].lower().split()[-1]
     number = int(word) if word.isdigit() else _NUMBERS.index(word) + 1 if word in _NUMBERS else 1
     return _VAGUE.get(word, (number, number))

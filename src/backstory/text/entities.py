@@ -28,21 +28,21 @@ _FORMS = re.compile(
 
 @lru_cache(maxsize=4000)
 def entity_key(name: str) -> str:
-    """As `name_key`, but files of one name in different folders are different things."""
+    """Returns a key like `name_key`, except that files of one name in different folders get different keys."""
     folders = "" if name.startswith("@") or " " in name else name.rstrip("/").rpartition("/")[0]
     return ":".join([*filter(None, (_JOINTS.sub("", part).casefold() for part in folders.split("/"))), name_key(name)])
 
 
 @lru_cache(maxsize=4000)
 def name_key(name: str) -> str:
-    """The same for `user_id`, `userId` and `user-ids`, and for a file with or without its folder."""
+    """Returns a key that is the same for `user_id`, `userId` and `user-ids`, and ignores a file's folder."""
     last = name if name.startswith("@") or " " in name else name.rstrip("/").rpartition("/")[2]
     key = _JOINTS.sub("", last.partition("(")[0]).casefold()
     return key[:-1] if len(key) > 4 and key.endswith("s") else key
 
 
 def entities(text: str, given: Iterable[str] = ()) -> dict[str, str]:
-    """Each one's name as first written, by its key."""
+    """Maps the key of each entity in the text to its name as first written."""
     found, keys = dict[str, str](), ""
     for name in (*given, *files_named(text), *("".join(groups) for groups in _FORMS.findall(text))):
         # `retry.py` beside `billing/retry.py` is that file.

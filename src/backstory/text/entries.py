@@ -27,5 +27,5 @@ def where(memory: Memory) -> str:
 
 
 def short_name(conversation: str) -> str:
-    """An id that begins with the time or a word needs more of itself to be told from the next."""
+    """Shortens a random UUID. An id that begins with a time or a word stays whole, to be told from the next."""
     return conversation[:SHORT_ID] if re.match(r"[0-9a-f]{8}-[0-9a-f]{4}-[45]", conversation) else conversation

@@ -23,7 +23,7 @@ need help full picture analysis finding solution issue fix problem applied resul
 
 
 def excerpt(text: str, limit: int, wanted: Mapping[str, float] = {}, without: Collection[str] = ()) -> str:
-    """From the sentence with the most `wanted` terms by weight, or else from the first of substance."""
+    """Quotes around the sentence with the most `wanted` terms by weight, or else the first of substance."""
     if len(text) <= limit and "\n" not in text and not without:
         return text
     known = _quotable(text[: LONGEST_READ if wanted or without else 6 * limit])
@@ -47,13 +47,13 @@ def excerpt(text: str, limit: int, wanted: Mapping[str, float] = {}, without: Co
 
 
 def quotable(text: str) -> list[str]:
-    """Without markup, checklists, lines of a log, and what any reply might say."""
+    """Returns a text's sentences, without markup, checklists, lines of a log, and what any reply might say."""
     return list(_quotable(text[:LONGEST_READ]))
 
 
 @lru_cache(maxsize=64)
 def _quotable(text: str) -> dict[str, set[str]]:
-    """Each with its terms. A text is quoted at two lengths, to see which fits."""
+    """Maps each quotable sentence to its terms. It is cached, as a text is quoted at two lengths to see which fits."""
     plain = _MARKUP.sub("", _CHECKLIST_OR_TABLE_HEAD.sub("", text))
     said = (" ".join(one.split()).strip("|= ") for one in sentences(plain))
     found = {one: set(telling_terms(one)) for one in said if not forms.is_log_line(one)}

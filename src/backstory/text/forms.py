@@ -40,23 +40,23 @@ def form_of(speaker: str, passage: str, *, is_whole_message: bool) -> Form | Non
 
 
 def is_log_line(line: str) -> bool:
-    """Unless it reports trouble, which is what a log is pasted for."""
+    """Tells whether a line is log noise. One that reports trouble is not: that is what a log is pasted for."""
     return _LOG_LINE.match(line) is not None and not cues.reports_trouble(line)
 
 
 def is_a_report(passage: str) -> bool:
-    """A list, a table or code, as against prose."""
+    """Tells whether a passage is a list, a table or code, and not prose."""
     lines = passage.splitlines()
     return "**" in passage or (len(lines) > MOST_LINES_OF_PROSE and max(map(len, lines)) < PARAGRAPH)
 
 
 def is_a_transcript(passage: str) -> bool:
-    """It opens with someone else's turn, under the name of a role."""
+    """Tells whether a passage opens with someone else's turn, under the name of a role."""
     return _TURN_OF_A_ROLE.search(passage[:120]) is not None
 
 
 def list_items(markdown: str) -> list[str]:
-    """The heads of its numbered items, or else of its outer bullets."""
+    """Returns the heads of the numbered items, or else of the outer bullets."""
     prose = re.sub(r"(?s)```.*?(?:```|\Z)", "", markdown)
     found = _NUMBERED_ITEM.findall(prose) or re.findall(r"(?m)^[-*] +(.+)", prose)
     heads = (bold[1] if (bold := re.match(r"\*\*(.{15,}?)\*\*", item)) else item.replace("**", "") for item in found)

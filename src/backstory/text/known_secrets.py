@@ -119,7 +119,7 @@ def _digest(salt: str, value: str) -> str:
 
 @cache
 def rules_version() -> str:
-    """Changes with the source of the rules, so that nobody has to remember to raise it."""
+    """Returns a hash of the redaction rules' source, so that nobody has to remember to raise a version."""
     source = Path(rules.__file__)
     files = sorted(source.parent.glob("*.py")) if source.name == "__init__.py" else [source]
     return hashlib.blake2b(b"".join(file.read_bytes() for file in files), digest_size=8).hexdigest()

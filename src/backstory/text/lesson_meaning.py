@@ -74,7 +74,7 @@ class Stance:
         return self.about - self.against
 
     def agrees_with(self, other: "Stance") -> bool:
-        """Whether they are one lesson in two wordings, so that either can stand for the other."""
+        """Tells whether the two are one lesson in two wordings, so that either can stand for the other."""
         if not self.about or self.qualifiers != other.qualifiers or self._goes_another_way(other):
             return False
         if self.about == other.about:
@@ -84,7 +84,7 @@ class Stance:
         return self._only_adds_a_contrast_to(other) or other._only_adds_a_contrast_to(self)
 
     def ends(self, earlier: "Stance") -> bool:
-        """It refuses what that wanted, wants just what that refused, or chooses a rival. An exception ends nothing."""
+        """Tells whether this refuses what `earlier` wanted, wants what it refused, or picks a rival."""
         if not self.reaches_as_far_as(earlier):
             return False
         # "Never push" does not reverse "always test before you push".
@@ -95,12 +95,12 @@ class Stance:
         return refuses or (wants and bool(earlier.against)) or chooses
 
     def reaches_as_far_as(self, other: "Stance") -> bool:
-        """It sets no condition of its own."""
+        """Tells whether this sets no condition of its own. One that does is an exception, which ends nothing."""
         same_way = not self._goes_another_way(other) or self.is_contrast
         return self.conditions <= other.about and self.qualifiers <= other.qualifiers and same_way
 
     def _goes_another_way(self, other: "Stance") -> bool:
-        """As "merge main into the feature" and "merge the feature into main" do."""
+        """Tells whether the directions differ, as in "merge main into dev" and "merge dev into main"."""
         swapped = self.destinations & other.sources or self.sources & other.destinations
         both_lead_somewhere = self.destinations and other.destinations and self.about == other.about
         return bool(swapped or (both_lead_somewhere and self.destinations.isdisjoint(other.destinations)))
@@ -126,7 +126,7 @@ def stance(lesson: str) -> Stance:
 
 
 def essence(lesson: str) -> str:
-    """Its first sentence that has a subject, with any that limit it, in plain words and without its reasons."""
+    """Returns a lesson's first sentence with a subject, and any that limit it, in plain words and without reasons."""
     said = [plain for sentence in sentences(lesson) if subject(plain := _plain(sentence))]
     limits = (sentence for sentence in said[1:] if "do that" in lesson or _GOES_ON.match(sentence))
     return ", ".join([*said[:1], *limits])

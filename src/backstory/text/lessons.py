@@ -124,7 +124,7 @@ _ONE_OFF = _pattern(
     | until\ then|(?<!you\ )might|maybe|perhaps)\b"""
 )
 _POINTS_BACK = _pattern(r"\b(?:do\ (?:that|this|it)|like\ that|doing\ (?:that|this))\b|\bin\ them\W*$")
-# It says of the sentence before it that it holds for good.
+# Such a sentence says that the one before it holds for good.
 _WIDENS = _pattern(
     r"""^(?:every\ (?:single\ )?time|always|(?:please\ )?remember(?:\ th\w+)?|no\ exceptions|not\ .{0,20}\ ever)\W*$
     | ^(?:that|this|it)(?:'s|\ is)?\ (?:how\ (?:we|i)|(?:true|applies|goes)\ (?:for|to)\ (?:all|every))\b
@@ -157,12 +157,12 @@ def lessons_in(text: str, *, refuses_a_call: bool = False) -> list[str]:
 
 
 def holds_for_good(lesson: str) -> bool:
-    """It says so in as many words."""
+    """Tells whether a lesson says in so many words that it holds for good."""
     return re.search(rf"(?ix)\b(?:always|never|{_FROM_NOW_ON})\b", lesson) is not None
 
 
 def literals(text: str) -> list[str]:
-    """The names that it quotes."""
+    """Returns the names that the text quotes."""
     return _LITERAL.findall(text.replace("’", "'").replace("‘", "'").replace('"', "'"))
 
 
@@ -219,7 +219,7 @@ def _is_marked(lead: str, words: str) -> bool:
 
 
 def _says_what(words: str) -> bool:
-    """Not if it only announces a rule. A name that it opens with says nothing."""
+    """Tells whether the words state a rule, and do not only announce one. A name at the start does not count."""
     is_vague = _VAGUE.search(words.lower())
     return bool((subject(re.sub(r"^\w+, ", "", words)) - _announcing() and not is_vague) or literals(words))
 
@@ -238,12 +238,12 @@ def subject(lesson: str) -> frozenset[str]:
 
 
 def refused(lesson: str) -> frozenset[str]:
-    """The part of its subject that it says no to."""
+    """Returns the terms of a lesson's subject that it says no to."""
     clauses = re.sub(r"(\bfrom \S+) to ", r"\1, ", lesson)
     return subject(" ".join(_REFUSAL.findall(clauses.lower().replace("’", "'"))))
 
 
 def permitted(text: str) -> frozenset[str]:
-    """The subject of a clause that allows something for good."""
+    """Returns the subject of the clauses that allow something for good."""
     lowered = "" if "?" in text or not _PERMISSION.search(text.lower()) or is_one_off(text) else text.lower()
     return subject(" ".join(clause for clause in _CLAUSE_END.split(lowered) if _PERMISSION.search(clause)))

@@ -17,7 +17,7 @@ STARTERS = {
 
 
 def lineage(page: Page, every: Sequence[Page]) -> list[str]:
-    """The names of its folders, and its own."""
+    """Returns the names of a page's folders, followed by its own."""
     parent = next((other for other in every if other.id == page.parent), None)
     return [*(lineage(parent, every) if parent else ()), page.name]
 

@@ -23,12 +23,11 @@ _PATH = re.compile(
 
 
 def passages(text: str, limit: int = PASSAGE_CHARACTERS) -> list[str]:
-    """Verbatim pieces that together hold all of the text but the space between them."""
+    """Cuts a text into verbatim pieces that together hold all of it but the space between them."""
     return [text[start:end] for start, end in spans(text, limit)]
 
 
 def spans(text: str, limit: int = PASSAGE_CHARACTERS) -> list[tuple[int, int]]:
-    """Where each passage starts and ends."""
     found: list[tuple[int, int]] = []
     for start, end in _pieces(text, 0, len(text), limit, 0):
         if found and end - found[-1][0] <= limit:
@@ -50,7 +49,7 @@ def _pieces(text: str, start: int, end: int, limit: int, level: int) -> Iterator
 
 
 def count_tokens(text: str) -> int:
-    """An estimate, as hosts do not share their tokenizers. Code and Chinese cost more than prose."""
+    """Estimates a text's tokens, as hosts do not share their tokenizers. Code and Chinese cost more than prose."""
     return max(-(-len(text) // 4), len(_PIECE.findall(text)))
 
 
@@ -60,7 +59,7 @@ def fingerprint(text: str) -> int:
 
 
 def glimpse(of_fingerprint: int) -> int:
-    """What a conversation holds of a text when it was given one line on it."""
+    """Returns the fingerprint that a conversation holds when it was given only one line about a text."""
     return ~of_fingerprint
 
 

@@ -14,7 +14,7 @@ _DAYS = {"d": 1, "w": 7, "m": 30, "mo": 30, "y": 365}
 
 
 def period(text: str, now: datetime, zone: tzinfo | None = None) -> tuple[datetime, datetime]:
-    """All of the text must be understood, or "last wek of March" would be March."""
+    """Parses a period into its start and end. All of it must be understood, or "last wek of March" would be March."""
     phrase = " ".join(text.lower().replace("..", " to ").split()) or USUAL
     phrase = {"week": "this week", "month": "this month", "year": "this year"}.get(phrase, phrase)
     midnight = datetime.combine(now.astimezone(zone).date(), time(), zone).astimezone(zone)
@@ -41,7 +41,7 @@ def period(text: str, now: datetime, zone: tzinfo | None = None) -> tuple[dateti
 
 
 def before(age: str, now: datetime) -> datetime:
-    """What is older than this age, or than this day, was said before then."""
+    """Returns the cut-off time for an age such as 90d, or for a date: anything older was said before it."""
     if length := _LENGTH.fullmatch(age.strip().lower()):
         return now - timedelta(days=min(int(length[1]) * _DAYS[length[2]], 19_000))
     if re.fullmatch(r"\d{4}-\d\d-\d\d", age.strip()):

@@ -11,7 +11,7 @@ playwright selenium; docker podman; terraform pulumi opentofu; prisma drizzle ty
 
 
 def rivals(chosen: Collection[str]) -> set[str]:
-    """The terms for what these terms rule out."""
+    """Returns the terms for the alternatives that the chosen terms rule out."""
     return {term for group in _groups() if not group.isdisjoint(chosen) for term in group}.difference(chosen)
 
 

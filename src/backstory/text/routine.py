@@ -44,7 +44,7 @@ _POINTS_AT_AN_ITEM = re.compile(
 
 
 def is_routine(prompt: str, *, has_begun: bool) -> bool:
-    """Until a conversation has begun, one word of substance may point to an earlier one."""
+    """Tells whether a prompt is routine. Before a conversation begins, one telling word may point to an earlier one."""
     if len(prompt) > LONGEST:
         return False
     if (
@@ -65,7 +65,7 @@ def is_routine(prompt: str, *, has_begun: bool) -> bool:
 
 
 def subject(prompt: str) -> str:
-    """Of a prompt that is mostly chores, the rest: "audit" in "fix the top items from the audit"."""
+    """Strips the chores from a prompt that is mostly chores: "fix the top items from the audit" gives "audit"."""
     if len(prompt) > LONGEST or share_of_chores(prompt) < MOSTLY or cues.asks_for_information(prompt):
         return prompt
     return " ".join(word for word in prompt.split() if not _everyday().issuperset(telling_terms(word))) or prompt

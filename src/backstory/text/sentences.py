@@ -28,7 +28,7 @@ def sentences(text: str) -> list[str]:
 
 
 def prose_sentences(markdown: str) -> list[str]:
-    """Without code, tables and markup. A list is one sentence with the line that leads into it."""
+    """Returns the sentences without code, tables and markup. A list is one sentence with the line before it."""
     prose = _LIST_ITEM.sub("\0", _NOT_PROSE.sub("", markdown).replace("**", ""))
     joined = re.sub(r"[.:]?\0", lambda gap: ": " if gap[0][0] == ":" else "; ", prose)
     return [stripped for sentence in sentences(joined) if (stripped := sentence.strip(" -*#;"))]
@@ -39,12 +39,12 @@ def word_count(text: str) -> int:
 
 
 def has_words(text: str, phrase: str) -> bool:
-    """Whether the phrase is in the text word for word, whatever its case and punctuation."""
+    """Tells whether the phrase is in the text word for word, whatever its case and punctuation."""
     return bool(wanted := " ".join(_words(phrase))) and f" {wanted} " in " ".join(["", *_words(text), ""])
 
 
 def is_distinctive(text: str) -> bool:
-    """False for what is said in any conversation, such as "Done. The tests pass."."""
+    """Tells whether a text says more than any conversation might, such as "Done. The tests pass."."""
     particular = set(telling_terms(text)) - _everyday()
     return len(particular) > 1 or any(len(term) > 5 and not term.isalpha() for term in particular)
 
@@ -54,7 +54,7 @@ def distinctive_sentences(text: str) -> list[str]:
 
 
 def marks_of(text: str, but_not_in: str = "") -> set[str]:
-    """One for each distinctive sentence."""
+    """Returns a mark for each distinctive sentence of the text that is not also in `but_not_in`."""
     staying = " ".join(["", *_words(but_not_in), ""])
     found = map(_words, distinctive_sentences(text))
     return {f"{_opening(some)}:{len(some)}:{_digest(some)}" for some in found if f" {' '.join(some)} " not in staying}
@@ -62,14 +62,14 @@ def marks_of(text: str, but_not_in: str = "") -> set[str]:
 
 class Forgotten:
     def __init__(self, marks: Iterable[tuple[str, datetime]]) -> None:
-        """Each with the time when it was forgotten."""
+        """Each mark comes with the time when its sentence was forgotten."""
         self._by_opening: defaultdict[int, set[tuple[int, str, datetime]]] = defaultdict(set)
         for mark, at in marks:
             if parts := re.fullmatch(r"(\d{1,9}):(\d{1,9}):(\w+)", mark):
                 self._by_opening[int(parts[1])].add((int(parts[2]), parts[3], at))
 
     def without(self, text: str, said_at: datetime | None = None) -> str:
-        """Whatever their case and punctuation, and inside a longer sentence too. What was said earlier is no repeat."""
+        """Masks forgotten sentences in any case or punctuation, even inside others, unless `said_at` is earlier."""
         if not self._by_opening:
             return text
         spans = [found.span() for found in _WORD.finditer(text)]
@@ -88,7 +88,7 @@ def _words(text: str) -> list[str]:
 
 
 def _opening(words: Sequence[str]) -> int:
-    """Too few bits to tell which words they were."""
+    """Hashes a sentence's first words to 16 bits, too few to tell which words they were."""
     return zlib.crc32(" ".join(words[:_OPENING]).encode()) & 0xFFFF
 
 

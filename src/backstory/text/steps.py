@@ -1,4 +1,4 @@
-"""A step in words, by which it is searched for and shown; and the step behind words that came without one."""
+"""Puts a step into words, for search and display, and infers the step behind words that came without one."""
 
 import re
 from collections.abc import Sequence
@@ -31,7 +31,7 @@ def worded(step: Step, error: str = "") -> tuple[Kind, str]:
 
 
 def never_ran(error: str) -> bool:
-    """The client reports a call that it cancelled or blocked as an error."""
+    """Tells whether an error only means that the client cancelled or blocked the call."""
     return _NEVER_RAN.match(error.strip()) is not None
 
 
@@ -40,7 +40,7 @@ def outside_worktrees(file: str) -> str:
 
 
 def from_words(kind: str, text: str, files: Sequence[str]) -> Step | None:
-    """Only for what has no step: the first release's memories, and turns that a program sends."""
+    """Infers a step from the text, for turns that have none: the first release's, and those that a program sends."""
     if kind == "command":
         command = text.removeprefix("Ran: ")
         return Step(kind="command", command=command, outcome="unknown" if "|" in command else "passed")

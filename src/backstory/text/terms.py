@@ -32,13 +32,12 @@ no not never dont doesnt didnt cant cannot wont isnt arent wasnt
 
 
 def terms(text: str) -> list[str]:
-    """Words by their stem, compounds both whole and in parts, unspaced scripts by ones and twos."""
+    """Splits a text into terms: words by stem, compounds whole and in parts, unspaced scripts by ones and twos."""
     return list(chain.from_iterable(map(_run_terms, unicodedata.normalize("NFKC", text).replace("’", "'").split())))
 
 
 @lru_cache(maxsize=15_000)
 def _run_terms(run: str) -> tuple[str, ...]:
-    """Of what stands between two spaces."""
     found: list[str] = []
     for unspaced, word in _WORD.findall(run):
         if word:
@@ -49,12 +48,12 @@ def _run_terms(run: str) -> tuple[str, ...]:
 
 
 def telling_terms(text: str) -> list[str]:
-    """The distinct terms that are not filler, in order."""
+    """Returns the distinct terms that are not filler, in order."""
     return [term for term in dict.fromkeys(terms(text)) if term not in _filler()]
 
 
 def spans_of(wanted: Collection[str], text: str) -> Iterator[tuple[int, int]]:
-    """Where the words with these terms are."""
+    """Yields the spans of the words that have these terms."""
     for found in _WORD.finditer(text if wanted else ""):
         if found[1]:
             yield from ((at, at + 1) for at in range(*found.span()) if text[at] in wanted)
@@ -63,7 +62,7 @@ def spans_of(wanted: Collection[str], text: str) -> Iterator[tuple[int, int]]:
 
 
 def foreign_filler(text: str) -> set[str]:
-    """The terms that are filler in the text's language, if that is plainly not English."""
+    """Returns the terms that are filler in the text's language, if that is plainly not English."""
     words = [word for word in re.findall(r"\w+", text.lower()) if len(word) > 1]
     filler = max((set(words) - set(analyzer.analyze(" ".join(words))) for analyzer in _without_filler()), key=len)
     english = {word for word in words if not is_telling(word)}

@@ -7,7 +7,7 @@ from backstory.core.records import YEARS
 
 
 def parsed_time(text: str | None, zone: tzinfo | None = None) -> datetime | None:
-    """ISO 8601, in this zone unless it names one. With none, in this machine's."""
+    """Parses an ISO 8601 time. One that names no zone is taken to be in `zone`, or else in this machine's."""
     try:
         if (moment := datetime.fromisoformat(text) if text else None) and moment.year not in YEARS:
             raise ValueError

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from backstory.text import forms
 from backstory.text.sentences import sentences
 
-# Of a longer message, all but the first paragraph is likely to be pasted.
+# In a message longer than ALL_TYPED, all but the first paragraph is likely to be pasted.
 ALL_TYPED, LONGEST_PARAGRAPH = 700, 1500
 # To search more than this for each passage would take quadratic time.
 _SEARCHED_WHOLE = 20_000
@@ -23,7 +23,7 @@ _MARKUP = re.compile(r"^\s*(?:[-*•]|\d+[.)])\s+|\*\*")
 
 
 def typed_lines(text: str) -> list[list[str]]:
-    """Each as its sentences, word for word but for bullets and bold type."""
+    """Returns the lines that the user typed, each as its sentences, word for word but for bullets and bold type."""
     is_long = len(text) > ALL_TYPED
     kept = _QUOTED.sub(_lead_in, text[:LONGEST_PARAGRAPH].partition("\n")[0] if is_long else text)
     if is_long and text[len(kept) :].startswith("\n") and kept.rstrip().endswith(":"):
@@ -32,13 +32,13 @@ def typed_lines(text: str) -> list[list[str]]:
 
 
 def _lead_in(quoted: re.Match[str]) -> str:
-    """The sentences before the one that announces a paste are still the user's."""
+    """Returns the sentences before the one that announces a paste, since those are still the user's."""
     first = quoted[0].partition("\n")[0]
     return " ".join(sentences(first)[:-1]) if first.rstrip().endswith(":") and first[0].isalpha() else ""
 
 
 def _sentences(line: str) -> list[str]:
-    """An abbreviation ends none."""
+    """Splits a line into sentences, none of which ends at an abbreviation."""
     found: list[str] = []
     for sentence in sentences(re.sub(r"(?<=[a-z]{2}\.)(?=I )", "\n", " ".join(line.split()))):
         if found and re.search(r"(?i)\b(?:e\.g|i\.e|vs|etc)\.$", found[-1]):
@@ -49,7 +49,7 @@ def _sentences(line: str) -> list[str]:
 
 
 def places_of(own_words: str, passages: Sequence[str]) -> list[str | None]:
-    """Where in each passage the sender's own words are, such as "0-12 40-55". None: all of it is."""
+    """Returns where the sender's own words are in each passage, such as "0-12 40-55", or None if it is all theirs."""
     own, read = sentences(own_words), 0
     distinct, places = set(own), list[str | None]()
     for passage in passages:

@@ -14,7 +14,7 @@ from backstory.hosts.claude_code import auto_memory
 from backstory.hosts.claude_code.transcript import EDITORS, SHELLS, TranscriptReader, spoken
 
 _TOOLS = "|".join((*SHELLS, *EDITORS, "Read"))
-# Each with the tools that it is wired for, if not all.
+# Each event has the tools that it is wired for, unless it is wired for all.
 EVENTS = {
     **dict.fromkeys(("SessionStart", "UserPromptSubmit", "Stop", "SessionEnd"), ""),
     "PreToolUse": _TOOLS,
@@ -191,7 +191,7 @@ def _call(payload: Mapping[str, Any]) -> ToolCall:
 
 
 def _folder(transcript: Path | None = None) -> Path:
-    """The daemon has none of the client's variables, but a transcript shows where the client keeps things."""
+    """Returns the client's settings folder. The daemon lacks the client's variables, but a transcript shows it."""
     if transcript and transcript.parent.parent.name == "projects":
         return transcript.parents[2]
     return Path(os.environ.get("CLAUDE_CONFIG_DIR") or "~/.claude").expanduser().absolute()

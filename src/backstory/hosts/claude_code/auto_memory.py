@@ -13,7 +13,7 @@ _DIGITS = "0123456789abcdefghijklmnopqrstuvwxyz"
 
 
 def folder_of(checkout: Path, home: Path) -> Path:
-    """A repository's own settings may name a folder only inside it, or it could have any notes read."""
+    """Returns a checkout's notes folder. A repository may name only one inside it, or it could have any notes read."""
     for name in ("settings.local.json", "settings.json"):
         chosen = named_in(checkout / ".claude" / name)
         if chosen and (chosen.resolve().is_relative_to(checkout) or _is_the_users(checkout, name)):
@@ -36,7 +36,7 @@ def _is_the_users(checkout: Path, name: str) -> bool:
 
 
 def _project_name(checkout: Path) -> str:
-    """A long one is cut, and ends in JavaScript's usual hash of the path."""
+    """Returns the client's name for a project. A long one is cut, and ends in JavaScript's usual hash of the path."""
     units = [unit for (unit,) in struct.iter_unpack("<H", str(checkout).encode("utf-16-le", "replace"))]
     name = re.sub(r"[^A-Za-z0-9]", "-", "".join(map(chr, units)))
     if len(name) <= LONGEST_NAME:

@@ -38,7 +38,7 @@ _REASON_FOLLOWS = "the user said:\n"
 
 
 def spoken(text: str) -> str:
-    """The person's own words in a prompt; empty if there are none."""
+    """Returns the person's own words in a prompt, or an empty string if there are none."""
     text = without_blocks(text, _ADDED_BY_THE_CLIENT).partition(_AFTER_A_PLAN)[0].strip()
     if text.startswith(("<command-name>", "<command-message>", "<command-args>")):
         parts = dict(_COMMAND_PART.findall(text))
@@ -58,7 +58,7 @@ class _Call:
 
 
 class TranscriptReader:
-    """A tool call is told once its result is in, since it may yet fail or be refused."""
+    """Reads a transcript. A tool call is reported once its result is in, since it may yet fail or be refused."""
 
     def __init__(self, folder: Path, transcript: Path) -> None:
         self._folder, self._transcript = folder, transcript
@@ -97,7 +97,7 @@ class TranscriptReader:
         if results := [block for block in _blocks(content) if block.get("type") == "tool_result"]:
             for result in results:
                 yield from self._result(row, result)
-            # Typed with an approval.
+            # The user may have typed this along with an approval.
             beside = [text for text in _texts(content) if not spoken(text).startswith(_BESIDE_A_RESULT)]
             if not row.get("isSidechain") and (words := _persons_words(row, beside)):
                 yield _typed(row, words, beside, step=Step(kind="remark"))
@@ -114,7 +114,7 @@ class TranscriptReader:
         if row.get("isApiErrorMessage") or message.get("model") == "<synthetic>":
             return
         ending = message.get("stop_reason") == "end_turn"
-        # Of a subagent, only its report: the rest is its own running commentary.
+        # Only a subagent's report is kept: the rest is its own running commentary.
         if (text := _text(message["content"])) and (ending or not row.get("isSidechain")):
             yield from self._unanswered_calls(but_in=message.get("id"))
             yield _said(row, _speaker(row), text, files=tuple(self._edited))
@@ -151,7 +151,7 @@ class TranscriptReader:
             yield from self._done(call, error, failed=True)
 
     def _done(self, call: _Call, output: str | None, details: Any = None, *, failed: bool = False) -> Iterator[Entry]:
-        """No output: its result never came."""
+        """Yields the entries for a finished tool call. `output` is None if its result never came."""
         tool, given, row = call.block["name"], call.block.get("input") or {}, call.row
         command = given.get("command", "") if tool in SHELLS else ""
         path = given.get("file_path") or given.get("notebook_path")
@@ -252,7 +252,7 @@ def _said(row: Row, speaker: str, text: str, identity: str = "", **more: Any) ->
 
 
 def _identity(row: Row, within_the_row: str) -> str:
-    """A fork copies rows with their uuid, so it has the same keys."""
+    """Returns a turn's identity. A fork copies rows with their uuid, so its turns have the same keys."""
     return f"{row.get('uuid') or row.get('timestamp')}\n{within_the_row}"
 
 

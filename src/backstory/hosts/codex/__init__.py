@@ -72,7 +72,7 @@ class Codex(Host):
         return lines_of(transcript)
 
     def origin(self, row: dict[str, Any], transcript: Path) -> tuple[str | None, str] | None:
-        """None for a subagent's file, where the user's part is played by another agent."""
+        """Returns the conversation and folder, but not for a subagent, where another agent plays the user."""
         about = row["payload"]
         return (about["id"], about["cwd"]) if row["type"] == "session_meta" and not is_a_subagents(about) else None
 

@@ -83,7 +83,7 @@ class CopiedRows:
 
 
 def _time_in(turn_id: object) -> datetime | None:
-    """A UUID of version 7 begins with the millisecond in which it was made."""
+    """Returns the time in a version 7 UUID, which begins with the millisecond in which it was made."""
     with suppress(ValueError):
         if (parsed := uuid.UUID(str(turn_id))).version == 7:
             return datetime.fromtimestamp(0, UTC) + timedelta(milliseconds=parsed.int >> 80)

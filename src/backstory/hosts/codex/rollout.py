@@ -25,7 +25,7 @@ _EXIT = re.compile(r"^(?:Exit code:|Process exited with code) (-?\d+)$", re.MULT
 
 
 def request_in(prompt: str) -> str:
-    """Without what an editor put before it."""
+    """Returns the prompt without what an editor put before it."""
     return prompt.rpartition(_REQUEST)[2].strip() * (_REQUEST in prompt) if _FROM_AN_EDITOR.match(prompt) else prompt
 
 
@@ -64,7 +64,7 @@ class RolloutReader:
         return self._entries(row, offset)
 
     def _inherited(self, parent: str, end: int) -> Sequence[Entry]:
-        """A fork in today's format has no copies. It begins with the rows of its parent's file up to `end`."""
+        """Returns the entries of the parent's file up to `end`. A fork in today's format has no copies of them."""
         entries: list[Entry] = []
         sources = [path for path in rollouts_of(parent, self._lines.path) if path not in self._heirs][:1]
         for source in sources:
@@ -155,7 +155,7 @@ class RolloutReader:
         return actions.exited(command, output, code, identity, at, arguments.get("workdir")) if has_run else []
 
     def _standing_requests(self, offset: int) -> list[str]:
-        """The time of each request before there that was not rolled back."""
+        """Returns the time of each request before `offset` that was not rolled back."""
         times: dict[object, str] = {}
         copied = CopiedRows(self._lines.path)
         for place, written in enumerate(self._lines.before(offset)):

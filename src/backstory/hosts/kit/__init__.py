@@ -14,7 +14,7 @@ _FOR_THE_PLUGIN = re.compile(r"^If the tool is missing.*\n", re.MULTILINE)
 
 
 def owned(path: Path, content: str, what: str, comment: str = "<!-- {} -->") -> Target:
-    """A file that is all ours."""
+    """Returns the target for a file that is entirely ours."""
     marked = f"{content.rstrip()}\n\n{comment.format(MARK)}".rstrip() + "\n"
     return Target(path, partial(_replaced, marked), partial(_replaced, ""), what, is_ours=True)
 

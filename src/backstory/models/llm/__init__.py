@@ -12,7 +12,7 @@ from backstory.text.passages import count_tokens
 
 # Models that reason spend output tokens on it.
 ROOM_TO_THINK = 4000
-# Code has this many more tokens than `count_tokens` says. A request takes at most the other's share of the context.
+# Code has DENSER times the tokens that `count_tokens` says. A request takes at most FOR_THE_REQUEST of the context.
 DENSER, FOR_THE_REQUEST = 1.35, 0.6
 SMALLEST_CONTEXT, USUAL_CONTEXT = 2000, 120_000
 
@@ -51,7 +51,7 @@ def endpoint(settings: LlmSettings) -> Endpoint:
 
 
 class LanguageModel:
-    """It learns how much it can take from the provider, or from being refused."""
+    """A model that learns how much it can take from the provider, or from being refused."""
 
     def __init__(self, settings: LlmSettings, login: Callable[[], Mapping[str, str]]) -> None:
         assert settings.provider
@@ -66,7 +66,7 @@ class LanguageModel:
         )  # fmt: skip
 
     def room(self) -> int:
-        """The most tokens in a request, as `count_tokens` counts."""
+        """Returns the most tokens that a request may have, as `count_tokens` counts them."""
         if self._lacking:
             raise Unavailable(f"The model cannot be used yet. Run `backstory config set llm.{self._lacking} VALUE`.")
         if not self._limit:

@@ -25,7 +25,7 @@ class Unavailable(ModelError):
 
 
 class TooLarge(ModelError):
-    """For the model's context, or for the account's plan."""
+    """The request is too large for the model's context, or for the account's plan."""
 
     def __init__(self, message: str, limit: int | None = None) -> None:
         super().__init__(message)
@@ -51,7 +51,7 @@ class Endpoint:
     tier: str | None
 
     def safe(self, said: str) -> str:
-        """Some providers repeat the key in an error."""
+        """Redacts and shortens a provider's error, since some repeat the key in it."""
         return " ".join(redact(said.replace(self.key, "…") if self.key else said).split())[:200]
 
 

@@ -38,7 +38,7 @@ _CODEX_SETTINGS = (
 
 
 def login_variables(provider: str) -> dict[str, str]:
-    """Of this process."""
+    """Returns the variables of this process by which the provider's program logs in."""
     own = (
         {one.get("env_key") for one in _codex_settings().get("model_providers", {}).values()}
         if provider == "codex"
@@ -115,7 +115,7 @@ def _run(
     variables: Mapping[str, str],
     folder: Path,
 ) -> tuple[str, str]:
-    """What it printed, and its errors."""
+    """Runs the provider's program, and returns its output and its errors."""
     from backstory.core import network
 
     if not (program := shutil.which(PROGRAMS[to.provider])):

@@ -12,7 +12,7 @@ from urllib.parse import quote
 from backstory.models.llm.calls import Call, Endpoint, Json, ModelError, Reply, TooLarge, Unavailable, too_slow
 
 LARGEST_REPLY = 2_000_000
-# A larger context costs a local model gigabytes. The other is what LM Studio loads a model with.
+# A context above the first costs a local model gigabytes. The second is what LM Studio loads a model with.
 LARGEST_LOCAL_CONTEXT, USUAL_LOCAL_CONTEXT = 16_384, 4096
 _OUT_OF_CREDIT = re.compile(r"(?i)credit balance|usage limit|billing|insufficient.(?:quota|funds|credits)|spend limit")
 _TOO_LARGE = re.compile(r"(?i)context.(?:length|window|size)|prompt is too long|too many tokens|token count.*exceeds")
@@ -39,7 +39,7 @@ def openai(to: Endpoint, call: Call) -> Reply:
 
 
 def ollama(to: Endpoint, call: Call, context: int) -> Reply:
-    """Only its own API takes a context's size, and refuses what would otherwise be cut from the front."""
+    """Calls Ollama's own API, which alone takes a context size and refuses a long text instead of cutting its front."""
     options = {"num_ctx": context, "num_predict": call.max_tokens, "temperature": 0}
     body = {"model": to.model, "messages": _messages(call), "format": call.schema, "options": options}
     reply = _request(to, f"{_root(to)}/api/chat", body | dict.fromkeys(("stream", "truncate", "shift", "think"), False))
@@ -54,14 +54,14 @@ def context_of_ollama(to: Endpoint) -> int:
 
 
 def context_of_lmstudio(to: Endpoint) -> int:
-    """It is fixed when the model is loaded."""
+    """Returns the size of the context, which LM Studio fixes when it loads the model."""
     with suppress(ModelError, KeyError, TypeError, ValueError):
         return int(_request(to, f"{_root(to)}/api/v0/models/{quote(to.model)}", None)["loaded_context_length"])
     return USUAL_LOCAL_CONTEXT
 
 
 def models_of_ollama(to: Endpoint) -> list[str]:
-    """Those that write, the largest first."""
+    """Returns the local models that write text, the largest first."""
     found = sorted(_request(to, f"{_root(to)}/api/tags", None)["models"], key=lambda one: -one.get("size", 0))
     return [one["name"] for one in found if "embed" not in one["name"] and not one.get("remote_host")]
 

@@ -81,7 +81,7 @@ def _config(service: MemoryService, bank: str) -> Json:
 
 
 def _changes(updates: Json, kept: Json) -> Json:
-    """As arguments for `Profiles.change`."""
+    """Turns a client's updates into arguments for `Profiles.change`."""
     changes: Json = {}
     for given, value in updates.items():
         key = given.lower().removeprefix("hindsight_api_")

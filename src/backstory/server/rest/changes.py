@@ -1,4 +1,4 @@
-"""Ours: the feed through which machines keep a copy of a bank."""
+"""The feed through which machines keep a copy of a bank. It is our addition to Hindsight's API."""
 
 from typing import Annotated
 

@@ -40,7 +40,7 @@ _ALL = 10**9
 
 
 def _uuid(given: str) -> str:
-    """The short form that agents are shown will do too."""
+    """Checks that an id is a UUID, or the short form that agents are shown."""
     try:
         return given if re.fullmatch(r"[0-9a-f]{8}", given) else str(uuid.UUID(given))
     except ValueError:

@@ -37,7 +37,7 @@ def web_page(site: Site) -> FastAPI:
 
 
 def standalone(machine: Client, bank: str | None) -> tuple[Guard, str]:
-    """The page alone, and the path that lets one browser in, once."""
+    """Returns an app with only the web page, and the path that lets one browser in, once."""
     # A browser sends a cookie to every port of a host. Under a path that nobody can guess, it does not.
     path = f"/ui-{secrets.token_urlsafe(9)}"
     policy = Policy(hosts=LOOPBACK, stored=lambda _: None, operator_token=secrets.token_hex(32), ui_path=path)
@@ -58,7 +58,7 @@ def _expired(status: int, reason: str) -> Response:
 
 
 def outside(status: int, reason: str) -> Response:
-    """What a browser gets from a server at any other address."""
+    """Returns the error page that a browser gets at any address outside the web page."""
     is_unknown = status in (401, 404)
     return lone_page(
         status, "Not found" if is_unknown else "That did not work", _NO_PAGE if is_unknown else reason, "/"

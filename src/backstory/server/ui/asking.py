@@ -22,7 +22,7 @@ MISSIONS = ("retain_mission", "observations_mission", "reflect_mission")
 
 
 class Answers:
-    """The latest, so that going back to one costs no tokens. They are in no file."""
+    """Keeps the latest answers, so that going back to one costs no tokens. They are never written to a file."""
 
     def __init__(self) -> None:
         self._kept = deque[tuple[str, str, object, Reflection]](maxlen=ANSWERS_KEPT)
@@ -32,7 +32,7 @@ class Answers:
         return key
 
     def find(self, view: View, key: str) -> Reflection | None:
-        """Unless something that it was written from has been forgotten or changed since."""
+        """Returns a kept answer, unless something that it was written from has been forgotten or changed since."""
         for name, bank, read, answer in self._kept.copy():
             if (name, bank) == (key, view.bank) and read == _read_for(view, answer):
                 return answer

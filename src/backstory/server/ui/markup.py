@@ -20,7 +20,7 @@ _CITED = re.compile(r"\[([0-9a-f]{8})\]")
 
 
 def direction(text: str) -> str:
-    """That of most of its words. A browser would go by the first letter, which may be in a name such as API."""
+    """Returns the direction of most words. A browser goes by the first letter, which may be in a name like API."""
     if text.isascii():
         return "ltr"
     kinds = Counter(unicodedata.bidirectional(word[0]) for word in re.findall(r"\w+", text))
@@ -28,7 +28,7 @@ def direction(text: str) -> str:
 
 
 def as_typed(text: str, marked: Collection[str] = ()) -> Markup:
-    """Only code and bold are set apart. Words with the `marked` terms are highlighted."""
+    """Renders text with only code and bold set apart. Words with the `marked` terms are highlighted."""
     blocks, lines, pieces = list[Markup](), [Markup()], _CODE.split(text)
     for before, fenced, inline in zip(pieces[::3], [*pieces[1::3], None], [*pieces[2::3], None], strict=True):
         first, *more = (_marked(line, marked) for line in before.split("\n"))
@@ -42,7 +42,7 @@ def as_typed(text: str, marked: Collection[str] = ()) -> Markup:
 
 
 def _paragraphs(lines: Sequence[Markup]) -> Iterator[Markup]:
-    """Each run of lines in one direction is a block."""
+    """Yields a paragraph for each run of lines that have the same direction."""
     for way, run in groupby(lines, lambda line: direction(line if line.isascii() else line.striptags())):
         if said := Markup("\n").join(run).strip("\n"):
             yield Markup('<p class="text" dir="{}">{}</p>').format(way, Markup(_BOLD.sub(r"<b>\1</b>", str(said))))
@@ -57,7 +57,7 @@ def _marked(text: str, wanted: Collection[str]) -> Markup:
 
 
 def cited(text: str, cite: str) -> Markup:
-    """Each id in it leads to `cite` with that id at its end."""
+    """Links each id in the text to `cite` with that id at its end."""
     html, linked = escape(text), Markup('<a class="id" href="{0}{1}">[{1}]</a>')
     return Markup(_CITED.sub(lambda found: linked.format(cite, found[1]), html)) if cite else html
 
@@ -72,7 +72,7 @@ def markdown(text: str, cite: str = "") -> Markup:
 
 
 def _with_stars_only(state: StateInline, silent: bool) -> bool:
-    """Underscores belong to names such as __init__.py."""
+    """Takes only stars for emphasis, since underscores belong to names such as __init__.py."""
     return state.src[state.pos] == "*" and emphasis.tokenize(state, silent)
 
 
@@ -82,7 +82,7 @@ def _text(_renderer: Any, tokens: Sequence[Token], place: int, _options: Any, gi
 
 class _Markdown(MarkdownIt):
     def validateLink(self, url: str) -> bool:
-        """A path in a checkout would lead nowhere from here."""
+        """Allows only web links, since a path in a checkout would lead nowhere from here."""
         return url.lower().startswith(("https://", "http://"))
 
 

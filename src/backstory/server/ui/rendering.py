@@ -48,7 +48,7 @@ def rendered(template: str, status: int = 200, style: str = "'self'", **values: 
 
 
 def lone_page(status: int, title: str, message: str, home: str = "") -> HTMLResponse:
-    """For an address outside the web page. It holds its own style, as the page's address may be a secret."""
+    """Renders an error for an address outside the web page. Its style is inline, as the page's path may be secret."""
     nonce, sheet = secrets.token_hex(16), Markup((STATIC / "style.css").read_text(encoding="utf-8"))
     values = {"title": title, "message": message, "home": home, "typed": "", "sheet": sheet, "nonce": nonce}
     return rendered("error", status, f"'nonce-{nonce}'", **values)

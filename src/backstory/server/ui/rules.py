@@ -22,7 +22,7 @@ def _banks(view: View) -> list[str]:
 
 
 def in_force(view: View) -> list[Rule]:
-    """What agents get here."""
+    """Returns the rules that agents get here."""
     listed = view.parts.rulebook.listed(_banks(view))
     return [replace(rule, also_in=tuple(filter(view.access.reaches, rule.also_in))) for rule in listed]
 
@@ -38,7 +38,7 @@ def change_rule(view: Writer, action: Action, id: Text = "", text: Text = "") ->
     if action == "remove":
         with suppress(NotFound):
             book.remove(banks, id)
-        # From the form and not from the rule, so that a second click offers the same.
+        # These come from the form and not from the rule, so that a second click offers the same.
         fields = {name: view.posted.get(name, "") for name in _RESTORED} | {"action": "add"}
         was_a_rule = bool(view.posted.get("confirmed"))
         offer = {"path": "rules", "label": "Undo" if was_a_rule else "Keep it as a rule", "fields": fields}

@@ -28,7 +28,7 @@ class Sessions:
         return code
 
     def by_link(self, code: str) -> str | None:
-        """A cookie. The link is spent."""
+        """Spends a one-time link, and returns a session cookie if the link was good."""
         is_good = self._links.pop(digest(code), 0) > time.time()
         return self.by_token(self.policy.operator_token or "") if is_good else None
 
@@ -37,14 +37,14 @@ class Sessions:
         return self.sealed(COOKIE, claim) if self.policy.access_by(digest(token.strip())) else None
 
     def access(self, cookie: str) -> Access | None:
-        """The token is looked up each time, so revoking it ends its sessions."""
+        """Returns what a cookie allows. The token is looked up each time, so revoking it ends its sessions."""
         token_digest, ends, session = self.opened(COOKIE, cookie) or ("", 0, "")
         if ends > time.time() and not self._tokens.has_ended(session):
             return self.policy.access_by(token_digest)
         return Access() if self.policy.open_to_all else None
 
     def end(self, cookie: str) -> None:
-        """For every copy of the cookie."""
+        """Ends the session for every copy of the cookie."""
         if claim := self.opened(COOKIE, cookie):
             self._tokens.end_session(claim[2])
 
@@ -56,13 +56,13 @@ class Sessions:
         return f"{text}.{self._signed(f'{name} {text}')}"
 
     def opened(self, name: str, cookie: str) -> Any:
-        """None, unless it was sealed here under that name."""
+        """Returns a cookie's content, or None unless it was sealed here under that name."""
         text, _, signature = cookie.rpartition(".")
         is_ours = cookie.isascii() and hmac.compare_digest(signature, self._signed(f"{name} {text}"))
         return json.loads(urlsafe_b64decode(f"{text}==")) if is_ours else None
 
     def set_cookie(self, request: Request, response: Response, name: str, value: str) -> Response:
-        """An empty one is removed."""
+        """Sets a cookie, or removes it if the value is empty."""
         secure = "https" in (request.url.scheme, request.headers.get("x-forwarded-proto"))
         seconds = (SESSION_SECONDS if name == COOKIE else NEWS_SECONDS) if value else 0
         path = self.policy.ui_path

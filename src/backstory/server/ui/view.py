@@ -63,7 +63,7 @@ class View:
 
     @property
     def address(self) -> str:
-        """Of this screen, to come back to."""
+        """Returns the address of this screen, to come back to."""
         return f"{self.request.url.path.removeprefix(f'{self.base}/')}?{self.request.url.query}"
 
     def link(self, path: str, /, **query: Any) -> str:
@@ -72,7 +72,7 @@ class View:
 
     @property
     def cite(self) -> str:
-        """The link that opens the id which is put after it."""
+        """Returns a link that opens whichever id is appended to it."""
         return f"{self.link('open')}&id="
 
     def show(self, template: str, status: int = 200, **values: Any) -> Response:
@@ -83,7 +83,7 @@ class View:
         return sessions.set_cookie(self.request, page, NEWS, "") if news else page
 
     def done(self, said: str, to: str, offer: Mapping[str, Any] | None = None) -> Response:
-        """A redirect, so that reloading repeats nothing. It goes to the form's `back`, if it has one."""
+        """Redirects, so that reloading repeats nothing. It goes to the form's `back`, if there is one."""
         address = f"{self.base}/{back}" if (back := self.posted.get("back")) else to
         news = self.site.sessions.sealed(NEWS, {"said": said, "offer": offer})
         return self.site.sessions.set_cookie(self.request, RedirectResponse(address, 303), NEWS, news)
@@ -93,7 +93,7 @@ class View:
         return replace(self, problems={name: str(problem)}, posted={**self.posted, **warned})
 
     def check_nothing_is_lost(self, typed: str, current: str | None = None) -> None:
-        """Warns once. A form names the text that it was opened with, and after a warning what was typed then."""
+        """Warns once if the text is stale or will be cut. The form names its first text, and what was warned of."""
         is_stale = current is not None and self.posted.get("was") != digest(current) and clean(typed) != current
         is_cut = clean(typed) != plain(typed).strip() and self.posted.get("warned") != digest(plain(typed))
         said = [

@@ -103,7 +103,7 @@ def forget_conversation(view: Writer, name: Text) -> Response:
 
 
 def remarks(view: View, erased: Erased) -> list[str]:
-    """A server's files are not its members' business."""
+    """Returns the remarks on an erasure. A server's files are not its members' business, so they are left out."""
     return erased.remarks if view.site.machine else list(map(str, erased.rules))
 
 

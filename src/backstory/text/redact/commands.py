@@ -15,7 +15,7 @@ _REST_OF_COMMAND = Pattern(
 
 
 def _command(programs: str, before: str, argument: str = _ARGUMENT) -> dict[str, Pattern]:
-    """Programs that take a password, and what comes just before it. A `+` in a program stands for a space."""
+    """Maps programs to a pattern for the password that follows `before`. A `+` in a program stands for a space."""
     return dict.fromkeys((name.replace("+", " ") for name in programs.split()), Pattern(f"(?:{before}){argument}"))
 
 

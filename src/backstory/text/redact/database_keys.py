@@ -16,7 +16,7 @@ _FIELD_AND_DATE = Pattern(r"[a-z]++(?:[A-Z][a-z]++)*?(?:At|On|Id|Date|Time)#\d{4
 
 
 def is_database_key(text: str, span: Span, *, follows_a_label: bool) -> bool:
-    """`follows_a_label` means that a word such as "password" stands shortly before it."""
+    """Tells whether a span is a database key. `follows_a_label`: a word such as "password" is shortly before it."""
     start, end = span
     if text.find("#", start, start + 40) < 0 or not (key := _COMPOSITE.re.match(text, start)) or key.end() < end:
         return False

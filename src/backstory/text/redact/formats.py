@@ -33,7 +33,7 @@ _VENDOR_TOKEN = Pattern(
       | \$(?:2[aby]|argon2i?d?|apr1|[56y])\$[\w$./+=,]{20,}+
     )"""
 )
-# In each of these the first group goes.
+# In each of these patterns, the first group is what is removed.
 _IN_CONTEXT = (
     Pattern(
         r"://[^\s:/@]{0,100}+(?:@[\w.-]{1,60}+)?:(?!\d{1,5}(?:[/?#,\"']|\s|$)|[<{\[])"

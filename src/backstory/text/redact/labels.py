@@ -10,7 +10,7 @@ from backstory.text.redact.spans import Pattern, one_of, word_set
 
 
 class Kind(IntEnum):
-    """From the label that vouches for any value to the one that vouches for fewest."""
+    """Kinds of label, from the one that vouches for any value to the one that vouches for fewest."""
 
     PASSWORD = auto()  # A word will do.
     SECRET = auto()  # client_secret, api key: a word will do, in a setting.

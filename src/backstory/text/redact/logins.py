@@ -125,7 +125,7 @@ def _looks_like_one(value: str) -> bool:
 
 
 def _stands_as_one(verb: str, found: Match, value: str, end: int, is_quoted: bool) -> bool:
-    """Words and numbers count only where nothing else would stand: in quotes, or at the end of the clause."""
+    """Tells whether a word or number stands where only a password would: in quotes, or at the end of the clause."""
     text, shape = found.string, shape_of(value)
     ends_the_clause = _CLAUSE_ENDS.re.match(text, end) is not None
     if is_quoted:

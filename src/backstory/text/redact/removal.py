@@ -75,7 +75,7 @@ def abridged(text: str, limit: int, known: Callable[[str], Iterable[Span]] = lam
 
 
 def secrets_in(text: str) -> set[str]:
-    """What `redact` removes from this text and is distinctive enough to remove wherever else it stands."""
+    """Returns what `redact` removes from this text and is distinctive enough to remove wherever else it stands."""
     secrets: set[str] = set()
     for piece in _pieces(text):
         secrets.update(_secret_values(piece))
@@ -115,7 +115,7 @@ def _pieces(text: str) -> Iterator[str]:
 
 
 def _from_both_ends(items: Sequence[_Item]) -> list[_Item]:
-    """The ends come first, as they are what is stored of a huge text."""
+    """Orders the items from both ends inwards, as the ends are what is stored of a huge text."""
     return [items[-1 - place // 2] if place % 2 else items[place // 2] for place in range(len(items))]
 
 
@@ -138,7 +138,7 @@ def _found(text: str) -> Iterator[Span]:
 
 
 def _private(text: str) -> Iterator[Span]:
-    """Tags may nest, and one left open hides the rest."""
+    """Yields the spans of private blocks. Tags may nest, and one left open hides the rest."""
     start = depth = 0
     for tag in _PRIVATE_TAG.re.finditer(text):
         if not tag[1]:
@@ -153,7 +153,7 @@ def _private(text: str) -> Iterator[Span]:
 
 
 def _with_its_value(secret: str) -> list[str]:
-    """`admin:hunter2` is also remembered as `hunter2`."""
+    """Returns the secret and any value in it, so that `admin:hunter2` is also remembered as `hunter2`."""
     pair = _NAMED_PART.re.fullmatch(secret)
     return [secret, pair[1]] if pair else [secret]
 

@@ -92,7 +92,7 @@ def announced(text: str, labels: Sequence[Label]) -> Iterator[Span]:
 
 
 def _after_labels(text: str, labels: Sequence[Label]) -> Iterator[Span]:
-    """In the rest of the label's sentence."""
+    """Yields the secrets that follow a label in the rest of its sentence."""
     # Each stretch of text is read once for each kind of label, however many labels stand before it.
     read: dict[Kind, int] = {}
     candidate = -1
@@ -128,7 +128,7 @@ def _after(text: str, label: Label, start: int, limit: int) -> Iterator[Span]:
 
 
 def _around_labels(text: str, labels: Sequence[Label]) -> Iterator[Span]:
-    """On either side and in any line, for values that leave little doubt."""
+    """Yields the values that leave little doubt, on either side of a label and in any line."""
     read = {False: 0, True: 0}
     for label in labels:
         wants_a_key, limit = label.kind in _KEYS, label.end + REACH
@@ -152,7 +152,7 @@ def _is_surely_a_key(value: str) -> bool:
 
 
 def _before(text: str, label: Label, start: int) -> Iterator[Span]:
-    """As in "use VALUE as the password"."""
+    """Yields a secret that comes before its label, as in "use VALUE as the password"."""
     if label.kind not in (Kind.LOGIN, Kind.PIN) and (link := _GIVEN_AS.re.search(text, start, label.start)):
         stretch = text[max(0, link.start() - 200) : link.start()]
         value = stretch.rpartition(" ")[2].rpartition("\n")[2].lstrip("\"'`“(")
@@ -172,7 +172,7 @@ def _trimmed(text: str, start: int, end: int) -> Span:
 
 
 def _fits(label: Label, value: str, between: str) -> bool:
-    """The weaker the value, the more plainly the label must point at it."""
+    """Tells whether a value is the label's secret. The weaker it is, the more plainly the label must point at it."""
     kind, name = label.kind, label.name.lower()
     if len(value) < OPAQUE_LENGTH and (
         kind is Kind.KEY or (len(between) >= 8 and not value.isdigit() and not is_password(value))
@@ -209,7 +209,7 @@ def _fits(label: Label, value: str, between: str) -> bool:
 
 
 def _after_a_user(text: str, label: Label, limit: int) -> Iterator[Span]:
-    """As in "the creds are admin / VALUE"."""
+    """Yields the passwords that follow a user's name, as in "the creds are admin / VALUE"."""
     name = label.name.lower()
     for pair in _USER_AND.re.finditer(text, label.end, limit + 100):
         if pair.start() >= limit:
@@ -234,7 +234,7 @@ def _after_a_user(text: str, label: Label, limit: int) -> Iterator[Span]:
 
 
 def _are_secret(text: str, label: Label, words: Match) -> bool:
-    """As in "the password is tangerine", but not "the password is wrong"."""
+    """Tells whether plain words are a secret, as in "the password is tangerine" but not "the password is wrong"."""
     if value := words["quoted"]:
         # Without "is", quotes as often hold the name of a field.
         least = Shape.NAME if " is" in words[0] else Shape.WORD

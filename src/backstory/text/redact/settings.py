@@ -85,7 +85,7 @@ def assigned(text: str, labels: Sequence[Label]) -> Iterator[Span]:
 
 
 def _takes_a_bare_value(text: str, label: Label) -> bool:
-    """`--password VALUE`, `ENV DB_PASSWORD VALUE` and `storePassword "VALUE"` need no sign."""
+    """Tells whether a label needs no sign: `--password VALUE`, `ENV DB_PASSWORD VALUE`, `storePassword "VALUE"`."""
     if label.name.startswith("-"):
         return not label.name.startswith(("--no-", "--ask-", "--prompt-"))
     if label.kind is Kind.PASSWORD and _ALONE_IN_ITS_LINE.re.match(text, label.end) and _begins_a_line(text, label):
@@ -156,7 +156,7 @@ def _is_secret(text: str, label: Label, link: Match, found: Match, span: Span) -
 
 
 def _is_literal(text: str, label: Label, link: Match) -> bool:
-    """No variable stands bare in a shell, an .env file, a URL or a connection string, or after a flag."""
+    """Tells whether a bare value is literal, as in a shell, .env file, URL or connection string, or after a flag."""
     if link.lastgroup == "space":
         return label.name != "AUTH"
     is_parameter = label.start > 0 and text[label.start - 1] in ";?&"
@@ -166,7 +166,7 @@ def _is_literal(text: str, label: Label, link: Match) -> bool:
 def _is_secret_in_words(
     text: str, label: Label, value: str, shape: Shape, *, literal: bool, quoted: bool, link: str, end: int
 ) -> bool:
-    """Words are as often a variable, a type or a message as a secret, so where they stand decides."""
+    """Judges a value of words by where it stands, since words are as often a variable, a type or a message."""
     kind, words = label.kind, words_of(value)
     if value.lower() in EVERYDAY and not (kind is Kind.PASSWORD and value in ("secret", "pass")):
         return False
@@ -214,5 +214,5 @@ def _is_secret_in_words(
 
 
 def _is_dense(value: str, least: int) -> bool:
-    """Not words with a number between them, as `user:42:cart` is."""
+    """Tells whether a value is long and dense, unlike words with a number between them such as `user:42:cart`."""
     return len(value) >= least and _DENSE.re.search(value) is not None

@@ -49,7 +49,7 @@ class Scan:
 
 
 def lowered_in_place(text: str) -> str:
-    """Of the same length. İ is the one letter whose lower case is longer."""
+    """Lowers the case and keeps the length. İ is the one letter whose lower case is longer."""
     return text.replace("İ", "i").lower()
 
 
@@ -81,7 +81,7 @@ def word_set(words: str) -> frozenset[str]:
 
 
 def one_of(words: Iterable[str]) -> str:
-    """The longest word that matches. As a tree of letters, a hundred words are found about as quickly as ten."""
+    """Returns a pattern for the longest matching word. As a tree of letters, it finds 100 about as quickly as 10."""
     rests: dict[str, list[str]] = {}
     for word in sorted(words):
         rests.setdefault(word[:1], []).append(word[1:])

@@ -32,7 +32,7 @@ def in_columns(scan: Scan, labels: Sequence[Label]) -> Iterator[Span]:
 
 
 def _under_heading(text: str, start: int) -> tuple[list[Span], int]:
-    """The secrets below the line that begins at `start`, and where the table ends."""
+    """Returns the secrets below the line that begins at `start`, and where the table ends."""
     end = _line_end(text, start)
     heading = text[start:end]
     separator = next((mark for mark in "|\t,;" if mark in heading), None)

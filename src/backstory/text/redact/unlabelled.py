@@ -95,7 +95,7 @@ def _random_runs(text: str) -> Iterator[Span]:
 
 
 def _is_key(run: str) -> bool:
-    """Hashes and UUIDs are hexadecimal and have one case; names and paths have words."""
+    """Tells whether a run looks like a key. Hashes and UUIDs are hex in one case; names and paths have words."""
     sample = run[:200]
     upper, lower = sum(map(str.isupper, sample)), sum(map(str.islower, sample))
     has_the_form = min(upper, lower) >= len(sample) / 6 or _PREFIXED.re.fullmatch(run) or _ONE_CASE.re.fullmatch(run)

@@ -7,7 +7,7 @@ from backstory.text.redact.spans import Pattern, word_set
 
 
 class Shape(IntEnum):
-    """From the least like a secret to the most."""
+    """Shapes of a value, from the least like a secret to the most."""
 
     STAND_IN = auto()  # $TOKEN, <your key>, ./key.pem, null
     CODE = auto()  # config.token, fetchToken()
@@ -158,7 +158,7 @@ def shape_of(value: str) -> Shape:
 
 
 def is_random(value: str) -> bool:
-    """Whether most of its letters spell no word."""
+    """Tells whether most of the value's letters spell no word."""
     sample = value[:120]
     if _HEX.re.fullmatch(sample):
         return True
@@ -172,7 +172,7 @@ def is_random(value: str) -> bool:
 
 
 def is_password(value: str) -> bool:
-    """Of a mixed value: whether it is unlike `step-2` and `don't!`."""
+    """Tells whether a mixed value looks like a password, unlike `step-2` and `don't!`."""
     if len(value) < 6 or not any(map(str.isalpha, value)):
         return False
     if any(map(str.isdigit, value)):
@@ -181,7 +181,7 @@ def is_password(value: str) -> bool:
 
 
 def is_surely_a_password(value: str) -> bool:
-    """Words and then a number, or a dozen random characters: enough where no label points at the value."""
+    """Tells whether a value needs no label to be a password: words and then a number, or a dozen random characters."""
     if not 8 <= len(value) <= 40 or shape_of(value) < Shape.MIXED or is_commit_or_uuid(value):
         return False
     if _WORDS_AND_A_NUMBER.re.fullmatch(value):
@@ -194,12 +194,12 @@ def is_commit_or_uuid(value: str) -> bool:
 
 
 def is_public_id(value: str) -> bool:
-    """By its prefix: an object of Stripe's, a tool call, a wallet's address, a checksum."""
+    """Tells whether the prefix marks a public id: a Stripe object, a tool call, a wallet address or a checksum."""
     return _PUBLIC_ID.re.match(value) is not None
 
 
 def describes(word: str) -> bool:
-    """Whether it is likely to say something about a password, as "expired" and "erforderlich" do."""
+    """Tells whether a word is likely to describe a password, as "expired" and "erforderlich" do."""
     return _DESCRIPTION.re.search(word) is not None
 
 
