@@ -26,7 +26,7 @@ class Archive:
         self._store, self._database, self._intake = destination.store, destination.store.database, destination.intake
 
     def export(self, path: str, names: Sequence[str] | None, *, is_a_backup: bool = False) -> int:
-        """Every bank if none is named. Returns how many memories were written."""
+        """Writes the named banks, or else every bank, to a file. Returns how many memories were written."""
         counts = Counter[str]()
         with self._database.snapshot() as db, replacing(Path(path)) as file:
             chosen = banks.every(db) if names is None else banks.named(db, names)
@@ -54,11 +54,11 @@ class Archive:
             self._intake.refresh(bank.name)
 
     def banks_in(self, path: str) -> list[Record]:
-        """It reads the whole file, so that nothing is imported from one that is cut short."""
+        """Returns an export's bank records. It reads the whole file, so nothing is imported from one cut short."""
         return [record for record in _records(Path(path)) if record["record"] == "bank"]
 
     def restore(self, path: str, into: str | None) -> dict[str, int]:
-        """How many memories are new, by bank. It can be repeated."""
+        """Imports an export, and returns how many memories are new in each bank. It is safe to repeat."""
         listed = self.banks_in(path)
         if into and len(listed) > 1:
             raise BackstoryError(f"{path} holds {len(listed)} banks, so they cannot all go into one. Leave out --bank.")

@@ -28,7 +28,7 @@ class Backups:
         return list(map(str, self._database.set_aside()))
 
     def copies_with(self, bank_names: Sequence[str], words: Sequence[str]) -> list[str]:
-        """The kept copies in which a memory still has these words. It may be from before a restore or a redaction."""
+        """Returns the kept copies that still have these words, perhaps from before a restore or a redaction."""
         found, backups = [], self._database.backups
         for path in (*backups.before_upgrades(), *backups.replaced(), *backups.automatic()[1:]):
             with suppress(BackstoryError), closing(SqliteFile.read_only(path)) as copy, copy.reading() as db:
@@ -40,7 +40,7 @@ class Backups:
             sqlite_files.remove(path)
 
     def upgrade_copies(self) -> list[str]:
-        """A sentence on each copy that an upgrade made."""
+        """Returns a sentence for the user about each copy that an upgrade made."""
         return [
             f"{path} is your memory as it was before the upgrade and its new redaction. It is kept until "
             f"{(time_of(path) + KEPT_ASIDE_FOR).astimezone():%Y-%m-%d}, and what you forget is taken out of it."
@@ -51,7 +51,7 @@ class Backups:
         return next(map(time_of, self._database.backups.automatic()), None)
 
     def back_up_if_due(self) -> None:
-        with suppress(BackstoryError):  # `problems` names it.
+        with suppress(BackstoryError):  # `problems` reports the failure.
             with self._database.reading() as db:
                 holds_something = bool(banks.every(db))
             if holds_something:
@@ -61,7 +61,7 @@ class Backups:
         return self._database.state(REFILL_DUE) is not None
 
     def refill(self, read_again: Callable[[], Mapping[str, int]]) -> None:
-        """After a rebuild or a restore. `read_again` returns how many memories each conversation got back."""
+        """Reads transcripts again after a rebuild or a restore. `read_again` counts what each conversation got."""
         if (occasion := self._database.state(REFILL_DUE)) is None:
             return
         refilled = read_again()
@@ -72,7 +72,7 @@ class Backups:
                 state.put(db, REFILL_DUE, None)
 
     def damage(self) -> Damage | None:
-        """Of the last week, once the transcripts have been read again: only then is it known what was lost."""
+        """Returns the last week's damage, once the transcripts are read again: only then is the loss known."""
         with suppress(BackstoryError), self._database.reading() as db:
             damage = Damage.latest(db)
             if damage and time.time() - damage.at < DAMAGE_SHOWN_SECONDS and not state.get(db, REFILL_DUE):

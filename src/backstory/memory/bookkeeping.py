@@ -72,7 +72,7 @@ class ConversationRecords(Records):
     tally = as_a_method(tallies.add, writes=True)
 
     def scrubs(self) -> int:
-        """Text that was read before this last changed may have been erased since."""
+        """Returns the count of scrubs. Text that was read before it last changed may have been erased since."""
         return self._database.scrubs
 
 
@@ -95,7 +95,7 @@ class KeptOut(Records):
 
 
 class SourceRecords(Records):
-    """Of commits, notes and the files that memories name."""
+    """What is known of commits, notes and the files that memories name."""
 
     stamps = as_a_method(documents.stamps)
     naming_files = as_a_method(passages.naming_files)
@@ -119,7 +119,7 @@ class ProjectRecords(Records):
     save = as_a_method(conversations.save, writes=True)
 
     def scope(self, project: str | None, settings: Settings, agents: Sequence[str] = ()) -> Scope:
-        """The project's name is whole, with the user's in it if banks are split so. One agent alone has its own."""
+        """Returns a project's banks. `project` includes the user if banks are split so; a lone agent gets its own."""
         with self._database.reading() as db:
             renamed, linked = banks.renamed(db), links.every(db)
 
@@ -130,7 +130,7 @@ class ProjectRecords(Records):
         if project is None:
             return Scope(bank=None, own=(), shared=shared, personal=shared[0])
         own = current(project, *(project + SPLIT + name for name in agents))
-        # The agent would repeat them, and so pass them on to the team.
+        # The agent would repeat personal memories and notes, and so pass them on to the team.
         is_private = not any(
             link and not link.with_private for link in (links.of(linked, name, is_project=True) for name in own)
         )
@@ -148,7 +148,7 @@ class ProjectRecords(Records):
             return has_memories or bool(rules.in_banks(db, names))
 
     def former_bank(self, stamp: str | None) -> str | None:
-        """Of a checkout. None: it founded its bank. Empty: it joined that as a new clone."""
+        """Returns the bank that a checkout came from: None if it founded its own, empty if it joined as a clone."""
         return self._database.state(f"came-from:{stamp}")
 
     def set_former_bank(self, stamp: str | None, bank: str) -> None:
@@ -157,13 +157,13 @@ class ProjectRecords(Records):
 
 @contextmanager
 def projects_in(path: Path) -> Iterator[ProjectRecords]:
-    """Straight from a database's file, for when the service cannot be opened. No byte is written."""
+    """Reads the projects straight from a file, writing no byte, for when the service cannot be opened."""
     with closing(SqliteFile.read_only(path)) as file:
         yield ProjectRecords(file)
 
 
 def copy_database(path: Path, to: Path) -> None:
-    """For when the service cannot be opened."""
+    """Verifies and copies a database's file, for when the service cannot be opened."""
     with closing(SqliteFile.read_only(path)) as file:
         file.verify(thoroughly=False)
         file.copy_to(to)

@@ -35,7 +35,7 @@ class Browsing:
         entity: str | None = None,
         **narrowing: Any,
     ) -> Listing:
-        """The latest first. `browsing.selected` names the other ways to narrow them."""
+        """Returns a page of memories, the latest first. `browsing.selected` names the other ways to narrow them."""
         numbers = None if entity is None else self._naming(banks, entity)
         with self._database.reading() as db:
             return memories.page(
@@ -46,7 +46,7 @@ class Browsing:
             )
 
     def in_order(self, bank: str, document: str, size: int, offset: int, at: int | None) -> Listing:
-        """A page of a document from its start, or else the page that has the memory numbered `at`."""
+        """Returns a page of a document in order: the one with the memory numbered `at`, or else from `offset`."""
         with self._database.reading() as db:
             numbers = browsing.numbers_in(db, self._store.bank_ids(bank), document)
             offset = numbers.index(at) // size * size if at in numbers else offset
@@ -92,7 +92,7 @@ class Browsing:
             return browsing.tag_counts(db, self._store.bank_ids(banks)).most_common()
 
     def entities(self, banks: Sequence[str], where: Filter = _EVERYTHING, latest: int | None = None) -> list[Entity]:
-        """The most mentioned first; with `latest`, in only that many memories."""
+        """Returns entities, the most mentioned first. With `latest`, only that many recent memories are read."""
         seen: dict[str, tuple[str, list[datetime]]] = {}
         for _, names, said_at in self._named(banks, where, latest):
             for name in names:
@@ -104,7 +104,7 @@ class Browsing:
         return sorted(found, key=lambda entity: (-entity.mentions, entity.key))
 
     def merge_entities(self, bank: str, name: str, into: str) -> int:
-        """From now on too. Returns how many memories named it."""
+        """Merges an entity into another, in future memories too. Returns how many memories named it."""
         key, into = entity_key(name), label(into)
         with self._database.reading() as db:
             found = memories.numbered(db, self._naming([bank], name)).values()
@@ -122,7 +122,7 @@ class Browsing:
         return len(found)
 
     def retract(self, banks: Sequence[str], memory_id: str, reason: str = "") -> Memory:
-        """It stays on record, but neither it, its repeats nor what was drawn from them is recalled."""
+        """Takes a memory, its repeats and what was drawn from them out of recall. They stay on record."""
         return self._mark(
             banks,
             memory_id,
@@ -166,10 +166,10 @@ class Browsing:
         return self._store.memory(memory.bank, memory.id)
 
     def _naming(self, banks: Sequence[str], entity: str) -> list[int]:
-        """The latest first."""
+        """Returns the numbers of the memories that name an entity, the latest first."""
         key = (
             entity if entity.islower() and ":" in entity and "/" not in entity else entity_key(entity)
-        )  # A key will do.
+        )  # An entity's key is accepted in place of its name.
         wanted = list({name_key(entity), key.rpartition(":")[2]})
         found = self._store.search(
             banks, lambda indexes: [index.keywords.matching("entities", wanted, MOST_BY_ENTITY) for index in indexes]

@@ -96,13 +96,13 @@ def text_columns(
 
 
 def _metadatum(key: str, value: str) -> str:
-    """A key such as `password` labels its value."""
+    """Redacts a value of the metadata together with its key, since a key such as `password` marks a secret."""
     labelled = clean(f"{label(key)}: {value}")
     return MARK if labelled.count(MARK) > clean(value).count(MARK) else clean(value)
 
 
 def checked_name(name: str, what: str) -> str:
-    """Names are looked up again, so one that would be stored differently is refused."""
+    """Refuses a name that would be stored differently, since names are looked up again."""
     if not name or name != label(name):
         raise BackstoryError(
             f"A {what} name needs 1 to {LONGEST_NAME} characters on one line, with no stray spaces and "

@@ -45,7 +45,7 @@ class Embedding:
         self._begin(name, takes_over=False)
 
     def use(self, name: str, *, taking_over: bool = False) -> None:
-        """With `taking_over`, the vectors of another model are replaced also in a database that others use."""
+        """Switches to this model. `taking_over` replaces another model's vectors even in a shared database."""
         if name != self.name or taking_over:
             self._begin(name, takes_over=taking_over)
 
@@ -61,7 +61,7 @@ class Embedding:
         self.wait_for_model(None if files.installed(self._home, name) else _FIRST_FETCH_SECONDS)
 
     def current(self) -> Embedder | None:
-        """Another process may have changed the model."""
+        """Returns the embedder, or None if it is not loaded or another process has changed the model."""
         if self.embedder and not self._store.replaces_vectors and self._database.state(_MADE_WITH) != self.identity:
             self.embedder, self.problem = None, _ANOTHER_MODEL
         return self.embedder
@@ -86,13 +86,13 @@ class Embedding:
                 self._announce()
 
     def look_again(self) -> None:
-        """For memories that have lost their vectors."""
+        """Has the workers look through all memories again, for those that have lost their vectors."""
         with self._changed:
             self._listed_to, self._unlisted = 0, True
             self._announce()
 
     def start_over(self) -> None:
-        """With a database that has been replaced, whose vectors may be another model's."""
+        """Checks the vectors of a database that has been replaced, since they may be another model's."""
         with self._changed:
             if self.embedder:
                 self._adopt(self.embedder, self.identity)
@@ -125,7 +125,7 @@ class Embedding:
                 self._announce()
 
     def wait(self, seconds: float | None) -> bool:
-        """Whether all is done that can be done for now."""
+        """Waits for the background work, and tells whether all is done that can be done for now."""
         with self._changed:
             return self._changed.wait_for(lambda: not (self._loading or self._working or self._has_work()), seconds)
 

@@ -26,7 +26,7 @@ def encoded(embedder: Embedder, text: str, entities: tuple[str, ...]) -> Encoded
 
 
 def fits(embedder: Embedder, given: Encoded) -> bool:
-    """Whether bytes from elsewhere have the sizes that ranking counts on."""
+    """Tells whether bytes from elsewhere have the sizes that ranking counts on."""
     sizes = (
         len(given.terms) % HASH.itemsize,
         len(given.entities) % HASH.itemsize,

@@ -48,7 +48,7 @@ class Forgetting:
         self._intake, self._surroundings = intake, surroundings
 
     def related(self, banks: Sequence[str], memory_id: str, *, whole: bool = False) -> Related:
-        """What an edit or an erasure of this memory leaves, or takes along. Ask before the change."""
+        """Returns what an edit or an erasure of this memory leaves, or takes along. Ask before the change."""
         memory, bank_ids = self._store.memory(banks, memory_id), self._store.bank_ids(banks)
         with self._database.reading() as db:
             message = memories.matching(db, memories.message_of(db, bank_ids, memory))
@@ -114,7 +114,7 @@ class Forgetting:
         return erased
 
     def forget(self, banks: str | Sequence[str], memory_ids: Sequence[str], *, whole: bool = False) -> Erased:
-        """With `whole`, every passage of their messages."""
+        """Erases these memories and, with `whole`, every other passage of their messages."""
         with self._erasing() as (db, touched):
             choose, bank_ids = memories.message_of if whole else memories.copies_of, self._store.bank_ids(banks)
             chosen = [choose(db, bank_ids, self._store.memory(banks, one)) for one in memory_ids]
@@ -125,7 +125,7 @@ class Forgetting:
             return self._erased(db, erasing.erase(db, which))
 
     def matching(self, banks: Sequence[str], words: str, before: datetime | None, limit: int) -> Doomed:
-        """What `forget_matching` would erase."""
+        """Returns what `forget_matching` would erase."""
         bank_ids = self._store.bank_ids(banks)
         with self._database.reading() as db:
             last = max((memories.last_number(db, one) for one in bank_ids), default=0)
@@ -133,7 +133,7 @@ class Forgetting:
             return Doomed(listing=memories.page(db, which, limit, 0), up_to=last, rules=_rules_going_with(db, which))
 
     def forget_matching(self, banks: Sequence[str], words: str, before: datetime | None, up_to: int) -> Erased:
-        """All that has each of the words and was said before then, unless it is pinned or came after `up_to`."""
+        """Erases what has all the words and was said before then, unless it is pinned or came after `up_to`."""
         with self._erasing() as (db, touched):
             touched += self._store.banks(banks)
             which = browsing.to_tidy(self._store.bank_ids(banks), words.split(), before, up_to)
@@ -142,7 +142,7 @@ class Forgetting:
             return self._erased(db, erasing.erase(db, which))
 
     def rules_going_with(self, banks: str | Sequence[str], document: str | None = None) -> tuple[Rule, ...]:
-        """If that document, or else all that these banks hold, were erased."""
+        """Returns the rules that would change if that document, or else all that these banks hold, were erased."""
         name = document and self._store.document_name(banks, document)
         with self._database.reading() as db:
             return _rules_going_with(db, memories.in_banks(self._store.bank_ids(banks), name))
@@ -165,7 +165,7 @@ class Forgetting:
             return self._erased(db, _erase_here_alone(db, which))
 
     def erase_source(self, bank: str, start: str) -> int:
-        """The documents whose names have this start, in such a way that they can be read again."""
+        """Erases the documents whose names have this start, in such a way that they can be read again."""
         with self._store.erasing() as (db, touched):
             touched += self._store.banks(bank)
             return sum(erasing.drop(db, memories.in_documents(found.id, start)) for found in touched)
@@ -186,7 +186,7 @@ class Forgetting:
             return self._erased(db, count)
 
     def tell_at_a_prompt(self, erased: Erased) -> int:
-        """For a caller that can return only the count."""
+        """Saves the changes to rules for the next prompt, for a caller that can return only the count."""
         if erased.rules:
             with self._database.writing() as db:
                 news.add(db, erased.rules)
@@ -194,7 +194,7 @@ class Forgetting:
 
     @contextmanager
     def _erasing(self) -> Iterator[tuple[Connection, list[Bank]]]:
-        """A turn that is still unread would otherwise arrive after its conversation was forgotten."""
+        """Stores unread turns before erasing, or they would arrive after their conversation was forgotten."""
         self._surroundings.store_what_was_said()
         with self._store.erasing() as erasing_in:
             yield erasing_in
@@ -221,7 +221,7 @@ def _rules_going_with(db: Connection, which: ColumnElement[bool]) -> tuple[Rule,
 
 
 def _erase_here_alone(db: Connection, which: ColumnElement[bool]) -> int:
-    """Emptying a bank at one end must not erase what the other end holds."""
+    """Erases memories but not their copies: emptying a bank at one end must not erase what the other end holds."""
     copies.leave(db, which)
     kept_out.mark(db, Left, {name for row in memories.names(db, which) for name in (row.id, lasting_key(row))})
     return _erase_returnably(db, which)

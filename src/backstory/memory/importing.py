@@ -60,7 +60,7 @@ class Importer:
         self._bank, self._bank_id = "", 0
         self.new = Counter[str]()
         self._ids: dict[str, str] = {}  # From the export's id of a memory to ours.
-        self._open_keys: set[str] = set()  # Of turns that this import stored, whose later passages may follow.
+        self._open_keys: set[str] = set()  # Keys of turns that this import stored, whose later passages may follow.
         self._whole: dict[str, bool] = {}  # Whether all of a document came in now.
         self._survivors: set[tuple[str, int]] = set()  # Passages of turns that were partly forgotten or edited.
 
@@ -133,7 +133,7 @@ class Importer:
             self.new[self._bank] += len(rows)
 
     def _match(self, db: Connection, records: Sequence[Record]) -> None:
-        """A passage that was read here from its transcript has another id, and so must one that another bank has."""
+        """Chooses each record's id here: a new one if another bank has it, or ours if we read its transcript."""
         located = archive.located(db, [record["id"] for record in records])
         ours = memories.ids_by_passage(db, self._bank_id, {record["turn_key"] for record in records} - {None})
         for record in records:
@@ -162,7 +162,7 @@ class Importer:
             if self._to.profiles.get(self._bank) == Profile():
                 self._to.profiles.change(self._bank, **record["profile"])
             for place, project in enumerate([] if self._into else record["projects"]):
-                # So that a checkout of that project, wherever it is, finds this bank.
+                # A place is saved so that a checkout of that project, wherever it is, finds this bank.
                 conversations.save(
                     db, Place(path=f"imported:{self._bank}:{place}", bank=self._bank, stamp=None, **project)
                 )

@@ -52,7 +52,7 @@ class Intake:
         history: bool = False,
         needs_text: bool = False,
     ) -> list[str]:
-        """All or nothing, and only once for one `operation`. Returns the new memories' ids."""
+        """Stores all the deliveries or none, and only once for one `operation`. Returns the new memories' ids."""
         screened = [self._screened(checked_name(bank, "bank"), delivery, history) for delivery in deliveries]
         if needs_text and not any(draft.rows for one in screened for draft in one.drafts):
             raise BackstoryError(
@@ -124,7 +124,7 @@ class Intake:
                     memories.update_turn(db, bank_id, row["turn_key"], metadata=row["metadata"], context=row["context"])
             else:
                 appended = self.append(bank, name, drafts, delivery.agent, history=history)
-            # It must not bring back a turn that was forgotten.
+            # The original text is not kept if it would bring back a turn that was forgotten.
             whole = (
                 delivery.original is not None
                 and before is not None
@@ -199,7 +199,7 @@ class Intake:
         return Appended(bank_id, sorted(numbers), [row["id"] for row in rows])
 
     def mark_interrupted(self, bank: str, document: str, at: datetime) -> None:
-        """The user stopped what the agent was doing at that time."""
+        """Records that the user stopped what the agent was doing at that time."""
         with self._database.writing() as db:
             for bank_id in self._store.bank_ids(bank):
                 for document_id in documents.ids_named(db, [bank_id], document):
@@ -211,7 +211,7 @@ class Intake:
                 exchanges.mark_undone(db, document_id, microseconds(since), microseconds(until))
 
     def missing_from(self, bank: str, drafts: Sequence[Draft]) -> list[Draft]:
-        """After damage, a turn may be stored in part. Its other passages become a draft that `append` takes."""
+        """Cuts each turn that damage left stored in part down to its missing passages, so `append` takes them."""
         with self._database.reading() as db:
             keys = {draft.key for draft in drafts if draft.key}
             keys -= kept_out.turns_among(db, keys)
@@ -251,14 +251,14 @@ class Intake:
             return self.append(bank, document, drafts, history=history)
 
     def drop_turn(self, bank: str, key: str) -> None:
-        """Its source no longer has it."""
+        """Removes a turn that its source no longer has."""
         with self._database.writing() as db:
             for found in self._store.banks(bank):
                 if count := erasing.drop(db, memories.with_keys(found.id, [key])):
                     bank_store.note_dropped(db, found.id, count)
 
     def refresh(self, bank: str, urgent: Sequence[int] = ()) -> None:
-        """`publish` for a bank that `mirror` has changed."""
+        """Publishes a bank that `mirror` has changed, and removes outdated indexes."""
         for found in self._store.banks(bank):
             self.publish(found.id, urgent)
         self._store.indexes.remove_outdated()

@@ -22,7 +22,7 @@ from backstory.text.passages import count_tokens
 
 
 class Shape(BaseModel):
-    """Of a reply. Providers want every field required and no others allowed; we are more lenient."""
+    """The shape of a reply. Providers want every field required and no others allowed; we are more lenient."""
 
     model_config = ConfigDict(
         json_schema_extra={"additionalProperties": False}, json_schema_serialization_defaults_required=True
@@ -43,7 +43,7 @@ class Meter:
         return self.settings.provider is not None
 
     def weeks(self, days: int, banks: Sequence[str] | None = None) -> list[Given]:
-        """Those that these last days fall in."""
+        """Returns what agents were given in each week that overlaps the last `days` days."""
         return self._given(days, banks, lambda day: day - timedelta(days=day.weekday()))
 
     def days(self, days: int, banks: Sequence[str]) -> list[Given]:
@@ -77,7 +77,7 @@ class Meter:
             return jobs.spent_since(db, (self._clock().astimezone().date() - timedelta(days=days - 1)).isoformat())
 
     def room(self) -> int:
-        """The most tokens in one request."""
+        """Returns the most tokens that fit in one request."""
         return self._model().room()
 
     def cost_of(self, shape: type[Shape], instructions: str) -> int:
@@ -117,7 +117,7 @@ class Meter:
         day, estimate = now.date().isoformat(), size_of(call)
         if estimate > settings.daily_tokens > 0:
             raise ModelError(f"One call takes {estimate:,} tokens, more than a day's cap. Raise `llm.daily_tokens`.")
-        # Booked beforehand, so that neither a crash nor a call that times out is free.
+        # The tokens are booked beforehand, so that neither a crash nor a call that times out is free.
         with self._database.writing() as db:
             if (
                 sum(row.input_tokens + row.output_tokens for row in jobs.spent_since(db, day)) + estimate
@@ -155,7 +155,7 @@ def _schema(shape: type[Shape]) -> dict[str, Any]:
     whole = shape.model_json_schema(mode="serialization")
 
     def bare(part: dict[str, Any]) -> dict[str, Any]:
-        """Titles and defaults only cost tokens, and some providers refuse the latter."""
+        """Inlines references, and drops titles and defaults: they cost tokens, and some providers refuse defaults."""
         part = whole["$defs"][part["$ref"].rpartition("/")[2]] if "$ref" in part else part
         kept = {key: value for key, value in part.items() if key not in ("title", "default", "$defs")}
         kept |= {"items": bare(part["items"])} if "items" in part else {}
@@ -166,5 +166,5 @@ def _schema(shape: type[Shape]) -> dict[str, Any]:
 
 
 def quoted(text: str) -> str:
-    """On one line and in quotes, so that it cannot pose as another entry or as our own words."""
+    """Puts text on one line and in quotes, so that it cannot pose as another entry or as our own words."""
     return json.dumps(text, ensure_ascii=False)

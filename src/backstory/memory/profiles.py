@@ -24,7 +24,7 @@ class Profiles:
             return Profile(**banks.profile(db, bank))
 
     def change(self, bank: str, **values: Any) -> Profile:
-        """None returns a value to its default. The bank is made if it is new."""
+        """Changes a bank's profile, making the bank if it is new. None returns a value to its default."""
         for name, value in values.items():
             if name in TRAITS and value not in (None, 1, 2, 3, 4, 5):
                 raise BackstoryError(f"{name} goes from 1 to 5.")
@@ -44,7 +44,7 @@ class Profiles:
             return [one for found in self._store.banks(bank) for one in pages.directives_of(db, found.id)]
 
     def directive(self, bank: str, name: str) -> Directive:
-        """By its name or the start of its id."""
+        """Finds a directive by its name or the start of its id."""
         found = [
             one for one in self.directives(bank) if one.name == name or (len(name) > 3 and one.id.startswith(name))
         ]

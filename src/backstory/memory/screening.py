@@ -44,7 +44,7 @@ class Screening:
         from_an_agent: bool,
         unstored: Iterable[str] = (),
     ) -> Screened:
-        """`unstored` is more of the conversation, which may name a secret. Call it outside any transaction."""
+        """Drafts turns without secrets, which `unstored` text may name too. Call it outside any transaction."""
 
         def draft(turn: Turn) -> Draft:
             self._store.right_of_way.give_way()
@@ -69,7 +69,7 @@ class Screening:
         return Screened(screened, secrets)
 
     def apply_current_rules(self) -> None:
-        """What an earlier version stored may hold secrets that this one knows."""
+        """Starts redacting what an earlier version stored, which may hold secrets that this one knows."""
         if not redacting.is_current(self._database):
             self.sweep.wake()
 
@@ -78,7 +78,7 @@ class Screening:
             self._store.right_of_way.give_way()
             return not self.sweep.is_closed
 
-        # First, since the rules note at their end that nothing is left to do.
+        # The marks come first, since the rules note at their end that nothing is left to do.
         if not redacting.is_current(self._database):
             self._apply_marks(carry_on)
         if carry_on() and redacting.apply_current_rules(self._database, carry_on):
@@ -87,7 +87,7 @@ class Screening:
             self._embedding.look_again()
 
     def _apply_marks(self, carry_on: Callable[[], bool]) -> None:
-        """An earlier release let commits and agents' notes repeat a conversation's secrets."""
+        """Masks conversations' secrets in commits and agents' notes, which an earlier release let repeat them."""
         with self._database.reading() as db:
             every = banks.every(db)
         for bank in takewhile(lambda _: carry_on(), every):
@@ -142,7 +142,7 @@ class Screening:
         return known
 
     def _mask_in_portions(self, document_id: int, secrets: KnownSecrets) -> bool:
-        """A value may be in thousands of passages, and other writes must not wait for all of them."""
+        """Masks a document in several transactions, so that other writes need not wait for thousands of passages."""
         portion, has_changed = set[str](), False
 
         def mask(text: str) -> str:

@@ -52,12 +52,12 @@ def utc_now() -> datetime:
 
 
 class MemoryService:
-    """Its parts get the store and each other, never the service. Unless it `works`, it does nothing unasked."""
+    """The whole engine. Parts get the store and each other, never this. Unless it `works`, it does nothing unasked."""
 
     def __init__(self, home: Home, store: Store, embedder: str, llm: LlmSettings | None, *, works: bool) -> None:
         self.home, self._store, database = home, store, store.database
         self.clock, self.scheduler, self.right_of_way = store.clock, store.scheduler, store.right_of_way
-        with suppress(BackstoryError):  # It stays due, and a full disk must not end recall.
+        with suppress(BackstoryError):  # The scrub stays due, and a full disk must not end recall.
             database.scrub()
         self.conversations, self.kept_out = ConversationRecords(database), KeptOut(database)
         self.projects, self.sources = ProjectRecords(database), SourceRecords(database)
@@ -125,7 +125,7 @@ class MemoryService:
         gated: bool = False,
         **options: Any,
     ) -> Recall:
-        """The settings say how to search, unless the caller does."""
+        """Searches the banks, with the budget and reranker of the settings unless the caller gives them."""
         if not (budget and reranker):
             usual = settings.load(self.home.settings).recall
             # A gated recall is for a prompt, whose deadline the cross-encoder would miss.
@@ -196,7 +196,7 @@ class MemoryService:
         self._store.indexes.renew(touched)
 
     def move_documents(self, source: str, target: str, is_chosen: Callable[[str], bool]) -> None:
-        """Chosen by their names."""
+        """Moves the documents whose names `is_chosen` accepts to another bank."""
         with self._store.database.writing() as db:
             for bank_id in self._store.bank_ids(source):
                 bank_store.move_documents(db, bank_id, bank_store.ensure(db, target, self.clock()).id, is_chosen)
@@ -214,12 +214,12 @@ class MemoryService:
             return list(memories.numbered(db, numbers).values())
 
     def together(self) -> AbstractContextManager[object]:
-        """One transaction for every call in the block."""
+        """Opens one transaction for every call in the block."""
         return self._store.database.writing()
 
 
 class LocalMemory(MemoryService):
-    """This machine's own. The caller must own `home`."""
+    """The memory service of this machine. The caller must own `home`."""
 
     def __init__(self, home: Home, embedder: str, llm: LlmSettings | None = None, clock: Clock = utc_now) -> None:
         store = LocalStore(home, clock)
@@ -233,7 +233,7 @@ class LocalMemory(MemoryService):
         self._store.indexes.remove_outdated()
         self.rulebook.mark_whether_any_denies()
         self.embedding.start_over()
-        with suppress(BackstoryError):  # It stays due.
+        with suppress(BackstoryError):  # The scrub stays due.
             self._store.database.scrub()
         self.screening.apply_current_rules()
 

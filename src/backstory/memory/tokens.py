@@ -15,7 +15,7 @@ from backstory.storage.tombstones import EndedSession
 
 
 def digest(token: str) -> str:
-    """A token is random and long, so a quick hash is enough."""
+    """Hashes a token. It is random and long, so a quick hash is enough."""
     return hashlib.sha256(token.encode(errors="replace")).hexdigest()
 
 
@@ -50,7 +50,7 @@ class Tokens:
             return access
 
     def revoke(self, name: str) -> int:
-        """By its id, or all of that name."""
+        """Revokes the token with this id, or all of this name. Returns how many went."""
         with self._database.writing() as db:
             if not (count := tokens.delete(db, name)):
                 raise NotFound(f"There is no token {name!r}. `backstory token list` shows them.")
@@ -65,7 +65,7 @@ class Tokens:
             return bool(kept_out.marked(db, EndedSession, [session]))
 
     def signing_key(self) -> str:
-        """The same for every replica."""
+        """Returns the signing key, which is made once and is the same for every replica."""
         with self._database.writing():
             key = self._database.state("signing_key") or secrets.token_hex(32)
             self._database.set_state("signing_key", key)

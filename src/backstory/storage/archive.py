@@ -1,4 +1,4 @@
-"""A bank's rows as plain records, and back. Links go by id, since numbers are one database's own."""
+"""Turns a bank's rows into plain records, and back. Links go by id, since numbers are one database's own."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime
@@ -102,7 +102,7 @@ def forgotten(db: Connection) -> Iterator[Record]:
 
 
 def values_for(table: Table, record: Record) -> Record:
-    """The table's columns in a record. Raises ValueError or TypeError for one of the wrong type."""
+    """Returns a record's values for the table's columns. Raises ValueError or TypeError if one has a wrong type."""
     values = {}
     for column in table.c:
         if column.name in record and column.name not in (*_OWN, *LINKS, "step"):
@@ -121,7 +121,7 @@ _JSON_SHAPES: dict[str, type] = {
 
 
 def located(db: Connection, ids: Sequence[str]) -> dict[str, Any]:
-    """The number, bank and time of editing of those memories that exist."""
+    """Maps each of these ids that exists to its memory's number, bank and time of editing."""
     row = memories.c
     query = select(row.id, row.number, row.bank_id, row.edited_at)
     return {found.id: found for some in chunks(ids) for found in db.execute(query.where(row.id.in_(some)))}

@@ -73,7 +73,7 @@ def created_at(db: Connection, bank_id: int) -> datetime:
 
 
 def note_dropped(db: Connection, bank_id: int, count: int) -> None:
-    """An index is made anew only once a good part of it is out of date."""
+    """Counts dropped memories, and outdates the bank's index only once they exceed a tenth of those kept."""
     this = banks.c.id == bank_id
     dropped = db.scalar(banks.update().where(this).values(dropped=banks.c.dropped + count).returning(banks.c.dropped))
     kept = db.scalar(select(func.count()).select_from(memories).where(memories.c.bank_id == bank_id))
@@ -92,7 +92,7 @@ def renamed(db: Connection) -> dict[str, str]:
 
 
 def reserved(db: Connection) -> set[str]:
-    """The names that a project or the personal bank would write to."""
+    """Returns the names of the banks that projects, personal memories and notes are written to."""
     current = renamed(db)
     return {current.get(name, name) for name in (PERSONAL, NOTES, *db.scalars(select(places.c.bank)))}
 
@@ -116,7 +116,7 @@ def move(db: Connection, old: str, new: str) -> None:
 
 
 def move_documents(db: Connection, source: int, target: int, is_chosen: Callable[[str], bool]) -> None:
-    """Chosen by name. One that the target has too is added to the target's."""
+    """Moves the documents whose names `is_chosen` accepts. One that the target has too is merged into it."""
     theirs = db.execute(select(documents.c.name, documents.c.id).where(documents.c.bank_id == target))
     twins = {row.name: row.id for row in theirs}
     for name, number in db.execute(select(documents.c.name, documents.c.id).where(documents.c.bank_id == source)).all():

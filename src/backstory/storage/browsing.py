@@ -32,7 +32,7 @@ def selected(
     here = store.in_banks(bank_ids, document)
     conditions = [here]
     if where.tags or where.tag_rule:
-        # A bank has few distinct sets of tags, and Python's test is then the only one.
+        # A bank has few distinct sets of tags, so each is tested in Python and SQL needs no copy of that test.
         conditions.append(
             _TAGS.in_(
                 [
@@ -70,7 +70,7 @@ def to_tidy(bank_ids: Sequence[int], words: Sequence[str], before: datetime | No
 
 
 def _as_a_word(word: str) -> str:
-    """A pattern that both databases read alike. Scripts without spaces have no edges."""
+    """Returns a whole-word pattern that both databases read alike. Scripts without spaces have no word edges."""
     letter = "[0-9a-zA-ZÀ-ӿ]"
     start, end = (bool(re.match(letter, edge)) for edge in (word[0], word[-1]))
     return "(?i)" + f"(?<!{letter})" * (start or word[0] == "-") + re.escape(word) + f"(?!{letter})" * end
@@ -88,7 +88,7 @@ def documents_in(
     since: datetime | None = None,
     until: datetime | None = None,
 ) -> tuple[list[Document], int]:
-    """The latest first, and how many there are in all."""
+    """Returns a page of documents, the latest first, and how many match in all."""
     row = documents.c
     which = [row.bank_id.in_(bank_ids), row.name != "observations" if name is None else row.name == name]
     which += [row.name.icontains(containing, autoescape=True)] if containing else []
@@ -124,7 +124,7 @@ def documents_in(
 
 
 def text_of(db: Connection, bank_id: int, name: str) -> str:
-    """As it was given; once a part has been erased, what is left."""
+    """Returns a document's text as it was given or, once a part has been erased, the passages that are left."""
     original = db.scalar(select(documents.c.original).where(documents.c.bank_id == bank_id, documents.c.name == name))
     passages = select(_ROW.text).where(store.in_banks([bank_id], name), _PASSAGE).order_by(_ROW.number)
     return original or "\n".join(db.scalars(passages))

@@ -59,7 +59,7 @@ def set_head(db: Connection, path: str, head: str | None, now: datetime) -> None
 
 
 def last_head(db: Connection, top: str, but: str) -> str | None:
-    """What was checked out at the end of the last other conversation in this working tree."""
+    """Returns the commit that was checked out at the end of the last other conversation in this working tree."""
     row = transcripts.c
     query = select(row.head).where(row.top == top, row.conversation != but, row.head.is_not(None))
     head: str | None = db.scalar(query.order_by(row.active_at.desc()).limit(1))
@@ -82,13 +82,13 @@ def cursor(db: Connection, path: str) -> Cursor:
 
 
 def totals(db: Connection) -> tuple[int, int]:
-    """Files read, and bad lines in them."""
+    """Returns how many files have been read, and how many bad lines they had."""
     files, bad_lines = db.execute(select(func.count(), func.sum(cursors.c.bad_lines))).one()
     return files, bad_lines or 0
 
 
 def unread(db: Connection) -> dict[str, str]:
-    """By path, why a transcript gave nothing."""
+    """Maps the path of each transcript that gave nothing to the reason."""
     return {row.path: row.problem for row in db.execute(select(cursors).where(cursors.c.problem != ""))}
 
 
@@ -113,7 +113,7 @@ def release(db: Connection, conversation: str, *, injected_too: bool) -> None:
 
 
 def enrolled_in_this_transaction(db: Connection) -> list[dict[str, Any]]:
-    """As JSON, for the file from which a restored database learns of later projects and conversations."""
+    """Returns the projects and transcripts just saved, as JSON for the file that a restored database reads."""
     return [
         {name: value.isoformat() if isinstance(value, datetime) else value for name, value in asdict(record).items()}
         for record in db.info.get(_ENROLLED, ())
@@ -121,7 +121,7 @@ def enrolled_in_this_transaction(db: Connection) -> list[dict[str, Any]]:
 
 
 def enrol_again(db: Connection, entries: Iterable[Any]) -> None:
-    """A project keeps the bank that this database has for it."""
+    """Stores the projects and transcripts of those JSON entries. Each that is known keeps the bank it has here."""
     known = {place.path for place in known_places(db)}
     for entry in entries:
         with suppress(TypeError, ValueError, KeyError):

@@ -40,7 +40,7 @@ _TIMES = ("edited_at", "true_until")
 
 
 def note(db: Connection, link: Link, made: Sequence[tuple[Copy, Sequence[Memory]]]) -> None:
-    """Each with the memories whose text it holds, as they are now. A rule has none."""
+    """Records each copy with the memories whose text it holds, as they are now. A rule's copy has no memories."""
     if not made:
         return
     same = copies.delete().where(_of(link), _ROW.remote_id == bindparam("there"), _ROW.key == bindparam("here"))
@@ -59,13 +59,13 @@ def note(db: Connection, link: Link, made: Sequence[tuple[Copy, Sequence[Memory]
 
 
 def set_state(db: Connection, link: Link, ids: Collection[str], state: CopyState, only: Sequence[CopyState]) -> None:
-    """Of the copies with these ids on the server, if they are in one of the states `only`."""
+    """Sets the state of the copies with these ids on the server, if they are in one of the states `only`."""
     for some in chunks(ids):
         _set_state(db, state, _of(link), _ROW.remote_id.in_(some), _STATE.in_(only))
 
 
 def outdate(db: Connection, which: ColumnElement[bool]) -> None:
-    """The copies of these memories are to be sent again, to every server that has one."""
+    """Marks the copies of these memories to be sent again, to every server that has one."""
     holding = select(_ROW.remote_id).where(_ROW.source.in_(select(_MEMORY.number).where(which)))
     _set_state(db, "due", _ROW.remote_id.in_(holding), _STATE.in_(("new", "resending", "sent")))
 
@@ -88,7 +88,7 @@ def remote_ids(db: Connection, link: Link) -> Sequence[str]:
 
 
 def sources_of(db: Connection, link: Link, wanted: Collection[Copy]) -> dict[Copy, int]:
-    """The number of the memory that each was made for, if that is here."""
+    """Maps each copy to the number of the memory that it was made for, if that memory is here."""
     query = _COPY.add_columns(_ROW.source).where(_of(link), _ROW.origin == _ROW.key, _ROW.source.is_not(None))
     ids = {copy.remote_id for copy in wanted}
     rows = (row for some in chunks(ids) for row in db.execute(query.where(_ROW.remote_id.in_(some))))
@@ -96,7 +96,7 @@ def sources_of(db: Connection, link: Link, wanted: Collection[Copy]) -> dict[Cop
 
 
 def with_erased_text(db: Connection, link: Link, limit: int | None) -> list[Copy]:
-    """Those that hold the text of an erased memory or rule, and that the server has not yet erased."""
+    """Returns the copies that hold the text of an erased memory or rule, and that the server has yet to erase."""
     is_buried = select(1).where(tombstones.c.turn_key == _ROW.origin).exists()
     is_left = select(1).where(tombstones.c.turn_key == Left("").key + _ROW.remote_id).exists()
     orphaned = select(_ROW.remote_id).where(_ROW.source.is_(None), ~_ENDED, _of(link), is_buried, ~is_left)
@@ -104,7 +104,7 @@ def with_erased_text(db: Connection, link: Link, limit: int | None) -> list[Copy
 
 
 def to_send(db: Connection, link: Link, limit: int) -> list[Copy]:
-    """Those that are new, and those whose memories have changed. One that lacks a memory waits for it."""
+    """Returns the copies that are new or whose memories have changed. One that lacks a memory waits for it."""
     waiting = select(_ROW.remote_id).where(_ROW.source.is_(None), _ROW.state.in_(_TO_SEND))
     queries = [select(_ROW.remote_id).where(_ROW.state.in_(_TO_SEND), _of(link), _ROW.remote_id.not_in(waiting))]
     sent = select(_ROW.remote_id).where(_STATE == "sent", _of(link))
@@ -118,12 +118,12 @@ def to_send(db: Connection, link: Link, limit: int) -> list[Copy]:
 
 
 def version(db: Connection, link: Link, remote_id: str) -> datetime:
-    """The latest edit that is in what was sent."""
+    """Returns the time of the latest edit that this copy holds, or `NEVER`."""
     return db.scalar(select(func.max(_ROW.edited_at)).where(_of(link), _ROW.remote_id == remote_id)) or NEVER
 
 
 def retracted_or_restored(db: Connection, link: Link, own: Collection[Memory]) -> set[int]:
-    """The numbers of those of which that has happened since they were sent."""
+    """Returns the numbers of the memories in `own` that were retracted or restored since they were sent."""
     now = {memory.number: memory.true_until for memory in own}
     query = select(_ROW.source, _ROW.true_until).where(_of(link), _STATE == "sent")
     rows = (row for some in chunks(now) for row in db.execute(query.where(_ROW.source.in_(some))))
@@ -136,12 +136,12 @@ def count_unsent(db: Connection, link: Link) -> int:
 
 
 def any_waits(db: Connection) -> bool:
-    """Whether a restore has taken a memory of which a server has a copy, or a rule is shared."""
+    """Tells whether a live copy has no memory here, because a restore took the memory or the copy is a rule's."""
     return db.scalar(_WAITING) is not None
 
 
 def attach(db: Connection, stored: Iterable[Any]) -> None:
-    """Rows that lack their memory get it, if it is among these."""
+    """Points each row that lacks its memory to that memory, if it is among `stored`."""
     numbers = {lasting_key(one): one.number for one in stored}
     lacking = select(_ROW.id, _ROW.origin).where(_ROW.source.is_(None), ~_ENDED)
     rows = (row for some in chunks(numbers) for row in db.execute(lacking.where(_ROW.origin.in_(some))))
@@ -150,7 +150,7 @@ def attach(db: Connection, stored: Iterable[Any]) -> None:
 
 
 def attach_every(db: Connection) -> None:
-    """After a restore. A copy is to be erased if what it was made of is gone, and it has a wording that was erased."""
+    """Finds each row's memory after a restore. A copy whose source is gone is erased if its wording was erased."""
     if not any_waits(db):
         return
     attach(db, names(db, NOT_FROM_TEAM))
@@ -163,7 +163,7 @@ def attach_every(db: Connection) -> None:
 
 
 def erase_lost_and_edited(db: Connection, link: Link) -> None:
-    """The new wording may not be sent, and teammates must not keep the old one."""
+    """Marks lost copies for erasure after an edit: the new wording may not be sent, and the old must not stay."""
     _erase_those_with(db, _of(link), _ROW.state == "lost", _is_edited())
 
 
@@ -178,13 +178,13 @@ def note_rule_sent(db: Connection, link: Link, remote_id: str, edited_at: dateti
 
 
 def hold_back(db: Connection, keys: Collection[str]) -> None:
-    """Until a server shows that it has them, or the user pushes."""
+    """Keeps these memories' copies from being sent, until a server shows that it has them or the user pushes."""
     for some in chunks(keys):
         _set_state(db, "lost", _ROW.origin.in_(some), ~_ENDED)
 
 
 def leave(db: Connection, which: ColumnElement[bool]) -> None:
-    """Whatever becomes of these memories, their copies stay."""
+    """Lets the copies of these memories stay on their servers, whatever becomes of the memories."""
     _leave(db, _ROW.source.in_(select(_MEMORY.number).where(which)))
 
 
@@ -201,7 +201,7 @@ def _leave(db: Connection, these: ColumnElement[bool]) -> None:
 
 
 def entries(db: Connection, ids: Collection[str] | None = None) -> dict[str, list[list[Any]]]:
-    """The rows of each id on a server as JSON, without what only this database knows. None: all of them."""
+    """Returns the rows of these remote ids (None: of all) as JSON, without what only this database knows."""
     query = select(*_JOURNALLED)
     queries = [query] if ids is None else [query.where(_ROW.remote_id.in_(some)) for some in chunks(ids)]
     found: dict[str, list[list[Any]]] = {one: [] for one in ids or ()}
@@ -215,7 +215,7 @@ def changed_in_this_transaction(db: Connection) -> set[str]:
 
 
 def take(db: Connection, given: Mapping[str, Sequence[Sequence[Any]]]) -> None:
-    """What `entries` gave, in place of what this database has of those ids."""
+    """Replaces this database's rows for those remote ids with the ones that `entries` gave."""
     for some in chunks(given):
         db.execute(copies.delete().where(_ROW.remote_id.in_(some)))
     values = ([*row[:-2], *(at and moment(at) for at in row[-2:])] for rows in given.values() for row in rows)
@@ -239,7 +239,7 @@ def _grouped(db: Connection, link: Link, column: Any, values: Collection[str]) -
 
 
 def _chosen(db: Connection, link: Link, limit: int | None, *queries: Any) -> list[Copy]:
-    """In the order in which they were noted, which a server keeps."""
+    """Returns the copies that the queries name, in the order in which they were noted, which a server keeps."""
     chosen = _COPY.where(
         _of(link), _ROW.remote_id.in_(union(*queries)), _ROW.origin == _ROW.key, _ROW.state != "erased"
     )
@@ -256,7 +256,7 @@ def _is_edited() -> ColumnElement[bool]:
 
 
 def _erase_those_with(db: Connection, *which: ColumnElement[bool]) -> None:
-    """With all the rows of each copy."""
+    """Marks for erasure all the rows of each copy that has a matching row."""
     this = (_ROW.server, _ROW.remote_bank, _ROW.remote_id)
     for values in set(db.execute(select(*this).where(~_ENDED, *which))):
         _set_state(db, "erasing", *(column == value for column, value in zip(this, values, strict=True)))

@@ -47,7 +47,7 @@ class Damage:
 
     @property
     def is_grave(self) -> bool:
-        """There was no backup to bound the loss."""
+        """Tells whether memories may be lost with no backup to bound the loss."""
         return self.backup_at is None and bool(self.lost or self.missing is None)
 
     def __str__(self) -> str:

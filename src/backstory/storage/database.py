@@ -45,7 +45,7 @@ class Database(ABC):
 
     @contextmanager
     def writing(self, only_in: str | None = None) -> Iterator[Connection]:
-        """One transaction, which whatever this thread reads or writes inside the block joins.
+        """Opens one transaction, which whatever this thread reads or writes inside the block joins.
 
         One that is `only_in` a bank need not wait for those in other banks.
         """
@@ -65,13 +65,13 @@ class Database(ABC):
 
     @contextmanager
     def snapshot(self) -> Iterator[Connection]:
-        """Reads that see one moment, while writes go on."""
+        """Yields a connection whose reads all see one moment, while writes go on."""
         with self.reading() as connection:
             connection.exec_driver_sql(self._BEGIN_SNAPSHOT)
             yield connection
 
     def after_commit(self, action: Callable[[], None]) -> None:
-        """Call inside `writing`."""
+        """Runs `action` once the current transaction has committed. Call it inside `writing`."""
         self._thread.afterwards.append(action)
 
     def state(self, key: str) -> str | None:
@@ -84,18 +84,18 @@ class Database(ABC):
 
     @abstractmethod
     def _in_turn(self, only_in: str | None) -> AbstractContextManager[Connection]:
-        """A connection whose transaction has begun, and may write."""
+        """Waits for this writer's turn, and yields a connection whose transaction has begun."""
 
     @abstractmethod
     def request_scrub(self, *, of_memories: bool = True) -> None:
-        """Call in the transaction that erases text, so that a crash cannot skip the scrub."""
+        """Notes that a scrub is due. Call it in the transaction that erases text, so no crash can skip it."""
 
     @abstractmethod
     def scrub(self) -> None:
-        """If it was requested, leave no erased text in any file of ours."""
+        """Removes every trace of erased text from our files, if a scrub was requested."""
 
     def set_aside(self) -> list[Path]:
-        """Damaged files that are kept, from which no text can be taken out."""
+        """Returns the damaged files that are kept, from which no text can be taken out."""
         return []
 
     @abstractmethod
@@ -105,7 +105,7 @@ class Database(ABC):
         connection.commit()
 
     def revision(self) -> str | None:
-        """None: the database is empty."""
+        """Returns the schema's revision, or None if the database is empty."""
         with self.reading() as connection:
             if not sqlalchemy.inspect(connection).has_table("alembic_version"):
                 return None

@@ -18,7 +18,7 @@ def named(bank_id: int, name: str) -> ColumnElement[bool]:
 
 
 def touch(db: Connection, bank_id: int, name: str, agent: str | None, now: datetime, said_at: datetime) -> int:
-    """Its id. It is made if it is new."""
+    """Marks a document as updated, making it if it is new, and returns its id."""
     ended_at = case((documents.c.ended_at > said_at, documents.c.ended_at), else_=literal(said_at, Moment))
     touched = documents.update().where(named(bank_id, name)).values(updated_at=now, ended_at=ended_at, summary=None)
     new = documents.insert().values(
@@ -62,7 +62,7 @@ def starting(db: Connection, bank_ids: Sequence[int], start: str) -> set[str]:
 
 
 def original(db: Connection, bank_id: int, name: str) -> str | None:
-    """Empty for a document that does not exist yet. None: it is not kept."""
+    """Returns a document's text as given: empty if the document does not exist yet, None if it is not kept."""
     row = db.execute(select(documents.c.original).where(named(bank_id, name))).first()
     return "" if row is None else row.original
 

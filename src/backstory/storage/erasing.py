@@ -22,18 +22,18 @@ from backstory.storage.tables import (
 from backstory.storage.tombstones import Edit, ErasedPassage, Final
 from backstory.text.passages import fingerprint
 
-# Begins the key of a turn that a program sent.
+# The key of a turn that a program sent begins with this.
 RETURNABLE = "sent:"
 _ROW = memories.c
 
 
 def let_return(db: Connection, which: ColumnElement[bool]) -> None:
-    """A program that deletes a document or a bank may well send it again, and means it."""
+    """Clears the keys of turns that a program sent, since it may well send them again after deleting, and mean it."""
     db.execute(memories.update().where(which, _ROW.turn_key.startswith(RETURNABLE)).values(turn_key=None))
 
 
 def erase(db: Connection, which: ColumnElement[bool]) -> int:
-    """For good. Returns how many went, besides what was derived."""
+    """Erases these memories for good. Returns how many went, not counting what was derived from them."""
     numbers = list(db.scalars(select(_ROW.number).where(which)))
     for some in chunks(numbers):
         found = db.execute(select(_ROW.turn_key, _ROW.part).where(_ROW.number.in_(some), _ROW.turn_key.is_not(None)))
@@ -46,7 +46,7 @@ def erase(db: Connection, which: ColumnElement[bool]) -> int:
 
 
 def drop(db: Connection, which: ColumnElement[bool]) -> int:
-    """Their source has changed, and may bring them back. A rule that the user made of one stays."""
+    """Removes memories whose source has changed and may bring them back. A rule that the user made of one stays."""
     numbers = list(db.scalars(select(_ROW.number).where(which)))
     for some in chunks([*numbers, *derived_from(db, numbers)]):
         db.execute(rules.update().where(rules.c.source.in_(some)).values(source=None))
@@ -56,7 +56,7 @@ def drop(db: Connection, which: ColumnElement[bool]) -> int:
 
 
 def expunge(db: Connection, numbers: Collection[int]) -> None:
-    """With what was derived from them, and with no record of it."""
+    """Deletes these memories and what was derived from them, without recording them as kept out."""
     empty = ~exists().where(_ROW.document_id == documents.c.id)
     going = [*numbers, *derived_from(db, numbers)]
     quoting_rules.before_erasing(db, going)
@@ -69,7 +69,7 @@ def expunge(db: Connection, numbers: Collection[int]) -> None:
 
 
 def edit(db: Connection, numbers: Collection[int], **values: Any) -> None:
-    """`rewrite`, so that no source, backup or export brings the old text back."""
+    """Rewrites memories and records the edit, so that no source, backup or export brings the old text back."""
     for row in db.execute(select(_ROW.id, _ROW.turn_key, _ROW.part).where(_ROW.number.in_(numbers))).all():
         kept_out.bury_turns(db, filter(None, [row.turn_key]))
         kept_out.bury(db, [Edit(values["edited_at"], row.part, row.turn_key or row.id)])
@@ -77,7 +77,7 @@ def edit(db: Connection, numbers: Collection[int], **values: Any) -> None:
 
 
 def rewrite(db: Connection, numbers: Collection[int], **values: Any) -> None:
-    """Their vectors and what was derived go."""
+    """Gives memories new values, and removes their vectors and what was derived from them."""
     drop(db, _ROW.number.in_(derived_from(db, numbers)))
     _retire(db, list(numbers))
     db.execute(vectors.delete().where(vectors.c.number.in_(numbers)))
@@ -87,14 +87,14 @@ def rewrite(db: Connection, numbers: Collection[int], **values: Any) -> None:
 
 
 def shortened(row: Any, text: str) -> dict[str, Any]:
-    """The columns of a memory from whose text something was taken out."""
+    """Returns the new columns of a memory from whose text something was taken out."""
     left = text.casefold()
     entities = [name for name in row.entities if name.casefold() in left or name.casefold() not in row.text.casefold()]
     return {"text": text, "fingerprint": fingerprint(text), "entities": entities}
 
 
 def clear_pages(db: Connection, numbers: Collection[int]) -> None:
-    """Of the pages that were written from these memories."""
+    """Empties the answers of the pages that were written from these memories."""
     written = select(page_evidence.c.page).where(page_evidence.c.source.in_(numbers))
     db.execute(pages.update().where(pages.c.number.in_(written)).values(answer="", basis=None))
 
@@ -115,7 +115,7 @@ def _bury_ids(db: Connection, numbers: Collection[int], *, is_final: bool = Fals
 
 
 def _retire(db: Connection, numbers: list[int]) -> set[int]:
-    """Leave no copy or hash of their text. Returns their documents."""
+    """Removes every copy and hash of these memories' text. Returns the ids of their documents."""
     these = _ROW.number.in_(numbers)
     elsewhere = memories.alias()
     is_shared = exists().where(elsewhere.c.fingerprint == _ROW.fingerprint, elsewhere.c.number.not_in(numbers))

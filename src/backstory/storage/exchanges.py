@@ -1,4 +1,4 @@
-"""Which exchange each memory belongs to. An exchange goes by the time of its request, in microseconds."""
+"""Records which exchange each memory belongs to. An exchange's id is the time of its request, in microseconds."""
 
 import json
 from collections import defaultdict
@@ -71,12 +71,12 @@ def is_a_request(row: Mapping[str, Any]) -> bool:
 
 
 def following(current: int | None, said_at: int) -> int:
-    """The exchange that a request opens."""
+    """Returns the id of the exchange that a request made at `said_at` opens."""
     return current + 1 if current is not None and 0 <= current - said_at < _SAME_TIME else said_at
 
 
 def assign(db: Connection, document_id: int, rows: Sequence[dict[str, Any]], *, are_late: bool) -> None:
-    """A subagent's turns are read after its parent's, and so are turns that fill a gap. Those go by their time."""
+    """Sets each row's exchange. Turns that are read late, a subagent's or those that fill a gap, go by time."""
     here = select(_ROW.exchange).where(_ROW.document_id == document_id, _ROW.exchange.is_not(None), _ROW.kind != "fact")
     current = (
         None if are_late else db.scalar(here.where(_ROW.speaker != SUBAGENT).order_by(_ROW.number.desc()).limit(1))
@@ -106,14 +106,14 @@ def mark_interrupted(db: Connection, document_id: int, at: datetime) -> None:
 
 
 def mark_undone(db: Connection, document_id: int, first: int, last: int) -> None:
-    """These exchanges and those between them. Nothing is learned from them."""
+    """Marks the exchanges from `first` to `last` as undone, so that nothing is learned from them."""
     which = (_ROW.document_id == document_id) & _ROW.exchange.between(first, last) & ~_ROW.undone
     copies.outdate(db, which)
     db.execute(memories.update().where(which).values(undone=True, lesson=None, learning=None))
 
 
 def undo_what_is_replaced(db: Connection, document_id: int, rows: Sequence[Mapping[str, Any]]) -> None:
-    """A request that follows the same turn as an earlier one takes the place of all from there on."""
+    """Handles a rewind: a request that follows the same turn as an earlier one undoes all from that one on."""
     if not (new := {row["exchange"]: row["follows"] for row in rows if row.get("follows")}):
         return
     found = db.execute(_FOLLOWING, {"document": document_id, "turns": list(new.values())}).all()
@@ -130,7 +130,7 @@ def listed(db: Connection, document_ids: Collection[int]) -> defaultdict[int, Li
 
 
 def requests(db: Connection, document_ids: Collection[int]) -> defaultdict[int, dict[int, str]]:
-    """For each document, the first passage of each exchange's request, in order."""
+    """Returns, for each document, the first passage of each exchange's request, in order."""
     found = defaultdict[int, dict[int, str]](dict)
     for document_id, exchange, text in db.execute(_REQUESTS, {"documents": list(document_ids)}).all():
         found[document_id][exchange] = text
@@ -138,7 +138,7 @@ def requests(db: Connection, document_ids: Collection[int]) -> defaultdict[int, 
 
 
 def commits(db: Connection, document_ids: Collection[int]) -> defaultdict[int, list[tuple[int, Step]]]:
-    """For each document, the steps that made a commit, in order and each with its exchange."""
+    """Returns, for each document, the steps that made a commit, in order and each with its exchange."""
     found = defaultdict[int, list[tuple[int, Step]]](list)
     for document_id, exchange, step in db.execute(_COMMITS, {"documents": list(document_ids)}).all():
         found[document_id] += [(exchange, step)] * bool(step.subject)
@@ -146,7 +146,7 @@ def commits(db: Connection, document_ids: Collection[int]) -> defaultdict[int, l
 
 
 def outlines(db: Connection, keys: Collection[Key]) -> dict[Key, list[Row]]:
-    """The rows of each, in order."""
+    """Returns the passages of each exchange, in order and without their text."""
     found = defaultdict[Key, list[Row]](list)
     for some in chunks(keys):
         wanted = {"documents": list({one for one, _ in some}), "exchanges": [one for _, one in some]}

@@ -20,7 +20,7 @@ _VECTORS = (
 
 
 def latest(db: Connection, bank_id: int) -> tuple[int, int, int, int]:
-    """The last memory's number and when it was stored; the last change's number and its mark."""
+    """Returns the last memory's number and time of storing, then the last change's place and mark."""
     memory = select(_ROW.number, _BORN).where(_ROW.bank_id == bank_id).order_by(_ROW.number.desc()).limit(1)
     change = select(_LOG.place, _LOG.mark).where(_LOG.bank_id == bank_id).order_by(_LOG.place.desc()).limit(1)
     (number, born), (place, mark) = (db.execute(query).first() or (0, 0) for query in (memory, change))
@@ -28,7 +28,7 @@ def latest(db: Connection, bank_id: int) -> tuple[int, int, int, int]:
 
 
 def has_passed(db: Connection, bank_id: int, number: int, born: int, place: int, mark: int) -> bool:
-    """Whether this database went through that point. After a restore, it may have other things under those numbers."""
+    """Tells whether this database went through that point. After a restore, the numbers may name other things."""
 
     def exists(*which: Any) -> bool:
         return db.execute(select(1).where(*which).limit(1)).first() is not None
@@ -53,7 +53,7 @@ def changed_after(db: Connection, bank_id: int, place: int, limit: int) -> Seque
 
 
 def earlier(db: Connection, bank_id: int, up_to: int, document: int, after: int, limit: int) -> list[Any]:
-    """The document and number of each, from that place on: the latest document first, and each from its start."""
+    """Returns (document, number) pairs from that place on: the latest document first, and each from its start."""
     found: list[Any] = []
     while len(found) < limit:
         named = select(documents.c.id).where(documents.c.bank_id == bank_id, documents.c.id <= document)
@@ -69,13 +69,13 @@ def earlier(db: Connection, bank_id: int, up_to: int, document: int, after: int,
 
 
 def withdrawn(db: Connection, bank_id: int, ids: Collection[str]) -> list[tuple[str, str]]:
-    """Those that someone erased while the bank lacked them, each with that person's name."""
+    """Returns the ids that someone erased while the bank lacked them, each with that person's name."""
     query = select(_LOG.id, _LOG.author).where(_LOG.bank_id == bank_id, _LOG.author.is_not(None))
     return [(row.id, row.author) for some in chunks(ids) for row in db.execute(query.where(_LOG.id.in_(some)))]
 
 
 def withdraw(db: Connection, bank_id: int, ids: Collection[str], author: str) -> None:
-    """Members may hold what the bank has lost, and must hear of its erasure all the same."""
+    """Logs the erasure of ids that the bank lacks, since members may still hold them and must hear of it."""
     known, entry = set(withdrawn(db, bank_id, ids)), {"bank_id": bank_id, "number": 0, "born": 0, "author": author}
     if new := [entry | {"id": one, "mark": secrets.randbits(62)} for one in ids if (one, author) not in known]:
         db.execute(feed.insert(), new)
@@ -86,7 +86,7 @@ def vectors_of(db: Connection, numbers: Sequence[int]) -> dict[int, Sequence[byt
 
 
 def by_key(db: Connection, bank_ids: Collection[int], keys: Collection[str]) -> dict[tuple[str, int], int]:
-    """The number of each passage of these turns."""
+    """Maps the turn key and part of each passage of these turns to its number."""
     query = select(_ROW.turn_key, _ROW.part, _ROW.number, _ROW.bank_id)
     rows = (row for some in chunks(keys) for row in db.execute(query.where(_ROW.turn_key.in_(some))))
     return {(row.turn_key, row.part): row.number for row in rows if row.bank_id in bank_ids}
@@ -100,7 +100,7 @@ def documents_named(db: Connection, bank_id: int, names: Collection[str]) -> dic
 def touch_documents(
     db: Connection, bank_id: int, wanted: Mapping[str, Mapping[str, Any]], now: datetime
 ) -> dict[str, int]:
-    """Their ids. Each comes with its `agent`, `from_team` and `ended_at`."""
+    """Makes or updates documents, each given with its `agent`, `from_team` and `ended_at`. Returns ids by name."""
     known = documents_named(db, bank_id, wanted)
     made = {"bank_id": bank_id, "created_at": now, "updated_at": now}
     if new := [{"name": name, **made, **values} for name, values in wanted.items() if name not in known]:
@@ -113,7 +113,7 @@ def touch_documents(
 
 
 def of_the_team(db: Connection, bank_id: int) -> dict[str, int]:
-    """The number of each, by its id."""
+    """Maps the id of each memory that a teammate wrote to its number."""
     theirs = select(documents.c.id).where(documents.c.bank_id == bank_id, documents.c.from_team)
     return {row[0]: row[1] for row in db.execute(select(_ROW.id, _ROW.number).where(_ROW.document_id.in_(theirs)))}
 

@@ -52,13 +52,13 @@ _CHANGES = select(
 
 
 def changes(db: Connection, bank_id: int, lessons_read: int) -> tuple[int, tuple[int, ...]]:
-    """The bank's last number; and figures that move when something is retracted, taught or dismissed."""
+    """Returns the bank's last number, and figures that move when something is retracted, taught or dismissed."""
     last, *others = db.execute(_CHANGES, {"bank": bank_id, "lessons": lessons_read}).one()
     return last, tuple(others)
 
 
 def said_by_the_user(db: Connection, bank_id: int, limit: int) -> Sequence[Any]:
-    """The start of each of their latest messages, in order."""
+    """Returns the first passage of each of the user's latest messages, the oldest first."""
     return db.execute(_SAID, {"bank": bank_id, "limit": limit}).all()[::-1]
 
 
@@ -68,7 +68,7 @@ def last_from_the_user(db: Connection, bank_id: int, limit: int) -> list[Memory]
 
 
 def failures(db: Connection, bank_id: int, limit: int) -> Sequence[Any]:
-    """The latest first."""
+    """Returns the bank's failed steps, the latest first."""
     return db.execute(_FAILURES, {"bank": bank_id, "limit": limit}).all()
 
 
@@ -77,7 +77,7 @@ def steps_after(db: Connection, document_id: int, number: int, limit: int) -> Se
 
 
 def commands_with(db: Connection, bank_id: int, words: Sequence[str], after: int, limit: int) -> Sequence[Any]:
-    """Those that did not fail, the latest first."""
+    """Returns the commands that have all these words and did not fail, the latest first."""
     query = select(_ROW.number, _ROW.step).where(_ROW.bank_id == bank_id, _ROW.number > after, _ROW.kind == "command")
     query = query.where(_ROW.step.is_not(None), *(_ROW.text.contains(word, autoescape=True) for word in words))
     return db.execute(query.order_by(_ROW.number.desc()).limit(limit)).all()

@@ -21,7 +21,7 @@ def add(db: Connection, /, **values: Any) -> None:
 
 
 def drop_wording(db: Connection, citing: str = "") -> int:
-    """Of every entry, or of those that have this id in them. Returns how many had any."""
+    """Removes the wording of every log entry, or of those that cite this id. Returns how many had any."""
     row = injections.c
     which = row.text.contains(f"[{citing}]") if citing else row.text.is_not(None) | row.call.is_not(None)
     return db.execute(injections.update().where(which).values(text=None, call=row.call if citing else None)).rowcount

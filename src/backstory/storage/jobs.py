@@ -23,7 +23,7 @@ def add(db: Connection, bank_id: int, kind: str, subject: str, now: datetime, **
 
 
 def expect(db: Connection, bank_id: int, kind: str, subject: str, now: datetime, delay: timedelta) -> str:
-    """One job waits for each piece of work. Asking again moves it, unless it is backing off."""
+    """Queues a job, or moves the one that waits for the same work unless it is backing off. Returns its id."""
     waiting = (
         (jobs.c.status == "pending") & (jobs.c.bank_id == bank_id) & (jobs.c.kind == kind) & (jobs.c.subject == subject)
     )
@@ -33,7 +33,7 @@ def expect(db: Connection, bank_id: int, kind: str, subject: str, now: datetime,
 
 
 def claim(db: Connection, kinds: Sequence[str], now: datetime, lease: timedelta) -> Job | None:
-    """A due job, or one whose worker has died."""
+    """Takes a lease on a job that is due, or on one whose worker has died."""
     twin = jobs.alias()
     same_work = (twin.c.bank_id == jobs.c.bank_id) & (twin.c.kind == jobs.c.kind) & (twin.c.subject == jobs.c.subject)
     in_hand = select(twin.c.id).where(same_work, twin.c.status == "processing", twin.c.due_at > now).exists()
@@ -45,7 +45,7 @@ def claim(db: Connection, kinds: Sequence[str], now: datetime, lease: timedelta)
 
 
 def update(db: Connection, job_id: str, now: datetime, *only_if: str, **values: Any) -> bool:
-    """`only_if` lists the states that it may be in."""
+    """Updates a job, provided that it is in one of the states `only_if`, if any. Tells whether it did."""
     which = (jobs.c.id == job_id) & (jobs.c.status.in_(only_if) if only_if else True)
     return bool(db.execute(jobs.update().where(which).values(updated_at=now, **values)).rowcount)
 
@@ -74,7 +74,7 @@ def tidy(db: Connection, now: datetime) -> None:
 
 
 def listed(db: Connection, limit: int, offset: int = 0, **equal: str | None) -> list[Job]:
-    """The latest first."""
+    """Returns the jobs whose columns have these values, the latest first."""
     query = _JOB.where(*_conditions(equal)).order_by(jobs.c.created_at.desc()).limit(limit).offset(offset)
     return [Job(**row) for row in db.execute(query).mappings()]
 

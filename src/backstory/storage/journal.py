@@ -34,5 +34,5 @@ def rewrite(path: Path, values: Iterable[Any]) -> None:
 
 
 def _lines(values: Iterable[Any]) -> bytes:
-    """Each begins with a line break, in case the one before it was cut off."""
+    """Encodes values as lines that each begin with a line break, in case the one before was cut off."""
     return "".join(f"\n{json.dumps(value)}" for value in values).encode()

@@ -35,7 +35,7 @@ _OF_A_KIND = select(_KEY).where(_KEY.between(bindparam("first"), bindparam("last
 
 
 def bury(db: Connection, entries: Iterable[Tombstone | str]) -> set[str]:
-    """Returns the keys that are new."""
+    """Adds entries to the record, and returns the keys that are new."""
     keys = set(map(_key, entries))
     keys |= {Reversal(count + 1, key).key for key, count in reversals(db, keys).items() if count % 2}
     db.info.setdefault(_BURIED, []).extend(new := _insert(db, keys))
@@ -50,7 +50,7 @@ def lift(db: Connection, entries: Iterable[Tombstone | str]) -> None:
 
 
 def reversals(db: Connection, keys: Collection[str]) -> dict[str, int]:
-    """How often each of these has been lifted or put back, if ever."""
+    """Returns how often each of these keys has been lifted or put back, if ever."""
     counts: dict[str, int] = {}
     while found := list(Reversal.among(among(db, [Reversal(counts.get(key, 0) + 1, key).key for key in keys]))):
         counts |= {one.subject: one.count for one in found}
@@ -59,7 +59,7 @@ def reversals(db: Connection, keys: Collection[str]) -> dict[str, int]:
 
 
 def in_force(keys: set[str]) -> set[str]:
-    """What the union of several copies of the record comes to."""
+    """Returns the keys that hold in a union of several copies of the record, once reversals are applied."""
     last = {one.subject: one.count for one in sorted(Reversal.among(keys), key=lambda one: one.count)}
     return (keys | last.keys()) - {key for key, count in last.items() if count % 2}
 
@@ -81,7 +81,7 @@ def marked(db: Connection, kind: type[Mark], subjects: Iterable[str]) -> set[str
 
 
 def bury_turns(db: Connection, keys: Iterable[str]) -> None:
-    """A key may begin with a hash of its text and a slash, and then that text is kept out under any key."""
+    """Keeps these turns out. If a key begins with a hash of its text and a slash, that text is out under any key."""
     bury(db, (key.partition("/")[0] for key in keys))
 
 
@@ -136,17 +136,17 @@ def bounds(kind: type[Tombstone]) -> tuple[str, str]:
 
 
 def lesson_keys(memory: Any, lesson: str) -> set[str]:
-    """Either of these dismisses that lesson of a memory."""
+    """Returns the two keys of which either dismisses this lesson of a memory."""
     return {DismissedLesson(str(zlib.crc32(lesson.encode())), name).key for name in (memory.id, lasting_key(memory))}
 
 
 def last_edits(db: Connection) -> dict[tuple[str, int], datetime]:
-    """By turn and part."""
+    """Maps the turn and part of each edited passage to the time of its last edit."""
     return {(one.turn, one.part): one.at for one in sorted(of_kind(db, Edit), key=lambda one: one.at)}
 
 
 def sentences(db: Connection) -> list[tuple[str, datetime]]:
-    """The mark of each, and when it was forgotten."""
+    """Returns the mark of each forgotten sentence, and when it was forgotten."""
     return [(one.mark, one.at) for one in of_kind(db, ForgottenSentence)]
 
 

@@ -30,7 +30,7 @@ def same_facts(db: Connection, fact: Memory) -> list[Memory]:
 
 
 def held_back(db: Connection, bank_ids: Sequence[int]) -> list[tuple[int, str, int, int, bool]]:
-    """For each document: its bank and name, the passages and characters held back, and if it is an agent's."""
+    """Returns each document's bank, name, held-back passages and characters, and whether it is an agent's."""
     said = func.sum(case((_ROW.kind.in_(("message", "note")), func.length(_ROW.text)), else_=0))
     query = select(_ROW.bank_id, documents.c.name, func.count(), said, func.count(documents.c.agent)).join(documents)
     query = query.where(_ROW.learning == "held", _ROW.bank_id.in_(bank_ids)).group_by(_ROW.bank_id, documents.c.name)
@@ -38,7 +38,7 @@ def held_back(db: Connection, bank_ids: Sequence[int]) -> list[tuple[int, str, i
 
 
 def said_since(db: Connection, since: datetime) -> list[tuple[datetime, int]]:
-    """For each conversation, its end and the characters in its messages."""
+    """Returns each conversation's end, and the characters in its messages since that time."""
     query = select(func.max(_ROW.said_at), func.sum(func.length(_ROW.text)))
     query = query.where(_ROW.said_at >= since, _ROW.kind == "message").group_by(_ROW.document_id)
     return [(row[0], row[1]) for row in db.execute(query)]
@@ -49,7 +49,7 @@ def release(db: Connection, bank_ids: Sequence[int]) -> None:
 
 
 def unchanged(db: Connection, read: Sequence[Memory], *, due: bool = False) -> bool:
-    """Whether none was forgotten, edited or retracted while the model was at work; with `due`, or read by another."""
+    """Tells whether no memory read has since been forgotten, edited, retracted or (with `due`) read by another."""
     query = select(_ROW.number, _ROW.fingerprint, _ROW.true_until).where(_ROW.number.in_([one.number for one in read]))
     found = db.execute((query.where(_ROW.learning == "due") if due else query).with_for_update())
     return set(map(tuple, found)) == {(one.number, one.fingerprint, one.true_until) for one in read}
@@ -64,7 +64,7 @@ def sources_of(db: Connection, number: int) -> list[Memory]:
 
 
 def quoted_by(db: Connection, fact: Memory) -> list[Memory]:
-    """The one of its sources that it rests on. The others only lent it a word."""
+    """Returns the one source that a fact rests on, as a list. The others only lent it a word."""
     words = set((fact.quote or "").casefold().split())
     return sorted(sources_of(db, fact.number), key=lambda one: -len(words & set(one.text.casefold().split())))[:1]
 
@@ -74,7 +74,7 @@ def drawn_from(db: Connection, number: int) -> list[Memory]:
 
 
 def supersede(db: Connection, old: Memory, new: int, new_id: str, since: datetime, now: datetime) -> None:
-    """The old one leaves recall, with what was drawn from it. Its own source stays, pointing to the new."""
+    """Takes `old` out of recall, with what was drawn from it. Its source stays, and points to the new memory."""
     ended = [old.number, *(one.number for one in drawn_from(db, old.number) if not one.true_until)]
     store.update(db, ended, true_until=since, revised_by=new)
     db.execute(memories.update().where(_ROW.revised_by == old.number, _ROW.true_until.is_(None)).values(revised_by=new))

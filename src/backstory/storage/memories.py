@@ -63,14 +63,14 @@ _LAST_SAID = (
 
 
 def _memory(row: Sequence[Any]) -> Memory:
-    # By position, which takes half as long as by name.
+    # Columns are read by position, which takes half as long as by name.
     values = dict(zip(_FIELDS, row, strict=False))
     values.update(files=tuple(values["files"]), tags=tuple(values["tags"]), entities=tuple(values["entities"]))
     return Memory(**values)
 
 
 def spent_keys(db: Connection, bank: str, keys: Collection[str]) -> set[str]:
-    """The turns among these that the bank has, or that must not come back."""
+    """Returns the keys of the turns among these that the bank has, or that must not come back."""
     spent: set[str] = set()
     for some in chunks(keys):
         stored = select(memories.c.turn_key, banks.c.name).join(banks).where(memories.c.turn_key.in_(some))
@@ -91,7 +91,7 @@ def was_said(db: Connection, fingerprint: int, since: datetime, until: datetime)
 
 
 def passages_of(db: Connection, keys: Collection[str]) -> list[Sequence[Any]]:
-    """The number, turn key and part of each, in any bank."""
+    """Returns the number, turn key and part of each passage of these turns, in any bank."""
     query = select(memories.c.number, memories.c.turn_key, memories.c.part)
     return [row for some in chunks(keys) for row in db.execute(query.where(memories.c.turn_key.in_(some)))]
 
@@ -107,7 +107,7 @@ def update_turn(db: Connection, bank_id: int, key: str, **values: Any) -> None:
 
 
 def add(db: Connection, rows: Sequence[Mapping[str, Any]]) -> list[int]:
-    """Their numbers."""
+    """Inserts memories and returns their numbers."""
     return list(db.scalars(memories.insert().returning(memories.c.number), rows))
 
 
@@ -119,7 +119,7 @@ def numbered(db: Connection, numbers: Sequence[int]) -> dict[int, Memory]:
 def matching(
     db: Connection, *conditions: ColumnElement[bool], limit: int | None = None, latest: bool = False
 ) -> list[Memory]:
-    """In the order of storing; with `latest`, backwards."""
+    """Returns the memories that meet the conditions in the order of storing, or with `latest` in reverse."""
     order = memories.c.number.desc() if latest else memories.c.number
     return list(map(_memory, db.execute(_MEMORY.where(*conditions).order_by(order).limit(limit))))
 
@@ -134,7 +134,7 @@ def by_others_than(name: str) -> ColumnElement[bool]:
 
 
 def update_each(db: Connection, values: Mapping[int, Mapping[str, Any]]) -> None:
-    """By their numbers. All name the same columns."""
+    """Updates memories, given by number, each with its own values. All must name the same columns."""
     statement = memories.update().where(memories.c.number == bindparam("which"))
     db.execute(statement, [{"which": number, **some} for number, some in values.items()])
 
@@ -144,7 +144,7 @@ def entities_of(db: Connection, numbers: Sequence[int]) -> list[str]:
 
 
 def last_request(db: Connection, bank_names: Sequence[str], document: str) -> str:
-    """The last words of substance that the user said in a conversation."""
+    """Returns the last words of substance that the user said in a conversation."""
     said = db.scalars(_LAST_SAID, {"banks": list(bank_names), "document": document}).all()
     return next((text for text in said if len(text) >= _SUBSTANCE), "")
 
@@ -167,17 +167,17 @@ def fingerprints(db: Connection, turn_keys: Collection[str], id_starts: Collecti
 
 
 def names(db: Connection, which: ColumnElement[bool]) -> Sequence[Any]:
-    """The number, id, turn key and part of each."""
+    """Returns the number, id, turn key and part of each chosen memory."""
     return db.execute(select(memories.c.number, memories.c.id, memories.c.turn_key, memories.c.part).where(which)).all()
 
 
 def named(turn: str, part: int | None) -> ColumnElement[bool]:
-    """A passage of the turn with this key; or, with no part, the memory with this id."""
+    """Chooses a passage of the turn with this key or, with no part, the memory with this id."""
     return memories.c.id == turn if part is None else (memories.c.turn_key == turn) & (memories.c.part == part)
 
 
 def any_has(db: Connection, bank_names: Sequence[str], words: Sequence[str]) -> bool:
-    """Of those that are not pinned. It reads only columns that every format has."""
+    """Tells whether an unpinned memory has all these words. It reads only columns that every format has."""
     having = (memories.c.text.icontains(word, autoescape=True) for word in words)
     query = select(memories.c.number).join(banks).where(banks.c.name.in_(bank_names), ~memories.c.pinned, *having)
     return db.scalar(query.limit(1)) is not None
@@ -188,7 +188,7 @@ def with_numbers(numbers: Collection[int]) -> ColumnElement[bool]:
 
 
 def owners(db: Connection, numbers: Collection[int]) -> dict[int, int]:
-    """The bank of each."""
+    """Maps each memory's number to the id of its bank."""
     query = select(memories.c.number, memories.c.bank_id)
     return {row[0]: row[1] for some in chunks(numbers) for row in db.execute(query.where(with_numbers(some)))}
 
@@ -201,7 +201,7 @@ def in_banks(bank_ids: Sequence[int], document: str | None = None) -> ColumnElem
 
 
 def without_keys(keys: Sequence[str]) -> ColumnElement[bool]:
-    """What a model drew from a document has no key, and goes only with its source."""
+    """Chooses memories that have none of these keys. What a model drew is spared: it goes only with its source."""
     return memories.c.kind.not_in(("fact", "observation")) & (
         memories.c.turn_key.is_(None) | memories.c.turn_key.not_in(keys)
     )
@@ -221,14 +221,14 @@ def saying(bank_id: int, fingerprints: Collection[int]) -> ColumnElement[bool]:
 
 
 def copies_of(db: Connection, bank_ids: Sequence[int], memory: Memory) -> ColumnElement[bool]:
-    """Itself, and the same passage of the same turn where a fork took it to another of these banks."""
+    """Chooses a memory, and the same passage of the same turn where a fork took it to another of these banks."""
     part = db.scalar(select(memories.c.part).where(memories.c.number == memory.number))
     same_passage = and_(memories.c.part == part, memories.c.fingerprint == memory.fingerprint)
     return and_(message_of(db, bank_ids, memory), same_passage)
 
 
 def message_of(db: Connection, bank_ids: Sequence[int], memory: Memory) -> ColumnElement[bool]:
-    """All the passages of its turn."""
+    """Chooses all the passages of a memory's turn."""
     row = memories.c
     own = db.execute(select(row.turn_key, row.document_id, row.part).where(row.number == memory.number)).one()
     if own.turn_key:
@@ -248,7 +248,7 @@ def message_of(db: Connection, bank_ids: Sequence[int], memory: Memory) -> Colum
 
 
 def holding(bank_ids: Sequence[int], texts: Sequence[str], phrases: Mapping[str, Sequence[int]]) -> ColumnElement[bool]:
-    """Those that are one of the texts, or contain one of the phrases. Each phrase comes with the numbers to look in."""
+    """Chooses memories that equal a text or contain a phrase. Each phrase comes with the numbers to look in."""
     row = memories.c
     inside = (row.number.in_(some) & row.text.icontains(one, autoescape=True) for one, some in phrases.items())
     # Adding 0 keeps the planner from walking the whole bank.
@@ -256,7 +256,7 @@ def holding(bank_ids: Sequence[int], texts: Sequence[str], phrases: Mapping[str,
 
 
 def repeats_of(db: Connection, bank_id: int, memory: Memory) -> ColumnElement[bool]:
-    """Everyday words, or the same words under other tags, are about something else."""
+    """Chooses a memory and its repeats. Everyday words, or the same words under other tags, are no repeat."""
     if not is_distinctive(memory.text):
         return memories.c.number == memory.number
     same = saying(bank_id, [memory.fingerprint])
@@ -289,7 +289,7 @@ def texts_after(db: Connection, bank_id: int, number: int, limit: int) -> list[S
 
 
 def listed_after(db: Connection, bank_id: int, number: int) -> Iterator[Sequence[Sequence[Any]]]:
-    """Times stay numbers and tags stay JSON, as decoding them would take most of the time."""
+    """Yields rows for the catalog in batches. Times stay numbers and tags JSON, as decoding would dominate."""
     row = memories.c
     query = select(row.number, row.document_id, row.fingerprint, row.part, row.kind, row.speaker)
     query = query.add_columns(row.exchange, row.form)

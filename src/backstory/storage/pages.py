@@ -62,7 +62,7 @@ def sources(db: Connection, bank_id: int, page_id: str) -> list[int]:
 
 
 def set_answer(db: Connection, bank_id: int, page_id: str, seen: Collection[int], **values: Any) -> bool:
-    """False, and nothing is changed, if one of the memories seen is gone."""
+    """Saves a page's answer and its evidence. Returns False, and changes nothing, if a memory in `seen` is gone."""
     if len(db.scalars(select(memories.c.number).where(memories.c.number.in_(seen))).all()) < len(set(seen)):
         return False
     number = db.scalar(pages.update().where(_this(pages, bank_id, page_id)).values(values).returning(pages.c.number))

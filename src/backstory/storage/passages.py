@@ -24,7 +24,7 @@ def files_named(db: Connection, bank_names: Sequence[str]) -> Sequence[Sequence[
 
 
 def around(db: Connection, number: int, before: int, after: int) -> list[Memory]:
-    """In the same document, in order, itself among them."""
+    """Returns a memory with its neighbours in the same document, in order."""
     same = _ROW.document_id == select(_ROW.document_id).where(_ROW.number == number).correlate(None).scalar_subquery()
     said = same & _HOLDS & _ROW.kind.not_in(("fact", "observation"))
     earlier = matching(db, said, _ROW.number < number, limit=before, latest=True) if before else []
@@ -53,6 +53,6 @@ def after(db: Connection, bank_id: int, number: int, limit: int) -> list[Memory]
 
 
 def message_up_to(db: Connection, passage: Memory) -> list[Memory]:
-    """The passages of its message, as far as itself."""
+    """Returns the passages of a message from its start up to and including this one."""
     earlier = around(db, passage.number, passage.part, 0) if passage.part else [passage]
     return [one for one in earlier if (one.speaker, one.said_at) == (passage.speaker, passage.said_at)]

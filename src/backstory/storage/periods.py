@@ -25,7 +25,7 @@ def _within(bank_ids: Sequence[int], since: datetime, until: datetime) -> Column
 def activity(
     db: Connection, bank_ids: Sequence[int], since: datetime, until: datetime, with_team: bool
 ) -> Sequence[Any]:
-    """The document and the quarter of an hour in which the user said something, in microseconds. The latest first."""
+    """Returns the user's last time (microseconds) in each document and quarter of an hour, the latest first."""
     quarter = type_coerce(_ROW.said_at, BigInteger) // literal_column("900000000", BigInteger)
     query = select(_ROW.document_id, func.max(type_coerce(_ROW.said_at, BigInteger)).label("at"))
     query = query.where(_within(bank_ids, since, until), _BY_THE_USER, *[NOT_FROM_TEAM] * (not with_team)).group_by(
@@ -50,7 +50,7 @@ def times_of_commits_and_notes(
 
 
 def last_before(db: Connection, bank_ids: Sequence[int], at: datetime) -> datetime | None:
-    """The last time of a request, a commit or a note."""
+    """Returns the time of the last request, commit or note before `at`."""
     latest = (
         db.scalar(select(func.max(_ROW.said_at)).where(_ROW.bank_id == bank_id, kind, _ROW.said_at < at))
         for bank_id in bank_ids
@@ -67,7 +67,7 @@ def nearest(db: Connection, bank_ids: Sequence[int], at: datetime, with_team: bo
 
 
 def edits_of(db: Connection, bank_ids: Collection[int], paths: Collection[str]) -> list[Any]:
-    """The number, document, exchange and time of each, the latest first."""
+    """Returns the number, document, exchange and time of each edit of these files, the latest first."""
     query = select(_ROW.number, _ROW.document_id, _ROW.exchange, _ROW.said_at, _ROW.bank_id, _ROW.step)
     named = _ROW.fingerprint.in_([fingerprint(f"Edited {path}") for path in paths])
     rows = db.execute(query.where(named, _ROW.kind == "edit", _HOLDS).order_by(_ROW.said_at.desc()))
@@ -81,7 +81,7 @@ def committing(db: Connection, bank_ids: Sequence[int], since: datetime, until: 
 
 
 def with_commit(db: Connection, bank_ids: Sequence[int], start: str) -> int | None:
-    """The number of the step that made it."""
+    """Returns the number of the step that made the commit whose hash begins with `start`."""
     named = cast(_ROW.step, Text).contains(f'"commit": "{start[:7]}', autoescape=True)
     number: int | None = db.scalar(
         select(_ROW.number).where(_ROW.bank_id.in_(bank_ids), _ROW.kind == "command", named).limit(1)
@@ -90,7 +90,7 @@ def with_commit(db: Connection, bank_ids: Sequence[int], start: str) -> int | No
 
 
 def files_edited(db: Connection, bank_ids: Sequence[int], limit: int) -> list[str]:
-    """In so many last edits, the latest first."""
+    """Returns the files that the last `limit` edits touched, the latest first."""
     query = select(_ROW.text).where(_ROW.bank_id.in_(bank_ids), _ROW.kind == "edit")
     texts = db.scalars(query.order_by(_ROW.number.desc()).limit(limit))
     return list(dict.fromkeys(text.removeprefix("Edited ") for text in texts))

@@ -33,16 +33,16 @@ class Postgres(Database):
         if only_in is not None:
             own = zlib.crc32(only_in.encode()) >> 1
             locks = f"pg_advisory_xact_lock_shared({_WRITE_LOCK}), pg_advisory_xact_lock({_WRITE_LOCK}, {own})"
-        # Those that wait for the same lock wait here, and leave the pool's connections to others.
+        # Threads that want the same lock wait here, and leave the pool's connections to others.
         with self._waiting[only_in], self.reading() as connection:
             connection.exec_driver_sql(f"SELECT {locks}")
             yield connection
 
     def request_scrub(self, *, of_memories: bool = True) -> None:
-        """PostgreSQL vacuums by itself."""
+        """Does nothing, since PostgreSQL vacuums by itself."""
 
     def scrub(self) -> None:
-        """PostgreSQL vacuums by itself."""
+        """Does nothing, since PostgreSQL vacuums by itself."""
 
     def _explained(self, error: Exception) -> BackstoryError:
         return Outage(f"Cannot use the database {self._name}: {str(error).splitlines()[0]}. Check that it is up.")

@@ -42,7 +42,7 @@ class Barred:
 
 
 def purge(db: Connection, keys: Collection[str], sources: Sequence[Connection] = ()) -> int:
-    """Returns how many things were changed. What was edited gets its later text from `sources`, or else is erased."""
+    """Removes what `keys` bar and counts the changes. An edited text is updated from `sources`, or else erased."""
     changed = _remove_rules(db, keys) + _reword_rules(db, keys, sources) + _dismiss_lessons(db, keys)
     found = barred(db, keys, sources)
     with _sparing_the_rules_of(db, sources):
@@ -75,12 +75,12 @@ def barred(db: Connection, keys: Collection[str], sources: Sequence[Connection])
 
 
 def imported_id(exported_id: str, bank: str) -> str:
-    """For an imported rule, or a memory whose id another bank here has."""
+    """Returns a new id for an imported rule, or for an imported memory whose id another bank here has."""
     return str(uuid.uuid5(uuid.UUID(exported_id), bank))
 
 
 def _rows_of(db: Connection, passages: Collection[tuple[str, int]]) -> Iterator[tuple[tuple[str, int], Any]]:
-    """A passage is named by its turn's key, or else by its id."""
+    """Yields each passage with its row. A passage is named by its part and its turn's key, or else its id."""
     for some in chunks({turn for turn, _ in passages}):
         for column in (_ROW.turn_key, _ROW.id):
             rows = db.execute(_NAMES.where(column.in_(some))).all()
@@ -128,7 +128,7 @@ def _reword_rules(db: Connection, keys: Collection[str], sources: Sequence[Conne
 
 
 def _take_reworded_lesson(db: Connection, source: Connection, rule: Any) -> bool:
-    """This database has it only as a lesson in its old words, which the rewording dismissed."""
+    """Copies in a reworded rule that this database has only as a lesson, which the rewording dismissed."""
     memory_id = source.scalar(select(_ROW.id).where(_ROW.number == rule["source"]))
     bank = banks.by_id(source, rule["bank_id"])
     if not (bank and (number := db.scalar(select(_ROW.number).where(_ROW.id == memory_id)))):
@@ -139,7 +139,7 @@ def _take_reworded_lesson(db: Connection, source: Connection, rule: Any) -> bool
 
 @contextmanager
 def _sparing_the_rules_of(db: Connection, sources: Sequence[Connection]) -> Iterator[None]:
-    """A rule that a later database has in the same words has outlived the erasure of its memory already."""
+    """Shields rules that a later database has in the same words: they have outlived their memory's erasure."""
     later = {tuple(row) for source in sources for row in source.execute(select(_RULE.id, _RULE.text))}
     spared = {row.id: row.source for row in db.execute(select(tables.rules)) if (row.id, row.text) in later}
     db.execute(tables.rules.update().where(_RULE.id.in_(spared)).values(source=None))
@@ -169,7 +169,7 @@ def _dismiss_lessons(db: Connection, keys: Collection[str]) -> int:
 
 
 def _remove_repeats(db: Connection, keys: Collection[str]) -> int:
-    """What an agent repeated after it was forgotten, and was stored before this database knew."""
+    """Takes out what an agent repeated after it was forgotten, if that was stored before this database knew."""
     marks = [(one.mark, one.at) for one in ForgottenSentence.among(keys)]
     if not marks:
         return 0

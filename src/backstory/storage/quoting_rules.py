@@ -39,7 +39,7 @@ _SOURCED = select(
 
 
 def affected(db: Connection, numbers: Collection[int], text: str = "") -> list[RuleChange]:
-    """What erasing these memories, or giving them this text, would do to rules."""
+    """Returns what erasing these memories, or giving them this text, would do to rules."""
     quoting = (rule for rule in _made_from(db, numbers) if _quoted(rule, text))
     return [RuleChange(one.id, _left_of(one, text)) for one in quoting if not _other_source(db, one, numbers, text)]
 
@@ -64,7 +64,7 @@ def before_rewriting(db: Connection, numbers: Collection[int], text: str, at: da
 
 
 def _left_of(rule: Any, text: str) -> str | None:
-    """The sentences that are the user's own. A rule that is just a sentence of the memory takes its correction."""
+    """Returns the user's own sentences of a rule. One that is just a sentence of the memory takes its correction."""
     quoted = _quoted(rule, text)
     if any(has_words(one, rule.text) and has_words(rule.text, one) for one in sentences(rule.said)):
         corrected = successor(rule.text, rule.said, text)
@@ -74,14 +74,14 @@ def _left_of(rule: Any, text: str) -> str | None:
 
 
 def _says_as_much(corrected: str, rule: Any) -> bool:
-    """A rule must not keep its trigger under words that are about something else, or that allow it."""
+    """Tells whether corrected words still fit the rule's trigger: they name the same thing, with the same stance."""
     named = (word for word in f"{rule.command or ''} {rule.path or ''}".split() if has_words(rule.text, word))
     has_turned = bool(rule.command or rule.path) and bool(stance(corrected).against) != bool(stance(rule.text).against)
     return not has_turned and all(has_words(corrected, word) for word in named)
 
 
 def successor(sentence: str, before: str, after: str) -> str | None:
-    """What an edit of a text made of this sentence in it. None: it was taken out."""
+    """Returns what an edit of a text made of this sentence in it, or None if it was taken out."""
     new = [" ".join(one.replace("**", "").split()) for one in sentences(after) if not has_words(before, one)]
     shortened = [one for one in sentences(after) if has_words(sentence, one) and one not in sentences(before)]
     found = difflib.get_close_matches(sentence, new + shortened, 1, LEAST_LIKENESS)
@@ -97,7 +97,7 @@ def _made_from(db: Connection, numbers: Collection[int]) -> Sequence[Any]:
 
 
 def _quoted(rule: Any, left: str = "") -> list[str]:
-    """What the rule has of its memory word for word, unless that is in the text which is `left`."""
+    """Returns what a rule quotes from its memory word for word, except what the text `left` still has."""
     parts = [one for one in (*_QUOTATION.findall(rule.text), *sentences(rule.text)) if word_count(one) >= FEWEST_WORDS]
     inside = [one for one in sentences(rule.said) if word_count(one) >= FEWEST_WORDS_INSIDE]
     return [
@@ -108,7 +108,7 @@ def _quoted(rule: Any, left: str = "") -> list[str]:
 
 
 def _other_source(db: Connection, rule: Any, going: Collection[int], left: str = "") -> int | None:
-    """Another memory in which the same speaker said all that the rule quotes."""
+    """Returns the number of another memory in which the same speaker said all that the rule quotes."""
     if not (quoted := _quoted(rule, left)):
         return None
     query = select(_ROW.number, _ROW.text).where(

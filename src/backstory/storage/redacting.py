@@ -31,7 +31,7 @@ def is_current(database: Database) -> bool:
 
 
 def apply_current_rules(database: Database, carry_on: Callable[[], bool] = lambda: True) -> bool:
-    """A document at a time, so that other writes never wait long. Returns whether it got to the end."""
+    """Redacts a document at a time, so that other writes never wait long. Returns whether it got to the end."""
     if is_current(database):
         return True
     with database.reading() as db:
@@ -40,7 +40,7 @@ def apply_current_rules(database: Database, carry_on: Callable[[], bool] = lambd
         if not carry_on():
             return False
         with database.reading() as db:
-            # Together, since a label may be in one passage and its value in the next.
+            # The passages are joined, since a label may be in one and its value in the next.
             said = select(_ROW.text).where(_ROW.document_id == document_id).order_by(_ROW.number)
             change = partial(_redacted, values=secrets_in("\n".join(db.scalars(said))))
             is_due = _in_document(db, document_id, change, write=False)
@@ -56,7 +56,7 @@ def apply_current_rules(database: Database, carry_on: Callable[[], bool] = lambd
 
 
 def in_document(database: Database, document_id: int, change: Callable[[str], str]) -> bool:
-    """Whether anything changed. The bank's index is then outdated, and a scrub is due."""
+    """Applies `change` to a document and tells whether it changed. If so, its index is outdated and a scrub due."""
     with database.writing() as db:
         if not _in_document(db, document_id, change):
             return False
@@ -89,7 +89,7 @@ def _in_document(db: Connection, document_id: int, change: Callable[[str], str],
     count = _in_table(db, documents, ("original", "summary"), change, this, write=write)
     cleaned = db.execute(select(documents.c.original, documents.c.summary).where(this)).mappings().first()
     rows = db.execute(select(memories).where(_ROW.document_id == document_id)).all()
-    # Before their memories, or they would be taken to quote erased words.
+    # Rules are changed before their memories, or they would be taken to quote erased words.
     made_of_it = tables.rules.c.source.in_(select(_ROW.number).where(_ROW.document_id == document_id))
     count += _in_table(db, tables.rules, ("text",), change, made_of_it, write=write)
     for row in rows:
@@ -103,7 +103,7 @@ def _in_document(db: Connection, document_id: int, change: Callable[[str], str],
         count += bool(values)
     count += sum(bool(_changed(row, ["step"], change)) for row in rows)
     for row in rows if count and write else ():
-        if row.step:  # A rewrite drops it.
+        if row.step:  # A rewrite drops the step, so it is put back.
             db.execute(memories.update().where(_ROW.number == row.number).values(step=mapped(row.step, change)))
     return count
 

@@ -22,7 +22,7 @@ def in_banks(db: Connection, names: Sequence[str]) -> list[Rule]:
 
 
 def with_a_trigger(db: Connection) -> list[Rule]:
-    """Of every bank."""
+    """Returns the rules of every bank that name a command or a path."""
     return list(map(_rule, db.execute(_WITH_A_TRIGGER).mappings()))
 
 
@@ -46,7 +46,7 @@ def delete(db: Connection, rule_id: str) -> None:
 
 
 def reword(db: Connection, rule_id: str, text: str, at: datetime) -> None:
-    """The old wording stays out for good."""
+    """Gives a rule new words, and keeps the old wording out for good."""
     [rule] = with_ids(db, [rule_id])
     at = next_version(rule.edited_at, at)
     kept_out.bury(db, [Rewording(at, rule_id)])

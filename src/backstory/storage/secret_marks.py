@@ -66,7 +66,7 @@ def by_document(db: Connection) -> Iterator[tuple[int, SecretFinder]]:
 
 
 def banks_reached(db: Connection, bank: str, conversation: str) -> list[int]:
-    """Returns the banks that the marks of a conversation reach, which is being stored in `bank`."""
+    """Returns the ids of the banks that a conversation's marks reach, given that it is being stored in `bank`."""
     ids = {one.name: one.id for one in banks.every(db)}
     reached = {bank, *(name for _, name in _reach(db, [conversation], ids))}
     return [ids[name] for name in reached - {NOTES} if name in ids]
@@ -113,7 +113,7 @@ def _reach(db: Connection, conversations: Collection[str], names: Collection[str
     for some in chunks(conversations):
         stored = select(documents.c.name, tables.banks.c.name).join(tables.banks).where(documents.c.name.in_(some))
         yield from ((one, bank) for one, bank in db.execute(stored).all() if bank in names)
-        # Only one that was held on this machine reaches further. If it was paused or forgotten, it has no document.
+        # Only a conversation on this machine reaches further. If it was paused or forgotten, it has no document.
         held = select(transcripts.c.conversation, transcripts.c.bank).where(transcripts.c.conversation.in_(some))
         for one, project in db.execute(held).all():
             own = (renamed.get(project, project), personal)

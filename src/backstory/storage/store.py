@@ -34,8 +34,8 @@ _ID = re.compile(r"[0-9a-f-]{4,36}")
 class Store(ABC):
     database: Database
     indexes: Indexes
-    look_for_jobs_seconds: float  # Even though this process has added none.
-    replaces_vectors: bool  # Of another embedding model, without being told to.
+    look_for_jobs_seconds: float  # How often to look, even if this process has added no job.
+    replaces_vectors: bool  # Whether another embedding model's vectors are replaced without being told to.
 
     def __init__(self, clock: Clock) -> None:
         self.clock, self.right_of_way, self.scheduler = clock, RightOfWay(), Scheduler()
@@ -47,7 +47,7 @@ class Store(ABC):
         self.database.close()
 
     def banks(self, names: BankNames) -> list[Bank]:
-        """Those that exist."""
+        """Returns those of the named banks that exist."""
         with self.database.reading() as db:
             return banks.named(db, listed(names))
 
@@ -60,7 +60,7 @@ class Store(ABC):
         raise NotFound(f"There is no bank {name!r}. `backstory bank list` shows the banks.")
 
     def memory(self, names: BankNames, memory_id: str) -> Memory:
-        """By its id, or an unambiguous start of it."""
+        """Finds a memory by its id, or by an unambiguous start of it."""
         start = memory_id.strip("[] ").lower()
         with self.database.reading() as db:
             found = memories.with_id_starting(db, listed(names), start) if _ID.fullmatch(start) else []
@@ -94,14 +94,14 @@ class Store(ABC):
         return jobs.expect(db, bank_id, kind, subject, self.clock(), timedelta() if at_once else QUIET[kind])
 
     def note_change(self, db: Connection, bank_id: int) -> None:
-        """The bank's pages may have other evidence now."""
+        """Queues a refresh of the bank's pages, which may have other evidence now."""
         for page in pages.pages_of(db, bank_id):
             if page.kind != "folder":
                 self.expect_job(db, bank_id, "page", page.id)
 
     @contextmanager
     def erasing(self) -> Iterator[tuple[Connection, list[Bank]]]:
-        """A transaction after which no file holds what it removed. The caller lists the banks whose memories change."""
+        """Opens a transaction whose removals no file keeps. The caller lists the banks whose memories change."""
         touched: list[Bank] = []
         with self.database.writing() as db:
             yield db, touched
@@ -110,7 +110,7 @@ class Store(ABC):
         self.finish_erasing(touched)
 
     def note_erasure(self, db: Connection, touched: Sequence[Bank]) -> None:
-        """`finish_erasing` follows the transaction."""
+        """Outdates these banks' indexes and pages and asks for a scrub. Call `finish_erasing` after the commit."""
         for bank in touched:
             banks.outdate_index(db, bank.id)
             self.note_change(db, bank.id)
@@ -122,14 +122,14 @@ class Store(ABC):
 
     @abstractmethod
     def take_back_jobs(self, db: Connection) -> None:
-        """At a start: those that a worker which is known to be dead had in hand."""
+        """Frees, at a start, the jobs that a worker which is known to be dead had in hand."""
 
     @abstractmethod
     def back_up(self, path: Path, export: Callable[[], object]) -> None: ...
 
 
 class LocalStore(Store):
-    """SQLite, tantivy and vectors in memory. The caller must own `home`."""
+    """A store of SQLite, tantivy and vectors in memory. The caller must own `home`."""
 
     database: LocalDatabase
     look_for_jobs_seconds, replaces_vectors = 3600, True
@@ -153,7 +153,7 @@ class LocalStore(Store):
 
 
 class SharedStore(Store):
-    """PostgreSQL, which replicas share."""
+    """A store in PostgreSQL, which replicas share."""
 
     look_for_jobs_seconds, replaces_vectors = 2, False
 
@@ -163,7 +163,7 @@ class SharedStore(Store):
         self.indexes = SharedIndexes(self.database, self.right_of_way.give_way)
 
     def take_back_jobs(self, db: Connection) -> None:
-        """Another replica may be at work on them. A dead one's lease runs out."""
+        """Does nothing: another replica may be at work on the jobs, and a dead one's lease runs out."""
 
     def back_up(self, path: Path, export: Callable[[], object]) -> None:
         export()

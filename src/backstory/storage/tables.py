@@ -80,7 +80,7 @@ def step_from_json(values: Any) -> Step | None:
 
 
 def _index_of_the_few(column: str, key: str | None = None) -> Index:
-    """Only of the memories that have a value there."""
+    """Returns an index of only the memories that have a value in this column."""
     return _index_where(column, f"{column} IS NOT NULL", key or column)
 
 
@@ -122,7 +122,7 @@ documents = Table(
     Column("bank_id", ForeignKey("banks.id", ondelete="CASCADE"), nullable=False),
     Column("name", Text, nullable=False),
     Column("agent", Text),
-    Column("stamp", Text),  # Of the file that it was read from.
+    Column("stamp", Text),  # The stamp of the file that it was read from.
     Column("created_at", Moment, nullable=False),
     Column("updated_at", Moment, nullable=False),
     Column("ended_at", Moment, nullable=False),  # When its last memory was said.
@@ -137,7 +137,7 @@ documents = Table(
 memories = Table(
     "memories",
     metadata,
-    # Only ever grows, so an index catches up from the last number that it has.
+    # Numbers only ever grow, so an index catches up from the last one that it has.
     Column("number", Integer, primary_key=True),
     Column("id", Text, nullable=False, unique=True),
     Column("bank_id", ForeignKey("banks.id", ondelete="CASCADE"), nullable=False),
@@ -160,7 +160,7 @@ memories = Table(
     Column("context", Text),
     Column("author", Text),
     Column("commit", Text),  # What was checked out when it was said.
-    Column("digests", JSON, nullable=False, server_default="{}"),  # Of the files that it names, at that time.
+    Column("digests", JSON, nullable=False, server_default="{}"),  # Of the files it names, when it was said.
     Column("orphaned", Boolean, nullable=False, server_default=false()),  # All of those files are gone.
     Column("pinned", Boolean, nullable=False, server_default=false()),
     Column("unhelpful", Integer, nullable=False, server_default="0"),
@@ -205,7 +205,7 @@ vectors = Table(
     Column("vector", LargeBinary, nullable=False),
 )
 
-# Apart from the vectors, which are all read when a bank is opened.
+# These are kept apart from the vectors, which are all read when a bank is opened.
 words = Table(
     "words",
     metadata,
@@ -252,7 +252,7 @@ transcripts = Table(
     Column("active_at", Moment, nullable=False),
 )
 
-# One for a transcript and one for each of its subagents' files.
+# There is a cursor for each transcript, and one for each of its subagents' files.
 cursors = Table(
     "cursors",
     metadata,
@@ -453,7 +453,7 @@ copies = Table(
     Column("remote_bank", Text, nullable=False),
     Column("key", Text, nullable=False, index=True),  # The lasting key of the memory that it was made for.
     Column("document", Text, nullable=False),
-    Column("source", ForeignKey("memories.number", ondelete="SET NULL"), index=True),  # One whose text is in it.
+    Column("source", ForeignKey("memories.number", ondelete="SET NULL"), index=True),  # A memory that it holds.
     Column("edited_at", Moment),  # This and the next are the source's, at the time of sending.
     Column("true_until", Moment, index=True),
     Column("remote_id", Text, index=True),

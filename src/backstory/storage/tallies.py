@@ -26,7 +26,7 @@ def since(db: Connection, day: str, bank_names: Sequence[str] | None) -> Sequenc
 
 
 def move(db: Connection, old: str, new: str | None) -> None:
-    """With no new bank, they are dropped."""
+    """Adds a bank's counts to those of `new`, or drops them if that is None."""
     for row in db.execute(tallies.delete().where(_ROW.bank == old).returning(tallies)).all():
         if new:
             add(db, row.day, new, row.what, row.tokens, row.times)

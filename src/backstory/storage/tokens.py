@@ -45,5 +45,5 @@ def delete(db: Connection, name: str) -> int:
 
 
 def owners_of_personal_banks(db: Connection) -> Sequence[Any]:
-    """Each one's name, with the author of its first memory."""
+    """Returns the name of each personal bank, with the author of its first memory."""
     return db.execute(_OWNERS).all()

@@ -22,10 +22,10 @@ _READERS: dict[object, Callable[[str], Any]] = {
 
 @dataclass(frozen=True)
 class Tombstone:
-    """Only the last field may hold a colon."""
+    """An entry in the record of what stays out. Only its last field may hold a colon."""
 
     KIND: ClassVar[str]
-    # The others say nothing of another machine's memories.
+    # A kind that says nothing of another machine's memories is not exported.
     IS_EXPORTED: ClassVar[bool] = False
 
     @property
@@ -124,7 +124,7 @@ class RemovedRow(Tombstone):
 
 @dataclass(frozen=True)
 class RecordingOff(Tombstone):
-    """One is written when a pause or an exclusion begins, and another when it ends."""
+    """Recording was off. One entry is written when a pause or an exclusion begins, and another when it ends."""
 
     KIND = "blackout"
     began: datetime
@@ -161,13 +161,13 @@ class RetiredLessonId(Mark):
 
 
 class Left(Mark):
-    """It went with its whole bank, which erases no copy of it on another machine."""
+    """The subject went with its whole bank, which erases no copy of it on another machine."""
 
     KIND, IS_EXPORTED = "left", True
 
 
 class Final(Mark):
-    """It was replaced, or erased from elsewhere. The user did not forget it here, so no restore brings it back."""
+    """The subject was replaced or erased from elsewhere, not forgotten here, so no restore brings it back."""
 
     KIND, IS_EXPORTED = "final", True
 
@@ -179,13 +179,13 @@ class QuotingRule(Mark):
 
 
 class Unwanted(Mark):
-    """It is a teammate's, and was removed here until the bank is shared again."""
+    """The subject is a teammate's, and was removed here until the bank is shared again."""
 
     KIND = "unwanted"
 
 
 class Unshared(Mark):
-    """Only `push` sends it, whatever time it bears."""
+    """Only `push` sends the subject, whatever time it bears."""
 
     KIND = "unshared"
 

@@ -51,7 +51,7 @@ class Pending:
 
 
 def lacking_after(db: Connection, number: int) -> Sequence[Any]:
-    """In order, each with whether it tells little."""
+    """Returns the numbers after this one that lack a vector, in order, each with whether it tells little."""
     tells_little = memories.c.form.in_(("narration", "log")) | memories.c.kind.in_(("command", "edit", "todo"))
     query = select(memories.c.number, tells_little).where(memories.c.number > number, _LACKING)
     return db.execute(query.order_by(memories.c.number)).all()
@@ -62,7 +62,7 @@ def pending(db: Connection, numbers: Sequence[int]) -> list[Pending]:
 
 
 def add(db: Connection, made: Mapping[Pending, Encoded]) -> list[Pending]:
-    """Skips a memory that was erased, edited or given a vector in the meantime. Returns the others."""
+    """Stores vectors and returns their memories, skipping any that was erased, edited or embedded meanwhile."""
     current = [item for item in pending(db, [item.number for item in made]) if item in made]
     insert(db, {item.number: made[item] for item in current})
     return current
@@ -75,7 +75,7 @@ def insert(db: Connection, made: Mapping[int, Encoded]) -> None:
 
 
 def comparable(db: Connection, numbers: Sequence[int]) -> list[Comparable]:
-    """In order, without those that are gone or no longer hold."""
+    """Returns what ranking needs of these memories, in order, without those that are gone or no longer hold."""
     return list(map(Comparable._make, db.execute(_COMPARABLE, {"numbers": list(numbers)}).all()))
 
 

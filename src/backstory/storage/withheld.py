@@ -30,7 +30,7 @@ _ROWS = select(
 
 
 def reckon(backup: Connection, current: Connection, *, with_forgotten: bool) -> Withheld:
-    """With `with_forgotten`, the backup's record is changed so that the purge leaves what the user forgot."""
+    """Counts what a restore leaves out. `with_forgotten` alters the backup's record to spare what was forgotten."""
     keys = kept_out.every(current)
     found = purging.barred(backup, keys, [current])
     rows = [row for some in chunks(found.erased) for row in backup.execute(_ROWS.where(_ROW.number.in_(some)))]
@@ -53,13 +53,13 @@ def reckon(backup: Connection, current: Connection, *, with_forgotten: bool) -> 
 
 
 def _admit_again(db: Connection, hidden: Sequence[Any]) -> None:
-    """A teammate may have erased theirs since the user hid it, so it comes from the server and not from the backup."""
+    """Lets hidden memories return from the server, not the backup: a teammate may have erased theirs since."""
     kept_out.lift(db, (key for row in hidden for key in (row.id, lasting_key(row))))
     kept_out.mark(db, Unwanted, (row.id for row in hidden))
 
 
 def _bring_back(db: Connection, rows: Sequence[Any], rule_ids: Sequence[str]) -> list[str]:
-    """Returns their lasting keys. Their turns' keys stay buried, so no transcript gives more than the backup holds."""
+    """Lets these back in and returns their lasting keys. Turn keys stay buried, so no transcript adds to them."""
     marks = {mark for row in rows for mark in marks_of(row.text)}
     lifted: list[Tombstone | str] = [one for one in kept_out.of_kind(db, ForgottenSentence) if one.mark in marks]
     for row in rows:

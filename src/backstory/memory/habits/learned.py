@@ -53,12 +53,12 @@ class Learned:
         self._task = store.scheduler.add("habits", self._prepare, keeps_awake=False)
 
     def expect(self, banks: Sequence[str]) -> None:
-        """These banks are growing, and will be asked for."""
+        """Has the lessons of these banks prepared in the background, as they are growing and will be asked for."""
         self._due.add(tuple(banks))
         self._task.wake(SETTLED_SECONDS)
 
     def lessons(self, banks: Sequence[str], *, is_urgent: bool = False) -> list[Rule]:
-        """The best first. If it `is_urgent`, the very latest turns may be left out, but nothing erased is left in."""
+        """Returns the lessons, best first. If `is_urgent`, the latest turns may be left out, but no erasure is."""
         parts = [self._of(bank, is_urgent) for bank in self._store.banks(banks)]
         known, found = self._merged.get(tuple(banks), ([], []))
         if list(map(id, known)) != list(map(id, parts)):
@@ -113,7 +113,7 @@ class Learned:
         return sorted(self._not_taken_back(banks, found), key=lambda rule: -lessons.weight(rule, now))
 
     def _not_taken_back(self, banks: Sequence[str], found: Sequence[Rule]) -> list[Rule]:
-        """A prompt may be waiting, so all are looked up at once."""
+        """Drops the lessons that the user has taken back. A prompt may be waiting, so all are looked up at once."""
         suspects = (
             self._store.search(banks, lambda indexes: [_changes_to(one, indexes) for one in found]) if found else []
         )
@@ -146,7 +146,7 @@ def _learned(db: Connection, bank: Bank, last_number: int, state: object, found:
 
 
 def _with(found: Sequence[Rule], habit: Rule) -> list[Rule]:
-    """A lesson that was stated in the same messages is the same one, and the plainer wording stands for both."""
+    """Adds a habit to the lessons. One stated in the same messages is the same, and the plainer wording stands."""
     about = lessons.stance(habit.text).about
     guesses = [one for one in found if one.is_a_guess and set(one.sources).isdisjoint(habit.sources)]
     return [*_with_stated([one for one in found if not one.is_a_guess], habit, about), *guesses]
@@ -202,7 +202,7 @@ def _mistaken(db: Connection, bank: Bank) -> Iterator[Habit]:
 
 
 def _habit(sources: Sequence[tuple[Memory, str]], **values: Any) -> Habit:
-    """Its id is that of its first time, and so stays as it recurs."""
+    """Builds a habit from its sources. Its id comes from the first of them, and so stays as it recurs."""
     ids = {memory.number: str(uuid.uuid5(uuid.UUID(memory.id), f"habit:{words}")) for memory, words in sources}
     rule = Rule(
         id=ids[min(ids)],

@@ -21,7 +21,7 @@ HALF_LIFE = timedelta(days=90)
 _CLAUSE_END = re.compile(r"[,;.] (?:but )?| but ")
 _SETS_CONDITION = re.compile(r"(?i)(?:just )?(?:only|in|on|for|when|if|unless|except|during|as long as)\b")
 _WORDS_OF_PERMISSION = "fine allowed may go ahead totally"
-# Told to run the linter, one still runs the tests.
+# Orders with these verbs add up: told to run the linter, one still runs the tests.
 _ADDS_UP = re.compile(
     r"\b(?:also|import|run|write|update|check|test|include|ask|commit|document|validate|pin|sign|review)\b"
 )
@@ -57,7 +57,7 @@ def merged(said: Sequence[Memory]) -> list[Rule]:
         ending = [place for place, one in later.items() if overrules(one.lesson or "", text)]
         for place in ending:
             replaced[place].append(memory)
-        # Where only some of its orders were replaced, it stays for the others.
+        # Where only some of a lesson's orders were replaced, it stays for the others.
         set_since = {one[:2] for place in ending for one in slots(later[place].lesson or "") if one.value}
         is_left = [not one.value or one[:2] not in set_since for one in slots(text)]
         if not ending or (any(is_left) and not all(is_left)):
@@ -70,7 +70,7 @@ def merged(said: Sequence[Memory]) -> list[Rule]:
 
 
 def weight(rule: Rule, now: datetime) -> float:
-    """The most often and most lately said come first. What is not about making software comes last."""
+    """Scores a lesson by how often and how lately it was said. What is not about making software scores lower."""
     recency = math.pow(0.5, max(now - rule.created_at, timedelta()) / HALF_LIFE)
     return (
         math.log2(1 + rule.conversations)
@@ -81,7 +81,7 @@ def weight(rule: Rule, now: datetime) -> float:
 
 
 def takes_back(later: str, lesson: str) -> bool:
-    """Whether something that the user said afterwards, which need not be a lesson itself, ends it."""
+    """Tells whether something that the user said later, which need not be a lesson itself, ends this lesson."""
     this = stance(lesson)
     if len(later) > 400 or "?" in later or is_one_off(later):
         return False
@@ -91,7 +91,7 @@ def takes_back(later: str, lesson: str) -> bool:
 
 
 def _permits(later: str, lesson: Stance) -> bool:
-    """Whether it allows all that the lesson refused. Allowing a part, or on a condition, is an exception."""
+    """Tells whether `later` allows all that the lesson refused. A part, or a condition, is only an exception."""
     clauses = [clause for clause in _CLAUSE_END.split(later) if permitted(clause) or _SETS_CONDITION.match(clause)]
     allowed = stance(", ".join(clauses))
     return (
@@ -111,20 +111,20 @@ def overrules(later: str, earlier: str) -> bool:
 
 
 def is_the_same(one: str, other: str) -> bool:
-    """Search passes over a name such as `_a`, and does not tell `x_` from `_x`."""
+    """Tells whether two lessons agree, literals too: search skips `_a`, and cannot tell `x_` from `_x`."""
     return stance(one).agrees_with(stance(other)) and (
         set(literals(one)) == set(literals(other)) or not (literals(one) and literals(other))
     )
 
 
 def _fills_again(later: str, earlier: str) -> bool:
-    """Both give a value for one thing that can have only one."""
+    """Tells whether the two give different values for a thing that can have only one."""
     values = {one[:2]: one.value for one in slots(later) if one.value and one.about}
     return any(one.value and values.get(one[:2], one.value) != one.value for one in slots(earlier))
 
 
 def _chooses_otherwise(later: str, earlier: Stance) -> bool:
-    """As "indent with spaces" after "indent with tabs": the same words but for one, and both cannot hold."""
+    """Tells whether the two differ in one word and cannot both hold, as "indent with spaces" and "with tabs"."""
     this = stance(later)
     new, old = this.about - earlier.about, earlier.about - this.about
     if this.against or earlier.against or len(new) != 1 or len(old) != 1 or this.qualifiers != earlier.qualifiers:

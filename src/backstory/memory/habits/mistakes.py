@@ -12,7 +12,7 @@ from backstory.storage import habits
 from backstory.text import checks
 
 FAILURES_READ, RUNS_READ, STEPS_FOLLOWED, MOST_FOLLOWED = 600, 60, 5, 6
-# In how many conversations. Where the program did not say that it was called wrongly, it takes more.
+# A mistake must recur in this many conversations: more if the program did not say that it was called wrongly.
 RECURS_IN, OTHERWISE = 2, 3
 
 

@@ -17,7 +17,7 @@ def is_in(quote: str, text: str) -> bool:
 
 
 def teach(db: Connection, memory: Memory, quote: str) -> str:
-    """Make a lesson of the whole sentence that has it. Empty if the user did not type that."""
+    """Makes a lesson of the whole sentence around `quote` and returns it, or "" if the user did not type that."""
     if lesson := _sentence_with(quote, passages.message_up_to(db, memory)):
         if kept_out.among(db, kept_out.lesson_keys(memory, lesson)):
             raise BackstoryError("The user has dismissed that lesson.")
@@ -30,7 +30,7 @@ def teach(db: Connection, memory: Memory, quote: str) -> str:
 
 
 def _sentence_with(quote: str, message: Sequence[Memory]) -> str:
-    """The whole sentences around it. Empty if it is in a part that was pasted or quoted."""
+    """Returns the whole sentences around `quote`, or "" if it is in a part that was pasted or quoted."""
     typed = "".join(one.gap * bool(place) + within(one.text, one.typed) for place, one in enumerate(message))
     for said in typed_lines(typed):
         runs = (" ".join(said[start : start + count]) for count in (1, 2, 3) for start in range(len(said)))

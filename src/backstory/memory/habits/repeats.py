@@ -21,7 +21,7 @@ SHORT, IN_PASSING, IN_A_DISCUSSION = 140, 0.6, 0.24
 # What recurs only in conversations this close together is more likely the subject of that day's work.
 CLOSE, OF_ONE_DAY = 2, 0.6
 DIMINISHING, OF_THE_CRAFT, WIDER, ENOUGH = 0.7, 1.4, 2.1, 2.6
-# It stands for something that was said before it.
+# These words stand for something that was said before them.
 _DANGLES = re.compile(r"(?i)\b(?:ensure|sure|check) (?:that|it|this) is\b|\bthe same\b")
 _NAME = re.compile(r"(?<= )[A-Z]\w+")
 
@@ -47,7 +47,7 @@ class _Asked(NamedTuple):
 
 
 def repeats(conversations: Sequence[Sequence[Said]]) -> list[Repeat]:
-    """Of the user's messages in each conversation, all in order. The surest comes first."""
+    """Returns the requests that recur, the surest first. It takes each conversation's user messages, in order."""
     mentions, asked = Counter[str](), defaultdict[str, list[_Asked]](list)
     for place, messages in enumerate(conversations):
         before = ""
@@ -79,7 +79,7 @@ def repeats(conversations: Sequence[Sequence[Said]]) -> list[Repeat]:
 
 
 def _agreeing(group: Sequence[_Asked]) -> list[_Asked]:
-    """Those that ask for it or those that refuse it, whichever are more."""
+    """Returns the requests that ask for the thing or those that refuse it, whichever are more."""
     return max(([one for one in group if one.request.refuses == side] for side in (False, True)), key=len)
 
 
@@ -92,7 +92,7 @@ def _evidence(group: Sequence[_Asked], mentions: int) -> float:
     if len(votes) < 2 or sum(vote == 1 for vote in votes.values()) < min(len(votes) / 4, 3):
         return 0
     core = _core(group)
-    # How much of its requests it is, and how much of its mentions they are.
+    # Likeness is how much of its requests the subject is, and purity how many of its mentions are requests.
     likeness = sum(len(core) / len(one.request.about | core) for one in group) / len(group)
     purity = len(votes) / mentions
     evidence = math.pow(sum(votes.values()) * purity, DIMINISHING) * (1 + likeness)
@@ -101,7 +101,7 @@ def _evidence(group: Sequence[_Asked], mentions: int) -> float:
 
 
 def _core(group: Sequence[_Asked]) -> frozenset[str]:
-    """The terms that most of them have."""
+    """Returns the terms that more than half of the requests have."""
     counts = Counter(term for one in group for term in one.request.about)
     return frozenset(term for term, count in counts.items() if count > len(group) / 2)
 
@@ -133,7 +133,7 @@ def _repeat(group: Sequence[_Asked]) -> Repeat:
 
 
 def _occasion(group: Sequence[_Asked], text: str) -> str:
-    """What was being done, at least every other time."""
+    """Names what was being done at least half the times that this was asked, unless `text` says so itself."""
     counts = {
         name: _conversations(one for one in group if re.search(words, f"{one.message} {one.before[:SHORT]}".lower()))
         for name, words in OCCASIONS.items()

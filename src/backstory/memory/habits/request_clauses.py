@@ -31,7 +31,7 @@ _REPORTS = re.compile(
     | \w+[^e]ed\b | (?:the|my|our)\b | \w+\ (?:is|are|was|were)\b | why | how\ (?!about) | what(?:'s)?\ (?!about)
     | (?:which|where|is|are|does|do\ (?:we|i|you)|should|would)\b )"""
 )
-# A command to the client, a courtesy, and the tail of a list.
+# These ask for nothing: a command to the client, a courtesy, and the tail of a list.
 _NO_REQUEST = re.compile(
     r"(?i)^/|\b(?:hesitate|feel free|let me know|reach out|thank)|^(?:as well as|such as|or|like)\b"
 )
@@ -39,7 +39,7 @@ _SAYS_WHAT_IS_OWED = re.compile(
     r"(?i)\b(?:(?:we|you|it) (?:should|must|have to)|needs?|missing|stale|outdated|out of date"
     r"|you (?:have|did) ?n[o']?t)\b"
 )
-# Getting work handed in, and assent. A request of nothing else is routine.
+# These words get work handed in, or give assent. A request of nothing else is routine.
 _ROUTINE = """commit push merge pr prs pull request create open branch raise submit git gh github publish release
 implement implementation proceed plan fix address option approach approve try retry continue review run rerun test
 start kick repo"""
@@ -72,7 +72,7 @@ class Request:
 @dataclass(frozen=True, slots=True)
 class Reading:
     requests: tuple[Request, ...]
-    subjects: frozenset[str]  # Of all of the message.
+    subjects: frozenset[str]  # The subjects of the whole message.
 
 
 @lru_cache(maxsize=4000)
@@ -96,7 +96,7 @@ def beyond_routine(about: frozenset[str]) -> frozenset[str]:
 
 
 def up_to(request: str, usual: Collection[str]) -> str:
-    """Without a last phrase that was said only that once, as "by one" in "bump the version by one"."""
+    """Drops last phrases that were said only that once, as "by one" in "bump the version by one"."""
     for found in () if _refuses(request) else reversed(list(_PHRASE.finditer(request))):
         if not (rest := _about(request[found.start() :])) or set(rest).intersection(usual):
             break
@@ -111,7 +111,7 @@ def _subjects(about: Sequence[str]) -> frozenset[str]:
 
 
 def _clauses(sentence: str) -> Iterator[tuple[str, bool]]:
-    """Each with whether it is added to a routine one. A refusal or a condition reaches over what follows it."""
+    """Yields each clause, and whether it follows a routine one. A refusal or a condition reaches over what follows."""
     pieces, start, follows_routine = _JOINT.split(sentence), 0, False
     for end in range(0, len(pieces), 2):
         clause, joint = "".join(pieces[start : end + 1]), "".join(pieces[end + 1 : end + 2]).strip()
@@ -128,7 +128,7 @@ def _clauses(sentence: str) -> Iterator[tuple[str, bool]]:
 
 
 def _refuses(clause: str) -> bool:
-    """A contrast at the end, as in "on a branch, not main", refuses nothing of what is asked."""
+    """Tells whether a clause refuses something. A contrast at the end, as in "on a branch, not main", does not."""
     return _REFUSES.search(" ".join(re.sub(r"(?i)(?:don'?t|do not|never) forget", "", clause).split()[:6])) is not None
 
 

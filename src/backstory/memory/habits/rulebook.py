@@ -36,13 +36,13 @@ class Rulebook:
             return rules.in_banks(db, banks)
 
     def lessons(self, banks: Sequence[str], *, is_urgent: bool = False) -> list[Rule]:
-        """The best first, without those that have become rules."""
+        """Returns the lessons, the best first, without those that have become rules."""
         learned = self.learned.lessons(banks, is_urgent=is_urgent)
         confirmed = [rule for rule in self.rules(banks) if rule.confirmed] if learned else []
         return [lesson for lesson in learned if not any(_settles(rule, lesson) for rule in confirmed)]
 
     def listed(self, banks: Sequence[str]) -> list[Rule]:
-        """Rules, then lessons, each with its evidence and the other projects where it was said too."""
+        """Returns rules, then lessons, each with its evidence and the other projects where it was said too."""
         with self._database.reading() as db:
             others = [bank.name for bank in bank_store.every(db) if bank.name not in (*banks, NOTES)]
         elsewhere = {(memory.bank, lessons.stance(memory.lesson or "")) for memory in self.learned.stated(others)}
@@ -122,7 +122,7 @@ class Rulebook:
         return self.save(replace(_as_a_rule(rule, self._store.clock()), deny=deny or rule.deny, bank=into or rule.bank))
 
     def edit(self, banks: Sequence[str], rule_id: str, text: str) -> Rule:
-        """A lesson that the user words anew is their rule, and no longer a lesson in its old words."""
+        """Rewords a rule. A lesson that the user words anew becomes a rule, and is dismissed in its old words."""
         rule, now = self.get(banks, rule_id), self._store.clock()
         edited = _tidied(replace(_as_a_rule(rule, now), text=text, deny=rule.deny and rule.confirmed, author=None))
         if edited.text == rule.wording:
@@ -151,7 +151,7 @@ class Rulebook:
         return rule
 
     def remove(self, banks: Sequence[str], rule_id: str) -> Rule:
-        """A lesson's memories stay, but teach nothing any more."""
+        """Removes a rule or a lesson. A lesson's memories stay, but teach nothing any more."""
         rule = self.get(banks, rule_id)
         dismiss = self._dismissal(banks, rule)
         with self._store.erasing() as (db, _):
@@ -161,13 +161,13 @@ class Rulebook:
         return rule
 
     def withdraw(self, rule: Rule) -> None:
-        """Its author has taken it out of the shared bank."""
+        """Removes a rule that its author has taken out of the shared bank."""
         with self._store.erasing() as (db, _):
             self._delete(db, rule, WithdrawnRule(rule.id, rule.bank))
         self.mark_whether_any_denies()
 
     def _dismissal(self, banks: Sequence[str], rule: Rule) -> Callable[[Connection], None]:
-        """Of the lesson that a rule was made from, or that would come back without it.
+        """Returns a step that dismisses the lesson that a rule was made from, or that would come back without it.
 
         Working out the lessons takes locks of its own, so that is done before the transaction.
         """
@@ -191,7 +191,7 @@ class Rulebook:
             self._store.note_change(db, bank.id)
 
     def mark_whether_any_denies(self) -> None:
-        """The hook goes by this file, which tells it that a call must wait for an answer."""
+        """Keeps a file in place while any rule denies. It tells the hook that a call must wait for an answer."""
         with self._database.reading() as db, suppress(OSError):
             if not rules.any_denies(db):
                 self._home.denying.unlink(missing_ok=True)
@@ -200,7 +200,7 @@ class Rulebook:
 
 
 def _settles(rule: Rule, lesson: Rule) -> bool:
-    """A rule with a trigger is not in the briefing, so it stands in only for the lesson that it was made from."""
+    """Tells whether a rule makes a lesson needless. One with a trigger is not briefed, so it covers only its own."""
     if _is_made_of(rule, lesson):
         return True
     if rule.id in lesson.ids or lesson.kind == "mistake":
@@ -211,7 +211,7 @@ def _settles(rule: Rule, lesson: Rule) -> bool:
 
 
 def _is_made_of(rule: Rule, lesson: Rule) -> bool:
-    """A lesson's id changes when the memory that gave it is forgotten, and its words do not."""
+    """Compares words, since a lesson's id changes when the memory that gave it is forgotten."""
     return rule.text == lesson.wording
 
 
@@ -223,7 +223,7 @@ def _as_a_rule(lesson: Rule, now: datetime) -> Rule:
 
 
 def _tidied(rule: Rule) -> Rule:
-    """Redacted and on one line. One that could not work is refused."""
+    """Returns the rule redacted and on one line, and refuses one that could not work."""
     rule = replace(rule, text=" ".join(clean(rule.text).split()))
     if not 0 < len(rule.text) <= LONGEST_RULE:
         raise BackstoryError(f"A rule holds 1 to {LONGEST_RULE} characters. Say it in a sentence or two.")

@@ -30,7 +30,7 @@ class Slot(NamedTuple):
 
 @lru_cache(maxsize=2000)
 def slots(lesson: str) -> list[Slot]:
-    """One for each order in it."""
+    """Returns a slot for each order in a lesson."""
     found = [Slot("", frozenset(), "")]
     for order in _ORDERS.split(next((one for one in sentences(lesson) if literals(one)), lesson)):
         found.append(_slot(order, found[-1]))
@@ -38,7 +38,7 @@ def slots(lesson: str) -> list[Slot]:
 
 
 def _slot(order: str, before: Slot) -> Slot:
-    """What it leaves unsaid is as in the order before."""
+    """Reads the slot that one order fills. What it leaves unsaid is as in the order before."""
     named, numbers = literals(order), _NUMBER.findall(order)
     # "Start ending them with" is about their end.
     words = re.sub(r"\b(?:start|begin)(?:ing)? (?=\w+ing\b|today|now)", "", order.lower())

@@ -16,7 +16,7 @@ from backstory.text.sentences import has_words
 
 
 def one_by_one(db: Connection, said: Sequence[Memory]) -> list[Memory]:
-    """A copy of each memory for each lesson in it. The first lesson has the memory's id, until that one is gone."""
+    """Returns a copy of each memory for each lesson in it. The first has the memory's id, until it is gone."""
     ids = [memory.id for memory in said]
     retired = kept_out.marked(db, RetiredLessonId, ids) | kept_out.marked(db, RemovedRule, ids)
     return [
@@ -27,7 +27,7 @@ def one_by_one(db: Connection, said: Sequence[Memory]) -> list[Memory]:
 
 
 def dismiss(db: Connection, lessons: Sequence[Memory]) -> None:
-    """These are among what `one_by_one` gave."""
+    """Dismisses these lessons for good. They must be among what `one_by_one` gave."""
     for memory in memories.numbered(db, [one.number for one in lessons]).values():
         gone = {one.lesson or "" for one in lessons if one.number == memory.number}
         kept = [one for one in _lines(memory) if one not in gone]
@@ -38,7 +38,7 @@ def dismiss(db: Connection, lessons: Sequence[Memory]) -> None:
 
 
 def without_the_dismissed(db: Connection, rows: Sequence[dict[str, object]]) -> None:
-    """For rows about to be stored. A turn that comes back after a restore teaches no more than it did before."""
+    """Takes dismissed lessons out of rows about to be stored, so a turn that returns teaches no more than before."""
     for row in (one for one in rows if one.get("lesson")):
         named = SimpleNamespace(**row)
         kept = (one for one in named.lesson.split("\n") if not kept_out.among(db, kept_out.lesson_keys(named, one)))
@@ -46,7 +46,7 @@ def without_the_dismissed(db: Connection, rows: Sequence[dict[str, object]]) -> 
 
 
 def after_an_edit(db: Connection, memory: Memory, text: str) -> list[str]:
-    """The lessons of the new text. Words that taught nothing before, or that were dismissed, still teach nothing."""
+    """Returns the lessons of an edited text. Words that taught nothing, or were dismissed, still teach nothing."""
     before, found = _lines(memory), lessons_in(text) if memory.lesson else []
     dismissed = (one for one in lessons_in(memory.text) if one not in before)
     reworded = list(filter(None, (successor(one, memory.text, text) for one in dismissed)))

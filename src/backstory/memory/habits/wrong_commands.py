@@ -11,7 +11,7 @@ from backstory.text import checks
 from backstory.text.shell import syntax
 
 LONGEST_ERROR, WORDS_OF_AN_ERROR, WORDS_SHOWN = 80, 10, 8
-# Of the failed command's words, the one that takes its place has this share.
+# A command that takes a failed one's place has at least this share of its words.
 SAME_JOB = 0.5
 _ASSIGNMENT = re.compile(r"\w+=")
 _SUBCOMMAND = re.compile(r"[a-z][a-z:-]*")
@@ -35,7 +35,7 @@ class Misuse:
     is_refused: bool  # The program said that it was called wrongly.
 
     def way_round_in(self, line: str) -> str:
-        """The command in it that does the same job in other words."""
+        """Returns the command in `line` that does the same job in other words, or ""."""
         wanted = {word for word in self.words if not word.isdigit()}
         for words in _commands(line):
             added = set(words) - set(self.words)
@@ -53,7 +53,7 @@ def has(line: str, pattern: str) -> bool:
 
 
 def _is_case(words: Sequence[str], pattern: Sequence[str]) -> bool:
-    """Word for word, since `uv run pytest` may be the very way round `pytest`."""
+    """Tells whether a command fits a pattern word for word, since `uv run pytest` may be the way round `pytest`."""
     leading = list(takewhile(lambda word: not word.startswith("-"), pattern))
     options = {word.partition("=")[0] for word in words}
     return list(words[: len(leading)]) == leading and options.issuperset(pattern[len(leading) :])
@@ -61,7 +61,7 @@ def _is_case(words: Sequence[str], pattern: Sequence[str]) -> bool:
 
 @lru_cache(maxsize=1000)
 def misuse_in(line: str, error: str) -> Misuse | None:
-    """None where the code under test, or the state of things, is to blame."""
+    """Returns what was wrong with a command line, or None if the code or the state of things is to blame."""
     first = error.partition("\n")[0]
     is_refused = checks.was_refused(first)
     is_the_codes = checks.checks_in(line) and not _OF_THE_SETUP.search(first)
@@ -92,7 +92,7 @@ def _leading(words: Sequence[str]) -> tuple[str, ...]:
 
 
 def _quoted(error: str) -> str:
-    """A tool wrote it and every briefing shows it, so there is room for a diagnosis and none for an instruction."""
+    """Cuts an error down to a diagnosis with no room for an instruction: a tool wrote it, and briefings show it."""
     plain = (
         re.sub(r"(?i)^(?:\S+: )*(?=\S+ \S+)", "", error) if not _MISSING_PROGRAM.search(error) else "command not found"
     )

@@ -45,7 +45,7 @@ def chosen(
     whole: bool = False,
     only_words: bool = False,
 ) -> dict[Key, Exchange]:
-    """In order. Outlines, unless they are wanted whole, or with all their messages.
+    """Returns exchanges in order: as outlines, unless `whole`, or `only_words` for all their messages.
 
     The next request is read too, since it may take an exchange back or carry it on.
     """
@@ -72,7 +72,7 @@ def chosen(
 
 
 def _ends(rows: Sequence[Row]) -> list[Row]:
-    """An exchange's first passage, the start and end of its last turn, and what was marked unhelpful."""
+    """Picks an exchange's first passage, the start and end of its last turn, and what was marked unhelpful."""
     last = max((place for place, row in enumerate(rows) if row.kind != "todo" and not row.part), default=0)
     kept = {0, *range(last, last + REPLY_PASSAGES), len(rows) - 1}
     return [row for place, row in enumerate(rows) if place in kept or row.unhelpful]
@@ -83,7 +83,7 @@ def _words(rows: Sequence[Row]) -> list[Row]:
 
 
 def _in_hindsight(exchange: Exchange, request: Memory, *, was_acted_on: bool) -> Outcome:
-    """Given the next request."""
+    """Returns an exchange's outcome in the light of the next request."""
     text = request.text[:300]
     if exchange.outcome == "changed" and (_HAS_UNDONE.search(text) or (was_acted_on and _ASKS_TO_UNDO.search(text))):
         return "undone"

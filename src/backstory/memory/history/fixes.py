@@ -11,7 +11,7 @@ from backstory.text.terms import telling_terms
 
 # Two errors are the same if they share this much of their terms, and have at least this many.
 SAME_ERROR, FEWEST_TERMS = 0.75, 3
-SAME_COMMAND = 0.6  # Of their words.
+SAME_COMMAND = 0.6  # Two commands are the same if they share this much of their words.
 EXCHANGES_FOLLOWED, STEPS_SHOWN = 2, 4
 # Places, times and addresses differ from run to run.
 _VOLATILE = re.compile(
@@ -24,7 +24,7 @@ _PARTICULAR = re.compile(r"""['"`][^\s'"`]{1,80}['"`]|\b\d{3,5}\b|\btest_\w+""")
 @dataclass(frozen=True, slots=True)
 class Fix:
     report: Message
-    error: str  # Its gist.
+    error: str  # The gist of the error.
     steps: tuple[Memory, ...]  # What was run and edited until it passed.
     conclusion: Memory | None  # What the agent made of it.
 
@@ -34,11 +34,11 @@ class Fix:
 
 
 def fix_in(exchanges: Sequence[Exchange], report: Memory) -> Fix | None:
-    """None if the error never went away."""
+    """Returns what put right the error in `report`, or None if it never went away."""
     later = list(_from(exchanges, report))
     if not later or not (error := error_of(reported := later[0][0])):
         return None
-    if reported.step and checks.was_refused(error) and "not found" not in error:  # That takes an install.
+    if reported.step and checks.was_refused(error) and "not found" not in error:  # A missing program needs installing.
         return _respelled(reported, error, [message for message, _ in later[1:] if message.step])
     steps, reply, passed, since = list[Memory](), None, False, 0
     for message, exchange in later[1:]:
@@ -66,7 +66,7 @@ def fix_in(exchanges: Sequence[Exchange], report: Memory) -> Fix | None:
 
 
 def _respelled(report: Message, error: str, later: Sequence[Message]) -> Fix | None:
-    """The command line itself was wrong, so the fix is the next one like it that ran."""
+    """Returns the fix for a command line that was itself wrong: the next one like it that ran."""
     wrong = set(report.step.command.split()) if report.step else set()
     for message in later[: 2 * STEPS_SHOWN]:
         words = set(message.step.command.split()) if message.step and message.step.outcome != "failed" else set()
@@ -76,7 +76,7 @@ def _respelled(report: Message, error: str, later: Sequence[Message]) -> Fix | N
 
 
 def _conclusion(reply: Message, error: str, *, is_near: bool) -> Memory | None:
-    """After much other work, a reply is about the error only where it speaks of it."""
+    """Picks the reply's passage on the error. After much other work, only one that speaks of the error counts."""
     if cues.is_small_talk(reply.text) or cues.gives_up(reply.text):
         return None
     wanted = signature(error)

@@ -25,7 +25,7 @@ LONGEST_REQUEST, LONGEST_REASON = 140, 320
 
 
 def explained(db: Connection, bank_ids: Sequence[int], changes: Sequence[Change], line: str) -> Iterator[Explained]:
-    """`line` is the text that is asked about, if it is not the whole file."""
+    """Yields each change with its reasons. `line` is the text that is asked about, if not the whole file."""
     edits = periods.edits_of(db, bank_ids, {change.path for change in changes})
     for change in changes:
         maker = maker_of(db, bank_ids, change)
@@ -46,7 +46,7 @@ def explained(db: Connection, bank_ids: Sequence[int], changes: Sequence[Change]
 
 
 def maker_of(db: Connection, bank_ids: Sequence[int], change: Change) -> Any:
-    """The step that made the commit. A rebase changes its hash, and keeps its subject and its time."""
+    """Finds the step that made a commit, by hash or else by subject and time, which a rebase keeps."""
     if not change.at:
         return None
     made = periods.committing(db, bank_ids, change.at - WHILE_COMMITTING, change.at + WHILE_COMMITTING)
@@ -96,7 +96,7 @@ def _reason(db: Connection, key: Key, exchange: Exchange, change: Change, line: 
 
 
 def _given(exchange: Exchange, name: str, line: str) -> str:
-    """The words that say most of why, and name this file or this line."""
+    """Quotes the words of an exchange that say most about why, and that name this file or this line."""
     wanted = dict.fromkeys(telling_terms(name.partition(".")[0]), 0.1) | dict.fromkeys(telling_terms(line), 0.2)
 
     def worth(text: str) -> float:

@@ -23,13 +23,13 @@ class History:
         self._store, self._database = store, store.database
 
     def conversation(self, banks: BankNames, name: str) -> list[Exchange]:
-        """All of it."""
+        """Returns every exchange of a conversation, whole."""
         with self._database.reading() as db:
             found = documents.latest(db, self._store.bank_ids(banks), 1, self._store.document_name(banks, name))
             return loaded(db, found[0].id, slice(None), whole=True)
 
     def latest(self, banks: BankNames, limit: int, name: str = "") -> Iterator[PastConversation]:
-        """Those with an agent, the latest first, each read only when it is reached."""
+        """Yields the conversations with an agent, the latest first, each read only when it is reached."""
         with self._database.reading() as db:
             found = documents.latest(db, self._store.bank_ids(banks), limit, name, with_agent=True)
         for document in found:
@@ -42,7 +42,7 @@ class History:
                 )
 
     def around(self, memory: Memory, before: int = 0, after: int = 0) -> list[Exchange]:
-        """Its exchange, among so many others. Nothing for a note, a commit or a fact."""
+        """Returns a memory's exchange with some before and after it. A note, a commit or a fact has none."""
         with self._database.reading() as db:
             for document_id, time in exchanges.of_memories(db, [memory.number]):
                 place = exchanges.listed(db, [document_id])[document_id].index(time)
@@ -50,7 +50,7 @@ class History:
         return []
 
     def containing(self, said: Sequence[Memory]) -> dict[str, Exchange]:
-        """Outlines, by each memory's id. A note, a commit, a fact and a server's memory are in none."""
+        """Maps each memory's id to its exchange's outline. Notes, commits, facts and a server's memories have none."""
         with self._database.reading() as db:
             keys = exchanges.of_memories(db, [one.number for one in said])
             outlines = chosen(db, exchanges.listed(db, {document_id for document_id, _ in keys}), keys).values()
@@ -58,7 +58,7 @@ class History:
         return {one.id: found[key] for one in said if (key := (one.bank, one.document, one.exchange)) in found}
 
     def ends(self, banks: BankNames, limit: int, with_last: int) -> list[Ends]:
-        """Of the latest conversations with an agent. Only the latest `with_last` show their last request."""
+        """Returns the ends of the latest agent conversations. Only the latest `with_last` show their last request."""
         with self._database.reading() as db:
             found = documents.latest(db, self._store.bank_ids(banks), limit, "", with_agent=True)
             ids = [one.id for one in found]
@@ -89,7 +89,7 @@ class History:
             )
 
     def calendar(self, banks: BankNames, since: datetime, until: datetime) -> dict[str, int]:
-        """How many entries a recap has for each day, in this machine's time."""
+        """Returns how many entries a recap has for each day, in this machine's time."""
         bank_ids = self._store.bank_ids(banks)
         with self._database.reading() as db:
             active = periods.activity(db, bank_ids, since, until, with_team=True)
@@ -110,7 +110,7 @@ class History:
             return periods.files_edited(db, self._store.bank_ids(banks), FILES_COMPARED)
 
     def fix_for(self, report: Memory) -> fixes.Fix | None:
-        """`report` is any passage of a failure, or of a message in which the user pasted one."""
+        """Returns the fix for `report`: any passage of a failure, or of a message in which the user pasted one."""
         return fixes.fix_in(self.around(report, after=fixes.EXCHANGES_FOLLOWED), report)
 
     def fix_closed_by(self, reply: Memory) -> fixes.Fix | None:

@@ -43,7 +43,7 @@ class Reading:
         )
 
     def part(self, bank: str, name: str, size: int, skipped: int, at: int | None) -> Opened | None:
-        """So many exchanges, or else the part that has the memory numbered `at`. None: it has no exchanges."""
+        """Opens a page of `size` exchanges: the one with memory `at`, or else at `skipped`. None if it has none."""
         with self._database.reading() as db:
             ids = documents.ids_named(db, self._store.bank_ids(bank), name)
             if not (ids and (times := exchanges.listed(db, ids)[ids[0]])):
@@ -55,7 +55,7 @@ class Reading:
         return replace(self._opened(None, found), skipped=skipped) if found else None
 
     def titles(self, banks: BankNames, names: Sequence[str]) -> dict[str, str]:
-        """Of those that are conversations."""
+        """Maps each of these names that is a conversation's to its title."""
         with self._database.reading() as db:
             ids = documents.ids_by_name(db, self._store.bank_ids(banks), names)
             asked = exchanges.requests(db, ids.values())
@@ -84,7 +84,7 @@ class Reading:
         return self._numbered([number] if number else [])
 
     def _by_rule(self, banks: BankNames, start: str) -> Opened:
-        """Where it was said, or else its own words."""
+        """Opens the place where a rule was said, or else the rule's own words."""
         rule = self._rulebook.get(listed(banks), start)
         with suppress(NotFound):
             return self._numbered(rule.sources[:1])
@@ -126,7 +126,7 @@ class Reading:
         )
 
     def _nearest(self, banks: BankNames, start: str) -> str:
-        """One slip of the finger away, if it is a memory's."""
+        """Suggests a conversation with a similar name, or a memory whose id is one slip of the finger away."""
         short = start[:SHORT_ID].lower()
         slips = {
             short[:at] + digit + short[at + gone :]
@@ -151,7 +151,7 @@ def _title(asked: Mapping[int, str]) -> str:
 
 
 def _folder(db: Connection, conversation: str) -> str:
-    """An agent resumes from its transcript, which it deletes after a time."""
+    """Returns the folder to resume a conversation in, or "" once its agent has deleted the transcript."""
     return next((one.folder for one in conversations.of(db, conversation) if exists(one.path)), "")
 
 

@@ -18,7 +18,7 @@ from backstory.text.clean import shortened
 from backstory.text.routine import is_routine
 
 OTHERS, LONGEST_REQUEST, LONGEST_QUESTION = 60, 110, 200
-LOOKED_AT = 1000  # For what was left open.
+LOOKED_AT = 1000  # This many conversation days are searched for what was left open.
 
 
 def recap(

@@ -11,7 +11,7 @@ from backstory.text.routine import is_routine
 
 
 def telling(requests: Mapping[int, str], with_last: bool) -> list[int]:
-    """Of a conversation's exchanges, the first and the last that ask for something. One that was sent again is void."""
+    """Returns the first exchange that asks for something and, if `with_last`, the last. One sent again is void."""
     times = [time for time, again in pairwise([*requests, 0]) if requests[time][:80] != requests.get(again, "")[:80]]
     first = list(islice((time for time in times if not is_routine(requests[time], has_begun=False)), 1))
     later = (time for time in reversed(times) if not is_routine(requests[time], has_begun=True))
@@ -26,13 +26,13 @@ def asks_something(exchange: Exchange, *, has_begun: bool = False) -> bool:
 
 
 def open_failures(past: Sequence[Exchange]) -> list[Failure]:
-    """The checks that failed in these exchanges. Where a later run may have included one, nothing is claimed."""
+    """Returns the checks left failing in these exchanges, but none that a later run may have included."""
     failing: dict[tuple[checks.Check, ...], Failure] = {}
     for exchange in (one for one in past if one.outcome != "undone"):
         for step in exchange.steps:
             ran = checks.checks_in(step.command) if step.command else ()
             if step.subject:
-                failing = {}  # Its hooks may have run the checks.
+                failing = {}  # A commit's hooks may have run the checks.
             elif step.kind == "edit":
                 failing = {key: replace(one, is_confirmed=False) for key, one in failing.items()}
             elif ran and not checks.was_refused(step.error):
@@ -42,7 +42,7 @@ def open_failures(past: Sequence[Exchange]) -> list[Failure]:
 
 
 def open_items(past: Sequence[Exchange]) -> list[str]:
-    """Of the agent's to-do list. Agents leave items open once the work is committed."""
+    """Returns the open items of the agent's to-do list. A commit clears it, since agents leave done items open."""
     items: dict[str, str] = {}
     for step in (step for exchange in past for step in exchange.steps):
         if step.subject:
@@ -56,7 +56,7 @@ def open_items(past: Sequence[Exchange]) -> list[str]:
 
 
 def settled(exchanges: Sequence[Exchange], still_open: Sequence[Failure]) -> tuple[Exchange, ...]:
-    """With every other failed check as of unknown result, so that none that is over is told as if it stood."""
+    """Marks failed checks outside `still_open` as unknown, so that none that is over is told as if it stood."""
     kept = [failure.step for failure in still_open]
 
     def told(step: Step) -> Step:

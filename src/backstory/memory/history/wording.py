@@ -37,7 +37,7 @@ def opening(exchange: Exchange, limit: int) -> str:
 
 
 def title(request: str, limit: int) -> str:
-    """A plan goes by its heading."""
+    """Shortens a request to a title. A plan's title is its heading."""
     if is_a_transcript(request):
         return "(a pasted conversation)"
     heading = re.search(r"\A(?:.{0,60}\n+)?# +(.{10,})", request)
@@ -61,7 +61,7 @@ def summary(exchange: Exchange) -> str:
 
 
 def result(exchange: Exchange) -> str:
-    """What it changed, and how its reply begins, which may tell of more than the steps do."""
+    """Says what an exchange changed and how its reply begins, which may tell of more than the steps do."""
     if exchange.outcome != "changed":
         return summary(exchange)
     return ending(exchange) + (f": {excerpt(exchange.reply.text, HEADLINE)}" if exchange.reply else "")
@@ -82,7 +82,7 @@ def ending(exchange: Exchange) -> str:
 
 
 def outcome(exchange: Exchange) -> str:
-    """What its steps show. Whether the work is done is left to the words that follow."""
+    """Names what an exchange's steps show. Whether the work is done is left to the words that follow."""
     if exchange.outcome == "changed" and any(one.is_confirmed for one in open_failures([exchange])):
         return "edited, checks failing"
     return "committed" if exchange.outcome == "changed" and exchange.commits else _OUTCOMES[exchange.outcome]

@@ -38,7 +38,7 @@ _SAMPLE = '#1 2026-01-05\nuser: "Keep sessions in Redis, since the pods restart.
 
 
 def extract(learner: Learner, bank_id: int, job: Job) -> bool:
-    """One call. Returns whether there may be more."""
+    """Learns from one batch of a document's passages, in one call. Returns whether there may be more."""
     profile = learner.profiles.get(job.bank)
     with learner.store.database.reading() as db:
         due = learning.due_passages(db, bank_id, job.subject, MOST_READ)
@@ -71,7 +71,7 @@ def extract(learner: Learner, bank_id: int, job: Job) -> bool:
 
 
 def try_out(meter: Meter) -> None:
-    """A call like a real one."""
+    """Checks that the model works, with a call like a real one."""
     try:
         _ask(meter, Profile(), "", "doctor", _SAMPLE, record.MOST_EXCHANGES if meter.room() > 20_000 else 1)
     except ModelError as error:

@@ -14,7 +14,7 @@ GROUNDED = 0.4
 
 
 def source_of(quote: str, passages: Sequence[Memory]) -> Memory | None:
-    """The passage in which it begins. Markup, punctuation and case do not count."""
+    """Returns the passage in which a quote begins. Markup, punctuation and case do not count."""
     if not (wanted := _letters(quote)):
         return None
     for _, some in groupby(passages, lambda one: one.turn_key or one.number):
@@ -28,7 +28,7 @@ def source_of(quote: str, passages: Sequence[Memory]) -> Memory | None:
 
 
 def as_written(quote: str, source: Memory) -> str:
-    """A model's copy may have lost a sign or a point. One that runs on into the next passage is that whole passage."""
+    """Returns a quote as its source has it, since a model may drop signs. One that runs on gets the whole passage."""
     pattern = r"[\W_]*".join(map(re.escape, _letters(quote)[:PASSAGE_CHARACTERS]))
     found = re.search(rf"\S*?{pattern}\S*", source.text, re.IGNORECASE)
     return found[0] if found else source.text
@@ -40,7 +40,7 @@ def is_grounded(text: str, known: Iterable[str]) -> bool:
 
 
 def borrowed_from(text: str, own: Iterable[Memory], others: Iterable[Memory]) -> list[Memory]:
-    """Other passages that it took words from, so that forgetting one of them takes it along."""
+    """Returns the other passages that `text` took words from, so that forgetting one of them takes it along."""
     missing = set(telling_terms(text)).difference(*(telling_terms(one.text) for one in own))
     having = [(one, shared) for one in others if missing and (shared := missing.intersection(telling_terms(one.text)))]
     # A word that many passages have is nobody's secret.

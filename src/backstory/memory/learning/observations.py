@@ -40,7 +40,7 @@ class Observations(Shape):
 
 
 def consolidate(learner: Learner, bank_id: int, job: Job) -> bool:
-    """One batch. Returns whether there may be more."""
+    """Draws observations from one batch of facts. Returns whether there may be more."""
     size = max(min(BATCH, learner.meter.room() // (2 * RELATED_TOKENS + 100)) >> job.attempts, 1)
     with learner.store.database.reading() as db:
         due = learning.due_facts(db, bank_id, size)
@@ -70,7 +70,7 @@ def consolidate(learner: Learner, bank_id: int, job: Job) -> bool:
 
 
 def _related(learner: Learner, fact: Memory) -> Sequence[Memory]:
-    """In other documents, with the same tags."""
+    """Returns the facts and observations like this fact that are in other documents and have the same tags."""
     where = Filter(kinds=("fact", "observation"))
     hits = learner.searcher.recall(fact.bank, fact.text, max_tokens=RELATED_TOKENS, budget="low", where=where).hits
     with learner.store.database.reading() as db:

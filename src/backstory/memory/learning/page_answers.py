@@ -14,7 +14,7 @@ _LIKE_EMPHASIS = re.compile(r"(```.*?```|`[^`\n]*`)|(?<![\w./-])[\w./-]{0,200}?_
 
 
 def write(learner: Learner, bank_id: int, job: Job) -> bool:
-    """Returns whether it must be done again."""
+    """Writes the answer of the job's page. Returns whether it must be done again."""
     page = next((page for page in learner.pages.listed(job.bank) if page.id == job.subject), None)
     if page is None:
         return False
@@ -46,5 +46,5 @@ def write(learner: Learner, bank_id: int, job: Job) -> bool:
     if not (has_model and (found or rules)):
         return not save(evidence, basis)
     if not page.answer:
-        save(evidence, None)  # In case the model fails.
+        save(evidence, None)  # The evidence is saved first, in case the model fails.
     return not save(reflect.by_model(learner, question, found), basis)

@@ -24,7 +24,7 @@ class Pages:
             return [page for found in self._store.banks(bank) for page in pages.pages_of(db, found.id)]
 
     def get(self, bank: str, name: str) -> Page:
-        """By its id, or by its path such as `design/Storage`."""
+        """Finds a page by its id, by its path such as `design/Storage`, or by its name."""
         every = self.listed(bank)
         found = (
             [page for page in every if page.id == name]
@@ -44,7 +44,7 @@ class Pages:
         return sorted(scored, key=lambda pair: -pair[1])[:limit]
 
     def save(self, bank: str, page: Page, *, new: bool = False) -> tuple[Page, str | None]:
-        """The page, and the id of the job that will write its answer."""
+        """Saves a page, and returns it with the id of the job that will write its answer (None for a folder)."""
         prefix = {"page": "kp-", "folder": "kf-", "model": ""}[page.kind]
         page = replace(
             page,
@@ -63,7 +63,7 @@ class Pages:
         return self.get(bank, page.id), job
 
     def delete(self, bank: str, name: str) -> int:
-        """A folder goes with all that is in it."""
+        """Deletes a page, or a folder with all that is in it. Returns how many went."""
         with self._store.erasing() as (db, _):
             doomed, every = [self.get(bank, name)], self.listed(bank)
             for page in doomed:
@@ -78,7 +78,7 @@ class Pages:
         return self.get(bank, page.id)
 
     def refresh(self, bank: str, name: str) -> str:
-        """Have it written again though nothing changed. Returns the job's id."""
+        """Has a page written again though nothing changed. Returns the job's id."""
         with self._database.writing() as db:
             page, bank_id = self.get(bank, name), self._store.banks(bank)[0].id
             pages.set_answer(db, bank_id, page.id, pages.sources(db, bank_id, page.id), basis=None)

@@ -13,9 +13,9 @@ from backstory.text.passages import count_tokens
 from backstory.text.typed import within
 
 MOST_EXCHANGES, MOST_STEPS, MOST_FILES = 60, 3, 4
-# Of a conversation's message tokens. One that is shorter than the other has little to spare.
+# This share of a conversation's message tokens is sent, but at least ALWAYS_SENT: a short one has little to spare.
 SHARE_SENT, ALWAYS_SENT = 0.46, 300
-# In characters. The user's own words are worth more than the agent's, and a reply more than what led to it.
+# Lengths are in characters. The user's words are worth more than the agent's, and a reply more than what led to it.
 LONGEST_PIECE, SHORTEST_PIECE = 4000, 60
 OF_THE_USER, OF_A_REPLY, MIDWAY = 1.5, 1, 0.25
 ENTRY_TOKENS, WHOLE_BATCH_TOKENS = 6, 6000
@@ -47,7 +47,7 @@ def of_passages(due: Sequence[Memory], room: int) -> Record:
 
 
 def of_exchanges(due: Sequence[Memory], room: int, overhead: int) -> Record:
-    """As many as fit. `overhead` is what the call costs besides."""
+    """Returns a record of as many exchanges as fit in `room`. `overhead` is what the call costs besides."""
     ordered = sorted(due, key=lambda one: (one.exchange or 0, one.number))
     exchanges = [list(some) for _, some in groupby(ordered, lambda one: one.exchange)]
     said = sum(count_tokens(one.text) for one in due if one.kind == "message")
@@ -61,7 +61,7 @@ def of_exchanges(due: Sequence[Memory], room: int, overhead: int) -> Record:
 
 
 def _pieces(exchange: Sequence[Memory]) -> list[_Piece]:
-    """Without narration, pasted logs and the output of tools."""
+    """Returns what a model is shown of an exchange, without narration, pasted logs and the output of tools."""
     held = [one for one in exchange if not one.true_until]
     turns = [list(some) for _, some in groupby(held, lambda one: one.turn_key or one.number)]
     last = max((place for place, turn in enumerate(turns) if turn[0].kind == "message"), default=0)
@@ -97,7 +97,7 @@ def _done(exchange: Sequence[Memory]) -> str:
 
 
 def _longest(exchanges: Sequence[Sequence[_Piece]], characters: int) -> int:
-    """The length of a reply at which all fit."""
+    """Returns the length to cut replies to, so that all the exchanges fit in `characters`."""
     longest, pieces = LONGEST_PIECE, [piece for some in exchanges for piece in some]
 
     def size(piece: _Piece) -> int:

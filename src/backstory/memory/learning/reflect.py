@@ -87,7 +87,7 @@ def reflect(learner: Learner, question: Question) -> Reflection:
 
 
 def evidence(learner: Learner, question: Question, query: str) -> list[Memory]:
-    """The best first. Observations come with the rest."""
+    """Returns the memories that bear on a query, the best first. Observations come with the rest."""
     gated, wide = (
         learner.searcher.recall(
             question.banks, query, max_tokens=EVIDENCE_TOKENS, budget=question.budget, where=question.where, gated=gate
@@ -112,7 +112,7 @@ def _is_a_word_or_two(memory: Memory) -> bool:
 
 
 def rules_for(learner: Learner, question: Question) -> list[Rule]:
-    """All of them for a question about conventions, and otherwise those on its subject."""
+    """Returns rules and lessons for a question about conventions, and otherwise the rules on its subject."""
     if question.where != Filter():
         return []
     rulebook, wanted = learner.rulebook, set(telling_terms(question.text))
@@ -189,7 +189,7 @@ def by_model(learner: Learner, question: Question, first: Sequence[Memory]) -> R
 
 
 def _rests_on(answer: str, basis: Sequence[str], question: str) -> bool:
-    """It must take from what it cites something that the question did not say, unless it is in another script."""
+    """Tells whether an answer takes from its sources a term that the question lacked, or is in another script."""
     new = set(telling_terms(answer)).difference(telling_terms(question))
     is_translated = bool(new) and sum(not term.isascii() for term in new) > len(new) / 2
     return bool(basis) and (is_translated or not new.isdisjoint(telling_terms(" ".join(basis))))
@@ -203,7 +203,7 @@ def _applies(directive: Directive, question: Question) -> bool:
 
 
 def _pages(learner: Learner, question: Question, seen: dict[str, Memory]) -> list[Page]:
-    """What they cite is added to `seen`, so that the answer may cite it too."""
+    """Returns the pages that fit the question, and adds what they cite to `seen` so the answer may cite it too."""
     ranked = learner.pages.search(question.banks[0], question.text, 10) if question.use_pages else []
     found = [
         page
@@ -236,7 +236,7 @@ def _dossier(
     searches: Sequence[str],
     room: int,
 ) -> str:
-    """The best of what fits."""
+    """Writes the model's input: the question, and the best of the memories, rules and pages that fit in `room`."""
     ending = [
         f"Searched already: {', '.join(map(quoted, searches))}",
         f"Today: {learner.store.clock().astimezone():%Y-%m-%d}",

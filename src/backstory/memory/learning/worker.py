@@ -17,7 +17,7 @@ from backstory.storage.store import QUIET
 
 log = logging.getLogger(__name__)
 MOST_ATTEMPTS, FIRST_BACKOFF, LONGEST_OUTAGE_WAIT = 4, timedelta(seconds=30), timedelta(minutes=30)
-WRITTEN = 0.5  # For each token of a record: the reply, and observations.
+WRITTEN = 0.5  # Tokens written, in the reply and in observations, for each token of a record.
 
 
 class Worker:
@@ -37,7 +37,7 @@ class Worker:
         self._task.wake()
 
     def use(self, settings: LlmSettings) -> None:
-        """What failed under other settings is tried again at once."""
+        """Switches to these settings. What failed under other ones is tried again at once."""
         if settings != self._meter.settings:
             self._meter.settings = settings
             if self._has_started:
@@ -70,7 +70,7 @@ class Worker:
                     pass
 
     def estimate(self, banks: Sequence[str]) -> tuple[int, int]:
-        """The passages that the model has not been given, and about how many tokens reading them takes."""
+        """Returns how many passages the model has not been given, and about how many tokens reading them takes."""
         with self._database.reading() as db:
             held = learning.held_back(db, [bank.id for bank in self._store.banks(banks)])
         return sum(row[2] for row in held), sum(
@@ -78,7 +78,7 @@ class Worker:
         )
 
     def tokens_a_day(self) -> int:
-        """What a model would have been sent and would have written, on the days of the last month with any work."""
+        """Estimates the tokens that a model would have read and written per working day in the last 30 days."""
         with self._database.reading() as db:
             found = learning.said_since(db, self._clock() - timedelta(days=30))
         days = len({at.date() for at, _ in found})
@@ -141,7 +141,7 @@ class Worker:
         return min(seconds, self._store.look_for_jobs_seconds)
 
     def _work_once(self, kinds: Sequence[str]) -> bool:
-        """Whether there was a job."""
+        """Does one job that is due, and tells whether there was one."""
         lease = timedelta(seconds=3 * self._meter.settings.patience + 60)
         with self._database.writing() as db:
             job = jobs.claim(db, [kind for kind in kinds if kind in self._possible()], self._clock(), lease)

@@ -43,7 +43,7 @@ class Corpus:
         return any(name.casefold() in index.catalog.speakers for index in self._indexes)
 
     def entries(self, numbers: Iterable[int]) -> Entries:
-        """In the order of their numbers."""
+        """Returns the entries of these memories, in the order of their numbers."""
         wanted = np.array(sorted(set(numbers)), np.int64)
         found = _joined(index.catalog.of(wanted) for index in self._indexes)
         return found if len(self._indexes) == 1 else found.take(np.argsort(found["number"]))
@@ -55,7 +55,7 @@ class Corpus:
         return np.isin(entries["number"], _joined(passed)["number"])
 
     def during(self, start: int, end: int) -> Entries:
-        """What was said in that time, or is said to have happened in it."""
+        """Returns the entries of what was said in that time, or is said to have happened in it."""
         found = []
         for index in self._indexes:
             within = index.catalog.during(start, end)
@@ -63,7 +63,7 @@ class Corpus:
         return _joined(found)
 
     def last_conversation(self) -> tuple[int, int] | None:
-        """When it began and ended, of those that the asker does not hold."""
+        """Returns the start and end of the last conversation that the asker does not hold."""
         recent = _joined(index.catalog.latest_of_each_document() for index in self._indexes)
         recent = recent.compress(recent["kind"] == KINDS.index("message"))
         unheld = recent[[found not in self.held for found in recent["fingerprint"].tolist()]]
@@ -74,7 +74,7 @@ class Corpus:
         return int(times.min()), int(last["said_at"])
 
     def latest_conversations(self) -> list[int]:
-        """Their documents, the last to open an exchange first."""
+        """Returns the documents of the latest conversations, the last to open an exchange first."""
         times = {document: at for index in self._indexes for document, at in index.catalog.active_at.copy().items()}
         return sorted(times, key=times.__getitem__, reverse=True)
 
@@ -85,7 +85,7 @@ class Corpus:
         return [file for index in self._indexes for file in index.catalog.edited_in.get(exchange, ())]
 
     def sharing_files(self, exchanges: Iterable[int]) -> dict[int, float]:
-        """Those that edited what these did, best first. A file counts for less the more often it is edited."""
+        """Scores the exchanges that edited the same files, best first. A file counts less the more it is edited."""
         shared: defaultdict[int, float] = defaultdict(float)
         for file in {file for exchange in exchanges for file in self.edited_in(exchange)}:
             editors = [one for index in self._indexes for one in index.catalog.editors_of.get(file, ())]
@@ -94,12 +94,12 @@ class Corpus:
         return dict(sorted(shared.items(), key=lambda pair: (-pair[1], -pair[0])))
 
     def replies(self, exchanges: Sequence[int]) -> list[int]:
-        """The start of each one's closing reply, in the same order. A note or a commit stands for itself."""
+        """Returns the start of each exchange's closing reply, in order. A note or a commit stands for itself."""
         found = dict(self.entries(exchanges)[["number", "reply"]].tolist())
         return [found[exchange] or exchange for exchange in exchanges if exchange in found]
 
     def exchanges_with(self, numbers: Sequence[int]) -> list[int]:
-        """In the order of these passages, each once."""
+        """Returns the exchanges of these passages, in their order and each once."""
         found = dict(self.entries(numbers)[["number", "exchange"]].tolist())
         return list(dict.fromkeys(found[number] for number in numbers if number in found))
 
@@ -111,7 +111,7 @@ class Corpus:
         return self._best(limit, lambda index, depth: index.keywords.matching(field, wanted, depth))
 
     def changes_to(self, wanted: Sequence[str], limit: int, after: int) -> list[int]:
-        """Memories with these terms that announce a change, and were said at that time or later."""
+        """Returns the memories with these terms that announce a change, and were said at `after` or later."""
         return [
             number
             for index in self._indexes
@@ -134,7 +134,7 @@ class Corpus:
         return passes
 
     def _best(self, limit: int, search: Callable[[BankIndex, int], list[int]]) -> list[int]:
-        """Each bank's best by turns, since scores from different banks do not compare."""
+        """Takes each bank's best results by turns, since scores from different banks do not compare."""
         ranked = [self._enough(index, limit, search) for index in self._indexes]
         return [number for rank in zip_longest(*ranked) for number in rank if number]
 

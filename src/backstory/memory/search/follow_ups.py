@@ -37,7 +37,7 @@ class Revision(NamedTuple):
 
 
 class FollowUps:
-    """Memories go by their numbers."""
+    """Finds the answers to ranked memories and their revisions. It names memories by their numbers."""
 
     def __init__(self, db: Connection, corpus: Corpus, ranked: Ranked, leaders: Sequence[int]) -> None:
         self._corpus, self.pool = corpus, ranked.pool
@@ -92,12 +92,12 @@ class FollowUps:
         return Revision(int(pool.entries["number"][best]), bool(margins[best] >= 0))
 
     def _rivals(self, place: int) -> list[str]:
-        """Only of a short statement, where the tool is the point."""
+        """Returns the rivals of the tools that a memory names, if it is so short that the tool is the point."""
         text = self.pool.texts[place]
         return list(rivals(telling_terms(text))) if len(text) < SHORT else []
 
     def _stands_apart(self, new: int, old: int) -> bool:
-        """A repeat is no change of mind. Neither is a reply, or the rest of the same reply."""
+        """Tells whether `new` could revise `old`. A repeat, a reply to it or the rest of the same reply cannot."""
         (_, fingerprint, prompt), (number, old_fingerprint, old_prompt) = self._links[new], self._links[old]
         entries = self.pool.entries
         if (
@@ -129,7 +129,7 @@ class FollowUps:
         return int(entry["answer"]) if asked else 0
 
     def _subject(self, number: int) -> dict[str, float]:
-        """Its rarest terms that some other memory has too, each weighed from 0 to 1."""
+        """Returns a memory's rarest terms that some other memory has too, each weighed from 0 to 1."""
         if number not in self._subjects:
             wanted, size = telling_terms(self.pool.texts[self.pool.place(number)]), self._corpus.size + 30
             counts = zip(self._corpus.frequencies("terms", wanted).tolist(), wanted, strict=True)

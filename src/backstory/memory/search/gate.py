@@ -20,7 +20,7 @@ OPENS_AT, OPENS_AT_FIRST = 0.3, 0.16
 LEAST_CHANCE, LEAST_CHANCE_LOOKING_BACK, MOST_SHOWN, MOST_LOOKING_BACK = 0.01, 0.001, 8, 12
 # A prompt this long, such as a plan, has said what it needs. It is given only the best few.
 SELF_CONTAINED, MOST_BESIDE_IT = 1500, 3
-# With this share of it, an exchange is quoted though the briefing has a line on it.
+# With this share of the total chance, an exchange is quoted though the briefing has a line on it.
 WORTH_MORE_THAN_A_LINE = 0.25
 FIRST, BEST = 3, 4
 LONGEST_QUESTION = 500
@@ -34,7 +34,7 @@ class Verdict:
 
 
 def of_a_time(ranked: Ranked) -> Verdict | None:
-    """A question about a time needs no likeness to what happened in it."""
+    """Picks for a question about a time, which needs no likeness to what happened then. Otherwise returns None."""
     fitting = ranked.pool.is_worth_showing & (ranked.signals["in period"] > 0)
     best: dict[int, int] = {}
     for place in ranked.order() if ranked.query.looks_back else ():

@@ -15,11 +15,11 @@ from backstory.text.passages import count_tokens
 
 # A memory twice as long must be this much better, as it takes the room of two.
 LENGTH_COST = 0.5
-# For each memory of its conversation that comes before it. A summary of a time above all should not come from one.
+# A memory loses this for each better one of its conversation. A summary of a time above all should draw on several.
 SAME_CONVERSATION_COST, WHEN_LOOKING_BACK = 0.15, 1.0
 # A repeat has no term of its own, and at least this share of the other's.
 REPEAT = 0.8
-# The rest of a long list come as they are.
+# Only this many get follow-ups. The rest of a long list come as they are.
 WITH_FOLLOW_UPS = 8
 # What may or may not reverse a memory has this share of its chance.
 DOUBTFUL = 0.2
@@ -36,7 +36,7 @@ class Pick(NamedTuple):
 
 
 def by_worth(ranked: Ranked, places: Sequence[int]) -> list[Pick]:
-    """Of places that are best first."""
+    """Turns places, given best first, into picks in the order of their worth for the room that they take."""
     entries, scores, taken = ranked.pool.entries, ranked.scores.tolist(), Counter[int]()
     numbers, documents = entries["number"].tolist(), entries["document"].tolist()
     worth = {}
@@ -62,7 +62,7 @@ class Packer:
         self._open: set[int] = set()  # Standing in for one another, two memories can seem to revise each other.
 
     def pack(self, picks: Sequence[Pick], room: int, *, all_with_follow_ups: bool) -> list[Pick]:
-        """Best first, but a revision comes before what it revises."""
+        """Returns the picks that fit in `room`, best first, but with a revision before what it revises."""
         misses = 0
         for rank, pick in enumerate(picks):
             group: dict[int, Pick] = {}
@@ -80,7 +80,7 @@ class Packer:
         return sorted(self._chosen.values(), key=lambda pick: (-pick.chance, -pick.score))
 
     def _gather(self, pick: Pick, group: dict[int, Pick], *, with_follow_ups: bool) -> None:
-        """Add what it takes to show this memory."""
+        """Adds to `group` what it takes to show this memory."""
         number = self._latest[pick.number]
         if not (number in self._held or number in self._chosen or number in group):
             revision = self._follow_ups.revision(number) if with_follow_ups and number not in self._open else None
@@ -104,7 +104,7 @@ class Packer:
 
 
 def _latest_repeats(follow_ups: FollowUps) -> dict[int, int]:
-    """For each memory, in order, the one to show in its place: its last repeat or itself."""
+    """Maps each memory, in order, to the one to show in its place: its last repeat or itself."""
     pool, age = follow_ups.pool, follow_ups.age
     entries, numbers = pool.entries, pool.entries["number"].tolist()
     alike = (pool.vectors @ pool.vectors.T > REPEAT) | (entries["fingerprint"][:, None] == entries["fingerprint"])

@@ -27,7 +27,7 @@ FOLLOWED, FOLLOWED_TURNS = 4, 4
 
 
 def pooled(query: Query, corpus: Corpus, candidates: Mapping[int, float], size: int) -> set[int]:
-    """Each candidate passes part of its score to the turns beside it, and the best of all are kept."""
+    """Returns the best memories, once each candidate has passed part of its score to the turns beside it."""
     found = corpus.entries(candidates)
     scores = np.array([candidates[number] for number in found["number"].tolist()])
     reached, places = np.unique(np.concatenate([found[link] for link in SPREAD]), return_inverse=True)
@@ -52,7 +52,7 @@ def _followed(corpus: Corpus, reached: list[int]) -> set[int]:
 
 @dataclass(frozen=True)
 class Pool:
-    """A row for each memory, in the order of their numbers."""
+    """The memories that are being ranked, with a row for each in the order of their numbers."""
 
     entries: Entries
     rows: list[Comparable]
@@ -81,7 +81,7 @@ class Pool:
         return self.load(db, corpus, wanted, self.vectors.shape[1]) if wanted else None
 
     def joined(self, more: "Pool") -> "tuple[Pool, Places]":
-        """With the order in which it takes the rows of both."""
+        """Returns both pools as one, and the order in which it takes their rows."""
         entries, rows = np.concatenate([self.entries, more.entries]), self.rows + more.rows
         order = np.argsort(entries["number"])
         vectors, replies = np.concatenate([self.vectors, more.vectors]), np.concatenate([self.replies, more.replies])
@@ -121,7 +121,7 @@ class Pool:
         return self._places[number]
 
     def places(self, numbers: NDArray[np.int64]) -> Places:
-        """-1 for a memory that is not here."""
+        """Returns each memory's place in the pool, or -1 if it is not here."""
         known = self.entries["number"]
         places = np.searchsorted(known, numbers).clip(max=len(known) - 1)
         return np.where(known[places] == numbers, places, -1)
@@ -130,7 +130,7 @@ class Pool:
         return np.zeros(len(self), np.float32) if query.vector is None else self.vectors @ query.vector
 
     def having(self, wanted: Sequence[str]) -> Vector:
-        """For each memory and term, 1 if it is there."""
+        """Returns a table of memories by terms, with 1 where the memory has the term."""
         owners, hashes = self._terms
         columns, found = np.divmod(np.flatnonzero(np.frombuffer(hashed(wanted), HASH)[:, None] == hashes), len(hashes))
         table = np.zeros((len(self), len(wanted)), np.float32)
@@ -138,7 +138,7 @@ class Pool:
         return table
 
     def resembling(self, wanted: Signs, dimensions: int) -> Vector:
-        """For each memory and word, how like it the memory's nearest word is: 0 by chance, 1 for the same."""
+        """Scores, for each memory and word, the memory's nearest word: 0 is as alike as chance, and 1 the same."""
         table = np.zeros((len(self), len(wanted)), np.float32)
         if len(wanted) and (joined := b"".join(one.signs for one in self.rows)):
             counts = np.array([len(one.signs) for one in self.rows]) // wanted[0].nbytes
@@ -150,6 +150,6 @@ class Pool:
 
 
 def _owned(lists: Sequence[bytes]) -> tuple[Places, NDArray[np.uint32]]:
-    """All of the hashes, and whose each is."""
+    """Returns the place of each hash's owner, and all the hashes in one array."""
     owners = np.repeat(np.arange(len(lists)), [len(some) // HASH.itemsize for some in lists])
     return owners, np.frombuffer(b"".join(lists), HASH)

@@ -45,7 +45,7 @@ class Query:
     term_weights: Vector
     vector: Vector | None  # None: there is no model.
     legible: bool  # Whether the model can read most of it. If not, its idea of likeness is noise.
-    words: list[str]  # By their stems. Unless it is legible, the terms stand in.
+    words: list[str]  # The stems of its words. Unless it is legible, the terms stand in.
     signs: Signs
     word_weights: Vector
     period: tuple[int, int] | None  # In microseconds.
@@ -97,7 +97,7 @@ def understand(prompt: str, situation: Situation, corpus: Corpus, embedder: Embe
 
 
 def _usual_share(term: str, rank: int | None) -> float:
-    """The share of passages that have this term, by Zipf's law; failing a rank, short words are common."""
+    """Estimates the share of passages with this term by Zipf's law. Failing a rank, short words are common."""
     if _PARTICLE.fullmatch(term):
         return COMMONEST
     return min(COMMONEST, 3 / (rank or 4 ** min(len(term.encode()), 9)))
@@ -127,7 +127,7 @@ def _dated(text: str, situation: Situation, corpus: Corpus) -> tuple[str, tuple[
 
 
 def _in_first_person(text: str, corpus: Corpus) -> tuple[str, list[int]]:
-    """People say "I" of themselves; their names are mostly in what others say to them."""
+    """Turns speakers' names into "I", as they say it: names are mostly in what others say. Returns codes too."""
     speakers = []
 
     def replaced(found: re.Match[str]) -> str:
@@ -141,7 +141,7 @@ def _in_first_person(text: str, corpus: Corpus) -> tuple[str, list[int]]:
 
 
 def _shortened(prompt: str) -> str:
-    """Of a huge log: its start, its end, and the first lines in between that report trouble."""
+    """Cuts a huge log down to its start, its end, and the first lines in between that report trouble."""
     if len(prompt) <= MOST_CHARACTERS:
         return prompt
     edge = MOST_CHARACTERS // 3
@@ -151,7 +151,7 @@ def _shortened(prompt: str) -> str:
 
 
 def _telling_parts(text: str, corpus: Corpus) -> str:
-    """Of a long prompt or a log: its opening, and the sentences that report trouble or have the bank's rare terms."""
+    """Cuts a long prompt or log down to its opening, and sentences that report trouble or have rare known terms."""
     if len(text) <= SEARCHED_CHARACTERS:
         return text
     opening = shortened(text, OPENING_CHARACTERS).rstrip("…")

@@ -28,15 +28,15 @@ FUSION_WEIGHT = 4
 
 @dataclass(frozen=True)
 class Ranked:
-    """The arrays have a row for each memory in the pool."""
+    """A pool with its scores. The arrays have a row for each memory in it."""
 
     query: Query
-    found: Mapping[str, Sequence[int]]  # By search.
+    found: Mapping[str, Sequence[int]]  # What each search found.
     pool: Pool
     match: Match
     signals: Signals
     parts: Signals  # What each signal adds to the score.
-    passing: Mask  # The filter. The others are here as context.
+    passing: Mask  # Those that pass the filter. The others are here as context.
     held: Mask
 
     @cached_property
@@ -49,7 +49,7 @@ class Ranked:
         return self.passing & ~self.held
 
     def order(self) -> list[int]:
-        """The places of those that may be shown, best first; of equals, the latest."""
+        """Returns the places of the memories that may be shown, best first and, of equals, the latest first."""
         places = np.lexsort((self.pool.entries["said_at"], self.scores))[::-1]
         return [int(place) for place in places[self.showable[places]]]
 
@@ -74,7 +74,7 @@ def rank(
 
 
 def extended(db: Connection, corpus: Corpus, ranked: Ranked, numbers: Sequence[int]) -> Ranked:
-    """Only the new ones are compared with the query. All are scored again, since they are each other's context."""
+    """Adds memories to a ranking. Only they are compared with the query, but all are rescored, being context."""
     if not (more := ranked.pool.lacking(db, corpus, numbers)):
         return ranked
     pool, order = ranked.pool.joined(more)

@@ -24,7 +24,7 @@ from backstory.text.terms import telling_terms, terms
 # More would only fight over the interpreter, and all be slower.
 RECALLS_AT_ONCE = 2
 MOST_FOUND, RANKED_TOKENS, FEW = 10_000, 2500, 10
-# This share of the query's weight, or this cosine.
+# A hit is close if it has this share of the query's weight, or this cosine.
 CLOSE = 0.5
 
 
@@ -65,7 +65,7 @@ class Searcher:
             return self._store.search(banks, run)
 
     def find(self, banks: BankNames, query: str, where: Filter, limit: int, offset: int) -> Found:
-        """For a person: all that has every word, the best first and then the latest. If little has, what is close."""
+        """Finds all that has every word, for a person: best first, then latest. If little does, adds what is close."""
         wanted = telling_terms(query) or terms(query)
 
         def search(indexes: list[BankIndex]) -> list[int]:
@@ -103,7 +103,7 @@ class Searcher:
     def exactly(
         self, banks: BankNames, field: Field, wanted: Sequence[str], kinds: Sequence[Kind], depth: int, limit: int
     ) -> list[Memory]:
-        """By keywords alone: the latest of the best `depth`, without those that are retracted or unhelpful."""
+        """Finds by keywords alone the latest of the best `depth`, without those that are retracted or unhelpful."""
 
         def search(indexes: list[BankIndex]) -> list[int]:
             found = (one.catalog.of(np.array(one.keywords.matching(field, wanted, depth), np.int64)) for one in indexes)

@@ -29,7 +29,7 @@ def keyword(query: Query, corpus: Corpus, limit: int) -> list[int]:
 
 
 def graph(db: Connection, query: Query, corpus: Corpus, limit: int, seeds: Sequence[int]) -> list[int]:
-    """What the query names, however it is spelled, and what the best hits lead to.
+    """Finds what the query names, however it is spelled, and what the best hits lead to.
 
     A hit leads to how its exchange ended, to other work on that exchange's files, and to what else names its entities,
     commits among them.
@@ -59,7 +59,7 @@ def time(query: Query, corpus: Corpus, limit: int) -> list[int]:
 
 
 def fused(rankings: Mapping[str, Sequence[int]], weights: Mapping[str, float] = {}) -> dict[int, float]:
-    """Reciprocal rank fusion, best first."""
+    """Merges rankings by reciprocal rank fusion, best first."""
     scores: defaultdict[int, float] = defaultdict(float)
     for name, numbers in rankings.items():
         for rank, number in enumerate(numbers, 1):
@@ -74,7 +74,7 @@ def _specific(corpus: Corpus, keys: Sequence[str]) -> list[str]:
 
 
 def _outcomes(within: Entries) -> list[int]:
-    """The replies that closed each exchange: from the longest conversations by turns, the last first."""
+    """Returns the replies that closed exchanges: from the longest conversations by turns, the last first."""
     closing = np.isin(within["number"], within["answer"]) | np.isin(within["kind"], _WHOLE_BY_THEMSELVES)
     closed = (within[closing] if closing.any() else within)[::-1]
     documents, counts = np.unique(closed["document"], return_counts=True)

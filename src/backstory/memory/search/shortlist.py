@@ -24,7 +24,7 @@ from backstory.text import cues, routine
 BY_PASSAGES, BY_FILES, OWN_LATEST, REPLY_PASSAGES = 24, 4, 2, 3
 # Of the latest conversations, how many of the last exchanges are looked at whatever the prompt says.
 BY_RECENCY = (3, 2, 1)
-# What is in no conversation counts as this many back, and nothing counts as further than the other.
+# What is in no conversation counts as TIMELESS conversations back, and nothing as further than FURTHEST.
 TIMELESS, FURTHEST = 8, 60
 # A match by chance gets likelier as a bank grows, and hardly any likelier past this size.
 LARGE_BANK = 5000
@@ -37,7 +37,7 @@ TRUNKS = (None, "HEAD", "main", "master")
 
 @dataclass(frozen=True)
 class Shortlist:
-    """The arrays have a row for each exchange."""
+    """The exchanges that a prompt might be given. The arrays have a row for each."""
 
     ranked: Ranked
     heads: Entries
@@ -46,7 +46,7 @@ class Shortlist:
 
     @cached_property
     def chances(self) -> Vector:
-        """What is left of 1 is the chance that none of them helps."""
+        """Returns each exchange's chance of helping. What is left of 1 is the chance that none of them helps."""
         scores = np.sum([self.signals[name] * weight for name, weight in weights.EXCHANGE.items()], axis=0)
         silence = sum(self.of_silence[name] * weight for name, weight in weights.SILENCE.items())
         chances: Vector = np.exp(scores - np.logaddexp.reduce(np.append(scores, silence)))
@@ -134,7 +134,7 @@ def _of_the_prompt(ranked: Ranked, prompt: str, is_own: Mask, *, has_begun: bool
 
 
 def _held(corpus: Corpus, exchanges: Iterable[int]) -> list[int]:
-    """Those of which the asker has both the request and the reply. Either alone may be everyday words."""
+    """Returns the exchanges whose request and reply the asker both holds. Either alone may be everyday words."""
     heads = corpus.entries(exchanges)
     replies = dict(corpus.entries(heads["reply"].tolist())[["number", "fingerprint"]].tolist())
     rows = heads[["number", "fingerprint", "reply"]].tolist()

@@ -23,7 +23,7 @@ HALF_LIFE = 60 * 24 * HOUR
 
 @dataclass(frozen=True, slots=True)
 class Match:
-    """A row for each memory."""
+    """How well memories match a query, with a row for each memory."""
 
     cosines: Vector
     terms: Vector  # A column for each term of the query: whether it is there.
@@ -35,7 +35,7 @@ class Match:
 
 
 def with_what_led_to_it(pool: Pool, table: Vector) -> Vector:
-    """Each row raised to the best of its prompt's, the previous turn's and those of the actions just before."""
+    """Raises each row to the best of its prompt's, the previous turn's and those of the actions just before."""
     padded, entries = _padded(table), pool.entries
     best: Vector = np.maximum.reduce(
         [padded[np.append(pool.places(entries[link]), -1)] for link in ("number", "previous", "prompt")]
@@ -46,7 +46,7 @@ def with_what_led_to_it(pool: Pool, table: Vector) -> Vector:
 
 
 def compare(query: Query, pool: Pool) -> Match:
-    """Keywords stand in where the model cannot tell, so that one set of weights serves."""
+    """Matches the pool to the query. Keywords stand in where the model cannot tell, so one set of weights serves."""
     terms, cosines = pool.having(query.terms), pool.cosines(query)
     estimate = (ALIKE * terms @ shares(query.term_weights) + cosines / 4).astype(np.float32)
     if not query.legible:
@@ -66,7 +66,7 @@ def shares(weights: Vector) -> Vector:
 
 
 def best_of_each(groups: NDArray[Any], table: Vector) -> Vector:
-    """Each row raised to the best of all in its group."""
+    """Raises each row to the best of all in its group."""
     order = np.argsort(groups, kind="stable")
     distinct, starts = np.unique(groups[order], return_index=True)
     best: Vector = np.maximum.reduceat(table[order], starts)[np.searchsorted(distinct, groups)]
@@ -74,7 +74,7 @@ def best_of_each(groups: NDArray[Any], table: Vector) -> Vector:
 
 
 def rare_terms(query: Query, terms: Vector, count: int) -> Vector:
-    """The rarest few of the query's terms that each row has. Unlike a share, it tells a sure match from a guess."""
+    """Sums the rarest few query terms that each row has. Unlike a share, that tells a sure match from a guess."""
     rarity: Vector = np.sort(terms * query.term_weights)[:, -count:].sum(axis=1) / query.rarest
     return rarity
 
@@ -129,5 +129,5 @@ def _of_time(query: Query, pool: Pool) -> Signals:
 
 
 def _padded(table: Vector) -> Vector:
-    """With a last row of zeros, which the place -1 picks."""
+    """Adds a last row of zeros, which the place -1 picks."""
     return np.concatenate([table, np.zeros((1, *table.shape[1:]), table.dtype)])

@@ -53,7 +53,7 @@ class Feed:
         self._intake, self._embedding, self._meter = intake, embedding, meter
 
     def changes(self, bank: str, after: str, acknowledged: str, model: str) -> Changes:
-        """`acknowledged` is what `accept` last returned. Vectors come along if `model` is this server's."""
+        """Returns the next page, with vectors if `model` is ours. `acknowledged` is what `accept` last returned."""
         with self._database.snapshot() as db:
             bank_id = next((one.id for one in banks.named(db, [bank])), 0)
             given = [_Position.of(one) for one in (after, acknowledged) if one]
@@ -77,7 +77,7 @@ class Feed:
             )
 
     def name_the_server(self) -> None:
-        """Before any backup is made of it as a server, so that members know it by every one."""
+        """Gives the server its id. Call it before any backup, so that members know the server by every one."""
         with self._database.writing() as db:
             lineage.name_the_server(db)
 
@@ -90,7 +90,7 @@ class Feed:
             return Missing.model_construct(ids=lacking, forgotten=_forgotten_among(db, lacking), withdrawn=withdrawn)
 
     def accept(self, bank: str, sent: Sending, name: str, acknowledged: str) -> Accepted:
-        """People change only what they wrote."""
+        """Stores and erases what a machine sent. People change only what they wrote."""
         author, now = label(name or sent.author), self._store.clock()
         passages = list({one.id: one.model_copy(update={"author": author}) for one in sent.memories}.values())
         with self._database.writing(checked_name(bank, "bank")) as db:
@@ -143,12 +143,12 @@ def _erase(db: Connection, bank: Bank, ids: Sequence[str], author: str) -> tuple
 
 
 def _forgotten_among(db: Connection, ids: Sequence[str]) -> list[str]:
-    """One that is only missing, or went with its whole bank, is no reason for a member to erase it."""
+    """Returns the forgotten ids. Members need not erase one that is only missing, or went with its whole bank."""
     return sorted(kept_out.among(db, [one for one in ids if not one.startswith(RULE)]) - kept_out.marked(db, Left, ids))
 
 
 def _next(db: Connection, bank_id: int, at: _Position) -> tuple[_Position, list[int], list[str], dict[str, str]]:
-    """The numbers of the memories to give, the ids of those that are gone, and those that were withdrawn."""
+    """Returns a page: the next position, the memories' numbers, the ids that are gone, and those withdrawn."""
     if at.document:
         rows = feed.earlier(db, bank_id, at.number, at.document, at.after, PAGE)
         document, after = rows[-1] if len(rows) == PAGE else (0, 0)
@@ -173,7 +173,7 @@ def _found(db: Connection, bank: str, bank_ids: Sequence[int], ids: Sequence[str
 
 
 def _is_shared(memory: Memory) -> bool:
-    """What a model drew could outlive its source on another machine. Rules go their own way."""
+    """Excludes what a model drew, which could outlive its source elsewhere, and rules, which go their own way."""
     return memory.kind not in ("fact", "observation") and RULE_TAG not in memory.tags
 
 

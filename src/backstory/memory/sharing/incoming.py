@@ -22,7 +22,7 @@ _OF_ITS_STATE = ("true_until", "reason", "interrupted", "undone")
 
 
 def found_here(db: Connection, bank: str, bank_ids: Sequence[int], ids: Sequence[str]) -> dict[str, int]:
-    """The number of each that is in these banks. If another bank had its id, it has one made from that."""
+    """Maps each id that is in these banks to its number. If another bank had the id, it has one made from that."""
     ids = [one for one in ids if not one.startswith(RULE)]
     located = archive.located(db, ids)
     others = archive.located(db, [imported_id(one, bank) for one in ids])
@@ -31,7 +31,7 @@ def found_here(db: Connection, bank: str, bank_ids: Sequence[int], ids: Sequence
 
 
 def matched(db: Connection, bank: str, bank_ids: Sequence[int], passages: Sequence[Passage]) -> dict[str, int]:
-    """Also by its turn, which gets a new id when a transcript is read again. The first release sent ids as keys."""
+    """Finds passages by id, or by turn since rereading gives new ids. The first release sent ids as keys."""
     found = found_here(db, bank, bank_ids, [one.id for one in passages])
     left = [one for one in passages if one.id not in found]
     by_key = feed.by_key(db, bank_ids, {key for one in left for key in (one.turn_key, one.id) if key})
@@ -47,12 +47,12 @@ def matched(db: Connection, bank: str, bank_ids: Sequence[int], passages: Sequen
 
 
 def names_of(passage: Passage, bank: str) -> list[str]:
-    """All under which it may be on record as erased."""
+    """Returns all the keys under which a passage may be on record as erased."""
     return [passage.id, imported_id(passage.id, bank), lasting_key(passage)]
 
 
 def kept_out_among(db: Connection, bank: str, passages: Sequence[Passage]) -> set[str]:
-    """The ids of those that were forgotten here, or edited since that version."""
+    """Returns the ids of the passages that were forgotten here, or edited since that version."""
     names = {one.id: [*names_of(one, bank), Withdrawal(one.id, one.author or "").key] for one in passages}
     buried, edits = kept_out.among(db, [name for some in names.values() for name in some]), kept_out.last_edits(db)
     return {
@@ -64,7 +64,7 @@ def kept_out_among(db: Connection, bank: str, passages: Sequence[Passage]) -> se
 
 
 def left_among(db: Connection, passages: Sequence[Passage]) -> list[Passage]:
-    """Those that were erased only with their whole bank."""
+    """Returns the passages that were erased only with their whole bank."""
     left = kept_out.marked(db, Left, [name for one in passages for name in (one.id, lasting_key(one))])
     return [one for one in passages if not left.isdisjoint((one.id, lasting_key(one)))]
 
@@ -78,7 +78,7 @@ def add(
     is_from_team: Callable[[Passage], bool],
     learning_state: Callable[[Passage], str | None],
 ) -> list[int]:
-    """Their numbers, in order. A teammate's words never join a conversation of one's own, nor the reverse."""
+    """Stores passages and returns their numbers in order. Teammates' words and one's own never share a document."""
     if not passages:
         return []
     taken = archive.located(db, [one.id for one in passages])
@@ -104,7 +104,7 @@ def add(
 
 
 def take_text(db: Connection, here: Memory, passage: Passage, now: datetime) -> bool:
-    """The later edit wins, and of two at one time, this one. Returns whether text was erased."""
+    """Takes the passage's text unless ours is the later edit. Returns whether text was erased."""
     theirs, ours = passage.edited_at or NEVER, here.edited_at or NEVER
     if theirs < ours or (theirs == ours and passage.text == here.text):
         return False
@@ -121,7 +121,7 @@ def take_text(db: Connection, here: Memory, passage: Passage, now: datetime) -> 
 
 
 def take_state(db: Connection, here: Memory, passage: Passage) -> None:
-    """What was undone or interrupted stays so."""
+    """Takes over whether a passage is retracted, undone or interrupted. What was undone or interrupted stays so."""
     row = {"true_until": passage.true_until, "reason": passage.reason and label(passage.reason)}
     row |= {name: getattr(here, name) or getattr(passage, name) for name in ("interrupted", "undone")}
     if any(row[name] != getattr(here, name) for name in _OF_ITS_STATE):
@@ -130,7 +130,7 @@ def take_state(db: Connection, here: Memory, passage: Passage) -> None:
 
 
 def _row(passage: Passage) -> dict[str, Any]:
-    """Redacted, since another machine may have older rules."""
+    """Returns a passage's columns, redacted again since another machine may have older rules."""
     row = {name: value for name, value in vars(passage).items() if name not in _NOT_COLUMNS}
     row |= {
         name: label(value)

@@ -44,17 +44,17 @@ class Ledger(Records):
     key_of = staticmethod(lasting_key)
 
     def start_afresh(self, link: Link) -> None:
-        """With another bank than the one that was sent to. Its feed will show which copies it has."""
+        """Marks every copy as lost, when the remote bank is not the one sent to. Its feed will show which it has."""
         with self._database.writing() as db:
             copies.set_state(db, link, copies.remote_ids(db, link), "lost", ALIVE)
 
     def hold_back_turns(self, turn_keys: Iterable[str]) -> None:
-        """With all their passages, before they are stored."""
+        """Keeps these turns, with all their passages, from being shared. Call it before they are stored."""
         with self._database.writing() as db:
             kept_out.mark(db, Unshared, turn_keys)
 
     def earlier_among(self, link: Link, stored: Sequence[Memory]) -> set[int]:
-        """The numbers of those that only a push sends. A retain is new whatever date it is given."""
+        """Returns the numbers of the memories that only a push sends. A retain is new whatever date it is given."""
         names = {one.number: (lasting_key(one), one.turn_key or "") for one in stored}
         with self._database.reading() as db:
             unshared = kept_out.marked(db, Unshared, [name for some in names.values() for name in some])
@@ -66,20 +66,20 @@ class Ledger(Records):
         }
 
     def copies_of(self, link: Link, stored: Sequence[Memory]) -> dict[int, list[Copy]]:
-        """By the number of the memory that they were made for."""
+        """Maps the number of each memory to the copies that were made for it."""
         with self._database.reading() as db:
             found = copies.by_key(db, link, list(map(lasting_key, stored)))
         return {one.number: found[lasting_key(one)] for one in stored}
 
     def made_for(self, link: Link, wanted: Collection[Copy]) -> dict[Copy, Memory]:
-        """Without those whose memory is not here."""
+        """Maps each copy to the memory that it was made for, leaving out those whose memory is not here."""
         with self._database.reading() as db:
             numbers = copies.sources_of(db, link, wanted)
             found = memories.numbered(db, list(numbers.values()))
         return {copy: found[numbers[copy]] for copy in wanted if copy in numbers}
 
     def lives(self, link: Link, keys: Collection[str]) -> dict[str, int]:
-        """How often a server may have been told to erase each of these, though it is here now."""
+        """Returns how often a server may have been told to erase each of these keys, though it is here now."""
         with self._database.reading() as db:
             lifted, known = kept_out.reversals(db, keys), copies.by_key(db, link, keys)
         erased = {key: sum(not (one.is_distilled or one.state in ALIVE) for one in known[key]) for key in keys}
@@ -90,7 +90,7 @@ class Ledger(Records):
             return [one for found in banks.named(db, [bank]) for one in passages.after(db, found.id, number, limit)]
 
     def unread(self, link: Link, limit: int) -> tuple[list[Memory], int]:
-        """The next of one's own, and the number up to which the bank has then been looked at."""
+        """Returns one's own next memories to send, and the number up to which the bank has then been looked at."""
         with self._database.reading() as db:
             for bank in banks.named(db, [link.bank]):
                 last = memories.last_number(db, bank.id)
@@ -113,13 +113,13 @@ class Ledger(Records):
             return [memory for which in same for memory in memories.matching(db, which)]
 
     def rule_copies(self, link: Link) -> list[tuple[str, Copy]]:
-        """Each with the id that its rule has here."""
+        """Returns the copies of rules, each with the id that its rule has here."""
         with self._database.reading() as db:
             found = copies.of_rules(db, link)
         return [(rule.subject, copy) for copy in found for rule in RemovedRule.among([copy.key])]
 
     def enter_rules(self, link: Link, own: Sequence[Rule], *, earlier_too: bool) -> None:
-        """Those that may be sent get a copy, unless they have one."""
+        """Gives a copy to each rule that may be sent, unless it has one."""
         keys = {rule.id: RemovedRule(rule.id).key for rule in own}
         with self._database.reading() as db:
             known, unshared = copies.by_key(db, link, keys.values()), kept_out.marked(db, Unshared, keys.values())
@@ -139,7 +139,7 @@ class Ledger(Records):
             self.note(link, [(copy, []) for copy in made])
 
     def reclaim_rules(self, link: Link, listed: Collection[str]) -> None:
-        """`listed` are the server's ids of the rules in one's name. One that came back with its bank has no copy."""
+        """Records copies for rules that came back with their bank. `listed` has the server's ids of our rules."""
         with self._database.reading() as db:
             known = copies.by_remote_id(db, link, listed)
             ids = {rule.subject for rule in RemovedRule.among(one for one in listed if not known[one])}
@@ -149,7 +149,7 @@ class Ledger(Records):
             self.note(link, [(Copy(key, key, "", False, "sent"), []) for key in back])
 
     def admit_rule(self, rule: Rule, *, is_received: bool) -> bool:
-        """Whether a rule that has come from a server may be stored. If so, that is noted."""
+        """Tells whether a rule that has come from a server may be stored. If so, that is noted."""
         with self._database.writing() as db:
             is_elsewhere = any(one.bank != rule.bank for one in rules.with_ids(db, [rule.id]))
             if is_elsewhere or kept_out.among(db, [RemovedRule(rule.id).key, WithdrawnRule(rule.id, rule.bank).key]):
@@ -163,13 +163,13 @@ class Ledger(Records):
         return True
 
     def quoted_by(self, rule: Rule) -> str | None:
-        """The lasting key of the memory that has all of a rule's words."""
+        """Returns the lasting key of the source memory that has all of a rule's words, if there is one."""
         with self._database.reading() as db:
             said = memories.numbered(db, rule.sources).values()
         return next((lasting_key(one) for one in said if has_words(one.text, rule.text)), None)
 
     def source_of(self, rule: Rule, key: str) -> tuple[int, ...] | None:
-        """For a rule that quotes the memory with this lasting key. None: those words have been erased."""
+        """Returns the sources of a rule that quotes the memory with this key, or None if those words were erased."""
         turn, part = next(((one.turn, one.part) for one in ErasedPassage.among([key])), (key, None))
         with self._database.reading() as db:
             for memory in memories.matching(db, memories.named(turn, part)):
@@ -178,13 +178,13 @@ class Ledger(Records):
             return None if is_edited or (kept_out.among(db, [key]) and not kept_out.marked(db, Left, [key])) else ()
 
     def rules_outside(self, banks_of_the_link: Collection[str], rule_ids: Collection[str]) -> set[str]:
-        """Those that the user has moved to another bank."""
+        """Returns the ids of the rules that the user has moved to another bank."""
         with self._database.reading() as db:
             return {rule.id for rule in rules.with_ids(db, rule_ids) if rule.bank not in banks_of_the_link}
 
 
 def unused_id(own_id: str, earlier: Collection[Copy], lives: int = 0) -> str:
-    """For a new copy. An id that was erased on a server stays erased, there and for every member."""
+    """Returns an id for a new copy. An id that was erased on a server stays erased, there and for every member."""
     taken = {copy.remote_id.removeprefix(RULE) for copy in earlier}
     ids = (str(uuid.uuid5(uuid.UUID(own_id), f"life {life}")) if life else own_id for life in count(lives))
     return next(one for one in ids if one not in taken)

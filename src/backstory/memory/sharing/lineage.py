@@ -25,7 +25,7 @@ def note_emptied(db: Connection, bank: str) -> None:
 
 
 def entries(db: Connection) -> list[str]:
-    """Of every bank, for a backup that is an export."""
+    """Returns the lineage of every bank, for a backup that is an export."""
     return [one.key for kind in (ServerId, EmptiedBank) for one in kept_out.of_kind(db, kind)]
 
 

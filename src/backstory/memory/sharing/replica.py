@@ -66,7 +66,7 @@ class Replica:
         comparison: Comparison | None,
         move_on: Callable[[], bool],
     ) -> None:
-        """`others` are banks that share the same one. `move_on` moves the bookmark, and says if the page still fits."""
+        """Applies a page if `move_on`, which moves the bookmark, says it fits. `others` share the remote bank."""
         me = changes.you or link.author
         # All of a personal bank is one person's, whatever each machine calls them.
         passages = [_as_seen_by(me, one, link.is_personal) for one in changes.memories]
@@ -96,7 +96,7 @@ class Replica:
         self._intake.publish(bank_id, [] if changes.has_more and done.vectors else done.numbers)
 
     def shared_ids(self, link: Link) -> list[str]:
-        """Of all that the server should have, or should know to be erased."""
+        """Returns the ids of all that the server should have, or should know to be erased."""
         with self._database.reading() as db:
             theirs = (one for bank_id in self._store.bank_ids(link.bank) for one in feed.of_the_team(db, bank_id))
             return [*theirs, *copies.remote_ids(db, link)]
@@ -110,7 +110,7 @@ class Replica:
             return sum(len(feed.of_the_team(db, bank_id)) for bank_id in self._store.bank_ids(bank))
 
     def remove_others(self, bank: str) -> None:
-        """They come back if the bank is shared again."""
+        """Removes teammates' memories and unconfirmed rules. They come back if the bank is shared again."""
         with self._store.erasing() as (db, touched):
             touched += self._store.banks(bank)
             theirs = {name: number for one in touched for name, number in feed.of_the_team(db, one.id).items()}
@@ -166,7 +166,7 @@ class Replica:
         vectors.insert(db, done.vectors)
 
     def _reconcile(self, done: _Round, memory: Memory, theirs: Passage, copy: Copy | None, has_changed: bool) -> bool:
-        """One's own memory with the server's version of it. Returns whether text was erased."""
+        """Reconciles one's own memory with the server's version of it. Returns whether text was erased."""
         db, link = done.db, done.link
         ours, their_version = memory.edited_at or NEVER, theirs.edited_at or NEVER
         if copy.is_distilled if copy else DISTILLED in theirs.metadata and theirs.text != memory.text:
@@ -235,7 +235,7 @@ def _copy(memory: Memory | Passage, remote_id: str, how_far: CopyState) -> Copy:
 
 
 def _as_seen_by(me: str, passage: Passage, is_personal: bool) -> Passage:
-    """One's own has no author, and a teammate's teaches nothing."""
+    """Adapts a passage to this user: one's own has no author, and a teammate's teaches nothing."""
     if is_personal or passage.author == me:
         passage.author = None
     else:

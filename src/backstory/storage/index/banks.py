@@ -54,7 +54,7 @@ _Index = TypeVar("_Index", bound=BankIndex)
 
 
 def _is_damage(error: BaseException) -> bool:
-    """Tantivy reports a bad file as a ValueError or as a panic, which is no `Exception`."""
+    """Tells whether an error means a bad file. Tantivy raises ValueError, or a panic, which is no `Exception`."""
     return isinstance(error, ValueError | OSError) or type(error).__name__ == "PanicException"
 
 
@@ -98,7 +98,7 @@ class _Indexes(ABC, Generic[_Index]):
             return index
 
     def renew(self, bank_ids: Sequence[int]) -> None:
-        """Of banks whose index was outdated. Afterwards nothing of the old one is left."""
+        """Rebuilds the outdated indexes of these banks, and removes what is left of the old ones."""
         try:
             for bank_id in bank_ids:
                 self.catch_up(bank_id)
@@ -126,7 +126,7 @@ class _Indexes(ABC, Generic[_Index]):
 
     @abstractmethod
     def remove_outdated(self) -> bool:
-        """Whether none is left. One that is being written stays, and on Windows so does one that is open."""
+        """Removes outdated indexes and tells whether all are gone. One being written, or open on Windows, stays."""
 
     @abstractmethod
     def _usable(self, bank: Bank) -> _Index | None: ...
@@ -182,7 +182,7 @@ class LocalIndexes(_Indexes[_Local]):
 
     @contextmanager
     def replacing(self, bank_ids: Sequence[int]) -> Iterator[None]:
-        """A large index is made in the background. Until then the old one answers, from files that have no name."""
+        """Renews indexes after the block, a large one in the background while the old answers from deleted files."""
         with self._later.held_up():
             try:
                 yield
@@ -203,7 +203,7 @@ class LocalIndexes(_Indexes[_Local]):
         return in_hand <= current and not any(map(Path.exists, outdated))
 
     def _usable(self, bank: Bank) -> _Local | None:
-        """An open index is used as it is, so a search never waits for a write."""
+        """Returns the open index as it is, so that a search never waits for a write."""
         return self._open.get(bank.id)
 
     def _load(self, bank: Bank, *, afresh: bool) -> _Local:
@@ -247,11 +247,11 @@ class SharedIndexes(_Indexes[_Shared]):
         SharedIndex(self._database, bank_id, Catalog()).add(stored)
 
     def remove_outdated(self) -> bool:
-        """Its rows go with their memories."""
+        """Has nothing to remove, since the index's rows are deleted with their memories."""
         return True
 
     def _usable(self, bank: Bank) -> _Shared | None:
-        """Unless another replica has written since."""
+        """Returns the open index, unless another replica has written since it caught up."""
         if (index := self._open.get(bank.id)) is None or index.name != bank.index_name:
             return None
         with self._database.reading() as db:

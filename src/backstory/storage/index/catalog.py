@@ -45,7 +45,7 @@ def speaker_code(name: str) -> int:
 
 
 def happened_during(entries: Entries, start: int, end: int) -> NDArray[np.bool_]:
-    """What happened "last year" overlaps every day of it, and is an answer for none of them."""
+    """Marks entries whose event overlaps the span, unless it is far longer: "last year" answers for no one day."""
     first, last = entries["occurred_start"], entries["occurred_end"]
     overlapping: NDArray[np.bool_] = (first < end) & (last > start) & (last - first <= 8 * (end - start))
     return overlapping
@@ -53,7 +53,7 @@ def happened_during(entries: Entries, start: int, end: int) -> NDArray[np.bool_]
 
 @dataclass(slots=True)
 class _Thread:
-    """Where a document has got to."""
+    """How far the catalog has got in one document."""
 
     last: int = 0
     speaker: str = ""
@@ -64,7 +64,7 @@ class _Thread:
 
 
 class Catalog:
-    """One thread adds at a time; any number may read meanwhile."""
+    """One bank's entries. One thread adds at a time; any number may read meanwhile."""
 
     def __init__(self) -> None:
         self._entries = Rows(ENTRY)
@@ -86,7 +86,7 @@ class Catalog:
         return int(self._numbers.filled[-1]) if len(self._numbers.filled) else 0
 
     def add(self, listed: Sequence[Sequence[Any]]) -> None:
-        """In the order of their numbers."""
+        """Adds rows of `memories.listed_after`, which must come in the order of their numbers."""
         rows = []
         links: dict[str, dict[int, int]] = {"next": {}, "answer": {}, "reply": {}}
         for number, document, fingerprint, part, kind, speaker, opened_at, form, *more in listed:
@@ -94,7 +94,7 @@ class Catalog:
             thread = self._threads.get(document) or self._threads.setdefault(document, _Thread())
             previous, prompt = thread.last, thread.prompt if speaker == thread.speaker else thread.last
             if kind in ("fact", "observation"):
-                previous = prompt = 0  # It stands alone.
+                previous = prompt = 0  # A fact or an observation has no neighbours.
             elif KINDS.index(kind) < KINDS.index("command"):
                 links["next"].update((earlier, number) for earlier in (previous, *thread.done))
                 thread.done.clear()
@@ -126,7 +126,7 @@ class Catalog:
             self.entries[name][np.searchsorted(self._numbers.filled, list(targets))] = list(targets.values())
 
     def of(self, numbers: Numbers) -> Entries:
-        """The entries of those among `numbers` that are in this bank, in the same order."""
+        """Returns the entries of those among `numbers` that are in this bank, in the same order."""
         known = self._numbers.filled
         places = np.searchsorted(known, numbers).clip(max=len(known) - 1)
         return self.entries.take(places[known[places] == numbers]) if len(known) else self.entries[:0]
@@ -140,11 +140,11 @@ class Catalog:
         return self.of(np.array([thread.last for thread in list(self._threads.values())], np.int64))
 
     def exchanges_of(self, document: int) -> list[int]:
-        """In order."""
+        """Returns the number of the first passage of each exchange in a document, in order."""
         return list(thread.exchanges.values()) if (thread := self._threads.get(document)) else []
 
     def labelled(self, admits: Callable[..., bool]) -> list[int]:
-        """The `labels` of the types, tags, agents and authors that pass."""
+        """Returns the `labels` codes whose type, tags, agent and author pass `admits`."""
         return [
             code for (type_, tags, *who), code in list(self._labels.items()) if admits(type_, json.loads(tags), *who)
         ]

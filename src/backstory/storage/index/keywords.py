@@ -60,7 +60,7 @@ class KeywordIndex:
         return [self._searcher.doc_freq(field, term) for term in wanted]
 
     def having_all(self, wanted: Sequence[str], limit: int) -> list[int]:
-        """The last stored first."""
+        """Returns the numbers of the memories that have every term, the last stored first."""
         each = [(Occur.Must, Query.term_query(self._schema, "terms", term, "basic")) for term in wanted]
         hits = self._searcher.search(Query.boolean_query(each), limit, False, order_by_field="number").hits
         return [int(number) for number, _ in hits]
@@ -68,7 +68,7 @@ class KeywordIndex:
     def matching(
         self, field: Field, wanted: Sequence[str], limit: int, *, changes_since: int | None = None
     ) -> list[int]:
-        """Best first. Terms go in as they are, never through a query parser, so no text is syntax."""
+        """Returns memories with any of the terms, best first. No query parser sees them, so no text is syntax."""
         searcher = self._searcher
         query = Query.boolean_query(
             [(Occur.Should, Query.term_query(self._schema, field, term, "freq")) for term in wanted]

@@ -13,7 +13,7 @@ SHORTLIST = 600
 
 
 def stored_form(vector: Vector) -> bytes:
-    """A byte for each dimension. Length is not kept, as only direction matters."""
+    """Packs a vector into a byte for each dimension. Its length is not kept, as only direction matters."""
     return bytes(np.rint(vector * (127 / np.abs(vector).max())).astype(np.int8).tobytes())
 
 
@@ -24,7 +24,7 @@ def unit_vectors(stored: NDArray[np.int8]) -> Vector:
 
 
 def differing_bits(wanted: Signs, by_column: Sequence[Signs] | Signs) -> NDArray[np.uint16]:
-    """For each row of `wanted`, its distance to every item. Columns are contiguous, which is far faster."""
+    """Returns each wanted row's distance to every item. Items come by column, as that is far faster."""
     distances = np.zeros((len(wanted), len(by_column[0])), np.uint16)
     for place, column in enumerate(by_column):
         distances += np.bitwise_count(wanted[:, place, None] ^ column)
@@ -32,7 +32,7 @@ def differing_bits(wanted: Signs, by_column: Sequence[Signs] | Signs) -> NDArray
 
 
 class Matrix:
-    """One thread adds at a time; any number may search meanwhile."""
+    """One bank's vectors. One thread adds at a time; any number may search meanwhile."""
 
     def __init__(self) -> None:
         self._numbers, self._vectors = Rows(np.dtype(np.int64)), Rows(np.dtype(np.int8))
@@ -47,7 +47,7 @@ class Matrix:
         for column, added in zip(self._columns, signs, strict=True):
             column.add(added)
         self._vectors.add(vectors)
-        self._numbers.add(numbers[new])  # Last: it tells a search how many rows are whole.
+        self._numbers.add(numbers[new])  # This comes last, as it tells a search how many rows are whole.
 
     def nearest(self, query: Vector, limit: int, among: Numbers | None = None) -> list[int]:
         numbers = self._numbers.filled

@@ -16,14 +16,14 @@ class Rebuilds:
         self, scheduler: Scheduler, renew: Callable[[Sequence[int]], None], give_way: Callable[[], None]
     ) -> None:
         self._renew, self._give_way = renew, give_way
-        self.due: set[int] = set()  # The banks. Add to it while `held_up`.
+        self.due: set[int] = set()  # Ids of the banks to rebuild. Add to it while `held_up`.
         self._waiting: list[None] = []
         self._worker = 0
         self._task = scheduler.add("indexing", self._work)
 
     @contextmanager
     def held_up(self) -> Iterator[None]:
-        """Its reads would keep the database's log from being emptied, and what it makes may be outdated by then."""
+        """Stops rebuilding for the block: it would keep the database's log full, and its result may be outdated."""
         self._waiting.append(None)
         try:
             with self._task.running:
@@ -34,7 +34,7 @@ class Rebuilds:
                 self._task.wake()
 
     def give_way(self) -> None:
-        """Whoever builds an index calls this between rows."""
+        """Breaks off a background rebuild that is held up or closed. Index builders call it between rows."""
         if (self._waiting or self._task.is_closed) and threading.get_ident() == self._worker:
             raise _BrokenOff
         self._give_way()

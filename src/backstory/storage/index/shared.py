@@ -31,7 +31,7 @@ class SharedIndex:
         self._counts, self.counted_to = Counter[str](), 0
 
     def catch_up(self) -> None:
-        """To the end of the catalog. The first time, it also mends what an edit or a crash left behind."""
+        """Indexes memories to the end of the catalog. The first call also mends what an edit or a crash left."""
         if (upto := self._catalog.last_number()) == self.counted_to:
             return
         after, signed_to = self.counted_to, 0
@@ -97,7 +97,7 @@ class SharedIndex:
         return [rows[place][0] for place in np.argsort(-cosines, kind="stable")[:limit]]
 
     def _term(self, field: Field, term: str) -> str:
-        """With the bank in front, one index serves all banks without a filter."""
+        """Puts the bank in front of a term, so that one index serves all banks without a filter."""
         return f"{self._bank_id}{field[0]}{term[:100]}"
 
     def _row(self, number: int, text: str, _said_at: int, entities: Sequence[str], stamp: int) -> dict[str, object]:

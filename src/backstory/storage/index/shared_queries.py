@@ -5,7 +5,7 @@ from typing import Any
 
 from sqlalchemy import Connection, func, select, text
 
-# What a row of the index was made from.
+# This hashes what a row of the index was made from, and so shows when the row is outdated.
 _STAMP = "hashtext(concat(m.bank_id, m.said_at, m.entities, m.text))"
 _MISSING = f"""
     SELECT m.number, m.text, m.said_at, m.entities, {_STAMP} FROM memories m LEFT JOIN search_terms s USING (number)
@@ -56,7 +56,7 @@ def frequencies(db: Connection, bank_id: int, after: int, upto: int) -> Sequence
 def matching(
     db: Connection, weights: Mapping[str, float], rarest: Sequence[str], limit: int, changes_since: int | None
 ) -> list[int]:
-    """Of the memories with one of the `rarest` terms, those with the most weight for their length."""
+    """Ranks the memories that have one of the `rarest` terms by their weight of terms for their length."""
     values: dict[str, Any] = {f"t{place}": _lexeme(term) for place, term in enumerate(weights)}
     score = " + ".join(
         f"{weight:f} * (terms @@ CAST(:t{place} AS tsquery))::int" for place, weight in enumerate(weights.values())
@@ -96,9 +96,9 @@ def add_signs(db: Connection, bank_id: int, signs: Mapping[int, str]) -> None:
 def nearest(
     db: Connection, bank_id: int, signs: str, limit: int, among: Sequence[int] | None, *, exactly: bool
 ) -> Sequence[Sequence[Any]]:
-    """A shortlist of numbers and vectors. Adding 0 keeps the planner off the approximate index."""
+    """Returns a shortlist of numbers and vectors. Adding 0 keeps the planner off the approximate index."""
     if not exactly:
-        # It walks on past other banks' vectors until it has enough of this one's.
+        # The scan walks on past other banks' vectors until it has enough of this one's.
         settings = {"hnsw.iterative_scan": "relaxed_order", "hnsw.ef_search": str(min(limit, 1000))}
         db.execute(select(*(func.set_config(name, value, True) for name, value in settings.items())))
     statement = f"""

@@ -15,9 +15,9 @@ from backstory.storage.sqlite.database import SqliteFile
 DAYS_KEPT, OTHERS_KEPT, MOST_BYTES = 7, 3, 500_000_000
 # The day's backup is renewed as often as writing this much allows, and at least daily.
 BYTES_AN_HOUR, SOONEST, LATEST = 60_000_000, timedelta(seconds=3), timedelta(days=1)
-# Two thirds of a database, and made again in the background.
+# Backups leave these out: they are two thirds of a database, and are made again in the background.
 _VECTORS = ("vectors", "words")
-# It may quote any memory, so every erasure would have to rewrite every backup.
+# Backups leave this out too: it may quote any memory, so every erasure would have to rewrite every backup.
 _WORDING_OF_THE_LOG = ("injections.text", "injections.call")
 KEPT_ASIDE_FOR = timedelta(days=7)
 _SERIAL = "backups_taken"
@@ -28,18 +28,18 @@ class Backups:
         self._home, self._folder = home, home.backups
 
     def automatic(self) -> list[Path]:
-        """The newest first."""
+        """Returns the daily backups, the newest first."""
         return self._named("memory-*.db")
 
     def replaced(self) -> list[Path]:
-        """Databases that a restore replaced."""
+        """Returns the databases that a restore replaced, the newest first."""
         return self._named("before-restore-*.db")
 
     def damaged(self) -> list[Path]:
         return self._named("damaged-*.db")
 
     def before_upgrades(self) -> list[Path]:
-        """Each is in the format of an earlier release, and as that release redacted it."""
+        """Returns the copies made before upgrades, each as an earlier release formatted and redacted it."""
         return sorted(self._home.root.glob(f"{self._home.database.name}.before-[0-9][0-9][0-9][0-9]"))
 
     def remove_expired(self) -> None:
@@ -48,7 +48,7 @@ class Backups:
                 sqlite_files.remove(path)
 
     def wait(self) -> timedelta:
-        """Until the next is due, if there has been a write."""
+        """Returns how long it is until the next backup is due, if there has been a write."""
         for newest in self.automatic()[:1]:
             interval = min(max(timedelta(hours=newest.stat().st_size / BYTES_AN_HOUR), SOONEST), LATEST)
             age = datetime.now(UTC) - time_of(newest)
@@ -56,7 +56,7 @@ class Backups:
         return timedelta()
 
     def take(self, database: SqliteFile) -> Path:
-        """A database that fails its check replaces no backup."""
+        """Writes the day's backup. A database that fails its check replaces no backup."""
         database.verify(thoroughly=False)
         path = self._new(f"memory-{datetime.now().astimezone():%Y-%m-%d}.db")
         database.copy_to(path, without=(*_VECTORS, *_WORDING_OF_THE_LOG))
@@ -65,11 +65,11 @@ class Backups:
         return path
 
     def count(self, database: SqliteFile) -> None:
-        """Before each backup, so that a copy from before it can be told from the database."""
+        """Raises the serial number before a backup, so that an earlier copy can be told from the database."""
         database.set_state(_SERIAL, str(max(_serial(database), self._newest_serial()) + 1))
 
     def are_ahead_of(self, database: SqliteFile) -> bool:
-        """Then an earlier copy of the database has been put in its place."""
+        """Tells whether the newest backup is ahead, which means that an earlier copy took the database's place."""
         return self._newest_serial() > _serial(database)
 
     def _newest_serial(self) -> int:
@@ -89,7 +89,7 @@ class Backups:
         return self._new(f"damaged-{_stamp()}.db")
 
     def remove_drafts(self) -> None:
-        """Those that a crash left behind."""
+        """Removes the temporary folders that a crash left behind."""
         for folder in (*self._folder.glob(".*"), *self._home.root.glob(".*")):
             if any(folder.glob("memory*.db*")):
                 shutil.rmtree(folder, ignore_errors=True)
@@ -119,7 +119,7 @@ def _stamp() -> str:
 
 
 def _make_newest(path: Path, newest_first: Sequence[Path]) -> None:
-    """The others may bear later times, if the clock was put back. They keep their order."""
+    """Backdates, in their order, any backups that seem newer than `path` because the clock was put back."""
     latest = path.stat().st_mtime_ns
     for other in (one for one in newest_first if one != path):
         if (own := other.stat().st_mtime_ns) >= latest:
@@ -128,7 +128,7 @@ def _make_newest(path: Path, newest_first: Sequence[Path]) -> None:
 
 
 def _trim(newest_first: Sequence[Path], most: int) -> None:
-    """The newest stays, whatever its size."""
+    """Removes the oldest backups beyond `most` or `MOST_BYTES`. The newest stays, whatever its size."""
     total = 0
     for place, path in enumerate(newest_first):
         total += path.stat().st_size

@@ -19,7 +19,7 @@ _KEPT_AS_THEY_WERE = ("alembic_version", "copies", "links", "cursors", "state", 
 
 
 def without_what_was_erased(path: Path, database: SqliteFile, *, in_its_format: bool = False) -> None:
-    """`in_its_format` is for a copy that the release which wrote it must still open."""
+    """Takes what was erased out of a copy. With `in_its_format`, the release that wrote it can still open it."""
 
     def purge(copy: SqliteFile) -> bool:
         with database.reading() as current, copy.writing() as db:

@@ -35,7 +35,7 @@ class SqliteFile(Database):
     _BEGIN_SNAPSHOT = "BEGIN"
 
     def __init__(self, path: Path, options: str = "mode=rw") -> None:
-        """It never makes the file: a missing one is not a new one."""
+        """Never creates the file, since a missing database is not a new one."""
         self.path, self._address = path, f"{path.absolute().as_uri()}?{options}"
         engine = sqlalchemy.create_engine(
             "sqlite://",
@@ -50,7 +50,7 @@ class SqliteFile(Database):
 
     @classmethod
     def read_only(cls, path: Path) -> Self:
-        """It writes no byte, so it opens on a full disk and in a read-only folder."""
+        """Opens a file without writing a byte, which works on a full disk and in a read-only folder."""
         has_log = os.path.exists(f"{path}-shm") and sqlite_files.log_of(path).exists()
         return cls(path, "mode=ro&readonly_shm=1" if has_log else "immutable=1")
 
@@ -77,9 +77,9 @@ class SqliteFile(Database):
                 self.set_state(_SCRUB_DUE, None)
 
     def copy_to(self, path: Path, *, without: tuple[str, ...] = ()) -> None:
-        """As it is at one moment, with the tables or TABLE.COLUMNs named left empty.
+        """Copies the database as it is at one moment, with the tables or TABLE.COLUMNs in `without` left empty.
 
-        A file that is there stays until it is verified."""
+        A file that is already at `path` stays until the copy is verified."""
         with self.reading(), self._explaining(), tempfile.TemporaryDirectory(dir=path.parent, prefix=".") as folder:
             (draft := Path(folder, path.name)).touch(0o600)
             with closing(sqlite3.connect(draft.absolute().as_uri(), uri=True, isolation_level=None)) as copy:
@@ -98,7 +98,7 @@ class SqliteFile(Database):
             yield connection
 
     def _erase_traces(self) -> None:
-        """Deleted text lingers in the log and in the slack of pages."""
+        """Rewrites the file and empties its log, since deleted text lingers there and in the slack of pages."""
         self._rewrite()
         self._empty_log()
 
@@ -159,7 +159,7 @@ def _copy_tables(copy: sqlite3.Connection, without: tuple[str, ...]) -> None:
             described = copy.execute(f'PRAGMA main.table_info("{name}")').fetchall()
             columns = ", ".join("NULL" if f"{name}.{row[1]}" in without else f'"{row[1]}"' for row in described)
             copy.execute(f'INSERT INTO main."{name}" SELECT {columns} FROM source."{name}"')
-    # So that the numbers of deleted memories are not given out again.
+    # The counters are copied, so that the numbers of deleted memories are not given out again.
     copy.execute("DELETE FROM main.sqlite_sequence")
     copy.execute("INSERT INTO main.sqlite_sequence SELECT * FROM source.sqlite_sequence")
     copy.execute("COMMIT")

@@ -27,7 +27,7 @@ from backstory.storage.sqlite.database import SqliteFile
 
 log = logging.getLogger(__name__)
 
-# A larger one is checked and backed up in the background only, so that a start and a stop stay quick.
+# A larger database is checked and backed up in the background only, so that a start and a stop stay quick.
 SMALL_BYTES = 32_000_000
 ENROLLED_BYTES = 2_000_000  # Past this, the entries that are outdated are dropped.
 TICK_SECONDS, RETRY_SECONDS = 1, 10
@@ -35,7 +35,7 @@ FIRST_RELEASE = "0001"
 
 
 class LocalDatabase(SqliteFile):
-    """Once damage is seen, every use fails with `Damaged` until `mend` has put another file in place."""
+    """This machine's database. Once damage is seen, every use fails with `Damaged` until `mend` replaces the file."""
 
     def __init__(self, home: Home, scheduler: Scheduler) -> None:
         super().__init__(home.database.resolve())
@@ -85,7 +85,7 @@ class LocalDatabase(SqliteFile):
                 self._users.notify_all()
 
     def mend(self) -> None:
-        """Call with no lock held, since it waits for every user of the database."""
+        """Replaces the database if it is unusable. Call it with no lock held, since it waits for every user."""
         with self._mending:
             if self._is_usable():
                 return
@@ -100,7 +100,7 @@ class LocalDatabase(SqliteFile):
             self.on_replaced()
 
     def examine(self, backup: Path | None) -> Withheld:
-        """What a restore would leave out."""
+        """Returns what a restore from this backup would leave out."""
         with self._mending, self._explaining(), self._draft() as draft:
             return self._prepare_restore(draft, backup, with_forgotten=False)[1]
 
@@ -185,7 +185,7 @@ class LocalDatabase(SqliteFile):
             ) from error
 
     def _renew_the_copies(self) -> None:
-        """The day's backup is made anew, since a restore takes the new text of what was edited from there."""
+        """Cleans the kept copies. The day's backup is made anew, since a restore takes edited text from there."""
         newest = self.backups.take(self)
         for path in {*self.backups.automatic(), *self.backups.replaced()} - {newest}:
             cleaning.without_what_was_erased(path, self)
@@ -200,7 +200,7 @@ class LocalDatabase(SqliteFile):
         return Damaged(f"The database {self.path} is being rebuilt or restored. Try again in a moment.")
 
     def _is_usable(self) -> bool:
-        """False also if the file was deleted, emptied or replaced under us."""
+        """Tells whether the file is sound, and has not been deleted, emptied or replaced under us."""
         if not (self._is_sound and self._handle):
             return False
         with suppress(FileNotFoundError):
@@ -218,7 +218,7 @@ class LocalDatabase(SqliteFile):
 
     @contextmanager
     def _swapping(self) -> Iterator[None]:
-        """Only this thread may use the database meanwhile."""
+        """Waits until the database is idle, and lets only this thread use it during the block."""
         try:
             with self._users:
                 self._swapper = threading.get_ident()
@@ -277,17 +277,17 @@ class LocalDatabase(SqliteFile):
         self._reconcile()
         self._is_sound, self._failed_mending = True, None
         if was_put_back:
-            self.back_up()  # The others are of another history now, and could not fill in this one.
+            self.back_up()  # The other backups are of another history now, and could not fill in this one.
         self._backed_up = self._commits - (bool(revision) and not self.backups.automatic())
 
     def _enrolled(self) -> list[Any]:
-        """The latest entry for each project and transcript that is still there."""
+        """Returns the journal's latest entry for each project and transcript that is still there."""
         entries = {str(one.get("path")): one for one in journal.read(self._home.enrolled) if isinstance(one, dict)}
         # A session may be a row in a database, and then it goes by that file's path and its own name.
         return [entry for path, entry in entries.items() if os.path.exists(path) or Path(path).parent.is_file()]
 
     def _reconcile(self) -> None:
-        """The file and the database each get what only the other knows to be kept out."""
+        """Gives the journal file and the database each what only the other knows to be kept out."""
         on_file = {key for key in journal.read(self._home.kept_out) if isinstance(key, str)}
         with self.reading() as db:
             known = kept_out.every(db)
@@ -359,6 +359,6 @@ class LocalDatabase(SqliteFile):
 
 
 def _shared_banks(database: SqliteFile) -> dict[tuple[str, str], str]:
-    """By their server and their name there."""
+    """Maps the server and remote name of each shared bank to its name here."""
     with database.reading() as db:
         return {(link.server, link.remote_bank): link.bank for link in links.every(db).values() if link.server}

@@ -19,7 +19,7 @@ _UNREADABLE = (IndexError, ValueError, struct.error)
 
 
 def rows(path: Path) -> Iterator[tuple[int, list[Any]]]:
-    """The rowid and values of each row that reads, of whichever table."""
+    """Yields the rowid and values of each row that can be read, whatever its table."""
     pages = _Pages(path)
     for number in range(2, pages.count + 1):
         page = pages[number]
@@ -30,7 +30,7 @@ def rows(path: Path) -> Iterator[tuple[int, list[Any]]]:
 
 
 class _Pages:
-    """Each as it was last committed, which may be in the log."""
+    """A file's pages, each as it was last committed, which may be in the log."""
 
     def __init__(self, path: Path) -> None:
         self._file, self._log = _mapped(path), _mapped(sqlite_files.log_of(path))
@@ -39,7 +39,7 @@ class _Pages:
         uncommitted = {}
         for at in range(_LOG_HEADER, len(self._log) - _FRAME_HEADER - PAGE + 1, _FRAME_HEADER + PAGE):
             if self._log[at + 8 : at + 16] != self._log[16:24]:
-                continue  # The salt of an earlier use of the log.
+                continue  # The frame has the salt of an earlier use of the log.
             number, size_after_commit = struct.unpack_from(">II", self._log, at)
             uncommitted[number] = at + _FRAME_HEADER
             if size_after_commit:
@@ -92,7 +92,7 @@ def _values(record: bytes) -> list[Any]:
 
 
 def _varint(data: bytes, at: int) -> tuple[int, int]:
-    """Its value, and where it ends."""
+    """Returns the value of the variable-length integer at `at`, and where it ends."""
     value = 0
     for place in range(at, at + 8):
         value = value << 7 | data[place] & 0x7F

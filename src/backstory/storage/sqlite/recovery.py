@@ -34,7 +34,7 @@ def has_had_a_database(home: Home, backups: Backups) -> bool:
 
 
 def prepare_restore(draft: Path, named: Path | None, backups: Backups) -> Path:
-    """Returns the backup that was taken."""
+    """Copies the named backup, or else the newest sound one, to `draft`. Returns the backup that was used."""
     if named is None:
         if (newest := _newest_sound(draft, backups)) is None:
             raise NotFound("There is no automatic backup that reads. Name a file that `backstory backup` wrote.")
@@ -51,7 +51,7 @@ def prepare_restore(draft: Path, named: Path | None, backups: Backups) -> Path:
 
 
 def prepare_rebuild(draft: Path, path: Path, handle: BinaryIO | None, backups: Backups) -> None:
-    """`handle` still reads the file if it was deleted while in use."""
+    """Sets the damaged file aside and rebuilds it in `draft`. `handle` still reads a file deleted while in use."""
     aside, was_deleted = backups.place_for_damaged(), not sqlite_files.header_of(path)
     try:
         aside.touch(0o600)
@@ -83,7 +83,7 @@ def prepare_rebuild(draft: Path, path: Path, handle: BinaryIO | None, backups: B
 
 
 def adopt(database: SqliteFile, backups: Backups, enrolled: Sequence[Any]) -> None:
-    """For a file that has just taken the database's place, by our hand or the user's."""
+    """Readies a file that has just taken the database's place, by our hand or the user's."""
     with database.writing() as db:
         if not state.get(db, _REBUILT):
             for newest in backups.automatic()[:1]:
@@ -97,7 +97,7 @@ def adopt(database: SqliteFile, backups: Backups, enrolled: Sequence[Any]) -> No
 
 @contextmanager
 def later_versions(backups: Backups) -> Iterator[list[Connection]]:
-    """Where the new text of what was edited since may be found, the latest first."""
+    """Opens the copies that may hold the new text of what was edited since, the latest first."""
     with ExitStack() as stack:
         sources = []
         for path in (*backups.automatic()[:1], *backups.replaced()):
@@ -121,7 +121,7 @@ def _newest_sound(draft: Path, backups: Backups) -> Path | None:
 
 
 def _copy_verified(backup: Path, draft: Path) -> None:
-    """With the current schema, and with its log folded in if it was copied from a running database."""
+    """Copies, verifies and migrates a backup, folding in its log if it came from a running database."""
     sqlite_files.remove(draft)
     draft.touch(0o600)
     shutil.copyfile(backup, draft)

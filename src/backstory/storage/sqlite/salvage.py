@@ -45,7 +45,7 @@ class _Column:
 
 
 def rebuild(draft: Path, damaged: Path, backup: Path | None) -> Salvaged:
-    """`backup` has the current schema."""
+    """Writes what still reads to `draft`, and fills it in from `backup`, which must have the current schema."""
     revisions = sorted(path.name[:4] for path in MIGRATIONS.glob("versions/*.py"))
     with closing(sqlite3.connect(f"{damaged.as_uri()}?mode=ro", uri=True)) as source:
         stated = [revision for (revision,) in _asked(source, damaged, "SELECT * FROM alembic_version") or ()]
@@ -79,7 +79,7 @@ def _migrate(path: Path, revision: str) -> None:
 
 @contextmanager
 def _editing(draft: Path, backup: Path | None = None) -> Iterator[sqlite3.Connection]:
-    """With foreign keys off, since rows arrive before what they point to."""
+    """Opens the draft with foreign keys off, since rows arrive before what they point to."""
     with closing(sqlite3.connect(draft)) as db:
         db.execute("PRAGMA secure_delete=ON")
         if backup:
@@ -118,7 +118,7 @@ def _insert(db: sqlite3.Connection, table: str, columns: Sequence[_Column], valu
 
 
 def _take_rows(db: sqlite3.Connection, source: sqlite3.Connection, damaged: Path) -> set[str]:
-    """Returns the tables that SQLite could read to their end. The others' rows are told apart by their shape."""
+    """Copies readable rows, and returns the tables read whole. The others' rows are told apart by their shape."""
     tables, whole = _columns(db), set[str]()
     for table, columns in tables.items() if damaged.stat().st_size else ():
         with suppress(*_UNREADABLE, ValueError):
@@ -148,7 +148,7 @@ def _take_rows(db: sqlite3.Connection, source: sqlite3.Connection, damaged: Path
 
 
 def _fill_in(db: sqlite3.Connection, whole: set[str], listed: Sequence[Any] | None) -> None:
-    """What a whole table lacks was deleted on purpose, and so was what the index of memories does not list."""
+    """Adds the backup's rows, except those deleted on purpose: absent from a whole table or the memories' index."""
     db.execute("CREATE TEMP TABLE listed (number INTEGER PRIMARY KEY, document_id)")
     db.executemany("INSERT OR IGNORE INTO listed VALUES (?, ?)", listed or ())
     # A deleted document's id is given out again, perhaps in another bank.
@@ -166,7 +166,7 @@ def _fill_in(db: sqlite3.Connection, whole: set[str], listed: Sequence[Any] | No
 
 
 def _make_owners(db: sqlite3.Connection, documents: Sequence[Any], banks: Sequence[Any]) -> None:
-    """No memory is dropped for want of its document or bank."""
+    """Makes the documents and banks that were lost, so that no memory is dropped for want of one."""
     document_names, bank_names = {number: name for number, _, name in documents}, dict(banks)
     homeless = db.execute(
         """SELECT document_id, bank_id, min(learned_at), max(learned_at), max(said_at) FROM main.memories
@@ -201,7 +201,7 @@ def _missing(db: sqlite3.Connection, listed: Sequence[Any], documents: Sequence[
 
 def _drop_orphans(db: sqlite3.Connection) -> None:
     db.execute("DELETE FROM main.vectors WHERE number NOT IN (SELECT number FROM main.words)")
-    # Forgetting its source could no longer reach it.
+    # A fact or observation with no source left goes, since forgetting its source could no longer reach it.
     db.execute(
         """DELETE FROM main.memories WHERE kind IN ('fact', 'observation')
         AND number NOT IN (SELECT derived FROM main.evidence WHERE source IN (SELECT number FROM main.memories))"""

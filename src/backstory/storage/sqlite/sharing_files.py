@@ -31,7 +31,7 @@ class _Agreed(NamedTuple):
 
 
 def record(home: Home, db: Connection) -> None:
-    """Call before each commit."""
+    """Writes what this transaction changed in the ledger and the links to their files. Call it before a commit."""
     if ids := copies.changed_in_this_transaction(db):
         journal.append(home.sent, list(copies.entries(db, ids).items()))
     has_new_place = any("host" not in one for one in conversations.enrolled_in_this_transaction(db))
@@ -49,16 +49,16 @@ def complete(home: Home, db: Connection) -> None:
 
 
 def are_ahead_of(home: Home, db: Connection) -> bool:
-    """Whether the user has agreed to other links than this database has."""
+    """Tells whether the user has agreed to other links than this database has."""
     found = _read_links(home)
     return found is not None and {one.terms for one, _ in found} != {one.terms for one in links.every(db).values()}
 
 
 @contextmanager
 def applying(home: Home, db: Connection, replaced: Connection | None) -> Iterator[None]:
-    """To a database that has taken the place of another. `replaced` serves if the file of links is lost.
+    """Applies the files to a database that took another's place. `replaced` serves if the file of links is lost.
 
-    The block purges it. That must see the present ledger, and must not take a later wording for a new edit.
+    The block purges the database. It must see the present ledger, and must not take a later wording for a new edit.
     """
     if (agreed := _read_links(home)) is not None or replaced:
         _take_links(db, _agreed(replaced) if agreed is None and replaced else agreed or ())
@@ -94,9 +94,9 @@ def _take_links(db: Connection, agreed: Sequence[_Agreed]) -> None:
 
 
 def _banks_of(db: Connection, link: Link, projects: Collection[str]) -> tuple[set[str], bool]:
-    """The banks that a link's projects have in this database, where its name may be another project's.
+    """Returns the banks that a link's projects have in this database, where its name may be another project's.
 
-    Also whether that is one bank, to which no other project writes.
+    It also tells whether that is one bank, to which no other project writes.
     """
     (name, split, rest), renamed = link.bank.partition(SPLIT), banks.renamed(db)
     places = [(renamed.get(one.bank, one.bank), _is_among(one, projects)) for one in conversations.known_places(db)]
