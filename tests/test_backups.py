@@ -133,4 +133,6 @@ def test_a_search_names_the_copy_that_alone_has_the_words(world):
     world.run("retain", SECRET)
     undo = world.run("restore", backup).split()[-1]
 
-    assert f"{undo} still has those words" in world.run("forget", "--search", "Hamburg", "--yes")
+    assert f"{undo} is an earlier copy that still has those words" in world.run(
+        "forget", "--search", "Hamburg", "--yes"
+    )

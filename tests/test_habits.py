@@ -243,3 +243,27 @@ def test_either_database_finds_a_habit_and_a_mistake(engine):
         engine.retain("shop", [*said, failed, Turn(speaker="assistant", kind="command", text="Ran: shipit status")])
 
     assert {one.kind for one in engine.rulebook.listed(["shop"])} == {"repeated", "mistake"}
+
+
+def test_editing_its_sources_neither_revives_a_dismissed_habit_nor_changes_a_worded_one(desk, with_a_habit):
+    memory = desk.memory
+    rule = memory.rulebook.edit(["shop"], with_a_habit.id, "Refresh the pinned versions before each commit.")
+
+    for source in memory.numbered(with_a_habit.sources):
+        memory.edit("shop", source.id, source.text.replace("bump", "please bump"))
+    assert learned(desk) == []
+    for source in memory.numbered(with_a_habit.sources):
+        memory.forget_document("shop", source.document)
+
+    assert [(one.id, one.text) for one in memory.rulebook.rules(["shop"])] == [(rule.id, rule.text)]
+
+
+def test_a_confirmed_habit_keeps_its_id_while_any_conversation_has_its_words(desk):
+    talks = follow_ups(desk, *["commit and bump the lockfile too"] * 4)
+    rule = desk.memory.rulebook.confirm(["shop"], learned(desk)[0].id)
+
+    for talk in talks[:-1]:
+        desk.memory.forget_document("shop", talk.id)
+        assert [one.id for one in desk.memory.rulebook.listed(["shop"])] == [rule.id]
+
+    assert [one.id for one in desk.memory.forgetting.forget_document("shop", talks[-1].id).rules] == [rule.id]

@@ -133,3 +133,11 @@ def test_a_secret_in_many_stored_passages_is_masked_in_several_transactions(loca
     local_engine.retain("b", [Turn(speaker="user", text=f"PASSWORD={VALUE}")], document="talk")
 
     assert len(passes) > 2 and not any(VALUE in one.text for one in local_engine.list_memories("b").items)
+
+
+def test_the_end_of_a_piped_output_is_not_cut_inside_a_secret():
+    output = "<private>" + "FAILED my diagnosis\n" * 2000 + "</private>\n1 failed in 0.1s"
+
+    [said] = actions.shell_call("pytest | tail -n 9999", output, "call", None)
+
+    assert said.turn.kind == "failure" and "diagnosis" not in said.turn.text

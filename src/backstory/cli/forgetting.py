@@ -87,7 +87,7 @@ def forget(
     lines = [f"Forgot {count(erased.count, 'memory', 'memories')}.", *replace(erased, set_aside=()).remarks]
     lines += _deal_with_damaged_files(erased.set_aside, yes)
     for path in client().backups.copies_with(banks, search.split()) if search and older_than is None else ():
-        lines.append(f"{path} still has those words, from before a restore or an upgrade. Delete it to erase them.")
+        lines.append(f"{path} is an earlier copy that still has those words. Delete it to erase them.")
     if rest := left.rest_of_message:
         lines.append(f"The rest of that message is still stored, in {count(len(rest), 'passage')}.")
         lines.append(f"To forget the whole message: {_command(['--whole', rest[0].short_id], bank)}")

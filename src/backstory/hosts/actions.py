@@ -12,7 +12,7 @@ from typing import Any
 from backstory.core.records import ASSISTANT, USER, Kind, Step, Turn
 from backstory.hosts.base import Entry, Fork, Said
 from backstory.text import checks, shell, steps
-from backstory.text.clean import clean_ends
+from backstory.text.clean import clean, clean_ends
 from backstory.text.passages import PASSAGE_CHARACTERS
 
 COMMAND_CHARACTERS, LONGEST_ERROR = PASSAGE_CHARACTERS - 10, 20_000
@@ -110,7 +110,15 @@ def command_step(command: str, output: str | None, *, failed: bool) -> tuple[Ste
         ):
             step = replace(step, subject=given[1].strip())
     # Behind a pipe, what went wrong is at the end of the output.
-    return step, "" if step.outcome != "failed" else (output or "") if failed else (output or "")[-LONGEST_ERROR:]
+    return step, "" if step.outcome != "failed" else (output or "") if failed else _end_of(output or "")
+
+
+def _end_of(output: str) -> str:
+    """Keeps it as it is, so that its secrets can be learned, unless the cut would fall inside one."""
+    if len(end := output[-LONGEST_ERROR:]) == len(output):
+        return output
+    redacted = clean_ends(output, 4 * LONGEST_ERROR)
+    return end if redacted.endswith(clean(end)) else redacted[-LONGEST_ERROR:]
 
 
 def shell_call(

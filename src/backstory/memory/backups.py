@@ -33,6 +33,9 @@ class Backups:
         for path in (*backups.before_upgrades(), *backups.replaced(), *backups.automatic()[1:]):
             with suppress(BackstoryError), closing(SqliteFile.read_only(path)) as copy, copy.reading() as db:
                 found += [str(path)] * memories.any_has(db, bank_names, words)
+        for path in backups.damaged():  # SQLite may refuse it, so its bytes are searched.
+            content = path.read_bytes().lower()
+            found += [str(path)] * all(word.encode().lower() in content for word in words)
         return found
 
     def delete_set_aside(self, paths: Collection[str]) -> None:

@@ -20,6 +20,7 @@ from backstory.storage.banks import Bank
 from backstory.storage.index.banks import BankIndex
 from backstory.storage.store import Store
 from backstory.storage.tables import microseconds
+from backstory.storage.tombstones import DismissedLesson
 from backstory.text import shell
 from backstory.text.lessons import holds_for_good, literals
 from backstory.text.rivals import rivals
@@ -34,6 +35,7 @@ SETTLED_SECONDS = 2
 class Habit:
     rule: Rule
     marks: frozenset[str]  # The keys that dismiss it.
+    edited: frozenset[str]  # The ids of those of its memories that were edited.
 
 
 @dataclass(frozen=True, slots=True)
@@ -142,7 +144,10 @@ def _takes_back(memory: Memory, lesson: Rule) -> bool:
 
 def _learned(db: Connection, bank: Bank, last_number: int, state: object, found: Sequence[Habit]) -> _OfABank:
     dismissed = kept_out.among(db, [mark for one in found for mark in one.marks])
-    return _OfABank(last_number, state, _stated(db, bank.id), [one for one in found if dismissed.isdisjoint(one.marks)])
+    # An edit changes the words that a dismissal names. A habit of several such messages is the same one.
+    named = {one.memory for one in kept_out.of_kind(db, DismissedLesson)} if any(one.edited for one in found) else set()
+    kept = [one for one in found if dismissed.isdisjoint(one.marks) and len(one.edited & named) < 2]
+    return _OfABank(last_number, state, _stated(db, bank.id), kept)
 
 
 def _with(found: Sequence[Rule], habit: Rule) -> list[Rule]:
@@ -213,4 +218,5 @@ def _habit(sources: Sequence[tuple[Memory, str]], **values: Any) -> Habit:
         sources=tuple(ids),
         **values,
     )
-    return Habit(rule, frozenset(key for one, words in sources for key in kept_out.lesson_keys(one, f"habit:{words}")))
+    marks = frozenset(key for one, words in sources for key in kept_out.lesson_keys(one, f"habit:{words}"))
+    return Habit(rule, marks, frozenset(one.id for one, _ in sources if one.edited_at))
