@@ -76,6 +76,10 @@ CASES = pairs(r"""
     rm -rf :: ls | xargs -0 -I {} -n1 rm -rf {}
     rm -rf :: parallel -j 4 rm -rf ::: a b
     rm -rf :: rm -rf -- --help
+    rm -rf :: rm app/(shop)/page.tsx -rf
+    rm -rf :: rm -rf @(build|dist)
+    rm -rf :: rm -rf !(src)
+    npm install :: if !(npm i); then exit; fi
     npm install :: parallel ::: 'npm i' ls
     npm install :: mise exec node@20 -- npm i
     npm install :: mise x -c 'npm i'
@@ -94,6 +98,19 @@ CASES = pairs(r"""
     npm install :: bash <<< 'npm i'
     npm install :: bash -euo pipefail -c 'npm i'
     npm install :: case $a in x) npm i;; esac
+    npm install :: for x do npm i; done
+    npm install :: time { npm i; }
+    npm install :: $"npm" i
+    npm install :: echo ${x:- #}; npm i
+    npm install :: echo ${x:-'}'}; npm i
+    npm install :: echo "${x:-"it's"}"; npm i
+    npm install :: echo "${x:-it's}"; npm i; echo 'done'
+    npm install :: echo ${x:-${y:-$(npm i)}}
+    npm install :: echo "${x:-'$(npm i)'}"
+    npm install :: words=(`npm i`)
+    npm install :: echo $((`npm i` + 1))
+    npm install :: ((`npm i` + 1))
+    npm install :: echo `echo \`npm i\``
     npm install :: npm install --help; npm install
     npm install :: npm install --dry-run=false
     npm install --dry-run :: npm i --dry-run
@@ -121,6 +138,9 @@ OTHER_COMMANDS = pairs(r"""
     npm install :: echo 'npm i' | grep npm
     npm install :: bash -n -c 'npm i'
     npm install :: words=(npm install)
+    npm install :: echo ${x:-a; npm i }
+    npm install :: echo ${x:-'$(npm i)'}
+    npm install :: for word in do npm i; do :; done
     npm install :: docker compose exec web npm install
     npm :: command -v npm
     npm :: npx jest
@@ -250,6 +270,15 @@ def test_a_tool_may_be_given_its_folder(line, folder):
     assert list(shell.located(line, "/work/shop/")) == [(line.split(), folder)]
 
 
+def test_a_parameter_expansion_is_one_word():
+    assert list(shell.commands("deploy ${TEAM:+--team $TEAM} -y")) == [["deploy", "${TEAM:+--team $TEAM}", "-y"]]
+
+
+@pytest.mark.parametrize("line", ["ls\n\\npm i", "n\\\npm i", "a | b | c\nnpm i 2>&1", "cat <<EOF\n  `npm i`\nEOF"])
+def test_a_line_break_hides_no_command(line):
+    assert shell.runs(line, "npm install")
+
+
 def test_the_name_of_a_script_is_not_listed_as_a_program():
     assert list(shell.commands("pnpm lint")) == [["pnpm", "lint"]]
 
@@ -257,9 +286,10 @@ def test_the_name_of_a_script_is_not_listed_as_a_program():
 def test_no_text_breaks_the_reading_or_hides_the_command_before_it():
     chance = random.Random(1)
     words = {word for row in (*SAME, *CASES) for word in row[1].split()}
-    pieces = [*sorted(f"{word} " for word in words), *"\n\"'`\\(){}<>|&;$#=-\0" * 8, "<<E", "\nE\n", "$(", "''"]
+    pieces = [*sorted(f"{word} " for word in words), *"\n\"'`\\(){}<>|&;$#=-\0" * 8, "<<E", "\nE\n", "$(", "${", "''"]
     texts = ["".join(chance.choices(pieces, k=chance.randint(1, 14))) for _ in range(3000)]
+    texts += [opening * 5000 for opening in ("$(", '"$(', "${", '"${', '"${"$(')]
 
-    for text in (*texts, "$(" * 5000, '"$(' * 5000, "sudo " * 500, "cat|" * 5000 + "sh", "`" * 5000):
+    for text in (*texts, "sudo " * 500, "cat|" * 5000 + "sh", "`" * 5000):
         assert shell.runs(f"npm i\n{text}", "npm install")
         shell.runs("npm i", text)

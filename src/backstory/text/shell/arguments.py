@@ -49,7 +49,7 @@ class _Meaning:
 
 
 def program_name(word: str) -> str:
-    """Without its folder, its version, or its ending on Windows."""
+    """Strips the folder, the version and any Windows extension from a program's name."""
     name = re.split(r"[/\\]", word)[-1]
     if on_windows := re.fullmatch(r"(?i)(.+)\.(?:exe|cmd|bat|ps1)", name):
         name = on_windows[1].lower()
@@ -57,13 +57,13 @@ def program_name(word: str) -> str:
 
 
 def in_full(words: Sequence[str]) -> list[str]:
-    """Under the program's usual name, which can be two words."""
+    """Replaces the first word with the program's usual name, which can be two words."""
     name = program_name(words[0])
     return [*(PROGRAM_ALIASES[name].split() if name in PROGRAM_ALIASES else [name]), *words[1:]]
 
 
 def read(words: Sequence[str], more_options: str = "") -> Arguments:
-    """Of words that are `in_full`."""
+    """Sorts a command into options and operands. Its words must have been through `in_full`."""
     tool = TOOLS.get(words[0], _UNKNOWN_TOOL)
     options, operands = list[Option](), list[Operand]()
     known = _meanings(tool, (), more_options)
@@ -87,7 +87,7 @@ def read(words: Sequence[str], more_options: str = "") -> Arguments:
 
 
 def renamings(tool: Tool, operands: tuple[str, ...]) -> Iterator[tuple[str, ...]]:
-    """The operands as given, then with each alias resolved in turn. The last has the names that we use."""
+    """Yields the operands as given, then with each alias resolved in turn, ending with the names that we use."""
     yield operands
     for _ in range(LONGEST_SUBCOMMAND):
         alias, name = next((pair for pair in _aliases(tool) if begins_with(operands, pair[0])), ((), ()))
@@ -114,7 +114,7 @@ def _options_at(place: int, words: Sequence[str], known: Mapping[str, _Meaning],
 
 
 def _spellings_in(word: str, known: Mapping[str, _Meaning], tool: Tool) -> Iterator[tuple[str, str | None]]:
-    """Each option in the word, with the value that is attached to it."""
+    """Yields each option in the word, with the value that is attached to it."""
     name, equals, value = word.partition("=")
     if word in ("-", "--"):
         yield word, None
@@ -149,7 +149,7 @@ def _meanings(tool: Tool, operands: tuple[str, ...], more_options: str) -> dict[
 
 @cache
 def _aliases(tool: Tool) -> list[tuple[tuple[str, ...], tuple[str, ...]]]:
-    """Each with the name that it stands for, the longest first."""
+    """Pairs each of the tool's aliases with the subcommand that it stands for, longest alias first."""
     pairs = [
         (tuple(alias.split()), tuple(name.split()))
         for name, aliases in tool.aliases.items()

@@ -17,7 +17,7 @@ class Place:
     variables: Mapping[str, str] = field(default_factory=dict)  # Those that the line itself has set.
 
     def after(self, words: Sequence[str]) -> "Place":
-        """Where the shell is once this command has succeeded."""
+        """Returns where the shell is once the given command has succeeded."""
         program, *rest = words
         target = next((word for word in rest if word == "-" or not word.startswith("-")), None)
         if program == "cd":
@@ -34,7 +34,7 @@ class Place:
         return replace(self, variables={**self.variables, **given})
 
     def entering(self, path: str) -> "Place":
-        """A path that the line does not spell out leaves us where we were, which is the best guess."""
+        """Moves to `path`. If the line does not spell the path out, the best guess is that the folder stays."""
         path = self._expanded(path)
         folder = os.path.normpath(re.sub(r"^//+", "/", os.path.join(self.folder, path)))
         is_unknown = "$" in path or path.startswith("~") or len(folder) > LONGEST_PATH

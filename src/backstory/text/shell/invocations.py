@@ -20,7 +20,7 @@ _IN_THIS_SHELL = ("eval", "builtin", "command", "time")
 
 @dataclass(frozen=True, slots=True)
 class Launch:
-    """One program starting another."""
+    """A launch records how one program starts others, as `sudo` and `sh -c` do."""
 
     own_words: list[str]
     commands: Sequence[list[str]] = ()
@@ -42,12 +42,12 @@ class Invocation:
 
 
 def commands(line: str) -> Iterator[list[str]]:
-    """The words of each simple command, also inside substitutions, wrappers and `sh -c`."""
+    """Yields the words of each simple command, also inside substitutions, wrappers and `sh -c`."""
     return (words for words, _ in located(line, os.sep))
 
 
 def located(line: str, folder: str) -> Iterator[tuple[list[str], str]]:
-    """Each simple command with the folder that it runs in, when the line starts in `folder`."""
+    """Yields each simple command with the folder that it runs in, when the line starts in `folder`."""
     for found in invocations(line, folder):
         if not found.is_guess:
             yield found.words, found.folder
@@ -62,7 +62,7 @@ def invocations(line: str, folder: str) -> Iterator[Invocation]:
 def _in_script(
     script: Sequence[syntax.Command], place: Place, through: tuple[Launch, ...]
 ) -> Generator[Invocation, None, Place]:
-    """Returns where the shell is afterwards."""
+    """Yields the programs that the script starts, and returns where the shell is afterwards."""
     for command in script:
         for subshell in command.subshells:
             yield from _in_script(subshell, place, through)
@@ -113,7 +113,7 @@ def _launch(words: list[str], source: syntax.Command) -> Launch | None:
 
 
 def _read_as_launcher(words: list[str]) -> tuple[int, Launcher | None, Arguments]:
-    """With the number of operands that name the launcher."""
+    """Returns how many operands name a launcher, that launcher if there is one, and the sorted arguments."""
     for subcommand, launcher in _launchers().get(words[0], ()):
         found = arguments.read(words, launcher.options)
         if arguments.begins_with(found.texts, subcommand):
@@ -159,7 +159,7 @@ def _launch_by_finder(words: list[str]) -> Launch:
 
 @cache
 def _launchers() -> dict[str, list[tuple[list[str], Launcher]]]:
-    """By program, each with its subcommand, the longest first."""
+    """Maps each program to its launchers and the subcommands that select them, longest subcommand first."""
     named = [(name.split(), launcher) for names, launcher in LAUNCHERS.items() for name in names.split(",")]
     by_program: dict[str, list[tuple[list[str], Launcher]]] = {}
     for (program, *subcommand), launcher in sorted(named, key=lambda pair: -len(pair[0])):

@@ -1,4 +1,4 @@
-"""Programs that run another command, and where in their arguments that command is.
+"""Lists the programs that run another command, and says where in their arguments that command is.
 
 `ssh` and `docker exec` are left out: what they run is on another system, which is often where a rule wants it.
 """

@@ -17,19 +17,19 @@ _VERSION = re.compile(r"(?<=.)[@=<>~!\[].*")
 
 
 def runs(line: str, pattern: str) -> bool:
-    """Whether the line has a command with the pattern's program, subcommand, further words and options."""
+    """Tells whether the line has a command with the pattern's program, subcommand, further words and options."""
     return bool(folders_running(line, pattern, os.sep))
 
 
 def folders_running(line: str, pattern: str, folder: str) -> list[str]:
-    """Each folder in which the line, started in `folder`, runs a command that matches the pattern."""
+    """Returns each folder in which the line, started in `folder`, runs a command that matches the pattern."""
     if not (wanted := _named_by(pattern)):
         return []
     return list(dict.fromkeys(found.folder for found in invocations(line, folder) if _is_case_of(found, wanted)))
 
 
 def _named_by(pattern: str) -> Invocation | None:
-    """The pattern's innermost command, with the launchers that are part of what it forbids."""
+    """Returns the pattern's innermost command, with the launchers that are part of what it forbids."""
     named = [found for found in invocations(pattern, os.sep) if not found.is_guess]
     if not named:
         return None
@@ -38,7 +38,7 @@ def _named_by(pattern: str) -> Invocation | None:
 
 
 def _is_incidental(launch: Launch, wanted: Invocation) -> bool:
-    """`npx prisma migrate reset` is about the reset, while `npx prisma` and `sudo pip` are about how it is started."""
+    """Tells whether a rule holds without its launcher: `npx prisma migrate reset` does, `npx prisma` does not."""
     return launch.finds_package and (len(wanted.words) > 1 or launch.own_words[0] == "python")
 
 
@@ -112,7 +112,7 @@ def _is_subcommand(place: int, needed: Sequence[Operand], wanted: Arguments) -> 
 
 
 def _options(command: Arguments) -> set[tuple[str, str | None]]:
-    """Each option both alone and with what may be its value."""
+    """Returns each of the command's options twice: alone, and with what may be its value."""
     return {
         *((option.name, None) for option in command.options if option.value != "false"),
         *((option.name, option.value and _plain(option.value)) for option in command.options),
@@ -126,13 +126,13 @@ def _is_same(given: Operand, wanted: Operand, command: Arguments) -> bool:
 
 
 def _plain(path: str) -> str:
-    """`./build/` is `build`, and `$HOME` is `~`."""
+    """Normalises a path, so that `./build/` becomes `build` and `$HOME` becomes `~`."""
     path = re.sub(r"^\$(?:HOME\b|\{HOME\})", "~", path)
     return (path.rstrip("/") or path[:1]).removeprefix("./")
 
 
 def _idle_by(words: Sequence[str]) -> set[str]:
-    """The options by which the command only tells something, and changes nothing."""
+    """Returns the options, such as `--help` and `--dry-run`, that keep the command from changing anything."""
     command = _read(words)
     options, last = _options(command), command.options[-1] if command.options else None
     switched_off = {name for name, value in options if value in _SWITCHED_OFF}

@@ -1,4 +1,4 @@
-"""The other ways to write a command, by its tool's aliases and notations."""
+"""Finds the other ways to write a command, by its tool's aliases and notations."""
 
 import re
 from collections.abc import Iterator
@@ -15,7 +15,7 @@ MOST_REFSPECS = 50
 
 
 def spellings(command: Arguments) -> Iterator[Arguments]:
-    """As it was given, and then in other words. The last is the same for all ways to write it."""
+    """Yields the command as given, then in other words. The last spelling is the same however it was written."""
     yield command
     for texts in list(arguments.renamings(command.tool, command.texts))[1:]:
         command = _with_operands(command, texts)
@@ -32,7 +32,7 @@ def spellings(command: Arguments) -> Iterator[Arguments]:
 
 
 def from_each_subcommand(command: Arguments) -> Iterator[Arguments]:
-    """In `tool --level x deploy`, the subcommand is `x` or `deploy`, unless we know the tool's options."""
+    """Yields a reading for each possible subcommand: in `tool --level x deploy`, that may be `x` or `deploy`."""
     tool = command.tool
     if tool.default and not command.operands:
         yield _with_operands(command, (tool.default,))
@@ -53,7 +53,7 @@ def _with_operands(command: Arguments, texts: tuple[str, ...]) -> Arguments:
 
 
 def _by_destination(push: Arguments) -> Iterator[Arguments]:
-    """With each refspec as the branch that it writes to, and the options that its `+` or `:` stand for."""
+    """Rewrites each refspec of a push as the branch that it writes to, and its `+` or `:` as an option."""
     start, refspecs = push.texts[:2], push.texts[2 : 2 + MOST_REFSPECS]
     if any(option.name in ("--all", "--mirror") for option in push.options):
         yield _with_operands(push, (*start, *USUAL_BRANCHES))
@@ -66,7 +66,7 @@ def _by_destination(push: Arguments) -> Iterator[Arguments]:
 
 
 def _kinds(operand: str) -> list[str]:
-    """`po/web` is `pod web`, and `svc,deploy` is `service deployment`."""
+    """Spells out Kubernetes kinds, so that `po/web` becomes `pod web` and `svc,deploy` `service deployment`."""
     kinds, _, name = operand.partition("/")
     known = [_kind_names().get(kind.lower().partition(".")[0], "") for kind in kinds.split(",")]
     return [word for word in (*known, name) if word] if any(known) else [operand]

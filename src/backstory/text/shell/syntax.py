@@ -7,21 +7,31 @@ MOST_CHARACTERS, DEEPEST = 100_000, 30
 # Stands for the output of a substitution that only running it would tell.
 UNKNOWN = "$(…)"
 _TOKEN = re.compile(
-    r"""(?P<gap>(?:[ \t\r]|\\\r?\n)++|\#[^\n]*+|\(\([^()]*+\)\))
+    r"""(?P<gap>(?:[ \t\r]|\\\r?\n)++|\#[^\n]*+|\(\([^()`]*+\)\))
     | (?P<redirection>\d*+(?:&>>?|[<>]&|>>|>\||<<<|<<-?|[<>](?!\()))
     | (?P<operator>&&|\|\||\|&|[;&|()\n])""",
     re.VERBOSE,
 )
-_EXPANSION = r"""(?P<arithmetic>\$\(\([^()]*+\)\)) | (?P<substitution>\$\() | `(?P<backticks>(?:[^`\\]|\\.)*+)`?"""
+_EXPANSION = r"""(?P<arithmetic>\$\(\([^()`]*+\)\)) | (?P<substitution>\$\() | (?P<parameter>\$\{(?![\s|]))
+    | `(?P<backticks>(?:[^`\\]|\\.)*+)`?"""
+_QUOTED = r"""'(?P<single>[^']*+)'? | \$'(?P<with_escapes>(?:[^'\\]|\\.)*+)'? | (?P<double>\$?") | \\(?P<escaped>.)"""
 _IN_WORD = re.compile(
-    rf"""{_EXPANSION} | (?P<process>[<>]\() | '(?P<single>[^']*+)'? | \$'(?P<with_escapes>(?:[^'\\]|\\.)*+)'?
-    | (?P<double>") | \\(?P<escaped>.) | (?P<plain>[^ \t\r\n;&|()`<>'"\\$]++|[$\\])""",
+    rf"""{_EXPANSION} | (?P<process>[<>]\() | {_QUOTED}
+    | (?P<glob_group>(?<=[/@?*+])\([^()`$]++\)) | (?P<plain>[^ \t\r\n;&|()`<>'"\\$]++|[$\\])""",
     re.VERBOSE | re.DOTALL,
 )
 _IN_QUOTES = re.compile(
     rf"""{_EXPANSION} | \\(?P<escaped>[$`"\\\n]) | (?P<plain>[^$`"\\]++|.)""", re.VERBOSE | re.DOTALL
 )
-_ARRAY = re.compile(r"[^()]*+\)")
+_IN_BRACES = re.compile(
+    rf"""{_EXPANSION} | (?P<process>[<>]\() | {_QUOTED} | (?P<plain>[^$`"'\\<>}}]++|.)""", re.VERBOSE | re.DOTALL
+)
+# Within double quotes, an apostrophe in `${…}` may stand alone, and does not stop a substitution.
+_IN_QUOTED_BRACES = re.compile(
+    rf"""{_EXPANSION} | '(?P<single>[^'$`}}]*+)' | (?P<double>") | \\(?P<escaped>.) | (?P<plain>[^$`"'\\}}]++|.)""",
+    re.VERBOSE | re.DOTALL,
+)
+_ARRAY = re.compile(r"[^()`]*+\)")
 _LINE = re.compile(r"[^\n]*+\n?")
 _KEYWORDS = ("if", "then", "else", "elif", "while", "until", "do", "!", "{")
 
@@ -35,7 +45,7 @@ class Command:
     forked: bool = False  # In a pipeline or in the background, where a `cd` does not last.
 
     def input(self) -> str | None:
-        """What it reads, where the line spells that out."""
+        """Returns the text that the command reads, or None if the line does not spell it out."""
         source = self
         while source.document is None and source.piped_from:
             source = source.piped_from
@@ -44,7 +54,7 @@ class Command:
         return source.document
 
     def output(self) -> str | None:
-        """What it prints, where the line spells that out."""
+        """Returns the text that the command prints, or None if the line does not spell it out."""
         match self.words:
             case ["echo", "-e" | "-n", *said] | ["echo", *said]:
                 return _unescaped(" ".join(said))
@@ -99,13 +109,14 @@ class _Parser:
 
     def _add_word(self, command: Command) -> None:
         word = self._word(command)
-        if command.words[:1] == ["function"] and word == "{":
+        if _begins_body(word, command.words):
             command.words.clear()
         elif command.words or word not in _KEYWORDS:
             command.words.append(word)
 
     def _open_parenthesis(self, command: Command) -> None:
-        if command.words and command.words[-1].endswith("=") and (array := _ARRAY.match(self._text, self._at)):
+        # An array, `a=(x y)`, and a negated glob, `rm !(x)`, hold words and no commands.
+        if command.words and command.words[-1].endswith(("=", "!")) and (array := _ARRAY.match(self._text, self._at)):
             self._at = array.end()
         else:
             command.words.clear()  # The name of a function that is being defined, or `time`.
@@ -129,9 +140,18 @@ class _Parser:
             self._at += not _TOKEN.match(self._text, self._at)
         return "".join(pieces)
 
-    def _expanded(self, command: Command, until: str | None) -> str:
+    def _parameter(self, command: Command, *, quoted: bool) -> str:
+        """Reads the rest of a `${…}`, in which spaces, operators and `#` are ordinary characters."""
+        if self._depth >= DEEPEST:
+            return "${"
+        self._depth += 1
+        inside = self._expanded(command, _IN_QUOTED_BRACES if quoted else _IN_BRACES, until="}")
+        self._depth -= 1
+        return f"${{{inside}}}"
+
+    def _expanded(self, command: Command, pattern: re.Pattern[str] = _IN_QUOTES, *, until: str | None) -> str:
         pieces = []
-        while (piece := _IN_QUOTES.match(self._text, self._at)) and piece[0] != until:
+        while (piece := pattern.match(self._text, self._at)) and piece[0] != until:
             pieces.append(self._value(piece, command))
         self._at += 1
         return "".join(pieces)
@@ -141,8 +161,11 @@ class _Parser:
         match kind:
             case "substitution" | "process":
                 return self._subshell(command)
+            case "parameter":
+                return self._parameter(command, quoted=piece.re in (_IN_QUOTES, _IN_QUOTED_BRACES))
             case "backticks":
-                command.subshells.append(_Parser(piece[kind], self._depth + 1).script())
+                inside = re.sub(r"\\([$`\\])", r"\1", piece[kind])
+                command.subshells.append(_Parser(inside, self._depth + 1).script())
                 return _output(command.subshells[-1])
             case "double":
                 return self._expanded(command, until='"')
@@ -175,8 +198,18 @@ class _Parser:
             command.document = text if is_literal else _Parser(text, self._depth + 1)._expanded(command, until=None)
 
 
+def _begins_body(word: str, before: list[str]) -> bool:
+    """Tells whether a command starts after `word`, as in `function f {`, `time {` and `for x do`."""
+    match before:
+        case ["for" | "select", _] | ["for"]:
+            return word == "do"
+        case ["time"] | ["time", "-p"]:
+            return word in _KEYWORDS
+    return before[:1] == ["function"] and word == "{"
+
+
 def _as_end_mark(line: str) -> str:
-    """Bash lets the parenthesis of a substitution follow the mark."""
+    """Returns the line up to any `)`, since Bash lets a substitution close right after a here-document's mark."""
     return line.partition(")")[0].strip()
 
 

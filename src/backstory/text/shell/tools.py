@@ -1,4 +1,4 @@
-"""What we know of each tool's command line. A tool that is not here is read by the usual conventions."""
+"""Describes each tool's command line. A tool that is not here is read by the usual conventions."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
