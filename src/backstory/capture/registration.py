@@ -1,6 +1,7 @@
 """The record of each transcript: which bank it goes to, and whether it is followed."""
 
 from dataclasses import replace
+from datetime import UTC, datetime
 from pathlib import Path
 
 from backstory.capture import formats
@@ -36,7 +37,7 @@ class Registration:
         known = self._memory.conversations.transcript(str(path))
         if known:
             if not known.followed and host.lines(path).modified() / 1e9 > known.active_at.timestamp():
-                self._memory.conversations.save(replace(known, active_at=self._memory.clock()))
+                self._memory.conversations.save(replace(known, active_at=self._imported_at(host, path)))
             return known
         conversation, folder = formats.origin(host, path)
         if folder is None:
@@ -47,10 +48,18 @@ class Registration:
             projects[folder] = self._projects.project(folder, settings)
         if (project := projects[folder]) is None:
             return None
-        transcript = replace(self._new(host, path, conversation, folder, project, settings), followed=False)
+        transcript = replace(
+            self._new(host, path, conversation, folder, project, settings),
+            followed=False,
+            active_at=self._imported_at(host, path),
+        )
         if not self._memory.conversations.transcript(str(path)):
             self._memory.conversations.save(transcript)
         return transcript
+
+    def _imported_at(self, host: Host, path: Path) -> datetime:
+        """Never before the file's own time, or a clock that was put back would make it seem changed since."""
+        return max(self._memory.clock(), datetime.fromtimestamp(host.lines(path).modified() / 1e9 + 0.001, UTC))
 
     def _new(
         self, host: Host, path: Path | None, conversation: str, folder: Path, project: Project, settings: Settings

@@ -18,7 +18,8 @@ DISTILLED = "distilled"  # In the metadata of a copy that is not its memory's ow
 FEED_BOOKMARK = "feed:{0.server}:{0.remote_bank}"
 # `new` and `due` (changed, or missing there) are to be sent, and `resending` is a due one on its way.
 # `lost`: the server lacks it, and only a push sends it. Its erasure still goes there, for the teammates who hold it.
-CopyState = Literal["new", "due", "resending", "sent", "lost", "erasing", "erased"]
+# `left`: its memory went with the whole bank here, and it stays there.
+CopyState = Literal["new", "due", "resending", "sent", "lost", "erasing", "erased", "left"]
 ALIVE: tuple[CopyState, ...] = ("new", "due", "resending", "sent", "lost")
 
 

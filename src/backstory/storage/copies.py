@@ -32,7 +32,7 @@ _CHANGED = "copies changed"
 _COPY = select(*(_ROW[name] for name in Copy._fields))
 # Nearly every row is `sent`. Adding nothing keeps the planner from going through them all by the index of states.
 _STATE = _ROW.state + ""
-_ENDED = _STATE.in_(("erasing", "erased"))
+_ENDED = _STATE.in_(("erasing", "erased", "left"))
 _WAITING = select(_ROW.id).where(_ROW.source.is_(None), ~_ENDED).limit(1)
 _TO_SEND = ("new", "due", "resending")
 _NO_SOURCE: Sequence[Any] = [None]
@@ -180,7 +180,7 @@ def note_rule_sent(db: Connection, link: Link, remote_id: str, edited_at: dateti
 def hold_back(db: Connection, keys: Collection[str]) -> None:
     """Keeps these memories' copies from being sent, until a server shows that it has them or the user pushes."""
     for some in chunks(keys):
-        _set_state(db, "lost", _ROW.origin.in_(some), ~_ENDED)
+        _set_state(db, "lost", _ROW.origin.in_(some), ~_ENDED | (_STATE == "left"))
 
 
 def leave(db: Connection, which: ColumnElement[bool]) -> None:
@@ -195,9 +195,7 @@ def leave_rules(db: Connection, rule_ids: Collection[str]) -> None:
 def _leave(db: Connection, these: ColumnElement[bool]) -> None:
     # An edit that has not reached the server has erased a wording that is still there.
     _erase_those_with(db, these, _is_edited() | ((_ROW.state == "resending") & _ROW.edited_at.is_not(None)))
-    ids = db.scalars(copies.delete().where(these, ~_ENDED).returning(_ROW.remote_id)).all()
-    kept_out.mark(db, Left, ids)
-    _changed(db, ids)
+    _set_state(db, "left", these, ~_ENDED)
 
 
 def entries(db: Connection, ids: Collection[str] | None = None) -> dict[str, list[list[Any]]]:
@@ -241,7 +239,7 @@ def _grouped(db: Connection, link: Link, column: Any, values: Collection[str]) -
 def _chosen(db: Connection, link: Link, limit: int | None, *queries: Any) -> list[Copy]:
     """Returns the copies that the queries name, in the order in which they were noted, which a server keeps."""
     chosen = _COPY.where(
-        _of(link), _ROW.remote_id.in_(union(*queries)), _ROW.origin == _ROW.key, _ROW.state != "erased"
+        _of(link), _ROW.remote_id.in_(union(*queries)), _ROW.origin == _ROW.key, _STATE.not_in(("erased", "left"))
     )
     return list(map(Copy._make, db.execute(chosen.order_by(_ROW.source, _ROW.id).limit(limit))))
 

@@ -48,7 +48,6 @@ def withdraw(memory: MemoryService, link: Link, withdrawn: Mapping[str, str]) ->
 
 def _send(memory: MemoryService, server: Server, link: Link, banks: Collection[str], theirs: Listed) -> bool:
     ledger = memory.sharing
-    ledger.reclaim_rules(link, [name for name, fields in theirs.items() if fields.get("author") == link.author])
     enter(memory, link)
     sent, ours = ledger.rule_copies(link), {rule.id: rule for rule in memory.rulebook.rules([link.bank])}
     moved = ledger.rules_outside(banks, [rule_id for rule_id, _ in sent])

@@ -138,16 +138,6 @@ class Ledger(Records):
             )
             self.note(link, [(copy, []) for copy in made])
 
-    def reclaim_rules(self, link: Link, listed: Collection[str]) -> None:
-        """Records copies for rules that came back with their bank. `listed` has the server's ids of our rules."""
-        with self._database.reading() as db:
-            known = copies.by_remote_id(db, link, listed)
-            ids = {rule.subject for rule in RemovedRule.among(one for one in listed if not known[one])}
-            keys = {RemovedRule(one).key for one in ids - kept_out.marked(db, ReceivedRule, ids)}
-            back = set(kept_out.reversals(db, keys)) - kept_out.marked(db, Left, keys)
-        if back:
-            self.note(link, [(Copy(key, key, "", False, "sent"), []) for key in back])
-
     def admit_rule(self, rule: Rule, *, is_received: bool) -> bool:
         """Tells whether a rule that has come from a server may be stored. If so, that is noted."""
         with self._database.writing() as db:

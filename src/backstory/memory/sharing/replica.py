@@ -216,6 +216,7 @@ def _erase(done: _Round, erasures: Erasures) -> None:
     kept_out.mark(db, Final, new := kept_out.bury(db, keys))
     kept_out.bury_turns(db, (one.turn for one in ErasedPassage.among(new)))
     copies.set_state(db, link, [copy.remote_id for copy in own], "erased", ALIVE)
+    copies.set_state(db, link, [one for one in ids if sent[one] and counts(one, None)], "erased", ["left"])
     for one in unlisted - certain:
         author = erasures.withdrawn[one]
         if one.startswith(RULE):
