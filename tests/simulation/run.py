@@ -379,6 +379,9 @@ class Play:
         self.member.sync.link(replace(link, distilled=terms == "distilled"))
         self.come_in_step()
 
+    def connect_whole(self):
+        self.connect("whole")
+
     def disconnect(self):
         if not self.ledger.shares:
             return False
@@ -505,7 +508,7 @@ class Play:
         for member in self.members:
             ledger = self.model.of[member.name]
             if not (ledger.shares and ledger.knows(self.model.lineage)) or self.has_lost_data:
-                self.do("connect", member)
+                self.do("connect_whole", member)
                 self.do("push", member)
         for member in self.members * 2:
             self.do("come_in_step", member)

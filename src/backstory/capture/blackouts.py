@@ -35,6 +35,12 @@ COPIED_IN = timedelta(days=7)
 class _Start:
     sizes: dict[str, int]  # By the hash of a transcript's path.
     note_lines: frozenset[str]
+    # For a transcript whose new rows need not come last, the keys of its turns in place of its size.
+    keys: dict[str, frozenset[str]]
+
+    def had(self, path: Path, row_end: int, said: Said) -> bool:
+        keys = self.keys.get(_digest(path))
+        return row_end <= self.sizes.get(_digest(path), 0) if keys is None else said.turn.key in keys
 
 
 class Blackouts:
@@ -106,7 +112,7 @@ class Blackouts:
         """Tells whether a turn is in a blackout. For an ended one only times count: its other turns are on record."""
         at = said.turn.at or self._memory.clock()
         start = _read_start(self._file_of(blackout))
-        was_there = start is not None and row_end <= start.sizes.get(_digest(path), 0)
+        was_there = start is not None and start.had(path, row_end, said)
         # A turn that was there already and bears a time to come got that from a clock which ran fast.
         if blackout.covers(at) and not (was_there and at > self._memory.clock()):
             return True
@@ -121,11 +127,17 @@ class Blackouts:
 
     def _begin(self, blackout: Blackout) -> None:
         sizes = {_digest(path): _size(host, path) for host, main, _ in self._transcripts() for path in main}
+        sorted_by_time = (
+            (host, paths[0])
+            for host, paths, is_followed in self._transcripts()
+            if is_followed and isinstance(host.lines(paths[0]), lines.Converted)
+        )
+        keys = {_digest(path): _turn_keys(host, path) for host, path in sorted_by_time}
         notes = [
             line_key(path, line) for folder in self._note_folders() for path, text in _notes(folder) for line in text
         ]
         with suppress(OSError):  # Times alone will have to do.
-            write_atomically(self._file_of(blackout), json.dumps([sizes, notes]).encode())
+            write_atomically(self._file_of(blackout), json.dumps([sizes, notes, keys]).encode())
         self._kept_out.add_blackout(blackout)
 
     def _end(self, blackout: Blackout) -> None:
@@ -188,8 +200,8 @@ def line_key(note: Path, line: str) -> str:
 
 @lru_cache(maxsize=8)
 def _parsed_start(path: Path, _modified: int) -> _Start:
-    sizes, note_lines = json.loads(path.read_bytes())
-    return _Start(sizes, frozenset(note_lines))
+    sizes, note_lines, *keys = json.loads(path.read_bytes())  # A pause that an earlier release began has no keys.
+    return _Start(sizes, frozenset(note_lines), {name: frozenset(some) for one in keys for name, some in one.items()})
 
 
 def _read_start(path: Path) -> _Start | None:
@@ -217,6 +229,12 @@ def _notes(folder: Path) -> Iterator[tuple[Path, list[str]]]:
     for path, _ in markdown.listed(folder):
         with suppress(OSError, ValueError):
             yield path, [line for line in path.read_text(encoding="utf-8-sig").split("\n") if line.strip()]
+
+
+def _turn_keys(host: Host, path: Path) -> list[str | None]:
+    with suppress(OSError):
+        return [said.turn.key for said in formats.turns_in(host, path, Path("/"))]
+    return []
 
 
 def _size(host: Host, path: Path) -> int:
