@@ -18,6 +18,7 @@ from backstory.memory.service import LocalMemory, shared_memory
 from backstory.memory.sharing import feed
 from backstory.server.app import application
 from backstory.server.guard import Policy
+from backstory.storage import redacting
 from backstory.sync.sharing import Sharing
 from tests.desk import Desk
 from tests.test_history import ago
@@ -200,7 +201,8 @@ def test_a_write_waits_only_for_its_own_bank(postgres, home):
     home.prepare()
     with closing(shared_memory(home, postgres.new_database(), DEFAULT_MODEL)) as server, ThreadPoolExecutor() as pool:
         server.embedding.wait(None)
-        eventually(lambda: not server.scheduler.is_busy())
+        # The first redaction pass writes for all banks at once, and may not have begun yet.
+        eventually(lambda: redacting.is_current(server._store.database) and not server.scheduler.is_busy())
         with server._store.database.writing("slow"):
             held_up = pool.submit(server.retain, "slow", "It waits.")
             assert pool.submit(server.retain, "other", "It does not.").result(30) and not held_up.done()
