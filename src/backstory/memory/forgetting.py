@@ -24,6 +24,7 @@ from backstory.storage import (
     feed,
     kept_out,
     learning,
+    links,
     memories,
     news,
     quoting_rules,
@@ -180,6 +181,7 @@ class Forgetting:
                 rules.delete(db, rule_id)
             erasing.expunge(db, theirs := list(feed.of_the_team(db, bank.id).values()))
             count = len(theirs) + _erase_here_alone(db, memories.in_banks([bank.id]))
+            _leave_what_would_return(db, name)
             kept_out.bury_row(db, tables.banks, bank_store.created_at(db, bank.id), bank.id)
             note_emptied(db, name)
             bank_store.delete(db, bank.id)
@@ -225,6 +227,15 @@ def _erase_here_alone(db: Connection, which: ColumnElement[bool]) -> int:
     copies.leave(db, which)
     kept_out.mark(db, Left, {name for row in memories.names(db, which) for name in (row.id, lasting_key(row))})
     return _erase_returnably(db, which)
+
+
+def _leave_what_would_return(db: Connection, bank: str) -> None:
+    known = links.every(db)
+    if link := links.of(known, bank, is_project=False):
+        # A copy does not say which bank it came from, so it is left only if no other bank can have sent it.
+        sharing = [one for one in known.values() if (one.server, one.remote_bank) == (link.server, link.remote_bank)]
+        if len(sharing) == 1:
+            copies.leave_waiting(db, link)
 
 
 def _erase_returnably(db: Connection, which: ColumnElement[bool]) -> int:

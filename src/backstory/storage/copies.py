@@ -192,6 +192,18 @@ def leave_rules(db: Connection, rule_ids: Collection[str]) -> None:
     _leave(db, _ROW.origin.in_([RemovedRule(one).key for one in rule_ids]))
 
 
+def leave_waiting(db: Connection, link: Link) -> None:
+    """Keeps out what a restore took from here and the server would send back. It stays on the server."""
+    query = select(_ROW.origin, _ROW.remote_id).where(_of(link), _ROW.source.is_(None), ~_ENDED)
+    rows = db.execute(query).all()
+    # What was erased already must still be erased there.
+    spared = kept_out.among(db, [row.origin for row in rows])
+    spared |= {RemovedRule(one).key for one in db.scalars(select(rules.c.id))}
+    waiting = [row for row in rows if row.origin not in spared]
+    kept_out.bury(db, (row.origin for row in waiting))
+    kept_out.mark(db, Left, (name for row in waiting for name in row))
+
+
 def _leave(db: Connection, these: ColumnElement[bool]) -> None:
     # An edit that has not reached the server has erased a wording that is still there.
     _erase_those_with(db, these, _is_edited() | ((_ROW.state == "resending") & _ROW.edited_at.is_not(None)))
