@@ -81,7 +81,7 @@ class Play:
         self.chance, self.model, self.server, self.members = chance, model, server, members
         self.log, self.done, self.leaks = [], Counter(), []
         self.talks, self.unhooked, self.backups = ({name: [] for name in NAMES} for _ in range(3))
-        self.server_backups, self.has_lost_data = [], False
+        self.server_backups = []
 
     def do(self, step, member):
         self.member, self.ledger = member, self.model.of[member.name]
@@ -434,19 +434,18 @@ class Play:
         copy, self.model.lineage = self.chance.choice(self.server_backups)
         self.note(copy.name)
         self.server.replace_by(copy)
-        self.has_lost_data = True
         return True
 
     def empty_server(self):
         self.server.replace_by(None)
-        self.model.lineage, self.has_lost_data = (f"server {len(self.log)}",), True
+        self.model.lineage = (f"server {len(self.log)}",)
 
     def delete_server_bank(self):
         if not self.server.memory.has_bank(BANK):
             return False
         forgetting = self.server.memory.forgetting
         self.chance.choice([forgetting.delete_bank, forgetting.clear])(BANK)
-        self.model.lineage, self.has_lost_data = (*self.model.lineage, f"emptied {len(self.log)}"), True
+        self.model.lineage = (*self.model.lineage, f"emptied {len(self.log)}")
         return True
 
     def erase_on_server(self):
@@ -507,7 +506,7 @@ class Play:
             self.do("come_in_step", member)
         for member in self.members:
             ledger = self.model.of[member.name]
-            if not (ledger.shares and ledger.knows(self.model.lineage)) or self.has_lost_data:
+            if not (ledger.shares and ledger.knows(self.model.lineage)):
                 self.do("connect_whole", member)
                 self.do("push", member)
         for member in self.members * 2:

@@ -80,10 +80,19 @@ class Passage(BaseModel):
         return cls.model_construct(None, **values | {"turn_key": turn_key})
 
 
+class Outdated(BaseModel):
+    """A memory or rule was edited, and the server lacks the new wording. Nobody may keep an earlier one."""
+
+    id: AnyId
+    edited_at: Time
+    author: str  # It counts only for what this person wrote.
+
+
 class Sending(BaseModel):
     author: str = Field(max_length=200)  # Unless the token has a name.
     memories: list[Passage] = Field([], max_length=MOST_SENT)  # New, or changed.
     forgotten: list[AnyId] = Field([], max_length=MOST_SENT)
+    edited: dict[AnyId, Time] = Field({}, max_length=MOST_SENT)  # When each was last edited, without its text.
     seen: list[str] = Field([], max_length=MOST_SENT)  # If given, it is refused by a bank of another lineage.
 
 
@@ -108,6 +117,7 @@ class Changes(Erasures):
     total: int = 0  # Of the bank, when the feed begins.
     is_listing: bool = False  # The memories were there when the feed began, and are no news.
     memories: list[Passage] = []
+    outdated: list[Outdated] = []
     you: str = ""  # The token's name.
     may_write: bool = True
 

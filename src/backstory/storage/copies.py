@@ -122,6 +122,12 @@ def version(db: Connection, link: Link, remote_id: str) -> datetime:
     return db.scalar(select(func.max(_ROW.edited_at)).where(_of(link), _ROW.remote_id == remote_id)) or NEVER
 
 
+def edits(db: Connection, link: Link) -> dict[str, datetime]:
+    """Maps the id of each live copy that was sent as edited to the time of that edit."""
+    query = select(_ROW.remote_id, _ROW.edited_at).where(_of(link), ~_ENDED, _ROW.edited_at.is_not(None))
+    return {row.remote_id: row.edited_at for row in db.execute(query.order_by(_ROW.edited_at))}
+
+
 def retracted_or_restored(db: Connection, link: Link, own: Collection[Memory]) -> set[int]:
     """Returns the numbers of the memories in `own` that were retracted or restored since they were sent."""
     now = {memory.number: memory.true_until for memory in own}
@@ -178,8 +184,13 @@ def note_rule_sent(db: Connection, link: Link, remote_id: str, edited_at: dateti
 
 
 def hold_back(db: Connection, keys: Collection[str]) -> None:
-    """Keeps these memories' copies from being sent, until a server shows that it has them or the user pushes."""
+    """Keeps forgotten memories that are brought back off their servers until a push, unless one still has them.
+
+    An erasure that has yet to be sent is still sent, so the result does not depend on when the server answered.
+    """
     for some in chunks(keys):
+        left = kept_out.marked(db, Left, some)
+        _erase_those_with(db, _ROW.origin.in_(set(some) - left))
         _set_state(db, "lost", _ROW.origin.in_(some), ~_ENDED | (_STATE == "left"))
 
 

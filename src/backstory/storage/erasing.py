@@ -1,6 +1,7 @@
 """Removes or rewrites memories, and everything that repeats or was drawn from their text."""
 
 from collections.abc import Collection
+from datetime import datetime
 from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, exists, select
@@ -70,10 +71,23 @@ def expunge(db: Connection, numbers: Collection[int]) -> None:
 
 def edit(db: Connection, numbers: Collection[int], **values: Any) -> None:
     """Rewrites memories and records the edit, so that no source, backup or export brings the old text back."""
+    _bury_earlier_wordings(db, numbers, values["edited_at"])
+    rewrite(db, numbers, **values)
+
+
+def erase_if_older(db: Connection, numbers: Collection[int], edited_at: datetime) -> int:
+    """Erases the memories that lack an edit made elsewhere, and counts them. Their new wording may still arrive."""
+    is_older = _ROW.edited_at.is_(None) | (_ROW.edited_at < edited_at)
+    older = db.scalars(select(_ROW.number).where(_ROW.number.in_(numbers), is_older)).all()
+    _bury_earlier_wordings(db, older, edited_at)
+    expunge(db, older)
+    return len(older)
+
+
+def _bury_earlier_wordings(db: Connection, numbers: Collection[int], edited_at: datetime) -> None:
     for row in db.execute(select(_ROW.id, _ROW.turn_key, _ROW.part).where(_ROW.number.in_(numbers))).all():
         kept_out.bury_turns(db, filter(None, [row.turn_key]))
-        kept_out.bury(db, [Edit(values["edited_at"], row.part, row.turn_key or row.id)])
-    rewrite(db, numbers, **values)
+        kept_out.bury(db, [Edit(edited_at, row.part, row.turn_key or row.id)])
 
 
 def rewrite(db: Connection, numbers: Collection[int], **values: Any) -> None:

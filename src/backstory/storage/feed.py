@@ -7,7 +7,7 @@ from typing import Any
 
 from sqlalchemy import BigInteger, Connection, bindparam, func, select, type_coerce
 
-from backstory.storage.tables import chunks, documents, feed, memories, vectors, words
+from backstory.storage.tables import chunks, documents, feed, memories, microseconds, vectors, words
 
 _ROW, _LOG = memories.c, feed.c
 _BORN = type_coerce(_ROW.learned_at, BigInteger)
@@ -70,15 +70,23 @@ def earlier(db: Connection, bank_id: int, up_to: int, document: int, after: int,
 
 def withdrawn(db: Connection, bank_id: int, ids: Collection[str]) -> list[tuple[str, str]]:
     """Returns the ids that someone erased while the bank lacked them, each with that person's name."""
-    query = select(_LOG.id, _LOG.author).where(_LOG.bank_id == bank_id, _LOG.author.is_not(None))
-    return [(row.id, row.author) for some in chunks(ids) for row in db.execute(query.where(_LOG.id.in_(some)))]
+    return [(row.id, row.author) for row in _reported(db, bank_id, ids) if not row.born]
 
 
-def withdraw(db: Connection, bank_id: int, ids: Collection[str], author: str) -> None:
-    """Logs the erasure of ids that the bank lacks, since members may still hold them and must hear of it."""
-    known, entry = set(withdrawn(db, bank_id, ids)), {"bank_id": bank_id, "number": 0, "born": 0, "author": author}
-    if new := [entry | {"id": one, "mark": secrets.randbits(62)} for one in ids if (one, author) not in known]:
+def report(db: Connection, bank_id: int, ends: Mapping[str, datetime | None], author: str) -> None:
+    """Logs that ids which the bank lacks were edited at that time, or erased (None). Members may still hold them."""
+    known = {(row.id, row.born) for row in _reported(db, bank_id, ends) if row.author == author}
+    given = ((one, microseconds(at) if at else 0) for one, at in ends.items())
+    entry = {"bank_id": bank_id, "number": 0, "author": author}
+    if new := [
+        entry | {"id": one, "born": at, "mark": secrets.randbits(62)} for one, at in given if (one, at) not in known
+    ]:
         db.execute(feed.insert(), new)
+
+
+def _reported(db: Connection, bank_id: int, ids: Collection[str]) -> list[Any]:
+    query = select(_LOG.id, _LOG.author, _LOG.born).where(_LOG.bank_id == bank_id, _LOG.author.is_not(None))
+    return [row for some in chunks(ids) for row in db.execute(query.where(_LOG.id.in_(some)))]
 
 
 def vectors_of(db: Connection, numbers: Sequence[int]) -> dict[int, Sequence[bytes]]:

@@ -6,9 +6,9 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import Connection, Text, cast, select
+from sqlalchemy import ColumnElement, Connection, Text, cast, select
 
-from backstory.core.records import USER
+from backstory.core.records import NEVER, USER
 from backstory.storage import banks, erasing, kept_out, rules, tables
 from backstory.storage.tables import NOT_FROM_TEAM, chunks, memories
 from backstory.storage.tombstones import (
@@ -18,6 +18,7 @@ from backstory.storage.tombstones import (
     ForgottenSentence,
     RemovedRow,
     RemovedRule,
+    ReportedEdit,
     Rewording,
     RuleWithdrawal,
     Unwanted,
@@ -60,8 +61,10 @@ def barred(db: Connection, keys: Collection[str], sources: Sequence[Connection])
     erased = {number for some in chunks(ids) for number in db.scalars(select(_ROW.number).where(_ROW.id.in_(some)))}
     erased.update(row.number for _, row in _rows_of(db, {(one.turn, one.part) for one in ErasedPassage.among(keys)}))
     for one in Withdrawal.among(keys):
-        is_theirs = (_ROW.author == one.author) & ~NOT_FROM_TEAM if one.author else NOT_FROM_TEAM
-        erased.update(db.scalars(select(_ROW.number).where(_ROW.id == one.id, is_theirs)))
+        erased.update(db.scalars(select(_ROW.number).where(_ROW.id == one.id, _written_by(one.author))))
+    for edit in ReportedEdit.among(keys):
+        is_older = _ROW.edited_at.is_(None) | (_ROW.edited_at < edit.at)
+        erased.update(db.scalars(select(_ROW.number).where(_ROW.id == edit.id, _written_by(edit.author), is_older)))
     for bank in (one for one in RemovedRow.among(keys) if one.table == tables.banks.name):
         erased.update(db.scalars(select(_ROW.number).join(tables.banks).where(*_naming(bank))))
     edits = {(one.turn, one.part): one.at for one in sorted(Edit.among(keys), key=lambda one: one.at)}
@@ -78,6 +81,10 @@ def barred(db: Connection, keys: Collection[str], sources: Sequence[Connection])
 def imported_id(exported_id: str, bank: str) -> str:
     """Returns a new id for an imported rule, or for an imported memory whose id another bank here has."""
     return str(uuid.uuid5(uuid.UUID(exported_id), bank))
+
+
+def _written_by(author: str) -> ColumnElement[bool]:
+    return (_ROW.author == author) & ~NOT_FROM_TEAM if author else NOT_FROM_TEAM
 
 
 def _rows_of(db: Connection, passages: Collection[tuple[str, int]]) -> Iterator[tuple[tuple[str, int], Any]]:
@@ -100,8 +107,11 @@ def _remove_rules(db: Connection, keys: Collection[str]) -> int:
     for one in WithdrawnRule.among(keys):
         removed += [rule.id for rule in rules.in_banks(db, [one.bank]) if rule.id == one.rule]
     withdrawn = {(one.id, one.author) for one in RuleWithdrawal.among(keys)}
+    edits = {(one.id, one.author): one.at for one in sorted(ReportedEdit.among(keys), key=lambda one: one.at)}
     removed += [
-        row.id for row in db.execute(select(tables.rules).where(~_RULE.confirmed)) if (row.id, row.author) in withdrawn
+        row.id
+        for row in db.execute(select(tables.rules).where(~_RULE.confirmed))
+        if (row.id, row.author) in withdrawn or (row.edited_at or NEVER) < edits.get((row.id, row.author), NEVER)
     ]
     return sum(db.execute(tables.rules.delete().where(_RULE.id.in_(some))).rowcount for some in chunks(removed))
 

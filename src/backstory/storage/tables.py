@@ -471,9 +471,9 @@ feed = Table(
     Column("bank_id", ForeignKey("banks.id", ondelete="CASCADE"), nullable=False),
     Column("number", Integer, nullable=False),
     Column("id", Text, nullable=False),
-    Column("born", BigInteger, nullable=False),  # When the memory was stored.
+    Column("born", BigInteger, nullable=False),  # When the memory was stored. With an author: edited, or 0 if erased.
     Column("mark", BigInteger, nullable=False),  # Random. It tells this row from one at its place before a restore.
-    Column("author", Text),  # Set if this person erased something that the bank did not hold.
+    Column("author", Text),  # Set if this person erased or edited something that the bank does not hold.
     Index("ix_feed_withdrawn", "bank_id", "id", sqlite_where=_IS_WITHDRAWN, postgresql_where=_IS_WITHDRAWN),
     *(Index(f"ix_feed_{column}", "bank_id", column) for column in ("place", "number")),
     sqlite_autoincrement=True,

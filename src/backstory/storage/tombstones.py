@@ -113,6 +113,16 @@ class RuleWithdrawal(Tombstone):
 
 
 @dataclass(frozen=True)
+class ReportedEdit(Tombstone):
+    """This person edited a memory or rule that was not here. It counts only if they wrote that."""
+
+    KIND = "reported"
+    at: datetime
+    id: str
+    author: str  # Empty: the user, on another machine.
+
+
+@dataclass(frozen=True)
 class WithdrawnRule(Tombstone):
     """Its author took this rule out of that shared bank."""
 

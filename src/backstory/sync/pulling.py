@@ -25,6 +25,7 @@ class Progress:
     acknowledged: str = ""  # The server had got this far when it last took something from here.
     lineage: tuple[str, ...] = ()  # As the server last gave it.
     may_write: bool = True
+    owes_edits: bool = False  # The server may have lost edits that it was sent, and teammates not have seen them.
     refused: int = 0  # How many that were forgotten here the server has kept.
     taken: int = 0
     total: int = 0  # While joining.
@@ -75,7 +76,7 @@ def pull(memory: MemoryService, remote: Remote, link: Link, others: Sequence[Lin
     seen = link.seen if not is_first else (_UNKNOWN,) if changes.starts_over else lineage
     comparison = None
     if changes.starts_over or not before.position or before.lineage not in ((), lineage):
-        state = replace(state, acknowledged="", taken=0, total=changes.total)
+        state = replace(state, acknowledged="", owes_edits=True, taken=0, total=changes.total)
         # Only the bank that lost them gets them again unasked. Any other gets them with a push.
         becomes: CopyState | None = None if estrangement(seen, lineage) else "lost" if is_first else "due"
         comparison = Comparison(_missing(remote, link, memory.replica.shared_ids(link)), becomes)
@@ -98,6 +99,7 @@ def pull(memory: MemoryService, remote: Remote, link: Link, others: Sequence[Lin
 
     if state != before or newcomers:
         shared_rules.withdraw(memory, link, changes.withdrawn)
+        shared_rules.outdate(memory, link, changes.outdated)
         comparison = comparison if comparison and comparison.missing.ids else None
         memory.replica.take(link, [one.bank for one in others], changes, comparison, move_on)
     return changes.has_more

@@ -1,12 +1,13 @@
 """Enters what may be sent in the ledger, and sends what the ledger has due, erasures first."""
 
 import uuid
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 from backstory.core.access import Link
 from backstory.core.records import Memory
-from backstory.core.sharing import ALIVE, Accepted, Copy, Passage, Sending
+from backstory.core.sharing import ALIVE, MOST_SENT, Accepted, Copy, Passage, Sending
 from backstory.memory.service import MemoryService
 from backstory.memory.sharing.ledger import unused_id
 from backstory.sync import hindsight, outgoing, pulling
@@ -28,10 +29,23 @@ def send(memory: MemoryService, server: Server, link: Link) -> bool:
     if _send(memory, server, link, ledger.to_send(link, BATCH)):
         return True
     if has_read_all:
-        return False
+        return _report_edits(memory, server, link)
     _enter_the_next(memory, server, link)
     _send(memory, server, link, ledger.to_send(link, BATCH))
     return True
+
+
+def _report_edits(memory: MemoryService, server: Server, link: Link) -> bool:
+    """Names the edits that the server was once sent, since some cannot be sent again. Returns whether any were."""
+    if not (before := pulling.progress(memory, link)).owes_edits:
+        return False
+    edits = list(memory.sharing.edits(link).items())
+    for at in range(0, len(edits), MOST_SENT):
+        _note_acceptance(memory, link, _post(memory, server, link, edited=dict(edits[at : at + MOST_SENT])))
+    with memory.together():
+        if (now := pulling.progress(memory, link)).position == before.position:  # Otherwise a restore came between.
+            pulling.save(memory, link, replace(now, owes_edits=False))
+    return bool(edits)
 
 
 def _enter_the_next(memory: MemoryService, server: Server, link: Link) -> None:
@@ -92,17 +106,24 @@ def _send(memory: MemoryService, server: Server, link: Link, due: Sequence[Copy]
         lives = ledger.lives(link, [copy.key for copy in turns])
     sent = {copy: _as_on_the_server(turn.sent, copy, lives[copy.key]) for copy, turn in turns.items()}
     if server.is_backstory:
-        accepted = _post(memory, server, link, sent, erased)
+        forgotten = list(dict.fromkeys(copy.remote_id for copy in erased))
+        accepted = _post(memory, server, link, memories=list(map(Passage.of, sent.values())), forgotten=forgotten)
     else:
         hindsight.send(server.remote, link, sent, erased)
     with memory.together():
         ledger.set_state(link, sending, "sent", ["new", "resending"])
         ledger.set_state(link, [copy.remote_id for copy in erased], "erased", ["erasing"])
         if server.is_backstory:
-            before = pulling.progress(memory, link)
-            after = replace(before, acknowledged=accepted.position, refused=before.refused + accepted.kept)
-            pulling.save(memory, link, after)
+            _note_acceptance(memory, link, accepted)
     return True
+
+
+def _note_acceptance(memory: MemoryService, link: Link, accepted: Accepted) -> None:
+    with memory.together():
+        before = pulling.progress(memory, link)
+        pulling.save(
+            memory, link, replace(before, acknowledged=accepted.position, refused=before.refused + accepted.kept)
+        )
 
 
 def _as_on_the_server(memory: Memory, copy: Copy, lives: int) -> Memory:
@@ -111,15 +132,8 @@ def _as_on_the_server(memory: Memory, copy: Copy, lives: int) -> Memory:
     return replace(memory, id=copy.remote_id, turn_key=memory.turn_key and turn_key)
 
 
-def _post(
-    memory: MemoryService, server: Server, link: Link, sent: Mapping[Copy, Memory], erased: Sequence[Copy]
-) -> Accepted:
-    sending = Sending.model_construct(
-        author=link.author,
-        memories=list(map(Passage.of, sent.values())),
-        forgotten=list(dict.fromkeys(copy.remote_id for copy in erased)),
-        seen=list(link.seen),
-    )
+def _post(memory: MemoryService, server: Server, link: Link, **content: Any) -> Accepted:
+    sending = Sending.model_construct(author=link.author, seen=list(link.seen), **content)
     reply = server.remote.call(
         "POST",
         bank_path(link.remote_bank, "/changes"),

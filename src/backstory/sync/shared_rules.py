@@ -1,7 +1,7 @@
 """Rules go to a server as documents. A teammate's arrives unconfirmed, so it is shown and denies nothing."""
 
 import uuid
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime
@@ -10,8 +10,8 @@ from typing import Any
 from backstory.core.access import Link
 from backstory.core.errors import BackstoryError, NotFound
 from backstory.core.guidance import Rule
-from backstory.core.records import RULE_TAG
-from backstory.core.sharing import ALIVE, RULE
+from backstory.core.records import NEVER, RULE_TAG
+from backstory.core.sharing import ALIVE, RULE, Outdated
 from backstory.memory.service import MemoryService
 from backstory.sync.hindsight import REMOVED
 from backstory.sync.remote import bank_path
@@ -44,6 +44,16 @@ def withdraw(memory: MemoryService, link: Link, withdrawn: Mapping[str, str]) ->
         author = withdrawn.get(RULE + rule.id)
         if author is not None and _follows_the_server(rule, link) and rule.author == _author(author):
             memory.rulebook.withdraw(rule)
+
+
+def outdate(memory: MemoryService, link: Link, edits: Sequence[Outdated]) -> None:
+    """Withdraws the rules whose later wording the server lacks. That wording may still arrive."""
+    ours = {RULE + rule.id: rule for rule in memory.rulebook.rules([link.bank])} if edits else {}
+    for edit in edits:
+        rule = ours.get(edit.id)
+        is_older = rule is not None and (rule.edited_at or NEVER) < edit.edited_at
+        if rule and is_older and _follows_the_server(rule, link) and rule.author == _author(edit.author):
+            memory.rulebook.withdraw(rule, reworded_at=edit.edited_at)
 
 
 def _send(memory: MemoryService, server: Server, link: Link, banks: Collection[str], theirs: Listed) -> bool:

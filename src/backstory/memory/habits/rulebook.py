@@ -160,10 +160,12 @@ class Rulebook:
         self.mark_whether_any_denies()
         return rule
 
-    def withdraw(self, rule: Rule) -> None:
-        """Removes a rule that its author has taken out of the shared bank."""
+    def withdraw(self, rule: Rule, *, reworded_at: datetime | None = None) -> None:
+        """Removes a rule that its author has taken out of the shared bank, or whose new wording has not come."""
         with self._store.erasing() as (db, _):
-            self._delete(db, rule, WithdrawnRule(rule.id, rule.bank))
+            self._delete(
+                db, rule, Rewording(reworded_at, rule.id) if reworded_at else WithdrawnRule(rule.id, rule.bank)
+            )
         self.mark_whether_any_denies()
 
     def _dismissal(self, banks: Sequence[str], rule: Rule) -> Callable[[Connection], None]:

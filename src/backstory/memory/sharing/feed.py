@@ -1,14 +1,16 @@
 """A server's side: all that a bank holds and each later change to it, and what machines send."""
 
 import base64
-from collections.abc import Sequence
-from typing import NamedTuple, Self
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from datetime import datetime
+from typing import Any, NamedTuple, Self
 
 from sqlalchemy import Connection
 
 from backstory.core.errors import BackstoryError, Conflict
-from backstory.core.records import RULE_TAG, Memory
-from backstory.core.sharing import RULE, Accepted, Changes, Missing, Passage, Sending, estrangement
+from backstory.core.records import NEVER, RULE_TAG, Memory
+from backstory.core.sharing import RULE, Accepted, Changes, Missing, Outdated, Passage, Sending, estrangement
 from backstory.memory.drafts import checked_name
 from backstory.memory.embedding import Embedding
 from backstory.memory.intake import LEARNED_FROM, Intake
@@ -17,6 +19,7 @@ from backstory.memory.sharing import incoming, lineage
 from backstory.storage import banks, erasing, feed, kept_out, memories
 from backstory.storage.banks import Bank
 from backstory.storage.store import Store
+from backstory.storage.tables import moment
 from backstory.storage.tombstones import Left
 from backstory.text.clean import label
 
@@ -60,7 +63,7 @@ class Feed:
             is_known = all(feed.has_passed(db, bank_id, *one[:4]) for one in given)
             begins = not (after and is_known)
             start = _Position(*feed.latest(db, bank_id)[:2], document=_BEYOND_ANY) if begins else given[0]
-            position, numbers, gone, withdrawn = _next(db, bank_id, start)
+            position, numbers, gone, reports = _next(db, bank_id, start)
             found = memories.numbered(db, numbers)
             shared = [found[number] for number in numbers if number in found and _is_shared(found[number])]
             vectors = feed.vectors_of(db, numbers) if model and model == self._embedding.identity else {}
@@ -73,7 +76,10 @@ class Feed:
                 is_listing=bool(start.document),
                 memories=[_passage(one, vectors.get(one.number)) for one in shared],
                 forgotten=_forgotten_among(db, gone),
-                withdrawn=withdrawn,
+                withdrawn={row.id: row.author for row in reports if not row.born},
+                outdated=[
+                    Outdated(id=row.id, edited_at=moment(row.born), author=row.author) for row in reports if row.born
+                ],
             )
 
     def name_the_server(self) -> None:
@@ -115,6 +121,7 @@ class Feed:
             numbers = incoming.add(
                 db, bank, target.id, new, now, lambda _: False, lambda one: state if one.kind in LEARNED_FROM else None
             )
+            erased += _erase_outdated(db, target, sent.edited, author)
             for document in {label(one.document) for one in new} if self._meter.has_model else ():
                 self._store.expect_job(db, target.id, "extract", document)
             self._store.note_change(db, target.id)
@@ -138,8 +145,33 @@ def _erase(db: Connection, bank: Bank, ids: Sequence[str], author: str) -> tuple
     own = memories.with_numbers([one.number for one in doomed if one.author == author])
     erasing.let_return(db, own)
     erased = erasing.erase(db, own)
-    feed.withdraw(db, bank.id, lacking, author)
+    feed.report(db, bank.id, dict.fromkeys(lacking), author)
     return erased, len(doomed) - erased
+
+
+def _erase_outdated(db: Connection, bank: Bank, edits: Mapping[str, datetime], author: str) -> int:
+    """Erases wordings from before these edits, and counts them. Members hear of each edit that the bank then lacks."""
+    found, erased = _found(db, bank.name, [bank.id], list(edits)), 0
+    here, lacking = memories.numbered(db, list(found.values())), dict(edits)
+    for name, at in edits.items():
+        is_rule = name.startswith(RULE)
+        held = memories.matching(db, memories.in_banks([bank.id], name)) if is_rule else []
+        held += [here[found[name]]] if name in found else []
+        own = [one for one in held if one.author == author and _version(one, is_rule=is_rule) < at]
+        erasing.let_return(db, memories.with_numbers(numbers := [one.number for one in own]))
+        erased += erasing.erase_if_older(db, numbers, at)
+        if held and not own:
+            del lacking[name]
+    feed.report(db, bank.id, lacking, author)
+    return erased
+
+
+def _version(memory: Memory, *, is_rule: bool) -> datetime:
+    with suppress(KeyError, ValueError):
+        return (
+            datetime.fromisoformat(memory.metadata["edited_at"]).astimezone() if is_rule else memory.edited_at or NEVER
+        )
+    return NEVER
 
 
 def _forgotten_among(db: Connection, ids: Sequence[str]) -> list[str]:
@@ -147,12 +179,12 @@ def _forgotten_among(db: Connection, ids: Sequence[str]) -> list[str]:
     return sorted(kept_out.among(db, [one for one in ids if not one.startswith(RULE)]) - kept_out.marked(db, Left, ids))
 
 
-def _next(db: Connection, bank_id: int, at: _Position) -> tuple[_Position, list[int], list[str], dict[str, str]]:
-    """Returns a page: the next position, the memories' numbers, the ids that are gone, and those withdrawn."""
+def _next(db: Connection, bank_id: int, at: _Position) -> tuple[_Position, list[int], list[str], list[Any]]:
+    """Returns a page: the next position, the memories' numbers, the ids that are gone, and what members reported."""
     if at.document:
         rows = feed.earlier(db, bank_id, at.number, at.document, at.after, PAGE)
         document, after = rows[-1] if len(rows) == PAGE else (0, 0)
-        return at._replace(document=document, after=after), [number for _, number in rows], [], {}
+        return at._replace(document=document, after=after), [number for _, number in rows], [], []
     if rows := list(feed.changed_after(db, bank_id, at.place, PAGE)):
         there = {number for number, one in memories.owners(db, {row.number for row in rows}).items() if one == bank_id}
         # One that has not been given yet comes in its turn.
@@ -161,10 +193,10 @@ def _next(db: Connection, bank_id: int, at: _Position) -> tuple[_Position, list[
             at._replace(place=rows[-1].place, mark=rows[-1].mark),
             numbers,
             [row.id for row in rows if row.number not in there and row.author is None],
-            {row.id: row.author for row in rows if row.author is not None},
+            [row for row in rows if row.author is not None],
         )
     rows = list(feed.stored_after(db, bank_id, at.number, PAGE))
-    return at._replace(number=rows[-1][0], born=rows[-1][1]) if rows else at, [number for number, _ in rows], [], {}
+    return at._replace(number=rows[-1][0], born=rows[-1][1]) if rows else at, [number for number, _ in rows], [], []
 
 
 def _found(db: Connection, bank: str, bank_ids: Sequence[int], ids: Sequence[str]) -> dict[str, int]:

@@ -34,6 +34,7 @@ class Ledger(Records):
     delete = as_a_method(links.delete, writes=True)
     hold_back = as_a_method(links.hold_back, writes=True)
     with_erased_text = as_a_method(copies.with_erased_text)
+    edits = as_a_method(copies.edits)
     to_send = as_a_method(copies.to_send)
     note = as_a_method(copies.note, writes=True)
     set_state = as_a_method(copies.set_state, writes=True)

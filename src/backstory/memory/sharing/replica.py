@@ -9,7 +9,18 @@ from sqlalchemy import Connection
 
 from backstory.core.access import Link
 from backstory.core.records import NEVER, Memory
-from backstory.core.sharing import ALIVE, DISTILLED, RULE, Changes, Copy, CopyState, Erasures, Missing, Passage
+from backstory.core.sharing import (
+    ALIVE,
+    DISTILLED,
+    RULE,
+    Changes,
+    Copy,
+    CopyState,
+    Erasures,
+    Missing,
+    Outdated,
+    Passage,
+)
 from backstory.memory.embedding import Embedding
 from backstory.memory.encoding import fits
 from backstory.memory.intake import Intake
@@ -28,7 +39,16 @@ from backstory.storage import (
     vectors,
 )
 from backstory.storage.store import Store
-from backstory.storage.tombstones import Edit, ErasedPassage, Final, RuleWithdrawal, Unwanted, Withdrawal, lasting_key
+from backstory.storage.tombstones import (
+    Edit,
+    ErasedPassage,
+    Final,
+    ReportedEdit,
+    RuleWithdrawal,
+    Unwanted,
+    Withdrawal,
+    lasting_key,
+)
 from backstory.storage.vectors import Encoded
 
 
@@ -71,7 +91,9 @@ class Replica:
         # All of a personal bank is one person's, whatever each machine calls them.
         passages = [_as_seen_by(me, one, link.is_personal) for one in changes.memories]
         with self._database.writing() as db:
-            if not move_on() or not (passages or changes.forgotten or changes.withdrawn or comparison):
+            if not move_on() or not (
+                passages or changes.forgotten or changes.withdrawn or changes.outdated or comparison
+            ):
                 return
             bank_id = banks.ensure(db, link.bank, self._store.clock()).id
             done = _Round(db, link, me, bank_id, self._store.bank_ids([link.bank, *others]), changes.is_listing)
@@ -79,6 +101,7 @@ class Replica:
                 _erase(done, comparison.missing)
                 _note_what_is_missing(done, comparison)
             _erase(done, changes)
+            _erase_outdated(done, changes.outdated)
             self._store_or_change(done, passages)
             news.add(db, quoting_rules.changed_in_this_transaction(db))
             self._store.note_change(db, bank_id)
@@ -143,7 +166,12 @@ class Replica:
                 copy = next((copy for copy in sent[one.id] if copy.key == lasting_key(memory)), None)
                 done.has_erased |= self._reconcile(done, memory, one, copy, memory.number in changed_here)
         # This machine was put back to before it sent these, and they were forgotten since.
-        unwanted = [one for one in passages if one.id in refused and one.id not in known and not one.author]
+        absent = [one for one in passages if one.id not in known and not one.author]
+        # Erasing one whose later wording was sent would take that from teammates. Its edit is reported instead.
+        edits = copies.edits(db, link) if absent else {}
+        overtaken = {one.id for one in absent if (one.edited_at or NEVER) < edits.get(one.id, NEVER)}
+        unwanted = [one for one in absent if one.id in refused - overtaken]
+        refused |= overtaken
         left = {one.id for one in incoming.left_among(db, unwanted)}
         copies.note(db, link, [(_copy(one, one.id, "erasing"), []) for one in unwanted if one.id not in left])
         self._add(done, [one for one in passages if one.id not in known and one.id not in refused])
@@ -227,11 +255,31 @@ def _erase(done: _Round, erasures: Erasures) -> None:
     done.has_news_for_backups |= bool(new)
 
 
+def _erase_outdated(done: _Round, edits: Sequence[Outdated]) -> None:
+    db, link = done.db, done.link
+    sent = copies.by_remote_id(db, link, [one.id for one in edits])
+    found = incoming.found_here(db, link.bank, done.bank_ids, [one.id for one in edits if not sent[one.id]])
+    here = memories.numbered(db, list(found.values()))
+    for one in edits:
+        is_own, is_rule = link.is_personal or one.author == done.me, one.id.startswith(RULE)
+        if sent[one.id]:
+            whole = [copy for copy in sent[one.id] if is_own and not copy.is_distilled]
+            numbers = list(copies.sources_of(db, link, whole).values())
+        elif memory := here.get(found.get(one.id, 0)):
+            numbers = [memory.number] * (memory.author == one.author if memory.from_team else is_own)
+        else:
+            numbers, author = [], "" if is_own and not is_rule else one.author
+            is_new = kept_out.bury(db, [ReportedEdit(one.edited_at, one.id.removeprefix(RULE), author)])
+            done.has_news_for_backups |= bool(is_new)
+        done.has_erased |= bool(erasing.erase_if_older(db, numbers, one.edited_at))
+
+
 def _note_what_is_missing(done: _Round, comparison: Comparison) -> None:
     db, link, missing = done.db, done.link, comparison.missing
     if comparison.becomes:
         unknown = set(missing.ids) - set(missing.forgotten) - missing.withdrawn.keys()
-        copies.set_state(db, link, unknown, "erasing", ["erased"])
+        # A deleted bank's server still knows what was forgotten, but its new feed would not tell teammates.
+        copies.set_state(db, link, set(missing.ids) - missing.withdrawn.keys(), "erasing", ["erased"])
         copies.set_state(db, link, unknown, comparison.becomes, ["sent"] if comparison.becomes == "due" else ALIVE)
 
 
