@@ -45,6 +45,12 @@ class Model:
         self.texts, self.of = {}, {name: Ledger() for name in names}
         self.lineage = ("the first server",)
         self.team_must_lose = set()  # Once their owner has been in step with the server.
+        self.brought_back = set()  # The team was told to erase these, and gets them again only with a push.
+        self.beside = {}  # A word whose memory was edited, and the word that the edit put beside it.
+
+    def may_vanish(self, present):
+        """A teammate must erase these, or the wording that holds them, before they can have them again."""
+        return self.brought_back | {word for word, new in self.beside.items() if self.latest(new) not in present}
 
     def new_word(self):
         number = len(self.texts)

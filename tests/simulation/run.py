@@ -182,6 +182,7 @@ class Play:
         old, new = self.chance.choice(words_in(memory.text)), self.model.new_word()
         self.note(old, new)
         self.model.reword(old, new)
+        self.model.beside |= dict.fromkeys(words_in(memory.text), new)
         self.ledger.read.difference_update(words_in(memory.text))
         self.member.memory.edit(BANK, memory.id, memory.text.replace(old, new))
         return True
@@ -341,6 +342,7 @@ class Play:
                 is_as_it_was = word in held and text.kind != "lesson"
                 assert word in present or not is_as_it_was, f"{word} was not brought back"
                 if word in present:
+                    model.brought_back.update([word] * (text.state == "forgotten"))
                     text.state = "alive"
                     model.team_must_lose.discard(word)
                     ledger.may_send.discard(word)
@@ -481,7 +483,8 @@ class Play:
         assert max(stored.values(), default=0) <= 1, f"{name} has {stored.most_common(1)} twice"
         present = self.present(member)
         # A lesson that its author dismisses is no longer distilled.
-        lost = (ledger.here | ledger.theirs.difference(*(one.dismissed for one in model.of.values()))) - present
+        theirs = ledger.theirs.difference(model.may_vanish(present), *(one.dismissed for one in model.of.values()))
+        lost = (ledger.here | theirs) - present
         assert not lost, f"{name} has lost {lost}"
         assert ledger.quoting <= {word for one in rules for word in words_in(one.text)}, f"{name} has lost a rule"
         taught = {word for one in member.memory.rulebook.lessons([BANK]) for word in words_in(one.text)}

@@ -228,8 +228,7 @@ def _erase(done: _Round, erasures: Erasures) -> None:
     own = [copy for some in sent.values() for copy in some if copy.state in ALIVE and counts(copy.remote_id, None)]
     whole = [copy for copy in own if not copy.is_distilled and not copy.remote_id.startswith(RULE)]
     numbers = list(copies.sources_of(db, link, whole).values())
-    # A memory that the user has brought back has another id on the server now.
-    unlisted = {one for one in ids if not sent[one]} - kept_out.reversals(db, ids).keys()
+    unlisted = {one for one in ids if not sent[one]} - _brought_back(db, ids)
     found = incoming.found_here(db, link.bank, done.bank_ids, list(unlisted))
     here = memories.numbered(db, list(found.values()))
     numbers += [n for one, n in found.items() if counts(one, here[n].author if here[n].from_team else None)]
@@ -253,6 +252,14 @@ def _erase(done: _Round, erasures: Erasures) -> None:
             new |= kept_out.bury(db, [Withdrawal(one, "" if counts(one, None) else author)])
     done.has_erased |= bool(erasing.erase(db, which))
     done.has_news_for_backups |= bool(new)
+
+
+def _brought_back(db: Connection, ids: Sequence[str]) -> set[str]:
+    """Returns the ids of the user's own memories that a restore brought back. The server knows those by others now."""
+    lifted = {Unwanted(one).key: one for one in kept_out.reversals(db, ids)}
+    # A teammate's that was hidden and let in again is still theirs to erase.
+    theirs = kept_out.among(db, lifted) | kept_out.reversals(db, lifted).keys()
+    return {one for key, one in lifted.items() if key not in theirs}
 
 
 def _erase_outdated(done: _Round, edits: Sequence[Outdated]) -> None:
