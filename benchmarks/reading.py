@@ -4,8 +4,8 @@ import statistics
 from collections import Counter
 from datetime import datetime, timedelta
 
-from backstory.advice import stories
 from backstory.advice.why import from_memory_alone
+from backstory.render import markdown
 from benchmarks import histories
 from benchmarks.replay import replaying
 from benchmarks.timing import milliseconds
@@ -38,7 +38,7 @@ def run(options, folder):
 
 
 def _whole(memory, banks, given):
-    return stories.whole(memory.reading.open(banks, given))
+    return markdown.whole(memory.reading.open(banks, given))
 
 
 def _retell(history):

@@ -5,7 +5,6 @@ from contextlib import closing
 
 import pytest
 
-from backstory.capture import formats
 from backstory.hosts.known import HOSTS
 from backstory.hosts.lines import zstd
 from backstory.text.passages import fingerprint
@@ -90,7 +89,8 @@ def test_a_fork_in_another_folder_stores_its_own_turns_and_names_its_parent(mach
     machine.read(parent, fork)
 
     assert machine.read(fork.say(*OWN)) == said((parent, FIRST + SECOND), (fork, OWN))
-    assert [formats.parent_of(HOSTS[kind.host], one.path) for one in (parent, fork)] == [None, parent.id]
+    banks = machine.memory.projects.bank_names()
+    assert [machine.memory.reading.open(banks, one.id).parent for one in (parent, fork)] == ["", parent.id]
 
 
 @pytest.mark.parametrize("is_deleted", [False, True])

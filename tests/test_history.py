@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from backstory import BackstoryError, NotFound, Turn
-from backstory.advice import stories
+from backstory.render import markdown
 from backstory.text import periods
 from tests.desk import Desk
 from tests.world import git
@@ -76,7 +76,7 @@ def test_why_follows_a_file_through_a_rename_and_says_what_is_only_likely(cart):
         ("Cap it", [False]), ("Rename", []), ("Use cents", [True])
     ]  # fmt: skip
     assert "because they are exact" in changes[2].reasons[0].reason
-    assert re.search(r"Likely: \[\w{8}\] .* Bots fill the basket", stories.why(cart("the basket.py")))
+    assert re.search(r"Likely: \[\w{8}\] .* Bots fill the basket", markdown.why(cart("the basket.py")))
 
 
 def test_why_follows_a_line_though_the_working_tree_has_moved_it(desk, cart):
@@ -107,7 +107,7 @@ def test_every_id_that_is_printed_opens(desk, cart):
     desk.agents.recorder.sources.catch_up(desk.project)
     rule = desk.memory.rulebook.add("shop", "Keep it short.")
     found = desk.memory.history.recap("shop", ago(days=30), ago(days=-1), None, 50)
-    printed = "\n".join([stories.recap(found), stories.why(cart("the basket.py")), desk.start()])
+    printed = "\n".join([markdown.recap(found), markdown.why(cart("the basket.py")), desk.start()])
     ids = {*re.findall(r"\b[0-9a-f]{7,8}\b", printed), found.works[0].conversation[:8]}
 
     assert rule.short_id in ids and len(ids) > 8
@@ -116,11 +116,11 @@ def test_every_id_that_is_printed_opens(desk, cart):
 
 def test_a_conversation_opens_whole_with_its_title_and_its_resume_command(desk):
     transcript = desk.told("Audit the upload service", AUDIT, "And the quota?", AUDIT * 4)
-    text = stories.whole(desk.memory.reading.open("shop", transcript.id[:8]))
+    text = markdown.whole(desk.memory.reading.open("shop", transcript.id[:8]))
 
     assert text.startswith("# Audit the upload service") and text.count("finding number 12") == 5
     assert f"cd {desk.project} && claude --resume {transcript.id}" in text
-    assert re.search(r"\(Page 1 of 2. [\d,]+ characters are left", stories.page_of(text, 1))
+    assert re.search(r"\(Page 1 of 2. [\d,]+ characters are left", markdown.page_of(text, 1))
 
 
 def test_a_mistyped_id_names_the_nearest(desk):
@@ -148,10 +148,10 @@ def test_a_resumed_conversation_counts_on_each_of_its_days(desk):
         (17, "Now export the orders as CSV", ("Should it have a header row?",)),
         (15, "Add paging to the orders list", ()),
     ]
-    assert "1 earlier conversation" in stories.recap(
+    assert "1 earlier conversation" in markdown.recap(
         desk.memory.history.recap("shop", found.since, found.until, "UTC", 1)
     )
-    assert "nearest work was on 2026-06-15" in stories.recap(
+    assert "nearest work was on 2026-06-15" in markdown.recap(
         desk.memory.history.recap("shop", *periods.period("last week", NOW, UTC), "UTC", 50), UTC
     )
 

@@ -6,11 +6,11 @@ from contextlib import suppress
 
 import pytest
 
-from backstory.advice import stories
 from backstory.advice.why import why
 from backstory.capture import git as runner
 from backstory.capture import rewrites
 from backstory.capture.sources import Sources
+from backstory.render import markdown
 from backstory.text.known_secrets import SecretFinder
 from tests.world import git, repository
 
@@ -68,7 +68,7 @@ def test_a_partial_clone_is_read_without_a_fetch(local_engine, origin, monkeypat
 
     found = stored(local_engine, top)
     moves = runner.moves(top)
-    told = [stories.why(why(local_engine, ["shop"], top, top, target)) for target in ("basket.py", "basket.py:2")]
+    told = [markdown.why(why(local_engine, ["shop"], top, top, target)) for target in ("basket.py", "basket.py:2")]
 
     assert not origin.with_name("fetched").exists()
     assert found.keys() == {*SUBJECTS, "Add the tax"} and found["Add the tax"] == "tax.py"

@@ -5,9 +5,9 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from backstory.advice import stories
 from backstory.core.home import Home
 from backstory.memory.service import owning
+from backstory.render import markdown
 from backstory.text.routine import is_routine
 from benchmarks import sets
 from tests.desk import Desk
@@ -127,10 +127,10 @@ def test_the_same_question_in_other_words_gets_the_same_card(desk):
 def test_a_card_opens_whole_by_its_id_and_so_does_its_conversation(desk):
     [card] = re.findall(r"^- \[(\w+)\] .*Audit the", desk.prompt("why does the upload bucket keep growing?"), re.M)
 
-    whole = stories.whole(desk.memory.reading.open("shop", card))
+    whole = markdown.whole(desk.memory.reading.open("shop", card))
 
     assert AUDIT.replace("\n", "\n  ") in whole
-    assert stories.whole(desk.memory.reading.open("shop", re.search(r"Conversation (\w+)", whole)[1])) == whole
+    assert markdown.whole(desk.memory.reading.open("shop", re.search(r"Conversation (\w+)", whole)[1])) == whole
 
 
 def test_what_was_marked_unhelpful_is_not_given_again(desk):

@@ -11,8 +11,7 @@ from typing import get_args
 
 from backstory.advice import habits, injection, recaps
 from backstory.advice.briefing import Briefing
-from backstory.advice.cards import Card, Renderer
-from backstory.advice.conversation import Conversation, mark_of
+from backstory.advice.conversation import LiveConversation, mark_of
 from backstory.advice.instructions import Instructions
 from backstory.advice.tool_calls import Advice, ToolCalls
 from backstory.capture import git
@@ -22,6 +21,7 @@ from backstory.core.listings import Injection
 from backstory.core.records import Filter, Hit, Kind, Memory, Situation
 from backstory.hosts.base import Event
 from backstory.memory.service import MemoryService
+from backstory.render.exchanges import Card, Renderer
 from backstory.text import cues
 from backstory.text.clean import clean, shortened
 from backstory.text.dates import zone_named
@@ -52,7 +52,7 @@ class Advisor:
         self._answering: defaultdict[str, threading.Lock] = defaultdict(threading.Lock)
 
     @contextmanager
-    def answering(self, conversation: Conversation, event: Event) -> Iterator[Answer]:
+    def answering(self, conversation: LiveConversation, event: Event) -> Iterator[Answer]:
         """Yields the answer to an event. If the answer reaches the agent, it is recorded after the block."""
         # A subagent does not see what its parent was given.
         holder, began = f"{conversation.id}{event.subagent}", time.perf_counter()
@@ -65,7 +65,7 @@ class Advisor:
             if answer.has_arrived and answer.advice.why:
                 self._record(conversation, event, holder, answer.advice, time.perf_counter() - began, scrubs)
 
-    def at_a_prompt(self, conversation: Conversation, prompt: str) -> Injection:
+    def at_a_prompt(self, conversation: LiveConversation, prompt: str) -> Injection:
         chosen = conversation.settings.recall
         if not conversation.settings.auto_recall:
             return Injection(text="", why="The setting `auto_recall` is off.")
@@ -84,7 +84,7 @@ class Advisor:
             found = self._recalled(conversation, prompt, chosen.max_tokens - count_tokens(text))
         return replace(found, text=f"{found.text}\n{text}".strip(), lessons=tuple(lessons))
 
-    def _recalled(self, conversation: Conversation, prompt: str, max_tokens: int) -> Injection:
+    def _recalled(self, conversation: LiveConversation, prompt: str, max_tokens: int) -> Injection:
         chosen = conversation.settings.recall
         found = self._memory.recall(
             conversation.scope.banks,
@@ -114,7 +114,7 @@ class Advisor:
         memories = tuple(memory for card in shown for memory in card.memories)
         return Injection(text=text, why=found.why, hits=tuple(card.hits[0] for card in shown), memories=memories)
 
-    def _situation(self, conversation: Conversation, prompt: str) -> Situation:
+    def _situation(self, conversation: LiveConversation, prompt: str) -> Situation:
         leans_on = conversation.id and len(prompt) < LONGEST_FOLLOW_UP and cues.refers_back(prompt)
         return Situation(
             now=conversation.now,
@@ -147,7 +147,7 @@ class Advisor:
         cards = (Card(some, exchanges.get(some[0].memory.id)) for some in kept)
         return [card for card in cards if not (card.exchange.is_unhelpful if card.exchange else card.first.unhelpful)]
 
-    def _advice(self, conversation: Conversation, event: Event) -> Advice:
+    def _advice(self, conversation: LiveConversation, event: Event) -> Advice:
         if event.kind == "prompt":
             opening = (
                 self._opening(conversation, own=False)
@@ -170,7 +170,7 @@ class Advisor:
             return self._opening(conversation, own=event.kind == "compacted")
         return Advice()
 
-    def _opening(self, conversation: Conversation, *, own: bool) -> Advice:
+    def _opening(self, conversation: LiveConversation, *, own: bool) -> Advice:
         if not conversation.settings.auto_recall:
             return Advice(marks=(_BRIEFED,))
         text, rules, requests = self.briefing.compose(conversation, own=own)
@@ -186,7 +186,7 @@ class Advisor:
         return self._memory.numbered([number for rule in rules for number in rule.sources[:1]]) if rules else []
 
     def _record(
-        self, conversation: Conversation, event: Event, holder: str, advice: Advice, seconds: float, scrubs: int
+        self, conversation: LiveConversation, event: Event, holder: str, advice: Advice, seconds: float, scrubs: int
     ) -> None:
         if conversation.settings.debug:
             log.info("%s Injected: %s", advice.why, [memory.short_id for memory in advice.memories])
@@ -211,7 +211,7 @@ class Advisor:
                     milliseconds=round(seconds * 1000),
                 )
 
-    def _call(self, conversation: Conversation, event: Event) -> str | None:
+    def _call(self, conversation: LiveConversation, event: Event) -> str | None:
         if not (event.call and conversation.settings.retain.tool_calls):
             return None
         said = clean(event.call.command[:LONGEST_LOGGED_PROMPT] or ", ".join(event.call.files))

@@ -7,14 +7,14 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from backstory.advice import habits, injection, primer
-from backstory.advice.conversation import Conversation
+from backstory.advice.conversation import LiveConversation
 from backstory.advice.primer import LOOKED_AT
 from backstory.capture import git
 from backstory.core.exchanges import Exchange
 from backstory.core.guidance import Rule
 from backstory.core.records import Memory
-from backstory.memory.history.state import settled
 from backstory.memory.service import MemoryService
+from backstory.render.open_work import settled
 from backstory.text.known_secrets import SecretFinder
 from backstory.text.passages import count_tokens
 
@@ -37,7 +37,7 @@ class Briefing:
         self._memory, self._habits = memory, habits.Habits(memory)
         self._threads = ThreadPoolExecutor(8)
 
-    def compose(self, conversation: Conversation, *, own: bool = False) -> tuple[str, list[Rule], list[Memory]]:
+    def compose(self, conversation: LiveConversation, *, own: bool = False) -> tuple[str, list[Rule], list[Memory]]:
         """Returns the briefing, and the rules and requests in it. With `own`, it describes this conversation."""
         chosen = conversation.settings.briefing
         asked = (
@@ -63,37 +63,39 @@ class Briefing:
         requests = [one.first for _, some in recent.values() for one in some if f"[{one.first.short_id}]" in text]
         return text, [rule for rule in (*rules, *mistakes) if f"[{rule.short_id}]" in text], requests
 
-    def primer(self, conversation: Conversation, *, own: bool = False) -> list[str]:
+    def primer(self, conversation: LiveConversation, *, own: bool = False) -> list[str]:
         latest = self._memory.history.latest(conversation.scope.own, LOOKED_AT, conversation.id if own else "")
         branch = git.branch(conversation.top) if conversation.top and not own else None
         found = primer.chosen((past for past in latest if own or past.name != conversation.id), branch)
         return [line for past in found for line in primer.in_full(past, self._memory.clock())]
 
-    def _recent(self, conversation: Conversation) -> dict[str, tuple[str, list[Exchange]]]:
+    def _recent(self, conversation: LiveConversation) -> dict[str, tuple[str, list[Exchange]]]:
         """Maps recent conversations to their entries and exchanges. Those chosen for a primer say what is open."""
         now, history, own = self._memory.clock(), self._memory.history, conversation.scope.own
         branch = git.branch(conversation.top) if conversation.top else None
         latest = (past for past in history.latest(own, LOOKED_AT) if past.name != conversation.id)
         found = {past.name: primer.entry(past, branch, now, history) for past in primer.chosen(latest, branch)}
         told = {_sameness(exchange) for _, some in found.values() for exchange in some}
-        for ends in history.ends(own, RECENT + 3, WITH_THEIR_LAST):
-            name = ends.shown[0].first.document
+        for ends in history.in_brief(own, RECENT + 3, WITH_THEIR_LAST):
             new = [
                 one
-                for one in ends.shown
+                for one in ends.exchanges
                 if primer.is_worth_a_line(one) and not one.is_unhelpful and _sameness(one) not in told
             ]
-            if new and name not in (conversation.id, *found) and len(found) < RECENT:
+            if new and ends.name not in (conversation.id, *found) and len(found) < RECENT:
                 # Only a primer knows whether a check still fails.
-                found[name] = "\n  ".join(primer.lines(replace(ends, shown=settled(new, ())), branch, now)), new
+                found[ends.name] = (
+                    "\n  ".join(primer.lines(replace(ends, exchanges=settled(new, ())), branch, now)),
+                    new,
+                )
                 told.update(map(_sameness, new))
         return found
 
-    def _git(self, conversation: Conversation, asked: Sequence[Future[str]]) -> list[str]:
+    def _git(self, conversation: LiveConversation, asked: Sequence[Future[str]]) -> list[str]:
         secrets = self._memory.screening.secrets_of_bank(*conversation.scope.own)
         return _git_lines(conversation.top or Path(), secrets, *map(_answer, asked))
 
-    def _ask_git(self, conversation: Conversation) -> list[Future[str]]:
+    def _ask_git(self, conversation: LiveConversation) -> list[Future[str]]:
         last = self._memory.conversations.last_head(str(conversation.top), conversation.id)
         commands = [
             ("status", "--porcelain", "-z", "--no-renames", "--ignore-submodules"),

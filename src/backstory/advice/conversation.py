@@ -16,7 +16,7 @@ def mark_of(name: str) -> int:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Conversation:
+class LiveConversation:
     host: Host
     settings: Settings
     scope: Scope

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from datetime import timedelta
 
 from backstory.advice import injection
-from backstory.advice.conversation import Conversation, mark_of
+from backstory.advice.conversation import LiveConversation, mark_of
 from backstory.advice.instructions import Instructions
 from backstory.core.guidance import Rule
 from backstory.core.records import SHORT_ID, Memory
@@ -34,14 +34,14 @@ class Habits:
     def __init__(self, memory: MemoryService) -> None:
         self._memory = memory
 
-    def expect(self, conversation: Conversation) -> None:
+    def expect(self, conversation: LiveConversation) -> None:
         self._memory.rulebook.learned.expect(_banks(conversation))
 
-    def listed(self, conversation: Conversation) -> list[Rule]:
+    def listed(self, conversation: LiveConversation) -> list[Rule]:
         book, banks = self._memory.rulebook, _banks(conversation)
         return [*book.lessons(banks), *(one for one in book.rules(banks) if one.confirmed)]
 
-    def at_a_start(self, conversation: Conversation) -> tuple[list[Rule], list[Rule]]:
+    def at_a_start(self, conversation: LiveConversation) -> tuple[list[Rule], list[Rule]]:
         """Returns two lists for a briefing: the rules with the best lessons, and the recent mistakes."""
         book, now = self._memory.rulebook, self._memory.clock()
         # A rule with a trigger waits for its moment.
@@ -53,12 +53,14 @@ class Habits:
         mistakes = [one for one in learned if one.kind == "mistake" and now - one.created_at < BRIEFED_FOR]
         return [*self._unknown(conversation, rules), *lessons[:LESSONS]], mistakes[:MISTAKES]
 
-    def replacing(self, conversation: Conversation, text: str) -> list[Rule]:
+    def replacing(self, conversation: LiveConversation, text: str) -> list[Rule]:
         """Returns the lessons that `text` lacks although it quotes an instruction that they replace."""
         learned = self._memory.rulebook.lessons(_banks(conversation), is_urgent=True)
         return [one for one in learned if one.short_id not in text and _replaces_any(one, (), text)]
 
-    def at_a_prompt(self, conversation: Conversation, prompt: str, shown: Sequence[Memory], text: str) -> list[Rule]:
+    def at_a_prompt(
+        self, conversation: LiveConversation, prompt: str, shown: Sequence[Memory], text: str
+    ) -> list[Rule]:
         """Returns the lessons not yet given that bear on the prompt or replace an instruction in `text`."""
         if not (unseen := self._unseen(conversation)):
             return []
@@ -76,7 +78,7 @@ class Habits:
         replacing = (one for one in unseen if _replaces_any(one, shown, text))
         return self._unknown(conversation, [*replacing, *bearing_on_it])
 
-    def at_a_call(self, conversation: Conversation, call: ToolCall) -> list[Rule]:
+    def at_a_call(self, conversation: LiveConversation, call: ToolCall) -> list[Rule]:
         learned = self._memory.rulebook.lessons(conversation.scope.own, is_urgent=True) if call.command else []
         mistakes = [one for one in learned if one.command and wrong_commands.has(call.command, one.command)]
         doing = subject(
@@ -94,7 +96,7 @@ class Habits:
         lessons += [one for one in unseen if one not in lessons and one.id in (old.amended_by for old in lessons)]
         return [*(one for one in mistakes if mark_at_a_call(one) not in conversation.held), *lessons]
 
-    def _unseen(self, conversation: Conversation) -> list[Rule]:
+    def _unseen(self, conversation: LiveConversation) -> list[Rule]:
         if not conversation.settings.briefing.lessons:
             return []
         learned = self._memory.rulebook.lessons(_banks(conversation), is_urgent=True)
@@ -104,7 +106,7 @@ class Habits:
             if one.kind != "mistake" and not one.is_a_guess and mark_of(one.id) not in conversation.held
         ]
 
-    def _unknown(self, conversation: Conversation, lessons: Sequence[Rule]) -> list[Rule]:
+    def _unknown(self, conversation: LiveConversation, lessons: Sequence[Rule]) -> list[Rule]:
         known = Instructions(conversation.instruction_files() if lessons else [])
         return [one for one in dict.fromkeys(lessons) if not known.say(one.text)]
 
@@ -156,6 +158,6 @@ def line(rule: Rule) -> str:
     return f"- [{rule.short_id}] {rule.wording} ({origin}{amended})"
 
 
-def _banks(conversation: Conversation) -> list[str]:
+def _banks(conversation: LiveConversation) -> list[str]:
     """Returns the user's own banks. What teammates or a reference bank say is not this user's preference."""
     return [*conversation.scope.own, *[conversation.scope.personal] * conversation.scope.is_private]

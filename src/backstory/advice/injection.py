@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from backstory.advice.cards import Card, Renderer, Size
+from backstory.render.exchanges import Card, Renderer, Size
 from backstory.text.blocks import TAG
 from backstory.text.passages import count_tokens
 

@@ -4,11 +4,11 @@ from collections.abc import Iterable
 from dataclasses import replace
 from datetime import datetime, timedelta
 
-from backstory.advice import cards
-from backstory.core.exchanges import Ends, Exchange, Failure, PastConversation
-from backstory.memory.history import wording
+from backstory.core.exchanges import Conversation, Exchange, Failure
 from backstory.memory.history.past import History
-from backstory.memory.history.state import asks_something, open_failures, open_items, settled
+from backstory.render import wording
+from backstory.render.exchanges import line
+from backstory.render.open_work import open_failures, open_items, settled
 from backstory.text import checks, cues
 from backstory.text.clean import shortened
 from backstory.text.forms import is_a_transcript, list_items
@@ -23,11 +23,11 @@ _SUMMARY = "A model's summary"
 _ENDINGS = {"interrupted": " (interrupted)", "undone": " (undone)", "unanswered": " (no final answer)"}
 
 
-def chosen(latest: Iterable[PastConversation], branch: str | None) -> list[PastConversation]:
+def chosen(latest: Iterable[Conversation], branch: str | None) -> list[Conversation]:
     """Picks the branch's latest conversation, and an unfinished one beside it that a side question would hide."""
-    found, elsewhere = list[PastConversation](), list[PastConversation]()
+    found, elsewhere = list[Conversation](), list[Conversation]()
     for past in latest:
-        if len(found) == MOST_COMPARED or (found and _ended_at(found[0]) - _ended_at(past) > ALONGSIDE):
+        if len(found) == MOST_COMPARED or (found and found[0].ended_at - past.ended_at > ALONGSIDE):
             break
         if any(map(is_worth_a_line, _asking(past))):
             alike = found if branch is None or _branch(past) in (None, branch) else elsewhere
@@ -42,19 +42,19 @@ def is_worth_a_line(exchange: Exchange) -> bool:
     return bool(exchange.steps) or not is_a_transcript(exchange.first.text)
 
 
-def lines(ends: Ends, branch: str | None, now: datetime) -> list[str]:
+def lines(ends: Conversation, branch: str | None, now: datetime) -> list[str]:
     """Returns a conversation's lines. They say if it went on after the last outcome, which may have changed."""
-    first, *later = ends.shown
+    first, *later = ends.exchanges
     where = f" on {first.first.branch}" if first.first.branch not in (None, branch) else ""
-    committed = f", and committed “{shortened(ends.commit, 60)}”" * bool(ends.commit)
+    committed = f", and committed “{shortened(ends.later_commit, 60)}”" * bool(ends.later_commit)
     return [
-        f"- [{first.first.short_id}] {age(now - ends.ended_at)}{where}, {cards.line(first)}",
-        *(f"Later [{one.first.short_id}]: {cards.line(one)}" for one in later),
+        f"- [{first.first.short_id}] {age(now - ends.ended_at)}{where}, {line(first)}",
+        *(f"Later [{one.first.short_id}]: {line(one)}" for one in later),
         *[f"Went on for {ends.later} turn{'s' * (ends.later > 1)}{committed}."] * bool(ends.later),
     ]
 
 
-def entry(past: PastConversation, branch: str | None, now: datetime, history: History) -> tuple[str, list[Exchange]]:
+def entry(past: Conversation, branch: str | None, now: datetime, history: History) -> tuple[str, list[Exchange]]:
     """Returns a conversation's briefing entry (its last requests and what it left open) and the exchanges shown."""
     asking = list({one.first.fingerprint: one for one in _asking(past)}.values())
     asking.sort(key=lambda one: one.first.said_at)
@@ -65,11 +65,11 @@ def entry(past: PastConversation, branch: str | None, now: datetime, history: Hi
     acted = [one for one in since if one.outcome == "changed" or (one.steps and one.reply)]
     parts = {"Then": wording.result(acted[-1]) if acted else "", _SUMMARY: shortened(past.summary, 400)}
     parts |= _unfinished(past) | {"Found, not fixed": _findings(past, history), "Left open": _question(past)}
-    ends = Ends(shown=tuple(shown), ended_at=_ended_at(past), later=0 if acted else len(since), commit="")
+    ends = replace(past, exchanges=tuple(shown), later=0 if acted else len(since))
     return "\n  ".join([*lines(ends, branch, now), *(f"{name}: {text}" for name, text in parts.items() if text)]), shown
 
 
-def in_full(past: PastConversation, now: datetime) -> list[str]:
+def in_full(past: Conversation, now: datetime) -> list[str]:
     """Returns a conversation's full primer. The most needed lines come first, as the last may be dropped."""
     asking, last, holding = _asking(past), _last(past), _holding(past)
     said, unfinished = _said(last), _unfinished(past)
@@ -91,7 +91,7 @@ def in_full(past: PastConversation, now: datetime) -> list[str]:
         "Edited": ", ".join(list(edited)[:MOST_ITEMS]),
     }
     branch = f" on {_branch(past)}" if _branch(past) else ""
-    heading = f"Conversation {past.name[:8]}{branch}, {age(now - _ended_at(past))}:"
+    heading = f"Conversation {past.name[:8]}{branch}, {age(now - past.ended_at)}:"
     return [heading, *(f"- {name}: {text}" for name, text in parts.items() if text)]
 
 
@@ -102,9 +102,9 @@ def age(elapsed: timedelta) -> str:
     return "just now"
 
 
-def _as_it_stands(past: PastConversation, beside: list[PastConversation]) -> PastConversation:
+def _as_it_stands(past: Conversation, beside: list[Conversation]) -> Conversation:
     """Returns the conversation without the failures that a conversation beside it has resolved since."""
-    failed_at = max((one.ended_at for one in past.closing if open_failures([one])), default=_ended_at(past))
+    failed_at = max((one.ended_at for one in past.closing if open_failures([one])), default=past.ended_at)
     since = [
         replace(one, steps=tuple(step for step in one.steps if step.command and not step.subject))
         for other in beside[::-1]
@@ -112,17 +112,16 @@ def _as_it_stands(past: PastConversation, beside: list[PastConversation]) -> Pas
         if one.first.said_at >= failed_at
     ]
     still_open = open_failures([*past.closing, *since])
-    return replace(past, opening=settled(past.opening, still_open), closing=settled(past.closing, still_open))
+    return replace(past, exchanges=settled(past.exchanges, still_open))
 
 
-def _asking(past: PastConversation) -> list[Exchange]:
+def _asking(past: Conversation) -> list[Exchange]:
     """Returns the exchanges that ask for something, or else the routine ones that led to edits or a to-do list."""
-    every = (*past.opening, *past.closing)
-    worked = (one for one in every if one.request and any(step.kind in ("edit", "todo") for step in one.steps))
-    return list(filter(asks_something, every)) or list(worked)
+    worked = (one for one in past.exchanges if one.request and any(step.kind in ("edit", "todo") for step in one.steps))
+    return [one for one in past.exchanges if one.asks_something()] or list(worked)
 
 
-def _last(past: PastConversation) -> Exchange:
+def _last(past: Conversation) -> Exchange:
     """Returns the last exchange of substance. What "go on" or "thanks" led to belongs to the request before."""
     asked = _asking(past)[-1]
     since = past.closing[past.closing.index(asked) :] if asked in past.closing else past.closing
@@ -130,7 +129,7 @@ def _last(past: PastConversation) -> Exchange:
     return next(acted, since[-1])
 
 
-def _unfinished(past: PastConversation) -> dict[str, str]:
+def _unfinished(past: Conversation) -> dict[str, str]:
     failures = open_failures(past.closing)
     parts = {
         "Still failing": _failures(one for one in failures if one.is_confirmed),
@@ -141,7 +140,7 @@ def _unfinished(past: PastConversation) -> dict[str, str]:
     return {name: text for name, text in parts.items() if text}
 
 
-def _findings(past: PastConversation, history: History) -> str:
+def _findings(past: Conversation, history: History) -> str:
     """Lists what the last reply offered to fix and did not. The reply is fetched, as an outline has only its start."""
     last = _last(past)
     if last.outcome != "proposed" or not cues.offers_to_fix(_question(past)):
@@ -152,7 +151,7 @@ def _findings(past: PastConversation, history: History) -> str:
     return f"{'; '.join(shown)}{more}. All of it is in [{last.first.short_id}]." if len(items) > 1 else ""
 
 
-def _question(past: PastConversation) -> str:
+def _question(past: Conversation) -> str:
     last = _last(past)
     asked = shortened(last.question, LONGEST) if last is past.closing[-1] and _said(last) else ""
     return asked or next((one.digest.left_open for one in _holding(past)[::-1] if one.digest), "")
@@ -166,7 +165,7 @@ def _next_steps(exchange: Exchange) -> list[str]:
     return [one for one in _said(exchange) if cues.names_a_next_step(one) and one[-1] not in ":?"]
 
 
-def _holding(past: PastConversation) -> list[Exchange]:
+def _holding(past: Conversation) -> list[Exchange]:
     return [one for one in past.closing if one.outcome != "undone"]
 
 
@@ -175,9 +174,5 @@ def _failures(failures: Iterable[Failure]) -> str:
     return "; ".join(f"`{shortened(checks.without_cd(one.command), 80)}` ({shortened(one.error, 120)})" for one in last)
 
 
-def _ended_at(past: PastConversation) -> datetime:
-    return past.closing[-1].ended_at
-
-
-def _branch(past: PastConversation) -> str | None:
+def _branch(past: Conversation) -> str | None:
     return past.closing[-1].messages[-1].first.branch

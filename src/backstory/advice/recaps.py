@@ -3,10 +3,11 @@
 from dataclasses import replace
 from datetime import datetime, time, timedelta
 
-from backstory.advice import injection, stories
-from backstory.advice.conversation import Conversation
-from backstory.core.stories import Recap
+from backstory.advice import injection
+from backstory.advice.conversation import LiveConversation
+from backstory.core.history import Recap
 from backstory.memory.service import MemoryService
+from backstory.render import markdown
 from backstory.text import cues
 from backstory.text.dates import mentions, zone_named
 from backstory.text.passages import count_tokens
@@ -17,7 +18,7 @@ LONGEST_PROMPT, MOST, OPEN_FOR = 160, 30, timedelta(days=14)
 FEWEST = 5
 
 
-def at_a_prompt(memory: MemoryService, conversation: Conversation, prompt: str) -> str:
+def at_a_prompt(memory: MemoryService, conversation: LiveConversation, prompt: str) -> str:
     if len(prompt) > LONGEST_PROMPT:
         return ""
     now, zone = conversation.now or memory.clock(), zone_named(conversation.zone)
@@ -42,18 +43,18 @@ def _names_no_subject(prompt: str, span: tuple[int, int]) -> bool:
     return cues.RECAP_TERMS.issuperset(telling_terms(prompt[: span[0]] + prompt[span[1] :]))
 
 
-def _last_working_day(memory: MemoryService, conversation: Conversation, now: datetime) -> datetime:
+def _last_working_day(memory: MemoryService, conversation: LiveConversation, now: datetime) -> datetime:
     zone = zone_named(conversation.zone)
     midnight = datetime.combine(now.astimezone(zone).date(), time(), zone).astimezone(zone)
     latest = memory.history.recap(conversation.scope.own, midnight - OPEN_FOR, midnight, conversation.zone, 1).works
     return midnight - timedelta(days=(midnight.date() - latest[0].at.astimezone(zone).date()).days if latest else 1)
 
 
-def _fitted(found: Recap, conversation: Conversation, only_open: bool) -> str:
+def _fitted(found: Recap, conversation: LiveConversation, only_open: bool) -> str:
     """Returns the recap in full if it fits, or else with a line for each entry, or else without the earliest."""
     room, is_brief = min(conversation.settings.recall.max_tokens, injection.HOST_CAP // 5), False
     while found.works or found.others:
-        text = stories.recap(found, zone_named(conversation.zone), is_brief=is_brief, only_open=only_open)
+        text = markdown.recap(found, zone_named(conversation.zone), is_brief=is_brief, only_open=only_open)
         if count_tokens(block := injection.aside(injection.PREAMBLE, [injection.defused(text)])) <= room:
             return block
         if is_brief and found.others:

@@ -8,7 +8,7 @@ from itertools import islice
 from pathlib import Path
 
 from backstory.advice import habits, injection
-from backstory.advice.conversation import Conversation, mark_of
+from backstory.advice.conversation import LiveConversation, mark_of
 from backstory.advice.instructions import Instructions
 from backstory.advice.triggers import triggered
 from backstory.capture.code_state import CodeState
@@ -55,7 +55,7 @@ class ToolCalls:
     def __init__(self, service: MemoryService, code: CodeState) -> None:
         self._memory, self._code, self._habits = service, code, habits.Habits(service)
 
-    def before(self, conversation: Conversation, event: Event, call: ToolCall) -> Advice:
+    def before(self, conversation: LiveConversation, event: Event, call: ToolCall) -> Advice:
         files = [actions.within(conversation.top or Path("/"), os.path.normpath(file)) for file in call.files]
         found_rules = triggered(self._memory.projects, event, conversation.settings, conversation.host.name)
         if found_rules.denial:
@@ -95,7 +95,7 @@ class ToolCalls:
             gist="a note on this call",
         )
 
-    def after_failure(self, conversation: Conversation, call: ToolCall) -> Advice:
+    def after_failure(self, conversation: LiveConversation, call: ToolCall) -> Advice:
         error = checks.gist_of(clean(clip(call.error, actions.LONGEST_ERROR)))
         signature = fixes.signature(error)
         mark = mark_of(" ".join(sorted(signature)))
@@ -125,7 +125,7 @@ class ToolCalls:
                 )
         return Advice()
 
-    def _fixes(self, conversation: Conversation, error: str) -> Iterator[fixes.Fix]:
+    def _fixes(self, conversation: LiveConversation, error: str) -> Iterator[fixes.Fix]:
         """Yields the earlier fixes for this error, the latest first."""
         terms, tried = sorted(fixes.signature(error)), set[object]()
         for report in self._memory.searcher.exactly(
@@ -141,7 +141,7 @@ class ToolCalls:
                 if (fix := self._memory.history.fix_for(report)) and fixes.is_the_same_error(fix.error, error):
                     yield fix
 
-    def _pitfalls(self, conversation: Conversation, file: str) -> list[Memory]:
+    def _pitfalls(self, conversation: LiveConversation, file: str) -> list[Memory]:
         # Most mentions of a file are records that it was edited.
         naming = self._memory.searcher.exactly(
             conversation.scope.own, "entities", [name_key(file)], _SAID, DEPTH, CANDIDATES
@@ -170,14 +170,14 @@ class ToolCalls:
         edits = self._memory.searcher.exactly([memory.bank], "entities", [name_key(file)], ["edit"], DEPTH, CANDIDATES)
         return not any(file in one.files and one.said_at > own.ended_at for one in edits)
 
-    def _as_revised(self, conversation: Conversation, memory: Memory) -> Memory:
+    def _as_revised(self, conversation: LiveConversation, memory: Memory) -> Memory:
         hits = self._memory.recall(
             conversation.scope.own, memory.text[:150], budget="low", reranker="late", max_tokens=800
         ).hits
         later = {hit.memory.id: hit.revised_by for hit in hits}
         return next((hit.memory for hit in hits if hit.memory.id == later.get(memory.id)), memory)
 
-    def _entries(self, conversation: Conversation, found: Sequence[Memory]) -> list[str]:
+    def _entries(self, conversation: LiveConversation, found: Sequence[Memory]) -> list[str]:
         hits = [Hit(memory=replace(memory, text=_brief(memory)), score=0, semantic=None, keyword=0) for memory in found]
         checked = self._code.with_caveats(conversation.top, hits) if conversation.top else hits
         return [injection.defused(hit_entry(hit, zone_named(conversation.zone))) for hit in checked]

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from backstory.capture import blame
 from backstory.core.errors import NotFound
-from backstory.core.stories import Change, Why
+from backstory.core.history import Change, Why
 from backstory.memory.history.past import History
 from backstory.memory.service import MemoryService
 from backstory.text.clean import shortened

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from backstory.capture import git
 from backstory.core.errors import BackstoryError, NotFound
-from backstory.core.stories import Change
+from backstory.core.history import Change
 from backstory.text.clean import clean
 from backstory.text.known_secrets import SecretFinder
 

@@ -107,9 +107,9 @@ class Copies:
         """Tells whether a copy whose original is gone can safely take its place."""
         if self._was_unrecorded(said, fork):
             return False
-        # Where the original's key cannot be known, any turn that was kept out may be this one.
+        # Where the original's key cannot be known, any turn that is kept out or only in a backup may be this one.
         return fork.keeps_keys or not (
-            self._has_kept_out_turns or any(fork.parent == one.conversation for one in self._known)
+            self._has_absent_turns or any(fork.parent == one.conversation for one in self._known)
         )
 
     def _was_unrecorded(self, said: Said, fork: Fork) -> bool:
@@ -142,8 +142,8 @@ class Copies:
         return [one for one in found if not (one.folder and folders) or Folders([one.folder]).cover(*folders)]
 
     @cached_property
-    def _has_kept_out_turns(self) -> bool:
-        return self._memory.kept_out.has_turns()
+    def _has_absent_turns(self) -> bool:
+        return self._memory.kept_out.has_absent_turns()
 
     @cached_property
     def _known(self) -> list[Transcript]:

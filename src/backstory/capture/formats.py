@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from backstory.hosts import lines
-from backstory.hosts.base import LEFT_OUT, MALFORMED, Host, Said
+from backstory.hosts.base import LEFT_OUT, MALFORMED, Entry, Host, Said
 
 NOT_UNDERSTOOD = "it has turns in a format that this version of Backstory does not know"
 _NAMES_A_ROLE = ("role", "type", "kind", "speaker", "author", "sender", "from")
@@ -26,20 +26,16 @@ def origin(host: Host, path: Path) -> tuple[str, Path | None]:
     return path.stem, None
 
 
-def parent_of(host: Host, path: Path) -> str | None:
-    """Returns the conversation that this one was forked from, if that is known."""
-    if named := host.named_parent(path):
-        return named
-    first = next((said for said in turns_in(host, path, Path("/")) if said.turn.text), None)
-    return first.copied_from.parent if first and first.copied_from else None
-
-
-def turns_in(host: Host, path: Path, top: Path) -> Iterator[Said]:
+def entries_in(host: Host, path: Path, top: Path) -> Iterator[Entry]:
     reader = host.reader(top, path)
     with host.lines(path).opened() as file:
         for start, _, row in lines.rows(file, 0):
             with suppress(*MALFORMED):
-                yield from (entry for entry in reader.read(row or {}, start) if isinstance(entry, Said))
+                yield from reader.read(row or {}, start)
+
+
+def turns_in(host: Host, path: Path, top: Path) -> Iterator[Said]:
+    return (entry for entry in entries_in(host, path, top) if isinstance(entry, Said))
 
 
 def hides_turns(host: Host, path: Path) -> bool:

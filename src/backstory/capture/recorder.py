@@ -10,6 +10,7 @@ from pathlib import Path
 from backstory.capture import git
 from backstory.capture.blackouts import Blackouts
 from backstory.capture.code_state import CodeState
+from backstory.capture.details import DetailKeeper
 from backstory.capture.follower import EVERY_TRANSCRIPT, SLOW_SECONDS, Follower
 from backstory.capture.projects import Project, Projects
 from backstory.capture.registration import Registration
@@ -37,7 +38,8 @@ class Recorder:
     def __init__(self, memory: LocalMemory, projects: Projects, code: CodeState) -> None:
         self._memory, self._records, self._code = memory, memory.conversations, code
         self.blackouts, self.registration = Blackouts(memory), Registration(memory, projects)
-        self._transcripts = Transcripts(memory, projects, self.blackouts)
+        self.details = DetailKeeper(memory, self.blackouts)
+        self._transcripts = Transcripts(memory, projects, self.blackouts, self.details)
         self.sources = SourceUpdates(memory, projects, code, self.blackouts)
         self._looking, self._in_hand = threading.Condition(), set[str]()
         memory.surroundings.store_what_was_said = self.catch_up_if_possible
@@ -152,6 +154,7 @@ class Recorder:
         self._read(known, settings, captured)
         for transcript in known:
             self.sources.expect(transcript)
+        self.details.reading_the_past.wake()  # The database may be from an earlier release.
         return {transcript.conversation: len(numbers) for transcript, numbers in captured.by_transcript.items()}
 
     def _read(self, transcripts: Iterable[Transcript], settings: Settings, captured: Captured) -> None:

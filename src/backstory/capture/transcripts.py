@@ -5,17 +5,18 @@ import threading
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from datetime import datetime
+from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
 from typing import IO
 
 from backstory.capture import formats
 from backstory.capture.blackouts import Blackouts
+from backstory.capture.details import DetailKeeper, updated
 from backstory.capture.folders import Folders
 from backstory.capture.forks import Copies
 from backstory.capture.projects import Projects, is_off_the_record
-from backstory.core.recording import Cursor, Imported, Transcript
+from backstory.core.recording import Cursor, Details, Imported, Transcript
 from backstory.core.records import USER, Turn
 from backstory.core.settings import Settings
 from backstory.hosts import lines
@@ -39,6 +40,7 @@ class _Batch:
     interruptions: list[datetime] = field(default_factory=list)
     rewinds: list[Undone] = field(default_factory=list)
     injected_ids: list[str] = field(default_factory=list)
+    details: Details = field(default_factory=Details)
 
 
 @dataclass(slots=True)
@@ -59,8 +61,8 @@ class Captured:
 
 
 class Transcripts:
-    def __init__(self, memory: MemoryService, projects: Projects, blackouts: Blackouts) -> None:
-        self._memory, self._projects, self._blackouts = memory, projects, blackouts
+    def __init__(self, memory: MemoryService, projects: Projects, blackouts: Blackouts, details: DetailKeeper) -> None:
+        self._memory, self._projects, self._blackouts, self._details = memory, projects, blackouts, details
         self._reading: defaultdict[Path, threading.Lock] = defaultdict(threading.Lock)
 
     def look(self, transcript: Transcript, settings: Settings, captured: Captured) -> None:
@@ -106,6 +108,7 @@ class Transcripts:
     ) -> None:
         reader = host_named(transcript.host).reader(Path(transcript.top), Path(cursor.path))
         batch, read_to, bad_lines = _Batch(), cursor.read_to, 0
+        unread_since = datetime.fromtimestamp(cursor.modified / 1e9, UTC) if cursor.modified else None
         excluded, path = Folders(settings.retain.exclude), Path(cursor.path)
         copies = Copies(self._memory, host_named(transcript.host), transcript, path, settings.retain.exclude)
         blackouts, ended = (
@@ -127,6 +130,7 @@ class Transcripts:
         has_turns, misses_turns = cursor.has_turns or cursor.path != transcript.path, False
 
         def commit(modified: int) -> None:
+            nonlocal unread_since
             unfinished = reader.unfinished_since()
             moved = replace(
                 cursor,
@@ -138,6 +142,8 @@ class Transcripts:
                 problem=formats.NOT_UNDERSTOOD if misses_turns and not has_turns else "",
                 bad_lines=cursor.bad_lines + bad_lines,
             )
+            unread_since = unread_since or next((one.turn.at for one in batch.said), None)
+            batch.details = self._details.vetted(transcript, batch.details, unread_since)
             self._commit(batch, copies, moved, transcript, settings, captured)
 
         for start, end, row in lines.rows(file, cursor.resume_at):
@@ -147,6 +153,7 @@ class Transcripts:
             try:
                 entries = [] if row is None else reader.read(row, start)
                 if is_new:
+                    batch.details = updated(batch.details, entries, copies.originals)
                     _gather(entries, batch, transcript, partial(is_withheld, end=end))
             except MALFORMED:
                 is_bad = True
@@ -198,6 +205,8 @@ class Transcripts:
         # Copies are drafted too, since a secret in one is still a secret in the fork.
         drafts = self._drafts(batch, scope.bank, transcript, settings, captured.imported)
         own = copies.sort(batch.said, drafts, batch.held_from or 0)
+        marks, details = self._details.marks(transcript, batch.said), self._details.waiting.get(cursor.path, Details())
+        details = updated(details, [batch.details], copies.originals)
         with self._memory.together():
             self._memory.kept_out.add_turns(said.turn.key for said in batch.withheld if said.turn.key)
             appended = self._memory.intake.append(
@@ -208,6 +217,8 @@ class Transcripts:
                 history=captured.imported,
                 late=captured.refills,
             )
+            keys = {*own.held_keys, *(one.turn.key for one in (*batch.said, *batch.withheld) if one.turn.key)}
+            is_described = self._memory.intake.describe(conversation, details, marks, keys)
             for at in batch.interruptions:
                 self._memory.intake.mark_interrupted(scope.bank, conversation, at)
             for undone in batch.rewinds:
@@ -219,6 +230,9 @@ class Transcripts:
             holds = self._memory.conversations.fingerprints(own.held_keys, batch.injected_ids) | own.held_fingerprints
             self._memory.conversations.hold(conversation, holds, injected=False)
             self._memory.conversations.save(cursor)
+        self._details.waiting.pop(cursor.path, None)
+        if details != Details() and not is_described:
+            self._details.waiting[cursor.path] = details
         if appended:
             captured.numbers[appended.bank_id] += appended.numbers
             captured.by_transcript[transcript] += appended.numbers

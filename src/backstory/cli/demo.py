@@ -7,7 +7,6 @@ from pathlib import Path
 
 import typer
 
-from backstory.advice import stories
 from backstory.capture import git
 from backstory.cli import doctor
 from backstory.cli.simulated_agent import SimulatedAgent, scratch_home
@@ -15,6 +14,7 @@ from backstory.core.errors import BackstoryError
 from backstory.core.home import Home
 from backstory.daemon.client import Client
 from backstory.hosts import commands
+from backstory.render import markdown
 
 app = typer.Typer()
 RETRY = """def retry(event):
@@ -82,8 +82,10 @@ def _play(daemon: Client, project: Path) -> None:
     if not answers[0]:
         raise BackstoryError("Monday's discovery did not come back. `backstory doctor` looks for the cause.")
     found = daemon.history.recap(daemon.agents.scope(str(project)).own, monday - timedelta(days=1), now, None, 10)
-    print(f"\nYou can read it back yourself, too.\n\n$ backstory recap\n{stories.recap(found)}")
-    print(f"\n$ backstory why billing/retry.py:2\n{stories.why(daemon.agents.why(str(project), 'billing/retry.py:2'))}")
+    print(f"\nYou can read it back yourself, too.\n\n$ backstory recap\n{markdown.recap(found)}")
+    print(
+        f"\n$ backstory why billing/retry.py:2\n{markdown.why(daemon.agents.why(str(project), 'billing/retry.py:2'))}"
+    )
 
 
 def _commit(project: Path, file: str, text: str, message: str, at: datetime) -> str:

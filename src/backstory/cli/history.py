@@ -6,12 +6,12 @@ from typing import Annotated
 
 import typer
 
-from backstory.advice import stories
 from backstory.cli import common
 from backstory.cli.common import AsJson, BankOption, client
 from backstory.core.errors import BackstoryError, NotFound
+from backstory.core.history import Opened
 from backstory.core.records import NOTES, Memory
-from backstory.core.stories import Opened
+from backstory.render import markdown
 from backstory.server import wire
 from backstory.text import periods
 
@@ -27,8 +27,8 @@ def show(
 ) -> None:
     """Show a memory in its exchange, or a whole conversation."""
     opened = _opened(memory_id, bank)
-    text = stories.page_of(stories.whole(opened), page) if page else stories.whole(opened)
-    data = wire.plain(opened, but="memory") | {"resume": stories.resume_command(opened), "text": text}
+    text = markdown.page_of(markdown.whole(opened), page) if page else markdown.whole(opened)
+    data = wire.plain(opened, but="memory") | {"resume": markdown.resume_command(opened), "text": text}
     if memory := opened.memory:
         data, text = wire.memory(memory) | {"exchange": data}, f"{_about(memory)}\n\n{memory.text}\n\n{text}".rstrip()
     common.show_long(as_json, data, text)
@@ -86,7 +86,7 @@ def recap(
         client().daemon.read_transcripts()
     banks = _every_bank() if everywhere else common.scope(bank).own
     found = client().history.recap(banks, since, until, common.zone(), limit, only_open, team)
-    common.show_long(as_json, wire.plain(found), stories.recap(found, only_open=only_open))
+    common.show_long(as_json, wire.plain(found), markdown.recap(found, only_open=only_open))
 
 
 @app.command()
@@ -99,4 +99,4 @@ def why(
     with suppress(BackstoryError):
         client().daemon.read_transcripts()
     found = client().agents.why(common.folder(), target, limit)
-    common.show_long(as_json, wire.plain(found), stories.why(found))
+    common.show_long(as_json, wire.plain(found), markdown.why(found))

@@ -11,8 +11,8 @@ from backstory.cli import common
 from backstory.cli.common import AsJson, BankOption, Yes, client, count
 from backstory.core import settings
 from backstory.core.errors import BackstoryError
+from backstory.core.history import Given
 from backstory.core.records import Budget, Filter
-from backstory.core.stories import Given
 from backstory.server import wire
 
 app = typer.Typer()

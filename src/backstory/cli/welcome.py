@@ -3,10 +3,10 @@
 import shlex
 from datetime import UTC, datetime
 
-from backstory.advice import stories
 from backstory.cli import common
 from backstory.cli.common import client
 from backstory.core.records import NOTES
+from backstory.render import markdown
 from backstory.text import periods
 from backstory.text.clean import shortened
 
@@ -30,7 +30,7 @@ def welcome() -> str:
     subject = shortened(max(works, key=lambda work: len(work.commits)).request, LONGEST_QUESTION).rstrip("…")
     lines = [
         f"Your recent work in {bank} (more: backstory recap{elsewhere}):",
-        *(f"  {work.at.astimezone():%Y-%m-%d}  {shortened(stories.in_a_line(work), 160)}" for work in works),
+        *(f"  {work.at.astimezone():%Y-%m-%d}  {shortened(markdown.in_a_line(work), 160)}" for work in works),
         *[f"\nHabits that it found (more: backstory rule list{elsewhere}):", *lessons] * bool(lessons),
         f"\nTry asking your agent there: What came of “{subject}”?",
     ]

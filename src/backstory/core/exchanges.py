@@ -11,6 +11,7 @@ from backstory.core.records import ASSISTANT, SUBAGENT, Memory, Step
 Outcome = Literal[
     "undone", "interrupted", "changed", "planned", "proposed", "accepted", "continued", "answered", "unanswered"
 ]
+OPENING, CLOSING = 3, 8  # How many exchanges at each end show where a conversation stood.
 
 
 @dataclass(frozen=True, slots=True)
@@ -77,12 +78,16 @@ class Digest:
 class Exchange:
     """One request and all that the agent did about it."""
 
+    id: int
     messages: tuple[Message, ...]  # In an outline, only the start of the first and all of the last.
     steps: tuple[Step, ...]
     request: Message | None  # None: it was forgotten, or made while recording was off.
     reply: Message | None  # The one that closed it.
     outcome: Outcome
     question: str  # What the reply left open.
+    is_routine: bool  # Its request would only move the work along, even as a conversation's first.
+    is_routine_later: bool  # It would once the conversation has begun.
+    is_unhelpful: bool
     digest: Digest | None = None
 
     @property
@@ -94,9 +99,9 @@ class Exchange:
     def ended_at(self) -> datetime:
         return self.messages[-1].first.said_at
 
-    @property
-    def is_unhelpful(self) -> bool:
-        return any(passage.unhelpful for message in self.messages for passage in message.passages)
+    def asks_something(self, *, has_begun: bool = False) -> bool:
+        is_a_bare_command = self.first.text.startswith("/") and not (self.reply or self.steps)
+        return not ((self.is_routine_later if has_begun else self.is_routine) or is_a_bare_command)
 
     @property
     def files(self) -> list[str]:
@@ -108,18 +113,24 @@ class Exchange:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class PastConversation:
-    name: str
-    summary: str  # A model's, if there is one.
-    opening: tuple[Exchange, ...]
-    closing: tuple[Exchange, ...]  # The last few, which may be the first too.
+class ExchangeLink:
+    """A plain fact that joins an exchange to another."""
+
+    kind: Literal["fork", "plan", "removal"]
+    to: str  # The id that opens the other exchange.
+    is_to_a_later: bool
+    lines: int  # For a removal, how many of the earlier one's lines the later one took out.
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Ends:
-    """A conversation in brief."""
-
-    shown: tuple[Exchange, ...]  # Its first request of substance, and perhaps its last.
+class Conversation:
+    name: str
+    summary: str  # A model's, if there is one.
     ended_at: datetime
-    later: int  # How many exchanges followed those.
-    commit: str  # The subject of the last commit in them.
+    exchanges: tuple[Exchange, ...]  # Those that were asked for, in order.
+    later: int = 0  # How many exchanges followed the last of those.
+    later_commit: str = ""  # The subject of the last commit in them.
+
+    @property
+    def closing(self) -> tuple[Exchange, ...]:
+        return self.exchanges[-CLOSING:]

@@ -65,6 +65,10 @@ class Home:
         return self.root / "blackouts"
 
     @property
+    def marks_key(self) -> Path:
+        return self.root / "marks.key"
+
+    @property
     def indexes(self) -> Path:
         return self.root / "index"
 

@@ -33,6 +33,26 @@ class Cursor:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
+class Details:
+    """What a host says of a conversation, beside its turns."""
+
+    title: str = ""
+    is_named_by_the_user: bool = False  # If so, no title that the host makes up replaces it.
+    pull_request: str = ""  # Its address.
+    parent: str = ""  # The conversation that this one went on from.
+    forked_after: str = ""  # For a fork, the turn key of the last request that it copied.
+    planned_at: datetime | None = None  # For a fresh start with its parent's plan, the time of that.
+
+
+@dataclass(frozen=True, slots=True)
+class LineMarks:
+    """The keyed hashes of the lines that one edit added and removed."""
+
+    added: frozenset[int]
+    removed: frozenset[int]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
 class Place:
     path: str
     bank: str

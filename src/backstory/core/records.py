@@ -110,7 +110,7 @@ class Memory:
     turn_key: str | None = None
     part: int = 0  # Its place among the passages of its turn.
     gap: str = "\n"  # What stood between it and the passage before.
-    exchange: int | None = None  # The same for all of one exchange in its document. None: it is in no conversation.
+    exchange: int | None = None  # When its exchange began, in microseconds. None: it is in no conversation.
     form: Form | None = None
     step: Step | None = None  # On the first passage of a turn.
     interrupted: bool = False  # The user stopped the agent after it.

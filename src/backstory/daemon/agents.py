@@ -8,7 +8,7 @@ from datetime import datetime
 from pathlib import Path
 
 from backstory.advice.advisor import Advisor, Answer
-from backstory.advice.conversation import Conversation
+from backstory.advice.conversation import LiveConversation
 from backstory.advice.why import CHANGES, from_memory_alone
 from backstory.advice.why import why as explain
 from backstory.capture import git
@@ -17,10 +17,10 @@ from backstory.capture.projects import Projects
 from backstory.capture.recorder import FRESH_SECONDS, Recorder
 from backstory.core import settings as settings_file
 from backstory.core.errors import BackstoryError
+from backstory.core.history import Why
 from backstory.core.listings import Injection
 from backstory.core.records import SPLIT, Memory, Retained, Scope
 from backstory.core.settings import Settings
-from backstory.core.stories import Why
 from backstory.hosts.base import Event, Host
 from backstory.hosts.claude_code.transcript import spoken
 from backstory.hosts.known import HOSTS
@@ -43,7 +43,7 @@ class Agents:
     ) -> Iterator[Answer]:
         """Yields an event's answer. The caller sends it inside the block, so that no write delays the agent."""
         transcript, follower = self.recorder.registration.after(host, event, settings), self.recorder.follower
-        conversation = Conversation(
+        conversation = LiveConversation(
             host=host,
             settings=settings,
             scope=self._projects.scope(transcript.bank if transcript else None, settings, host.name),
@@ -151,10 +151,10 @@ class Agents:
                 self._code.refresh(here.top, here.scope.own)
                 self._code.stamp(here.top, [memory.number for memory in page.items])
 
-    def _new_conversation(self, folder: str, variables: Mapping[str, str] | None = None) -> Conversation:
+    def _new_conversation(self, folder: str, variables: Mapping[str, str] | None = None) -> LiveConversation:
         settings = settings_file.load(self._memory.home.settings, variables)
         project = self._projects.project(Path(folder), settings)
-        return Conversation(
+        return LiveConversation(
             host=next(iter(HOSTS.values())),
             settings=settings,
             scope=self._projects.scope(project.name if project else None, settings),

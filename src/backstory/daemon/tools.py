@@ -11,15 +11,16 @@ from typing import Any, cast
 
 from pydantic import TypeAdapter, ValidationError, validate_call
 
-from backstory.advice import recalling, stories
+from backstory.advice import recalling
 from backstory.advice.parts import Parts
 from backstory.advice.tag_filters import TagFilter
 from backstory.advice.why import from_memory_alone
 from backstory.core.errors import BackstoryError, Forbidden
+from backstory.core.history import Why
 from backstory.core.records import ASSISTANT, Budget, Filter, MemoryType, Situation, Turn
-from backstory.core.stories import Why
 from backstory.core.tags import TagsMatch
 from backstory.daemon.relay import Json, result_of
+from backstory.render import markdown
 from backstory.text import periods
 from backstory.text.cues import speaks_of_a_preference
 from backstory.text.dates import zone_named
@@ -169,7 +170,7 @@ class Tools:
         opened = self._parts.reading.open(reach.banks, memory_id)
         reach.note_opened(reach.banks[0])
         if not (memory := opened.memory) or (opened.conversation and not memory.true_until):
-            return stories.page_of(stories.whole(opened), page)
+            return markdown.page_of(markdown.whole(opened), page)
         found = self._parts.browsing.provenance(reach.banks, memory.id)
         shown = {one.id: one for one in (*found.around, *found.evidence, memory)}
         ended = [f"It no longer holds: {memory.reason or 'superseded'}."] if memory.true_until else []
@@ -180,12 +181,12 @@ class Tools:
         reach = self._reach(bank_id)
         since, until = periods.period(when or "all", datetime.now(UTC), zone := zone_named(reach.zone))
         found = self._parts.history.recap(reach.own, since, until, reach.zone, max(1, min(limit, 100)), with_team=team)
-        return stories.recap(found, zone, is_brief=len(stories.recap(found, zone)) > stories.PAGE_CHARACTERS)
+        return markdown.recap(found, zone, is_brief=len(markdown.recap(found, zone)) > markdown.PAGE_CHARACTERS)
 
     def why(self, file: str, line: int | None = None, bank_id: str | None = None) -> str:
         """Show the commits and exchanges behind a file or a line, and the reasons given."""
         reach, target = self._reach(bank_id), f"{file}:{line}" if line else file
-        return stories.why(
+        return markdown.why(
             reach.why(target) if reach.why else from_memory_alone(self._parts.history, reach.own, target)
         )
 

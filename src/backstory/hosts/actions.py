@@ -3,7 +3,7 @@
 import hashlib
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
@@ -11,6 +11,7 @@ from typing import Any
 
 from backstory.core.records import ASSISTANT, USER, Kind, Step, Turn
 from backstory.hosts.base import Entry, Fork, Said
+from backstory.hosts.edits import Change
 from backstory.text import checks, shell, steps
 from backstory.text.clean import clean, clean_ends
 from backstory.text.passages import PASSAGE_CHARACTERS
@@ -25,7 +26,6 @@ _NOT_COMMITTED = re.compile(
     r"nothing (?:added )?to commit|no changes added|hook.{0,20}(?:failed|exited)|^fatal:", re.MULTILINE
 )
 _OUR_TOOL = re.compile(r"mcp__(?:plugin_backstory_\w+?|backstory)__")
-_PATCHED = re.compile(r"^\*\*\* (?:(?:Add|Update|Delete) File|Move to): (.+)$", re.MULTILINE)
 
 
 class Calls:
@@ -138,12 +138,12 @@ def exited(
     return shell_call(command, shown, identity, at, failed=bool(code), folder=folder)
 
 
-def patched(patch: str) -> list[str]:
-    return [file.strip() for file in _PATCHED.findall(patch)]
-
-
-def file_edit(folder: Path, file: str, identity: str, at: str | None) -> Said:
-    return did(Step(kind="edit", file=within(folder, file)), f"{identity}\n{file}", at)
+def edited(folder: Path, changes: Mapping[str, Change], identity: str, at: str | None) -> list[Said]:
+    """Returns a turn for each file that a call changed."""
+    return [
+        replace(did(Step(kind="edit", file=within(folder, file)), f"{identity}\n{file}", at), change=change)
+        for file, change in changes.items()
+    ]
 
 
 def within(folder: Path, file: str) -> str:

@@ -7,12 +7,15 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any, Literal, Protocol
 
+from backstory.core.recording import Details
 from backstory.core.records import Turn
 from backstory.hosts import commands
+from backstory.hosts.edits import Change
 from backstory.hosts.lines import Lines
 
 # What a row of an unexpected shape raises.
 MALFORMED = (KeyError, TypeError, AttributeError, ValueError, OverflowError)
+_NO_CHANGE = Change()
 EventKind = Literal["start", "resumed", "cleared", "compacted", "prompt", "call", "failure", "stop", "end", "other"]
 
 
@@ -69,6 +72,7 @@ class Said:
     # A tool call's command and output, whole and not redacted. They are never stored.
     command: str = ""
     output: str = ""
+    change: Change = _NO_CHANGE  # What an edit did to its file. It is never stored either.
     copied_from: Fork | None = None
 
 
@@ -103,7 +107,7 @@ class LeftOut:
 
 
 LEFT_OUT = LeftOut()
-Entry = Said | Injected | Compacted | Interrupted | Undone | LeftOut
+Entry = Said | Injected | Compacted | Interrupted | Undone | Details | LeftOut
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -178,10 +182,6 @@ class Host(Protocol):
 
     def origin(self, row: dict[str, Any], transcript: Path) -> tuple[str | None, str] | None:
         """Returns the conversation and the folder, if this row names them."""
-
-    def named_parent(self, transcript: Path) -> str | None:
-        """Returns the conversation that it was forked from, for a host that says so apart from any copied turn."""
-        return None
 
     def companions(self, transcript: Path) -> Iterator[Path]:
         """Yields the other files of the same conversation."""

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from backstory.core.records import ASSISTANT, USER, Step
-from backstory.hosts import actions, commands, json_text, kit, wiring
+from backstory.hosts import actions, commands, edits, json_text, kit, wiring
 from backstory.hosts.base import (
     LEFT_OUT,
     MALFORMED,
@@ -180,17 +180,17 @@ class _Reader:
             return actions.exited(given["command"], _ENDED.sub("", output), _code(output), identity, at)
         if tool == "ask_user" and given.get("question"):
             return [actions.answer(given["question"], re.sub(r"^User \w+: ", "", result["content"]), identity, at)]
-        return [actions.file_edit(self._folder, file, identity, at) for file in _files(given) if tool in _EDITORS]
+        return actions.edited(self._folder, _files(given), identity, at) if tool in _EDITORS else []
 
 
 def _code(output: str) -> int | None:
     return int(codes[-1]) if (codes := _ENDED.findall(output[-2000:])) else None
 
 
-def _files(given: Any) -> list[str]:
+def _files(given: Any) -> dict[str, edits.Change]:
     if isinstance(given, dict) and (path := given.get("path") or given.get("file_path")):
-        return [path]
-    return actions.patched(str(given.get("input", "") if isinstance(given, dict) else given))
+        return {path: edits.in_a_call(given)}
+    return edits.in_a_patch(str(given.get("input", "") if isinstance(given, dict) else given))
 
 
 def _call(payload: Mapping[str, Any]) -> ToolCall:

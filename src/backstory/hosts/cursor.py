@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from backstory.core.records import ASSISTANT, USER
-from backstory.hosts import actions, json_text, wiring
+from backstory.hosts import actions, edits, json_text, wiring
 from backstory.hosts.base import (
     LEFT_OUT,
     Entry,
@@ -167,10 +167,10 @@ class _Reader:
             given: Any = block.get("input") if isinstance(block.get("input"), dict) else {}
             entries += actions.shell_call(given.get("command", ""), None, f"{identity}{place}", self._at)
             if block.get("name") in _EDITORS and (file := given.get("path") or given.get("file_path")):
-                entries.append(actions.file_edit(self._folder, file, identity, self._at))
+                entries += actions.edited(self._folder, {file: edits.in_a_call(given)}, identity, self._at)
             elif block.get("name") == "ApplyPatch":
-                files = actions.patched("\n".join(map(str, given.values())) or str(block.get("input")))
-                entries += [actions.file_edit(self._folder, file, identity, self._at) for file in files]
+                changes = edits.in_a_patch("\n".join(map(str, given.values())) or str(block.get("input")))
+                entries += actions.edited(self._folder, changes, identity, self._at)
         return entries
 
 

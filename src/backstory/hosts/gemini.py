@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from backstory.core.records import ASSISTANT, USER
-from backstory.hosts import actions, kit, wiring
+from backstory.hosts import actions, edits, kit, wiring
 from backstory.hosts.base import (
     LEFT_OUT,
     MALFORMED,
@@ -222,7 +222,7 @@ class _Reader:
                     given["command"], shown, call["id"], at, failed=bool(error), folder=folder
                 )
             elif call["name"] in _EDITORS and call.get("status") == "success":
-                entries.append(actions.file_edit(self.folder, given["file_path"], call["id"], at))
+                entries += actions.edited(self.folder, {given["file_path"]: edits.in_a_call(given)}, call["id"], at)
             elif call["name"] == "ask_user" and call.get("status") == "success":
                 entries += _answers(call)
         return entries

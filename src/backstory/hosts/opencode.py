@@ -174,7 +174,7 @@ class _Reader:
         if tool == "question":
             pairs = enumerate(zip(given["questions"], details["answers"], strict=False))
             return [actions.answer(one["question"], ", ".join(said), f"{identity}{n}", at) for n, (one, said) in pairs]
-        return [actions.file_edit(self.folder, file, identity, at) for file in files_in(given) if tool in EDITORS]
+        return actions.edited(self.folder, files_in(given), identity, at) if tool in EDITORS else []
 
 
 def _is_copied(begun_at: int, written_at: int, session_at: int) -> bool:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from backstory.core.recording import Details
 from backstory.core.records import ASSISTANT, USER
 from backstory.hosts import actions, kit, wiring
 from backstory.hosts.base import (
@@ -81,6 +82,8 @@ class _Reader:
     def _entries(self, row: Row, offset: int) -> Sequence[Entry]:
         if row["type"] == "custom_message":
             return [Injected(str(row["content"]))]
+        if row["type"] == "session_info":
+            return [Details(title=str(row.get("name") or ""), is_named_by_the_user=True)]
         if row["type"] != "message":
             return [Compacted()] if row["type"] == "compaction" else []
         message, at = row["message"], row["timestamp"]
@@ -106,5 +109,4 @@ class _Reader:
         codes = ENDED.findall(output) if is_error else ["0"]
         if tool in SHELLS and codes:  # With none, it was refused or stopped.
             return actions.exited(given["command"], ENDED.sub("", output), int(codes[-1]), identity, at)
-        files = files_in(given) if tool in EDITORS and not is_error else []
-        return [actions.file_edit(self._folder, file, identity, at) for file in files]
+        return actions.edited(self._folder, files_in(given), identity, at) if tool in EDITORS and not is_error else []

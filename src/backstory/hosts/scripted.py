@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from backstory.hosts import actions, commands
+from backstory.hosts import commands, edits
 from backstory.hosts.base import Event, EventKind, Host, InstructionFile, ToolCall
 
 SHELLS, EDITORS = ("bash", "powershell"), ("write", "edit", "multiedit", "apply_patch")
@@ -49,9 +49,9 @@ class Scripted(Host):
         return commands.line_of(json.loads(found[1])) if (found := _WIRED.search(settings)) else None
 
 
-def files_in(given: Mapping[str, Any]) -> list[str]:
+def files_in(given: Mapping[str, Any]) -> dict[str, edits.Change]:
     path = given.get("filePath") or given.get("path")
-    return [path] if path else actions.patched(given.get("patchText", ""))
+    return {path: edits.in_a_call(given)} if path else edits.in_a_patch(given.get("patchText", ""))
 
 
 def _call(payload: Mapping[str, Any]) -> ToolCall:

@@ -12,7 +12,6 @@ from backstory.core.records import NOTES, PERSONAL, SPLIT, Scope
 from backstory.core.settings import Settings
 from backstory.storage import (
     banks,
-    conversations,
     documents,
     injections,
     kept_out,
@@ -23,6 +22,7 @@ from backstory.storage import (
     rules,
     state,
     tallies,
+    transcripts,
 )
 from backstory.storage.database import Database
 from backstory.storage.sqlite.database import SqliteFile
@@ -50,24 +50,24 @@ def as_a_method(
 class ConversationRecords(Records):
     """Where each conversation is, how far it has been read, and what it holds."""
 
-    transcript = as_a_method(conversations.transcript)
-    followed = as_a_method(conversations.followed)
-    every = as_a_method(conversations.every)
-    cursor = as_a_method(conversations.cursor)
-    totals = as_a_method(conversations.totals)
-    unread = as_a_method(conversations.unread)
-    last_head = as_a_method(conversations.last_head)
-    holdings = as_a_method(conversations.holdings)
+    transcript = as_a_method(transcripts.transcript)
+    followed = as_a_method(transcripts.followed)
+    every = as_a_method(transcripts.every)
+    cursor = as_a_method(transcripts.cursor)
+    totals = as_a_method(transcripts.totals)
+    unread = as_a_method(transcripts.unread)
+    last_head = as_a_method(transcripts.last_head)
+    holdings = as_a_method(transcripts.holdings)
     fingerprints = as_a_method(memories.fingerprints)
     stored_keys = as_a_method(memories.stored_keys)
     was_said = as_a_method(memories.was_said)
     last_request = as_a_method(memories.last_request)
-    save = as_a_method(conversations.save, writes=True)
-    set_head = as_a_method(conversations.set_head, writes=True)
-    unfollow = as_a_method(conversations.unfollow, writes=True)
-    drop = as_a_method(conversations.drop_transcript, writes=True)
-    hold = as_a_method(conversations.hold, writes=True)
-    release = as_a_method(conversations.release, writes=True)
+    save = as_a_method(transcripts.save, writes=True)
+    set_head = as_a_method(transcripts.set_head, writes=True)
+    unfollow = as_a_method(transcripts.unfollow, writes=True)
+    drop = as_a_method(transcripts.drop_transcript, writes=True)
+    hold = as_a_method(transcripts.hold, writes=True)
+    release = as_a_method(transcripts.release, writes=True)
     log = as_a_method(injections.add, writes=True)
     tally = as_a_method(tallies.add, writes=True)
 
@@ -80,7 +80,7 @@ class KeptOut(Records):
     blackouts = as_a_method(kept_out.blackouts)
     is_paused = as_a_method(kept_out.is_paused)
     turns_among = as_a_method(kept_out.turns_among)
-    has_turns = as_a_method(kept_out.has_turns)
+    has_absent_turns = as_a_method(kept_out.has_absent_turns)
     lines_among = as_a_method(kept_out.lines_among)
     add_blackout = as_a_method(kept_out.bury_blackout, writes=True)
     add_turns = as_a_method(kept_out.bury_turns, writes=True)
@@ -112,11 +112,11 @@ class SourceRecords(Records):
 class ProjectRecords(Records):
     """Which checkout has which bank."""
 
-    places = as_a_method(conversations.known_places)
+    places = as_a_method(transcripts.known_places)
     renamed = as_a_method(banks.renamed)
-    transcript = as_a_method(conversations.transcript)
+    transcript = as_a_method(transcripts.transcript)
     rules_with_a_trigger = as_a_method(rules.with_a_trigger)
-    save = as_a_method(conversations.save, writes=True)
+    save = as_a_method(transcripts.save, writes=True)
 
     def scope(self, project: str | None, settings: Settings, agents: Sequence[str] = ()) -> Scope:
         """Returns a project's banks. `project` includes the user if banks are split so; a lone agent gets its own."""

@@ -11,7 +11,7 @@ from typing import Any, get_args
 from sqlalchemy import Connection
 
 from backstory.core.guidance import Directive, Page, Profile, Rule
-from backstory.core.recording import Place
+from backstory.core.recording import Details, Place
 from backstory.core.records import NEVER, Kind
 from backstory.memory.drafts import Draft, checked_name
 from backstory.memory.forgetting import edited_columns
@@ -22,7 +22,6 @@ from backstory.memory.profiles import Profiles
 from backstory.storage import (
     archive,
     banks,
-    conversations,
     documents,
     erasing,
     kept_out,
@@ -32,6 +31,7 @@ from backstory.storage import (
     quoting_rules,
     rules,
     tables,
+    transcripts,
 )
 from backstory.storage.archive import Record
 from backstory.storage.purging import imported_id
@@ -163,7 +163,7 @@ class Importer:
                 self._to.profiles.change(self._bank, **record["profile"])
             for place, project in enumerate([] if self._into else record["projects"]):
                 # A place is saved so that a checkout of that project, wherever it is, finds this bank.
-                conversations.save(
+                transcripts.save(
                     db, Place(path=f"imported:{self._bank}:{place}", bank=self._bank, stamp=None, **project)
                 )
         elif kind == "link" and (number := self._number(db, record["memory"])):
@@ -183,6 +183,9 @@ class Importer:
             )
         elif kind == "document" and self._whole.get(record["name"]):
             documents.update(db, self._bank_id, record["name"], original=clean_values(record["original"]))
+        elif kind == "conversation" and self._whole.get(record["name"]):
+            values = {name: value for name, value in archive.values_for(tables.conversations, record).items() if value}
+            self._to.intake.describe(record["name"], Details(**values), {}, ())
         elif kind in archive.TABLES:
             self._rule_page_or_directive(db, kind, record)
 

@@ -2,13 +2,14 @@
 
 import hashlib
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any
 
 from backstory.core.access import Delivery
 from backstory.core.errors import BackstoryError, Conflict
+from backstory.core.recording import Details, LineMarks
 from backstory.core.records import ASSISTANT, RULE_TAG, YEARS, Memory
 from backstory.memory import authorship
 from backstory.memory.drafts import Draft, checked_name
@@ -19,8 +20,10 @@ from backstory.memory.profiles import Profiles
 from backstory.memory.screening import Screened, Screening
 from backstory.storage import banks as bank_store
 from backstory.storage import copies, documents, erasing, exchanges, jobs, kept_out, learning, memories
+from backstory.storage.history import details
 from backstory.storage.store import Store
 from backstory.storage.tables import microseconds
+from backstory.storage.tombstones import Untitled
 from backstory.text.clean import clean
 from backstory.text.entities import entity_key, name_key
 
@@ -209,6 +212,23 @@ class Intake:
         with self._database.writing() as db:
             for document_id in documents.ids_named(db, self._store.bank_ids(bank), document):
                 exchanges.mark_undone(db, document_id, microseconds(since), microseconds(until))
+
+    def describe(
+        self, conversation: str, given: Details, marks: Mapping[str, LineMarks], turn_keys: Collection[str]
+    ) -> bool:
+        """Stores a conversation's details and its edits' marks. Returns False if it has no turn here yet.
+
+        If any of `turn_keys` is kept out, the conversation gets no title, since its host made that from all its turns.
+        """
+        with self._database.writing() as db:
+            found = details.conversations_named(db, conversation) if marks or given != Details() else {}
+            if kept_out.turns_among(db, turn_keys):
+                kept_out.mark(db, Untitled, [conversation])
+            for document_id, bank in found.items():
+                details.mark_lines(db, document_id, marks)
+                if given != Details():
+                    details.describe(db, document_id, conversation, self._screening.details(bank, given))
+        return bool(found)
 
     def missing_from(self, bank: str, drafts: Sequence[Draft]) -> list[Draft]:
         """Cuts each turn that damage left stored in part down to its missing passages, so `append` takes them."""

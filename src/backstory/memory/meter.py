@@ -11,9 +11,9 @@ from typing import Any, TypeVar
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from backstory.core.guidance import Usage
+from backstory.core.history import Given
 from backstory.core.home import Home
 from backstory.core.settings import LlmSettings
-from backstory.core.stories import Given
 from backstory.models.llm import LanguageModel, size_of
 from backstory.models.llm.calls import Call, ModelError, Reply, TooLarge, Unavailable
 from backstory.storage import jobs, tallies

@@ -5,14 +5,16 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, partial
 from itertools import takewhile
+from typing import Any
 
+from backstory.core.recording import Details
 from backstory.core.records import USER, Turn
 from backstory.memory.drafts import Draft, drafted
 from backstory.memory.embedding import Embedding
 from backstory.storage import banks, documents, kept_out, redacting, secret_marks
 from backstory.storage.store import Store
 from backstory.text import sentences
-from backstory.text.clean import MEMORY_TAGS, mapped, plain, without_blocks
+from backstory.text.clean import MEMORY_TAGS, label, mapped, plain, without_blocks
 from backstory.text.conversation import MOST_CHARACTERS
 from backstory.text.known_secrets import KnownSecrets, SecretFinder
 from backstory.text.redact import MARGIN, abridged, secrets_in
@@ -67,6 +69,14 @@ class Screening:
             changed = _changed(turn, mask, str if turn.speaker == USER else without, has_secrets=secrets.has_any)
             screened.append(made if made and changed == turn else draft(changed))
         return Screened(screened, secrets)
+
+    def details(self, bank: str, given: Details) -> Details:
+        """Redacts what a host says of a conversation, and drops a title that repeats what was forgotten."""
+        secrets, names = self.secrets_of_bank(bank), ("title", "pull_request", "parent")
+        cleaned: dict[str, Any] = {name: label(secrets.cleaned(getattr(given, name))) for name in names}
+        if self.forgotten().without(cleaned["title"], None) != cleaned["title"]:
+            cleaned["title"] = ""
+        return replace(given, **cleaned)
 
     def apply_current_rules(self) -> None:
         """Starts redacting what an earlier version stored, which may hold secrets that this one knows."""

@@ -83,6 +83,7 @@ class MemoryService:
         if works:
             self.worker.start()
             self.screening.apply_current_rules()
+            self.history.apply_current_rules()
 
     @property
     def memories(self) -> Self:
@@ -236,6 +237,7 @@ class LocalMemory(MemoryService):
         with suppress(BackstoryError):  # The scrub stays due.
             self._store.database.scrub()
         self.screening.apply_current_rules()
+        self.history.apply_current_rules()
 
 
 def shared_memory(

@@ -12,6 +12,7 @@ from backstory.storage.tables import (
     banks,
     changes,
     chunks,
+    conversations,
     directives,
     documents,
     evidence,
@@ -83,6 +84,12 @@ def records(db: Connection, bank_id: int) -> Iterator[Record]:
         )
     ).mappings():
         yield _plain("document", row)
+    described = (
+        select(documents.c.name, *list(conversations.c)[1:]).join(documents).where(documents.c.bank_id == bank_id)
+    )
+    for row in db.execute(described.order_by(documents.c.name)).mappings():
+        if row["title"] or row["pull_request"] or row["parent"]:
+            yield _plain("conversation", row)
     for row in db.execute(
         select(rules, id_of(rules.c.source).label("memory")).where(rules.c.bank_id == bank_id)
     ).mappings():

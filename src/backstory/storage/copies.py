@@ -123,8 +123,9 @@ def version(db: Connection, link: Link, remote_id: str) -> datetime:
 
 
 def edits(db: Connection, link: Link) -> dict[str, datetime]:
-    """Maps the id of each live copy that was sent as edited to the time of that edit."""
-    query = select(_ROW.remote_id, _ROW.edited_at).where(_of(link), ~_ENDED, _ROW.edited_at.is_not(None))
+    """Maps the id of each copy that was sent as edited, and not erased, to the time of that edit."""
+    is_kept = _STATE.not_in(("erasing", "erased"))
+    query = select(_ROW.remote_id, _ROW.edited_at).where(_of(link), is_kept, _ROW.edited_at.is_not(None))
     return {row.remote_id: row.edited_at for row in db.execute(query.order_by(_ROW.edited_at))}
 
 

@@ -5,18 +5,23 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
+from typing import Any
 
 import sqlalchemy
 from sqlalchemy import Connection
 from sqlalchemy.exc import DBAPIError, IntegrityError
 
 from backstory.core.errors import BackstoryError
-from backstory.storage import state
+from backstory.storage import state, tables
+from backstory.storage.history import upkeep
 
 MIGRATIONS = Path(__file__).with_name("migrations")
 # Known here so that an ordinary start need not import Alembic.
-REVISION = "0005"
+REVISION = "0006"
 BUSY_SECONDS = 5
+_WRITTEN = "tables written"
+# Deleting a bank or a document deletes its memories too.
+_CHANGING_EXCHANGES = (tables.memories, tables.stale_exchanges, tables.documents, tables.banks)
 
 
 class Database(ABC):
@@ -26,6 +31,7 @@ class Database(ABC):
         self._engine, self._name = engine, name
         self._thread, self.scrubs = threading.local(), 0
         self.on_replaced: Callable[[], None] = lambda: None
+        sqlalchemy.event.listen(engine, "after_execute", _note_writing)
 
     def close(self) -> None:
         self._engine.dispose()
@@ -56,6 +62,8 @@ class Database(ABC):
             self._thread.transaction, self._thread.afterwards = connection, []
             try:
                 yield connection
+                if not connection.info.get(_WRITTEN, set()).isdisjoint(_CHANGING_EXCHANGES):
+                    upkeep.work_out(connection)
                 self._commit(connection)
             finally:
                 self._thread.transaction = None
@@ -124,3 +132,10 @@ class Database(ABC):
             config = Config(attributes={"connection": connection})
             config.set_main_option("script_location", str(MIGRATIONS).replace("%", "%%"))
             command.upgrade(config, to)
+            if to == REVISION:
+                upkeep.start_over(connection)
+
+
+def _note_writing(connection: Connection, statement: Any, *_: object) -> None:
+    if getattr(statement, "is_dml", False):
+        connection.info.setdefault(_WRITTEN, set()).add(statement.table)

@@ -7,6 +7,7 @@ from typing import Any
 from sqlalchemy import ColumnElement, Connection, exists, select
 
 from backstory.storage import copies, kept_out, quoting_rules
+from backstory.storage.history import details
 from backstory.storage.tables import (
     chunks,
     documents,
@@ -95,6 +96,7 @@ def rewrite(db: Connection, numbers: Collection[int], **values: Any) -> None:
     drop(db, _ROW.number.in_(derived_from(db, numbers)))
     _retire(db, list(numbers))
     db.execute(vectors.delete().where(vectors.c.number.in_(numbers)))
+    details.drop_marks(db, numbers if "edited_at" in values else ())
     copies.outdate(db, _ROW.number.in_(numbers))
     quoting_rules.before_rewriting(db, numbers, values["text"], values.get("edited_at"))
     db.execute(memories.update().where(_ROW.number.in_(numbers)).values({"quote": None} | values))
@@ -146,4 +148,5 @@ def _retire(db: Connection, numbers: list[int]) -> set[int]:
         db.execute(memories.update().where(_ROW.number.in_(some), _ROW.kind != "message").values(step=None))
     owners = set(db.scalars(select(_ROW.document_id).where(these)))
     db.execute(documents.update().where(documents.c.id.in_(owners)).values(original=None, summary=None))
+    details.drop_titles(db, owners)
     return owners

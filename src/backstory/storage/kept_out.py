@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 from sqlalchemy import Connection, Table, bindparam, func, select
 
 from backstory.core.recording import Blackout
+from backstory.storage import state
 from backstory.storage.tables import chunks, tombstones
 from backstory.storage.tombstones import (
     DismissedLesson,
@@ -101,9 +102,10 @@ def lines_among(db: Connection, digests: Collection[str]) -> set[str]:
     return marked(db, WithheldLine, digests)
 
 
-def has_turns(db: Connection) -> bool:
-    """Tells whether any turn of a transcript is kept out. Their keys are 32 hexadecimal digits."""
-    return db.scalar(select(_KEY).where(func.length(_KEY) == 32, ~_KEY.contains(":")).limit(1)) is not None
+def has_absent_turns(db: Connection) -> bool:
+    """Tells whether any turn is kept out, or may be only in a backup. Turn keys are 32 hexadecimal digits."""
+    any_turn = select(_KEY).where(func.length(_KEY) == 32, ~_KEY.contains(":")).limit(1)
+    return bool(state.get(db, state.WAS_PUT_BACK) or db.scalar(any_turn))
 
 
 def bury_row(db: Connection, table: Table, made_at: datetime, name: object) -> None:

@@ -1,15 +1,14 @@
-"""Queries on what happened in a span of time, and on who edited a file when."""
+"""Queries on what happened in a span of time."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import BigInteger, ColumnElement, Connection, Text, cast, func, literal_column, select, type_coerce
+from sqlalchemy import BigInteger, ColumnElement, Connection, func, literal_column, select, type_coerce
 
 from backstory.core.records import Memory
 from backstory.storage.memories import matching
 from backstory.storage.tables import NOT_FROM_TEAM, memories
-from backstory.text.passages import fingerprint
 
 _ROW = memories.c
 _HOLDS = _ROW.true_until.is_(None)
@@ -64,33 +63,3 @@ def nearest(db: Connection, bank_ids: Sequence[int], at: datetime, with_team: bo
     before = db.scalar(select(func.max(_ROW.said_at)).where(*mine, _ROW.said_at < at))
     after = db.scalar(select(func.min(_ROW.said_at)).where(*mine, _ROW.said_at >= at))
     return min(filter(None, (before, after)), key=lambda time: abs(time - at), default=None)
-
-
-def edits_of(db: Connection, bank_ids: Collection[int], paths: Collection[str]) -> list[Any]:
-    """Returns the number, document, exchange and time of each edit of these files, the latest first."""
-    query = select(_ROW.number, _ROW.document_id, _ROW.exchange, _ROW.said_at, _ROW.bank_id, _ROW.step)
-    named = _ROW.fingerprint.in_([fingerprint(f"Edited {path}") for path in paths])
-    rows = db.execute(query.where(named, _ROW.kind == "edit", _HOLDS).order_by(_ROW.said_at.desc()))
-    return [row for row in rows if row.bank_id in bank_ids and row.exchange and row.step and row.step.file in paths]
-
-
-def committing(db: Connection, bank_ids: Sequence[int], since: datetime, until: datetime) -> Sequence[Any]:
-    query = select(_ROW.number, _ROW.document_id, _ROW.exchange, _ROW.said_at, _ROW.step)
-    made_one = cast(_ROW.step, Text).contains('"subject":')
-    return db.execute(query.where(_within(bank_ids, since, until), made_one, _HOLDS)).all()
-
-
-def with_commit(db: Connection, bank_ids: Sequence[int], start: str) -> int | None:
-    """Returns the number of the step that made the commit whose hash begins with `start`."""
-    named = cast(_ROW.step, Text).contains(f'"commit": "{start[:7]}', autoescape=True)
-    number: int | None = db.scalar(
-        select(_ROW.number).where(_ROW.bank_id.in_(bank_ids), _ROW.kind == "command", named).limit(1)
-    )
-    return number
-
-
-def files_edited(db: Connection, bank_ids: Sequence[int], limit: int) -> list[str]:
-    """Returns the files that the last `limit` edits touched, the latest first."""
-    query = select(_ROW.text).where(_ROW.bank_id.in_(bank_ids), _ROW.kind == "edit")
-    texts = db.scalars(query.order_by(_ROW.number.desc()).limit(limit))
-    return list(dict.fromkeys(text.removeprefix("Edited ") for text in texts))

@@ -8,7 +8,7 @@ from sqlalchemy import ColumnElement, Connection, Table, select
 
 from backstory.storage import banks, erasing, secret_marks, state, tables
 from backstory.storage.database import Database
-from backstory.storage.tables import documents, memories
+from backstory.storage.tables import conversations, documents, memories
 from backstory.text.clean import mapped
 from backstory.text.known_secrets import SecretFinder, masked, rules_version
 from backstory.text.redact import redact, secrets_in
@@ -87,6 +87,9 @@ def _redacted(text: str, values: Collection[str]) -> str:
 def _in_document(db: Connection, document_id: int, change: Callable[[str], str], *, write: bool = True) -> int:
     this = documents.c.id == document_id
     count = _in_table(db, documents, ("original", "summary"), change, this, write=write)
+    count += _in_table(
+        db, conversations, ("title", "pull_request"), change, conversations.c.id == document_id, write=write
+    )
     cleaned = db.execute(select(documents.c.original, documents.c.summary).where(this)).mappings().first()
     rows = db.execute(select(memories).where(_ROW.document_id == document_id)).all()
     # Rules are changed before their memories, or they would be taken to quote erased words.

@@ -88,8 +88,13 @@ def _index_where(name: str, condition: str, *columns: str) -> Index:
     return Index(f"ix_memories_{name}", *columns, sqlite_where=text(condition), postgresql_where=text(condition))
 
 
+def _pointing(name: str, target: str, **more: Any) -> Column[int]:
+    """Returns a column whose row is deleted with the row that it points to."""
+    return Column(name, ForeignKey(target, ondelete="CASCADE"), nullable=False, **more)
+
+
 def _in_a_bank() -> Column[int]:
-    return Column("bank_id", ForeignKey("banks.id", ondelete="CASCADE"), nullable=False, index=True)
+    return _pointing("bank_id", "banks.id", index=True)
 
 
 metadata = MetaData()
@@ -173,7 +178,7 @@ memories = Table(
     Column("lesson", Text),
     Column("quote", Text),
     Column("text", Text, nullable=False),
-    Column("exchange", BigInteger),
+    Column("exchange", BigInteger),  # When its exchange began. Unlike an id, this holds in every database.
     Column("gap", Text, nullable=False, server_default="\n"),
     Column("form", Text),
     Column("step", StepColumn),
@@ -196,6 +201,74 @@ memories = Table(
 
 NOT_FROM_TEAM = memories.c.document_id.not_in(
     select(documents.c.id).where(documents.c.from_team == true()).correlate(None)
+)
+
+# The next tables are worked out from the memories, except for what a host says of a conversation, and the line marks.
+conversations = Table(
+    "conversations",
+    metadata,
+    _pointing("id", "documents.id", primary_key=True),
+    Column("title", Text),  # `Details` describes these.
+    Column("is_named_by_the_user", Boolean, nullable=False, server_default=false()),
+    Column("pull_request", Text),
+    Column("parent", Text, index=True),
+    Column("forked_after", Text),
+    Column("planned_at", Moment),
+)
+
+exchanges = Table(
+    "exchanges",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    _pointing("conversation_id", "conversations.id"),
+    Column("began", BigInteger, nullable=False),  # Its passages have this as their `exchange`.
+    Column("first", Integer, nullable=False),  # This and the next three are numbers of memories.
+    Column("reply", Integer),
+    Column("digest", Integer),
+    Column("outline", JSON, nullable=False),
+    Column("outcome", Text, nullable=False),  # `Exchange` describes the rest.
+    Column("question", Text, nullable=False),
+    *(
+        Column(name, Boolean, nullable=False)
+        for name in ("has_request", "is_routine", "is_routine_later", "is_unhelpful")
+    ),
+    UniqueConstraint("conversation_id", "began"),
+    sqlite_autoincrement=True,
+)
+
+# A step's command and error stay in its passage's row, which must be whole by itself for salvage and for sharing.
+steps = Table(
+    "steps",
+    metadata,
+    _pointing("number", "memories.number", primary_key=True),
+    _pointing("exchange_id", "exchanges.id", index=True),
+    Column("kind", Text, nullable=False),
+    *(Column(name, Text, index=True) for name in ("file", "commit", "subject")),
+)
+
+line_marks = Table(
+    "line_marks",
+    metadata,
+    _pointing("number", "memories.number", index=True),
+    Column("mark", BigInteger, nullable=False, index=True),
+    Column("is_added", Boolean, nullable=False),
+)
+
+exchange_links = Table(
+    "exchange_links",
+    metadata,
+    _pointing("earlier", "exchanges.id", index=True),
+    _pointing("later", "exchanges.id", index=True),
+    Column("kind", Text, nullable=False),
+    Column("lines", Integer, nullable=False),
+)
+
+# Triggers add a row for each change to a passage. It is empty again before the transaction commits.
+stale_exchanges = Table(
+    "stale_exchanges",
+    metadata,
+    Column("document_id", Integer, nullable=False),
+    Column("began", BigInteger, nullable=False),
 )
 
 vectors = Table(

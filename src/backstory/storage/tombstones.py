@@ -221,6 +221,12 @@ class WithheldLine(Mark):
     KIND = "line"
 
 
+class Untitled(Mark):
+    """This conversation has lost words, or left some out, so its host's title for it is not stored."""
+
+    KIND, IS_EXPORTED = "untitled", True
+
+
 class EndedSession(Mark):
     KIND = "session"
 

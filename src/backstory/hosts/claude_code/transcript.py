@@ -7,8 +7,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from backstory.core.recording import Details
 from backstory.core.records import ASSISTANT, SUBAGENT, USER, Step
-from backstory.hosts import actions
+from backstory.hosts import actions, edits
 from backstory.hosts.base import LEFT_OUT, MALFORMED, Compacted, Entry, Fork, Injected, Interrupted, Said
 from backstory.hosts.claude_code import forks
 from backstory.hosts.lines import Row
@@ -22,6 +23,7 @@ _MACHINE_MADE = (
 )
 _ADDED_BY_THE_CLIENT = ("system-reminder", "ide_opened_file", "ide_selection", "ide_diagnostics")
 _AFTER_A_PLAN = "\nIf you need specific details from before exiting plan mode"
+_PLANNED_IN = re.compile(r"[/\\]([0-9a-f-]{36})\.jsonl")
 _WRAPPER = re.compile(r"""</?(?:channel|pasted_content)(?:\s(?:"[^"]{0,500}+"|[^<>"]){0,500}+)?>""")
 _PASTE_WRAPPER = re.compile(r"</?pasted_content[^<>]{0,200}>")
 _PASTE = re.compile(r"<pasted_content\b.*?(?:</pasted_content[^<>]{0,200}>|\Z)", re.DOTALL)
@@ -90,6 +92,12 @@ class TranscriptReader:
                 return list(_attachment(row))
             case "system" if row.get("subtype") == "compact_boundary":
                 return [Compacted()]
+            case "ai-title":
+                return [Details(title=str(row.get("aiTitle") or ""))]
+            case "custom-title" if row.get("customTitle"):
+                return [Details(title=str(row["customTitle"]), is_named_by_the_user=True)]
+            case "pr-link":
+                return [Details(pull_request=str(row.get("prUrl") or ""))]
         return []
 
     def _user(self, row: Row) -> Iterator[Entry]:
@@ -105,6 +113,8 @@ class TranscriptReader:
             yield from self._unanswered_calls()
             self._edited.clear()
             yield _typed(row, words, content, follows=actions.point(row.get("parentUuid")))
+            if (planned := _PLANNED_IN.search(_text(content).partition(_AFTER_A_PLAN)[2])) and row.get("timestamp"):
+                yield Details(parent=planned[1], planned_at=actions.moment(row["timestamp"]))
         elif not row.get("isSidechain") and _text(content).startswith(_INTERRUPTION):
             yield from self._unanswered_calls()
             yield from _interruption(row)
@@ -175,7 +185,16 @@ class TranscriptReader:
         if step:
             named, branch = _identity(row, call.block["id"]), _field(row, "gitBranch")
             done = actions.did(step, named, row.get("timestamp"), error, _speaker(row), branch=branch)
-            yield replace(done, folder=_field(row, "cwd"))
+            change = _change(given, details) if step.kind == "edit" else done.change
+            yield replace(done, folder=_field(row, "cwd"), change=change)
+
+
+def _change(given: Row, details: Any) -> edits.Change:
+    """Prefers the result's patch, which has whole lines, and those that a rewritten file has lost."""
+    with suppress(*MALFORMED):
+        if lines := [line for hunk in details["structuredPatch"] for line in hunk["lines"]]:
+            return edits.in_a_diff(lines)
+    return edits.in_a_call(given)
 
 
 def _attachment(row: Row) -> Iterator[Entry]:

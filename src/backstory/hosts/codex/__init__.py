@@ -9,7 +9,8 @@ from typing import Any
 
 from backstory.core.records import ASSISTANT as ASSISTANT
 from backstory.core.records import USER as USER
-from backstory.hosts import actions, kit, toml_text, wiring
+from backstory.hosts import actions as actions
+from backstory.hosts import edits, kit, toml_text, wiring
 from backstory.hosts.base import Compacted as Compacted
 from backstory.hosts.base import Entry as Entry
 from backstory.hosts.base import (
@@ -76,10 +77,6 @@ class Codex(Host):
         about = row["payload"]
         return (about["id"], about["cwd"]) if row["type"] == "session_meta" and not is_a_subagents(about) else None
 
-    def named_parent(self, transcript: Path) -> str | None:
-        meta = self.lines(transcript).first(1)[0].get("payload")
-        return meta.get("forked_from_id") if isinstance(meta, dict) else None
-
     def history(self) -> list[Path]:
         return [path for name in FOLDERS for path in self.folder().glob(f"{name}/**/rollout-*")]
 
@@ -125,7 +122,7 @@ class Codex(Host):
 
 def _call(payload: Mapping[str, Any]) -> ToolCall:
     given = str((payload.get("tool_input") or {}).get("command", ""))
-    files = tuple(os.path.join(payload["cwd"], file) for file in actions.patched(given))
+    files = tuple(os.path.join(payload["cwd"], file) for file in edits.in_a_patch(given))
     is_shell = payload["tool_name"] == "Bash"
     return ToolCall(
         command=given if is_shell else "",

@@ -9,8 +9,9 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
+from backstory.core.recording import Details
 from backstory.core.records import ASSISTANT, SUBAGENT, USER, Step
-from backstory.hosts import actions
+from backstory.hosts import actions, edits
 from backstory.hosts.base import LEFT_OUT, MALFORMED, Compacted, Entry, Fork, Interrupted, Said, Undone
 from backstory.hosts.codex.forks import CopiedRows, rollouts_of
 from backstory.hosts.lines import Compressed, Lines, Row, rows
@@ -22,6 +23,16 @@ _REQUEST = "## My request for Codex:"
 _OLDER = {"user_message": USER, "agent_message": ASSISTANT}
 _SHELLS = ("shell", "shell_command", "exec_command", "container.exec")
 _EXIT = re.compile(r"^(?:Exit code:|Process exited with code) (-?\d+)$", re.MULTILINE)
+
+
+def _changes(listed: Any) -> dict[str, edits.Change]:
+    found = {}
+    for file in listed:
+        change = listed[file] if isinstance(listed, dict) and isinstance(listed[file], dict) else {}
+        content, diff = (str(change.get(name) or "") for name in ("content", "unified_diff"))
+        whole = edits.Change(before=content) if change.get("type") == "delete" else edits.Change(after=content)
+        found[file] = edits.in_a_diff(diff.split("\n")) if diff else whole
+    return found
 
 
 def request_in(prompt: str) -> str:
@@ -53,6 +64,11 @@ class RolloutReader:
         return 0 if self._copied.may_go_on else self._calls.since(self._last and self._last[2])
 
     def read(self, row: Row, offset: int) -> Sequence[Entry]:
+        parent = row["payload"].get("forked_from_id") if offset == 0 and row.get("type") == "session_meta" else None
+        # This is all that names a parent whose file is gone.
+        return [*[Details(parent=str(parent))] * bool(parent), *self._own_or_copied(row, offset)]
+
+    def _own_or_copied(self, row: Row, offset: int) -> Sequence[Entry]:
         was_copying = self._copied.may_go_on
         if original := self._copied.original(row, offset):
             entries = self._entries(original, offset)
@@ -134,7 +150,7 @@ class RolloutReader:
                 output, code = item.get("aggregated_output") or "", item.get("exit_code")
                 return actions.exited(_command(item["command"]), output, code or 0, identity, at, folder)
             case "FileChange" if item.get("status") == "completed":
-                return [actions.file_edit(self._folder, file, identity, at) for file in item["changes"]]
+                return actions.edited(self._folder, _changes(item["changes"]), identity, at)
             case "ContextCompaction":
                 return [Compacted()]
         return []
@@ -149,8 +165,8 @@ class RolloutReader:
         arguments = json.loads(given) if given.startswith("{") else {"input": given}
         command = _command(arguments.get("cmd") or arguments.get("command") or "") if tool in _SHELLS else ""
         if tool == "apply_patch" or command.startswith("apply_patch"):
-            files = actions.patched(command or arguments["input"]) if "Success." in text else []
-            return [actions.file_edit(self._folder, file, identity, at) for file in files]
+            changes = edits.in_a_patch(command or arguments["input"]) if "Success." in text else {}
+            return actions.edited(self._folder, changes, identity, at)
         has_run = code is not None or bool(output)
         return actions.exited(command, output, code, identity, at, arguments.get("workdir")) if has_run else []
 

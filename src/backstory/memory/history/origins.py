@@ -2,17 +2,17 @@
 
 from collections.abc import Iterator, Sequence
 from datetime import datetime, timedelta
+from itertools import takewhile
 from typing import Any
 
 from sqlalchemy import Connection
 
 from backstory.core.exchanges import Exchange
+from backstory.core.history import Change, Explained, Reason
 from backstory.core.records import USER
-from backstory.core.stories import Change, Explained, Reason
-from backstory.memory.history import state, wording
-from backstory.memory.history.assembling import chosen
-from backstory.storage import exchanges, periods
-from backstory.storage.exchanges import Key
+from backstory.memory.history.requests import telling
+from backstory.render import wording
+from backstory.storage.history import queries
 from backstory.text import cues
 from backstory.text.excerpts import excerpt, quotable
 from backstory.text.terms import telling_terms
@@ -26,32 +26,33 @@ LONGEST_REQUEST, LONGEST_REASON = 140, 320
 
 def explained(db: Connection, bank_ids: Sequence[int], changes: Sequence[Change], line: str) -> Iterator[Explained]:
     """Yields each change with its reasons. `line` is the text that is asked about, if not the whole file."""
-    edits = periods.edits_of(db, bank_ids, {change.path for change in changes})
+    edits = queries.edits_of(db, bank_ids, {change.path for change in changes})
     for change in changes:
         maker = maker_of(db, bank_ids, change)
-        keys = list(dict.fromkeys((one.document_id, one.exchange) for one in edits if _leads_to(one, change, maker)))
+        owners = {one.exchange_id: one.conversation_id for one in edits if _leads_to(one, change, maker)}
         # Edits in the conversation that made the commit went into it. Others may have been dropped meanwhile.
-        keys.sort(key=lambda key: bool(maker) and key[0] != maker.document_id)
+        ids = sorted(owners, key=lambda one: bool(maker) and owners[one] != maker.conversation_id)
         most = MOST_REASONS if change.commit or changes[1:] or line else MOST_WITHOUT_COMMITS
-        wanted = keys[: MOST_COMPARED if line else most] or ([(maker.document_id, maker.exchange)] if maker else [])
-        found = _whole(db, wanted)
+        wanted = ids[: MOST_COMPARED if line else most] or ([maker.exchange_id] if maker else [])
+        found = [one for one in queries.by_id(db, wanted, "words").values() if one.outcome != "undone"]
         if line:
-            found = dict(sorted(found.items(), key=lambda pair: -_shared(pair[1], line))[:1])
-        reasons = tuple(
-            _reason(db, key, exchange, change, line, _is_sure(key, keys, change, maker, line))
-            for key, exchange in found.items()
-        )
+            found = sorted(found, key=lambda one: -_shared(one, line))[:1]
+        is_plain = len(ids) == 1 or bool(ids and not line)
+        committed_in = {one for one in ids if (owners[one] == maker.conversation_id if maker else not change.commit)}
+        reasons = tuple(_reason(db, one, change, line, is_plain and one.id in committed_in) for one in found)
         if reasons or change.commit:
-            yield Explained(change=change, reasons=reasons, more=0 if line else len(keys[most:]))
+            yield Explained(change=change, reasons=reasons, more=0 if line else len(ids[most:]))
 
 
 def maker_of(db: Connection, bank_ids: Sequence[int], change: Change) -> Any:
     """Finds the step that made a commit, by hash or else by subject and time, which a rebase keeps."""
     if not change.at:
         return None
-    made = periods.committing(db, bank_ids, change.at - WHILE_COMMITTING, change.at + WHILE_COMMITTING)
-    by_hash = (one for one in made if one.step.commit and change.commit.startswith(one.step.commit))
-    by_subject = (one for one in made if one.step.subject == change.message.partition("\n")[0])
+    subject = change.message.partition("\n")[0]
+    made = queries.committing(db, bank_ids, change.commit, subject)[::-1]
+    made = [one for one in made if abs(one.said_at - change.at) <= WHILE_COMMITTING]
+    by_hash = (one for one in made if one.commit and change.commit.startswith(one.commit))
+    by_subject = (one for one in made if one.subject == subject)
     return next(by_hash, None) or next(by_subject, None)
 
 
@@ -61,28 +62,18 @@ def _leads_to(edit: Any, change: Change, maker: Any) -> bool:
     return bool(is_in_time and (change.after is None or edit.said_at > change.after + CLOCKS_DIFFER / 2))
 
 
-def _is_sure(key: Key, keys: Sequence[Key], change: Change, maker: Any, line: str) -> bool:
-    is_in_the_commit = maker.document_id == key[0] if maker else not change.commit
-    return bool(is_in_the_commit and (len(keys) == 1 or (keys and not line)))
-
-
-def _whole(db: Connection, keys: Sequence[Key]) -> dict[Key, Exchange]:
-    found = chosen(db, exchanges.listed(db, {document_id for document_id, _ in keys}), keys, only_words=True)
-    return {key: found[key] for key in keys if key in found and found[key].outcome != "undone"}
-
-
 def _shared(exchange: Exchange, line: str) -> int:
     said = " ".join(message.text for message in exchange.messages).lower()
     return sum(term in said for term in telling_terms(line))
 
 
-def _reason(db: Connection, key: Key, exchange: Exchange, change: Change, line: str, is_sure: bool) -> Reason:
+def _reason(db: Connection, exchange: Exchange, change: Change, line: str, is_sure: bool) -> Reason:
     request = wording.titled(exchange, LONGEST_REQUEST)
-    if not state.asks_something(exchange, has_begun=True):
+    if not exchange.asks_something(has_begun=True) and (own := queries.place_of(db, exchange.first.number)):
         # "Yes, do that" says nothing without the request that led to it.
-        earlier = {time: text for time, text in exchanges.requests(db, [key[0]])[key[0]].items() if time < key[1]}
-        for time in state.telling(earlier, True)[-1:]:
-            request = f"{wording.title(earlier[time], LONGEST_REQUEST)} … {request}"
+        listed = queries.listed(db, [own.conversation_id])[own.conversation_id]
+        for earlier in telling(list(takewhile(lambda one: one.id != exchange.id, listed)), True)[-1:]:
+            request = f"{wording.title(earlier.text, LONGEST_REQUEST)} … {request}"
     first = exchange.first
     return Reason(
         id=first.id,

@@ -1,77 +1,94 @@
 """Conversations as exchanges."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from datetime import datetime
+from typing import Any
 
-from backstory.core.exchanges import Ends, Exchange, PastConversation
+from backstory.core.exchanges import CLOSING, OPENING, Conversation, Exchange
+from backstory.core.history import Change, Explained, Recap
 from backstory.core.records import Memory
-from backstory.core.stories import Change, Explained, Recap
 from backstory.memory.history import fixes, origins, recap
-from backstory.memory.history.assembling import chosen, loaded
-from backstory.memory.history.state import asks_something, telling
-from backstory.storage import documents, exchanges, passages, periods
+from backstory.memory.history.requests import telling
+from backstory.storage import documents, passages, periods
+from backstory.storage.history import queries, upkeep
 from backstory.storage.store import BankNames, Store
 from backstory.storage.tables import moment
 from backstory.text.dates import zone_named
 
-OPENING, CLOSING, FILES_COMPARED = 3, 8, 3000
+FILES_COMPARED = 3000
+BETWEEN_TRANSACTIONS = 0.02
 
 
 class History:
     def __init__(self, store: Store) -> None:
         self._store, self._database = store, store.database
+        self._reworking = store.scheduler.add("exchanges", self._rework)
+
+    def apply_current_rules(self) -> None:
+        """Starts working out again the exchanges that another version's rules read."""
+        with self._database.reading() as db:
+            if not upkeep.are_current(db):
+                self._reworking.wake()
+
+    def _rework(self) -> float | None:
+        self._store.right_of_way.give_way()
+        with self._database.writing() as db:
+            return BETWEEN_TRANSACTIONS if upkeep.follow_the_rules(db) else None
 
     def conversation(self, banks: BankNames, name: str) -> list[Exchange]:
         """Returns every exchange of a conversation, whole."""
         with self._database.reading() as db:
-            found = documents.latest(db, self._store.bank_ids(banks), 1, self._store.document_name(banks, name))
-            return loaded(db, found[0].id, slice(None), whole=True)
+            [found] = documents.latest(db, self._store.bank_ids(banks), 1, self._store.document_name(banks, name))
+            return list(
+                queries.by_id(db, [one.id for one in queries.listed(db, [found.id])[found.id]], "whole").values()
+            )
 
-    def latest(self, banks: BankNames, limit: int, name: str = "") -> Iterator[PastConversation]:
-        """Yields the conversations with an agent, the latest first, each read only when it is reached."""
+    def latest(self, banks: BankNames, limit: int, name: str = "") -> Iterator[Conversation]:
+        """Yields the ends of the conversations with an agent, the latest first, each read only when it is reached."""
         with self._database.reading() as db:
             found = documents.latest(db, self._store.bank_ids(banks), limit, name, with_agent=True)
         for document in found:
             with self._database.reading() as db:
-                closing = loaded(db, document.id, slice(-CLOSING, None), whole=False)
-                opening = closing if len(closing) < CLOSING else loaded(db, document.id, slice(OPENING), whole=False)
-            if closing:
-                yield PastConversation(
-                    name=document.name, summary=document.summary or "", opening=tuple(opening), closing=tuple(closing)
+                ids = [one.id for one in queries.listed(db, [document.id])[document.id]]
+                ends = queries.by_id(db, [*ids[:OPENING], *ids[OPENING:][-CLOSING:]])
+            if ends:
+                yield replace(_conversation(document, ends.values()), ended_at=[*ends.values()][-1].ended_at)
+
+    def in_brief(self, banks: BankNames, limit: int, with_last: int) -> list[Conversation]:
+        """Returns the latest conversations with their first request of substance, and a few with their last."""
+        with self._database.reading() as db:
+            found = documents.latest(db, self._store.bank_ids(banks), limit, "", with_agent=True)
+            listed, commits = queries.listed(db, ids := [one.id for one in found]), queries.commits(db, ids)
+            wanted = (row.id for place, one in enumerate(ids) for row in telling(listed[one], place < with_last))
+            asking = {key: one for key, one in queries.by_id(db, list(wanted)).items() if one.asks_something()}
+        conversations = []
+        for document in found:
+            order = [row.id for row in listed[document.id]]
+            if shown := [asking[one] for one in order if one in asking]:
+                later = order[order.index(shown[-1].id) + 1 :]
+                subjects = ["", *(step.subject for one in later for step in commits[one])]
+                conversations.append(
+                    replace(_conversation(document, shown), later=len(later), later_commit=subjects[-1])
                 )
+        return conversations
 
     def around(self, memory: Memory, before: int = 0, after: int = 0) -> list[Exchange]:
         """Returns a memory's exchange with some before and after it. A note, a commit or a fact has none."""
         with self._database.reading() as db:
-            for document_id, time in exchanges.of_memories(db, [memory.number]):
-                place = exchanges.listed(db, [document_id])[document_id].index(time)
-                return loaded(db, document_id, slice(max(place - before, 0), place + after + 1), whole=True)
-        return []
+            if not (own := queries.place_of(db, memory.number)):
+                return []
+            ids = [one.id for one in queries.listed(db, [own.conversation_id])[own.conversation_id]]
+            near = (ids[max(at - before, 0) : at + after + 1] for at, one in enumerate(ids) if one == own.id)
+            return list(queries.by_id(db, next(near, []), "whole").values())
 
     def containing(self, said: Sequence[Memory]) -> dict[str, Exchange]:
         """Maps each memory's id to its exchange's outline. Notes, commits, facts and a server's memories have none."""
         with self._database.reading() as db:
-            keys = exchanges.of_memories(db, [one.number for one in said])
-            outlines = chosen(db, exchanges.listed(db, {document_id for document_id, _ in keys}), keys).values()
+            outlines = queries.containing(db, [one.number for one in said])
         found = {(one.first.bank, one.first.document, one.first.exchange): one for one in outlines}
         return {one.id: found[key] for one in said if (key := (one.bank, one.document, one.exchange)) in found}
-
-    def ends(self, banks: BankNames, limit: int, with_last: int) -> list[Ends]:
-        """Returns the ends of the latest agent conversations. Only the latest `with_last` show their last request."""
-        with self._database.reading() as db:
-            found = documents.latest(db, self._store.bank_ids(banks), limit, "", with_agent=True)
-            ids = [one.id for one in found]
-            asked, listed, commits = exchanges.requests(db, ids), exchanges.listed(db, ids), exchanges.commits(db, ids)
-            keys = [(one, time) for place, one in enumerate(ids) for time in telling(asked[one], place < with_last)]
-            asking, ends = list(filter(asks_something, chosen(db, listed, keys).values())), []
-        for document in found:
-            if shown := tuple(one for one in asking if one.first.document == document.name):
-                since = shown[-1].first.exchange or 0
-                later = sum(time > since for time in listed[document.id])
-                subjects = ["", *(step.subject for time, step in commits[document.id] if time > since)]
-                ends.append(Ends(shown=shown, ended_at=document.ended_at, later=later, commit=subjects[-1]))
-        return ends
 
     def recap(
         self,
@@ -107,7 +124,7 @@ class History:
 
     def files_edited(self, banks: BankNames) -> list[str]:
         with self._database.reading() as db:
-            return periods.files_edited(db, self._store.bank_ids(banks), FILES_COMPARED)
+            return queries.files_edited(db, self._store.bank_ids(banks), FILES_COMPARED)
 
     def fix_for(self, report: Memory) -> fixes.Fix | None:
         """Returns the fix for `report`: any passage of a failure, or of a message in which the user pasted one."""
@@ -122,3 +139,8 @@ class History:
     def commands_run(self, banks: BankNames, limit: int) -> list[str]:
         with self._database.reading() as db:
             return [step.command for step in passages.latest_commands(db, self._store.bank_ids(banks), limit)]
+
+
+def _conversation(document: Any, exchanges: Iterable[Exchange]) -> Conversation:
+    summary = document.summary or ""
+    return Conversation(name=document.name, summary=summary, ended_at=document.ended_at, exchanges=tuple(exchanges))

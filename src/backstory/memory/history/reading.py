@@ -2,27 +2,31 @@
 
 import difflib
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
-from itertools import groupby
 from os.path import exists
 
 from sqlalchemy import Connection
 
 from backstory.core.errors import NotFound
-from backstory.core.exchanges import Exchange, Message
+from backstory.core.exchanges import Exchange
+from backstory.core.history import Change, Opened
 from backstory.core.records import SHORT_ID, Memory
-from backstory.core.stories import Change, Chapter, Opened, Told
 from backstory.memory.habits.rulebook import Rulebook
-from backstory.memory.history import origins, state, wording
-from backstory.memory.history.assembling import loaded
+from backstory.memory.history import origins
 from backstory.memory.history.past import History
-from backstory.storage import conversations, documents, exchanges, memories, periods
-from backstory.storage.store import BankNames, Store, listed
+from backstory.memory.history.requests import telling
+from backstory.render import wording
+from backstory.render.exchanges import whole
+from backstory.storage import documents, memories, transcripts
+from backstory.storage.history import queries
+from backstory.storage.history.queries import Listed
+from backstory.storage.store import BankNames, Store
+from backstory.storage.store import listed as names_of
 from backstory.text.clean import shortened
 
-LONGEST_TITLE, STEP_CHARACTERS, CONVERSATIONS_COMPARED = 100, 160, 300
+LONGEST_TITLE, CONVERSATIONS_COMPARED = 100, 300
 _HEX = "0123456789abcdef"
 
 
@@ -38,28 +42,28 @@ class Reading:
                 return find(banks, start)
         nearest = self._nearest(banks, start)
         raise NotFound(
-            f"There is no memory or conversation {given!r} in {', '.join(listed(banks))}. "
+            f"There is no memory or conversation {given!r} in {', '.join(names_of(banks))}. "
             + (f"The nearest is {nearest}." if nearest else "`backstory recap` and `backstory list` show ids.")
         )
 
     def part(self, bank: str, name: str, size: int, skipped: int, at: int | None) -> Opened | None:
         """Opens a page of `size` exchanges: the one with memory `at`, or else at `skipped`. None if it has none."""
         with self._database.reading() as db:
-            ids = documents.ids_named(db, self._store.bank_ids(bank), name)
-            if not (ids and (times := exchanges.listed(db, ids)[ids[0]])):
+            named = documents.ids_named(db, self._store.bank_ids(bank), name)
+            if not (ids := [one.id for some in queries.listed(db, named).values() for one in some]):
                 return None
-            for document_id, time in exchanges.of_memories(db, [at] if at else []):
-                skipped = times.index(time) if document_id == ids[0] else skipped
-            skipped = min(skipped, len(times) - 1) // size * size
-            found = loaded(db, ids[0], slice(skipped, skipped + size), whole=True)
+            if at and (marked := queries.place_of(db, at)) and marked.id in ids:
+                skipped = ids.index(marked.id)
+            skipped = min(skipped, len(ids) - 1) // size * size
+            found = list(queries.by_id(db, ids[skipped : skipped + size], "whole").values())
         return replace(self._opened(None, found), skipped=skipped) if found else None
 
     def titles(self, banks: BankNames, names: Sequence[str]) -> dict[str, str]:
         """Maps each of these names that is a conversation's to its title."""
         with self._database.reading() as db:
-            ids = documents.ids_by_name(db, self._store.bank_ids(banks), names)
-            asked = exchanges.requests(db, ids.values())
-        return {name: _title(asked[one]) for name, one in ids.items() if asked[one]}
+            found = queries.conversations_named(db, self._store.bank_ids(banks), names)
+            listed = queries.listed(db, [one.id for one in found if not one.title])
+        return {one.name: title for one in found if (title := one.title or _title(listed[one.id]))}
 
     def _by_memory(self, banks: BankNames, start: str) -> Opened:
         return self._around(self._store.memory(banks, start))
@@ -80,12 +84,12 @@ class Reading:
         with suppress(NotFound):
             return self._by_conversation(banks, f"git:{start}")
         with self._database.reading() as db:
-            number = periods.with_commit(db, self._store.bank_ids(banks), start)
-        return self._numbered([number] if number else [])
+            made = queries.committing(db, self._store.bank_ids(banks), start)
+        return self._numbered([one.number for one in made[-1:]])
 
     def _by_rule(self, banks: BankNames, start: str) -> Opened:
         """Opens the place where a rule was said, or else the rule's own words."""
-        rule = self._rulebook.get(listed(banks), start)
+        rule = self._rulebook.get(names_of(banks), start)
         with suppress(NotFound):
             return self._numbered(rule.sources[:1])
         return Opened(memory=None, bank=rule.bank, title=f"A rule: {rule.text}")
@@ -111,19 +115,24 @@ class Reading:
     def _opened(self, memory: Memory | None, found: Sequence[Exchange]) -> Opened:
         first = found[0].first
         with self._database.reading() as db:
-            [document_id] = documents.ids_named(db, self._store.bank_ids(first.bank), first.document)
-            asked = exchanges.requests(db, [document_id])[document_id]
-            count, folder = len(exchanges.listed(db, [document_id])[document_id]), _folder(db, first.document)
-        return Opened(
-            memory=memory,
-            bank=first.bank,
-            conversation=first.document,
-            title=_title(asked or {0: first.text}),
-            agent=first.agent,
-            folder=folder,
-            exchanges=count,
-            chapters=tuple(map(_chapter, found)),
-        )
+            for about in queries.conversations_named(db, self._store.bank_ids(first.bank), [first.document]):
+                listed, links = (
+                    queries.listed(db, [about.id])[about.id],
+                    queries.links_of(db, [one.id for one in found]),
+                )
+                return Opened(
+                    memory=memory,
+                    bank=first.bank,
+                    conversation=first.document,
+                    title=about.title or _title(listed) or wording.title(first.text, LONGEST_TITLE),
+                    pull_request=about.pull_request or "",
+                    parent=about.parent or "",
+                    agent=first.agent,
+                    folder=_folder(db, first.document),
+                    exchanges=len(listed),
+                    chapters=tuple(whole(one, links[one.id]) for one in found),
+                )
+        raise NotFound("It is gone.")
 
     def _nearest(self, banks: BankNames, start: str) -> str:
         """Suggests a conversation with a similar name, or a memory whose id is one slip of the finger away."""
@@ -146,51 +155,11 @@ class Reading:
         return next((f"{one.short_id}, “{shortened(one.text, 60)}”" for one in near), "")
 
 
-def _title(asked: Mapping[int, str]) -> str:
-    return wording.title(asked[next(iter(state.telling(asked, False) or asked))], LONGEST_TITLE)
+def _title(listed: Sequence[Listed]) -> str:
+    asked = telling(listed, False) or [one for one in listed if one.has_request]
+    return wording.title(asked[0].text, LONGEST_TITLE) if asked else ""
 
 
 def _folder(db: Connection, conversation: str) -> str:
     """Returns the folder to resume a conversation in, or "" once its agent has deleted the transcript."""
-    return next((one.folder for one in conversations.of(db, conversation) if exists(one.path)), "")
-
-
-def _chapter(exchange: Exchange) -> Chapter:
-    return Chapter(
-        id=exchange.first.id,
-        at=exchange.first.said_at,
-        branch=exchange.first.branch,
-        outcome=wording.outcome(exchange),
-        told=tuple(_told(exchange)),
-        files=tuple(exchange.files),
-        commits=tuple(exchange.commits),
-    )
-
-
-def _told(exchange: Exchange) -> Iterator[Told]:
-    telling = (one for one in exchange.messages if one.first.kind != "todo")
-    for is_said, group in groupby(telling, lambda one: one.first.kind == "message" and one.first.form != "narration"):
-        some = list(group)
-        if is_said:
-            yield from (
-                Told(
-                    id=one.first.id,
-                    speaker=one.first.origin,
-                    text=one.text,
-                    numbers=_numbers([one]),
-                    is_typed=one.is_by_a_person,
-                )
-                for one in some
-            )
-        else:
-            steps = (one.first.text if one.first.form else shortened(one.first.text, STEP_CHARACTERS) for one in some)
-            yield Told(
-                id=some[0].first.id,
-                speaker=some[0].first.speaker,
-                steps=tuple(dict.fromkeys(steps)),
-                numbers=_numbers(some),
-            )
-
-
-def _numbers(messages: Sequence[Message]) -> tuple[int, ...]:
-    return tuple(passage.number for message in messages for passage in message.passages)
+    return next((one.folder for one in transcripts.of(db, conversation) if exists(one.path)), "")

@@ -20,7 +20,7 @@ from backstory.memory.learning.learner import Learner
 from backstory.memory.learning.record import Record
 from backstory.memory.meter import Meter, quoted
 from backstory.models.llm.calls import ModelError
-from backstory.storage import conversations, documents, learning, memories
+from backstory.storage import documents, learning, memories, transcripts
 from backstory.text import cues
 from backstory.text.clean import clean, shortened
 from backstory.text.lessons import is_one_off
@@ -203,8 +203,8 @@ class _Keeper:
         ]
         draft, sources = drafts.drafted(turn, self.learner.store.clock()), [one.number for one in (source, *others)]
         new = self.learner.intake.derive(source.bank, source.document, draft, sources, values)
-        if new and source.fingerprint in conversations.holdings(self.db, source.document):
-            conversations.hold(self.db, source.document, [new.fingerprint], injected=False)
+        if new and source.fingerprint in transcripts.holdings(self.db, source.document):
+            transcripts.hold(self.db, source.document, [new.fingerprint], injected=False)
         return new
 
 

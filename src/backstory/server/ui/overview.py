@@ -9,7 +9,7 @@ from fastapi import APIRouter, Response
 
 from backstory.core import settings
 from backstory.core.errors import Conflict, NotFound
-from backstory.core.stories import Given
+from backstory.core.history import Given
 from backstory.hosts import wiring
 from backstory.hosts.known import HOSTS
 from backstory.server.ui.rules import in_force

@@ -9,12 +9,13 @@ from typing import Annotated, Any
 
 from fastapi import APIRouter, Query, Response
 
-from backstory.advice import stories, why
+from backstory.advice import why
 from backstory.core.errors import BackstoryError, NotFound
 from backstory.core.guidance import Rule
+from backstory.core.history import Why, Work
 from backstory.core.listings import Erased
 from backstory.core.records import YEARS, Filter, Kind, Memory
-from backstory.core.stories import Why, Work
+from backstory.render import markdown
 from backstory.server.ui.view import Offset, Text, View, Viewer, Writer
 from backstory.text import cues
 
@@ -87,7 +88,7 @@ def conversation(view: Viewer, name: str, at: str = "", offset: Offset = 0) -> R
     about: dict[str, Any] = {"name": name, "owner": bank, "marked": number, "rules": rules}
     if opened := view.parts.reading.part(bank, name, EXCHANGES, offset, number):
         paging = (opened.skipped, EXCHANGES, opened.exchanges)
-        resume = stories.resume_command(opened) if view.site.machine else ""
+        resume = markdown.resume_command(opened) if view.site.machine else ""
         return view.show("conversation", paging=paging, opened=opened, resume=resume, **about)
     listed = view.parts.browsing.in_order(bank, name, PASSAGES, offset, number)
     paging, status = (listed.offset, PASSAGES, listed.total), 200 if listed.total else 404

@@ -19,7 +19,7 @@ from backstory.core.errors import BackstoryError, Damaged, Outage
 from backstory.core.home import Home
 from backstory.core.listings import Restored, Withheld
 from backstory.core.scheduler import Scheduler
-from backstory.storage import banks, conversations, journal, kept_out, links, purging, redacting, withheld
+from backstory.storage import banks, journal, kept_out, links, purging, redacting, transcripts, withheld
 from backstory.storage.database import BUSY_SECONDS, REVISION
 from backstory.storage.sqlite import cleaning, recovery, sharing_files
 from backstory.storage.sqlite.backups import Backups
@@ -160,7 +160,7 @@ class LocalDatabase(SqliteFile):
         # The file first: if we are killed in between, the next start finishes the erasure.
         with self._explaining():
             journal.append(self._home.kept_out, kept_out.buried_in_this_transaction(connection))
-            journal.append(self._home.enrolled, conversations.enrolled_in_this_transaction(connection))
+            journal.append(self._home.enrolled, transcripts.enrolled_in_this_transaction(connection))
             sharing_files.record(self._home, connection)
         connection.commit()
         self._thread.commits, self._commits = self.commits_by_this_thread() + 1, self._commits + 1

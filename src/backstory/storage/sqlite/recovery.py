@@ -14,7 +14,7 @@ from sqlalchemy import Connection
 from backstory.core import sqlite_files
 from backstory.core.errors import BackstoryError, Damaged, NotFound
 from backstory.core.home import Home
-from backstory.storage import banks, conversations, state
+from backstory.storage import banks, state, transcripts
 from backstory.storage.damage import Damage
 from backstory.storage.database import REVISION
 from backstory.storage.sqlite import salvage
@@ -89,7 +89,7 @@ def adopt(database: SqliteFile, backups: Backups, enrolled: Sequence[Any]) -> No
             for newest in backups.automatic()[:1]:
                 backups.keep_as_replaced(newest)
         banks.outdate_every_index(db)
-        conversations.enrol_again(db, enrolled)
+        transcripts.enrol_again(db, enrolled)
         state.put(db, state.WAS_PUT_BACK, "yes")
         for key, value in ((PURGE_DUE, "yes"), (REFILL_DUE, str(time.time())), (_REBUILT, None)):
             state.put(db, key, value)

@@ -11,11 +11,22 @@ from pathlib import Path
 from typing import Any
 
 from backstory.storage.database import MIGRATIONS, REVISION
+from backstory.storage.history import upkeep
 from backstory.storage.sqlite import raw_rows
 from backstory.storage.sqlite.database import SqliteFile
 
 # Memory works without these, or makes them again, so nothing is filled in.
-_DISPENSABLE = ("alembic_version", "cursors", "vectors", "words", "held", "feed")
+_DISPENSABLE = (
+    "alembic_version",
+    "cursors",
+    "vectors",
+    "words",
+    "held",
+    "feed",
+    "exchanges",
+    "steps",
+    "exchange_links",
+)
 _UNREADABLE = (sqlite3.Error, UnicodeDecodeError)
 
 
@@ -69,6 +80,8 @@ def rebuild(draft: Path, damaged: Path, backup: Path | None) -> Salvaged:
         missing = {} if "memories" in whole else None if listed is None else _missing(db, listed, documents or ())
         _drop_orphans(db)
     _migrate(draft, REVISION)
+    with closing(SqliteFile(draft)) as file, file.writing() as rebuilt:
+        upkeep.start_over(rebuilt)
     return Salvaged(whole, missing)
 
 

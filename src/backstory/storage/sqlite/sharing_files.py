@@ -15,7 +15,7 @@ from backstory.core.home import Home, write_atomically
 from backstory.core.recording import Place
 from backstory.core.records import EVERY_PROJECT, PERSONAL, SPLIT
 from backstory.core.sharing import FEED_BOOKMARK
-from backstory.storage import banks, conversations, copies, journal, links, news, state, tables
+from backstory.storage import banks, copies, journal, links, news, state, tables, transcripts
 
 # Past this, most of the ledger's lines have been overtaken by later ones.
 SPARE_BYTES, BYTES_A_ROW = 2_000_000, 600
@@ -34,7 +34,7 @@ def record(home: Home, db: Connection) -> None:
     """Writes what this transaction changed in the ledger and the links to their files. Call it before a commit."""
     if ids := copies.changed_in_this_transaction(db):
         journal.append(home.sent, list(copies.entries(db, ids).items()))
-    has_new_place = any("host" not in one for one in conversations.enrolled_in_this_transaction(db))
+    has_new_place = any("host" not in one for one in transcripts.enrolled_in_this_transaction(db))
     if links.changed_in_this_transaction(db) or (has_new_place and links.every(db)):
         _write_links(home, db)
 
@@ -99,7 +99,7 @@ def _banks_of(db: Connection, link: Link, projects: Collection[str]) -> tuple[se
     It also tells whether that is one bank, to which no other project writes.
     """
     (name, split, rest), renamed = link.bank.partition(SPLIT), banks.renamed(db)
-    places = [(renamed.get(one.bank, one.bank), _is_among(one, projects)) for one in conversations.known_places(db)]
+    places = [(renamed.get(one.bank, one.bank), _is_among(one, projects)) for one in transcripts.known_places(db)]
     found = {bank for bank, is_linked in places if is_linked} or {
         renamed.get(PERSONAL, PERSONAL) if PERSONAL in projects else name
     }
@@ -114,7 +114,7 @@ def _is_among(place: Place, projects: Collection[str]) -> bool:
 def _agreed(db: Connection) -> list[_Agreed]:
     renamed, projects = banks.renamed(db), defaultdict[str, list[str]](list)
     projects[renamed.get(PERSONAL, PERSONAL)].append(PERSONAL)
-    for place in conversations.known_places(db):
+    for place in transcripts.known_places(db):
         projects[renamed.get(place.bank, place.bank)] += filter(None, [place.path, place.remote or place.root_commit])
     return [_Agreed(link, projects[link.bank.partition(SPLIT)[0]]) for link in links.every(db).values()]
 

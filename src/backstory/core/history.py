@@ -29,6 +29,7 @@ class Chapter:
     told: tuple[Told, ...]
     files: tuple[str, ...]
     commits: tuple[Step, ...]
+    related: dict[str, str]  # Maps the id of each linked exchange to the words that lead up to it.
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -39,6 +40,8 @@ class Opened:
     bank: str
     conversation: str = ""  # Empty: the memory is in none.
     title: str = ""
+    pull_request: str = ""
+    parent: str = ""  # The conversation that this one went on from.
     agent: str | None = None
     folder: str = ""  # Where its agent can resume it. Empty: it cannot.
     exchanges: int = 0  # In all of the conversation.

@@ -1,17 +1,18 @@
 """An exchange's request and outcome in a few words. Every quotation is word for word."""
 
 import re
+from collections.abc import Iterator
 from dataclasses import replace
 from itertools import islice
 
 from backstory.core.exchanges import Exchange
-from backstory.memory.history.state import open_failures
+from backstory.render.open_work import open_failures, open_items
 from backstory.text import checks, cues
 from backstory.text.clean import shortened
 from backstory.text.excerpts import excerpt, quotable
 from backstory.text.forms import is_a_transcript
 
-SUMMARY, ENDING, HEADLINE, FILES = 130, 130, 50, 2
+SUMMARY, ENDING, HEADLINE, FILES, LONGEST_QUESTION = 130, 130, 50, 2, 200
 _STARTS_WITH_A_PATH = re.compile(r"(?:\w+ ?\w*: )?`?[\w.-]+/[\w./-]+")
 _FAILED = re.compile(r"(?i)[—–:|] *failed\b|❌|\bstill fail")
 _OUTCOMES = {
@@ -101,3 +102,19 @@ def in_a_line(exchange: Exchange) -> str:
     # Whether checks still fail is for the end of the conversation to say.
     speaks_for_itself = exchange.reply and exchange.outcome in ("answered", "changed")
     return said if speaks_for_itself and said else f"{label}{': ' * bool(said)}{said}"
+
+
+def left_open(final: Exchange) -> Iterator[str]:
+    if final.digest and final.digest.left_open:
+        yield final.digest.left_open
+    elif final.question:
+        yield shortened(final.question, LONGEST_QUESTION)
+    elif final.outcome in ("interrupted", "planned", "proposed"):
+        yield {"interrupted": "It was interrupted.", "planned": "A plan was approved, and not carried out."}.get(
+            final.outcome, "A plan awaits an answer."
+        )
+    for failure in open_failures([final]):
+        if failure.is_confirmed:
+            yield f"`{shortened(checks.without_cd(failure.step.command), 60)}` was still failing."
+    if items := open_items([final]):
+        yield f"To do: {shortened('; '.join(items), LONGEST_QUESTION)}"

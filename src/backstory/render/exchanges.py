@@ -1,14 +1,17 @@
-"""An exchange as an agent is shown it: as a card, or as one line. Every quotation is word for word."""
+"""An exchange as one line, as a card or whole. Every quotation is word for word."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import tzinfo
+from itertools import groupby
 from typing import Literal
 
-from backstory.core.exchanges import Exchange
+from backstory.core.exchanges import Exchange, ExchangeLink
+from backstory.core.history import Chapter, Told
 from backstory.core.records import SHORT_ID, Hit, Memory
-from backstory.memory.history import wording
-from backstory.memory.history.wording import ENDING, ending, opening, summary
+from backstory.render import wording
+from backstory.render.wording import ENDING, ending, opening, summary
+from backstory.text.clean import shortened
 from backstory.text.excerpts import excerpt
 from backstory.text.forms import is_a_report
 from backstory.text.passages import PASSAGE_CHARACTERS, glimpse
@@ -16,8 +19,14 @@ from backstory.text.passages import PASSAGE_CHARACTERS, glimpse
 Size = Literal["line", "long line", "card"]
 # The limits in characters, first for a line and then for a card.
 REQUEST, QUOTE = (70, 120), (130, PASSAGE_CHARACTERS)
-LONG_LINE = 420
+LONG_LINE, STEP_CHARACTERS, MOST_REMOVALS = 420, 160, 3
 SURE = 0.4  # Below this chance, a card may quote half as much.
+# How a link reads from its later exchange, and from its earlier one.
+_LINKS = {
+    "fork": ("Forked from", "Forked into"),
+    "plan": ("Implements the plan of", "Its plan went on in"),
+    "removal": ("Removed {} added by", "Lost {} to an edit in"),
+}
 
 
 @dataclass(frozen=True, slots=True)
@@ -115,3 +124,39 @@ def line(
         if matched and not (reply and reply.has(matched)):
             outcome = f"{outcome}; midway, {matched.origin}"
     return f"{exchange.first.origin}: {asked} → {outcome}{': ' * bool(said)}{said}"
+
+
+def whole(exchange: Exchange, links: Sequence[ExchangeLink]) -> Chapter:
+    shown = [one for one in links if one.kind != "removal"]
+    for is_to_a_later in (False, True):
+        shown += [one for one in links if (one.kind, one.is_to_a_later) == ("removal", is_to_a_later)][:MOST_REMOVALS]
+    return Chapter(
+        id=exchange.first.id,
+        at=exchange.first.said_at,
+        branch=exchange.first.branch,
+        outcome=wording.outcome(exchange),
+        told=tuple(_told(exchange)),
+        files=tuple(exchange.files),
+        commits=tuple(exchange.commits),
+        related={
+            one.to: _LINKS[one.kind][one.is_to_a_later].format(f"{one.lines} line{'s' * (one.lines > 1)}")
+            for one in shown
+        },
+    )
+
+
+def _told(exchange: Exchange) -> Iterator[Told]:
+    """Yields each message by itself, and each run of steps and narration as one."""
+    telling = (one for one in exchange.messages if one.first.kind != "todo")
+    for message, group in groupby(
+        telling, lambda one: one.first.kind == "message" and one.first.form != "narration" and one
+    ):
+        some = list(group)
+        first, numbers = some[0].first, tuple(passage.number for one in some for passage in one.passages)
+        if message:
+            yield Told(
+                id=first.id, speaker=first.origin, text=message.text, numbers=numbers, is_typed=message.is_by_a_person
+            )
+        else:
+            steps = (one.first.text if one.first.form else shortened(one.first.text, STEP_CHARACTERS) for one in some)
+            yield Told(id=first.id, speaker=first.speaker, steps=tuple(dict.fromkeys(steps)), numbers=numbers)

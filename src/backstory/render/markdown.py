@@ -6,8 +6,8 @@ from datetime import timedelta, tzinfo
 from itertools import groupby
 
 from backstory.core.errors import BackstoryError
+from backstory.core.history import Chapter, Explained, Opened, Recap, Why, Work
 from backstory.core.records import SHORT_ID, Memory, Step
-from backstory.core.stories import Chapter, Explained, Opened, Recap, Why, Work
 from backstory.hosts.events import RESUMING
 from backstory.text.clean import shortened
 from backstory.text.passages import passages
@@ -29,6 +29,8 @@ def whole(opened: Opened) -> str:
     is_a_part = len(opened.chapters) < opened.exchanges
     about = [
         f"Conversation {opened.conversation}" + f", with {opened.agent}" * bool(opened.agent) + f", in {opened.bank}.",
+        f"It went on from the conversation {opened.parent}." * bool(opened.parent),
+        f"Pull request: {opened.pull_request}" * bool(opened.pull_request),
         f"This is one of its {opened.exchanges} exchanges. Its id opens all of them." * is_a_part,
         f"Resume it: {resume_command(opened)}" * bool(resume_command(opened)),
     ]
@@ -55,7 +57,8 @@ def _chapter(chapter: Chapter) -> Iterator[str]:
     files = ", ".join(chapter.files[:MOST_FILES]) + f" and {len(chapter.files) - MOST_FILES} more" * (
         len(chapter.files) > MOST_FILES
     )
-    if lines := [*[f"Files: {files}"] * bool(files), *(f"Committed: {_commit(step)}" for step in chapter.commits)]:
+    lines = [*[f"Files: {files}"] * bool(files), *(f"Committed: {_commit(step)}" for step in chapter.commits)]
+    if lines := lines + [f"{words} [{other[:SHORT_ID]}]." for other, words in chapter.related.items()]:
         yield "\n".join(lines)
 
 

@@ -1,28 +1,11 @@
-"""What some exchanges asked for, and what they left open."""
+"""What some exchanges left open: failing checks, and items to do."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from itertools import islice, pairwise
 
 from backstory.core.exchanges import Exchange, Failure
 from backstory.core.records import Step
 from backstory.text import checks
-from backstory.text.routine import is_routine
-
-
-def telling(requests: Mapping[int, str], with_last: bool) -> list[int]:
-    """Returns the first exchange that asks for something and, if `with_last`, the last. One sent again is void."""
-    times = [time for time, again in pairwise([*requests, 0]) if requests[time][:80] != requests.get(again, "")[:80]]
-    first = list(islice((time for time in times if not is_routine(requests[time], has_begun=False)), 1))
-    later = (time for time in reversed(times) if not is_routine(requests[time], has_begun=True))
-    return list(dict.fromkeys([*first, *islice(later, with_last)]))
-
-
-def asks_something(exchange: Exchange, *, has_begun: bool = False) -> bool:
-    text = exchange.request.first.text if exchange.request else ""
-    return not (
-        is_routine(text, has_begun=has_begun) or (text.startswith("/") and not (exchange.reply or exchange.steps))
-    )
 
 
 def open_failures(past: Sequence[Exchange]) -> list[Failure]:

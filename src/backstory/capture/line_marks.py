@@ -1,0 +1,91 @@
+"""Makes line marks: keyed hashes of the lines that an edit added and removed. No file's contents are stored."""
+
+import hashlib
+import os
+import re
+import secrets
+from collections.abc import Collection, Sequence
+from contextlib import suppress
+from itertools import islice
+from pathlib import Path
+
+from backstory.capture import git
+from backstory.core.home import Home, write_atomically
+from backstory.core.recording import LineMarks, Transcript
+from backstory.hosts.base import Said
+from backstory.text.redact import redact
+
+# A shorter line, such as a closing brace, is everywhere. An edit with more lines is generated, and a part will do.
+SHORTEST_LINE, LONGEST_LINE, MOST_LINES = 12, 2000, 2000
+KEY_BYTES, FILES_AT_ONCE = 32, 200
+_HOLDS_SECRETS = re.compile(
+    r"""(?ix)(?:^|/)(?:\.(?:ssh|aws|gnupg|kube|docker)/|\.?secrets?/|(?:
+        [^/]*\.env(?:[.-][^/]*|rc)?|\.dev\.vars|id_(?:rsa|dsa|ecdsa|ed25519)[^/]*|kubeconfig
+        |[._](?:netrc|npmrc|yarnrc\.yml|pypirc|pgpass|htpasswd|git-credentials|my\.cnf)
+        |[^/]*\.(?:pem|key|p8|p12|pfx|jks|keystore|kdbx|ppk|tfvars|tfstate)
+        |[^/]*(?:secret|credential|password|service[-_]?account)s?(?:[._-][^/]*)?\.(?:json|ya?ml|toml|ini|txt|xml|conf|properties|csv)
+        |\.?(?:secret|credential|password)s?
+    )$)"""
+)
+_MAY_BE_SECRET = re.compile(r"(?i)pass|pwd|secret|token|key|auth|://\S*@")
+# Git would quote such a name, and its answer would then not be recognised.
+_ODD_NAME = re.compile(r'["\\\x00-\x1f\x7f]|^:')
+
+
+def key_in(home: Home) -> tuple[bytes, bool]:
+    """Returns the key, and whether it is new. It is in no database, so no backup can confirm a guessed line."""
+    with suppress(FileNotFoundError):
+        if len(key := home.marks_key.read_bytes()) == KEY_BYTES:
+            return key, False
+    write_atomically(home.marks_key, key := secrets.token_bytes(KEY_BYTES))
+    return key, True
+
+
+def of_edits(key: bytes, transcript: Transcript, turns: Sequence[Said]) -> dict[str, LineMarks]:
+    """Maps the turn key of each edit to its marks."""
+    edits = [(said, said.turn.step.file) for said in turns if said.turn.step and any(said.change)]
+    allowed = _may_be_marked({file for _, file in edits}, transcript) if edits else set()
+    marks = {}
+    for said, file in edits:
+        if said.turn.key and file in allowed:
+            before, after = (_lines(text) for text in said.change)
+            added, removed = (
+                [one for one in some if one not in other] for some, other in ((after, before), (before, after))
+            )
+            marks[said.turn.key] = LineMarks(_marks(key, file, added), _marks(key, file, removed))
+    return marks
+
+
+def _lines(text: str) -> dict[str, None]:
+    tidied = (" ".join(line.split()) for line in text.split("\n") if len(line) <= LONGEST_LINE)
+    return dict.fromkeys(line for line in tidied if len(line) >= SHORTEST_LINE)
+
+
+def _marks(key: bytes, file: str, lines: Sequence[str]) -> frozenset[int]:
+    # Whoever has the data folder has the key too, and could try passwords until a mark fits.
+    harmless = (one for one in islice(lines, MOST_LINES) if not _MAY_BE_SECRET.search(one) or redact(one) == one)
+    texts = (f"{file}\n{line}".encode(errors="replace") for line in harmless)
+    return frozenset(int.from_bytes(hashlib.blake2b(text, key=key, digest_size=6).digest()) for text in texts)
+
+
+def _may_be_marked(files: Collection[str], transcript: Transcript) -> set[str]:
+    """Returns the project's files that are neither ignored by git nor made for secrets. In doubt, it returns none."""
+    inside = (one for one in files if not os.path.isabs(one) and ".." not in Path(one).parts)
+    wanted = sorted(one for one in inside if one and not (_HOLDS_SECRETS.search(one) or _ODD_NAME.search(one)))
+    top = next((Path(one) for one in (transcript.top, transcript.checkout) if os.path.isdir(one)), None)
+    if top is None:
+        return set()
+    allowed = set(wanted)
+    for at in range(0, len(wanted), FILES_AT_ONCE) if (top / ".git").exists() else ():
+        allowed -= _ignored(top, wanted[at : at + FILES_AT_ONCE])
+    return allowed
+
+
+def _ignored(top: Path, files: Sequence[str]) -> set[str]:
+    asked = ("-c", "core.quotePath=false", "check-ignore", "--no-index", "--", *files)
+    try:
+        return set(git.read(top, *asked, seconds=git.BACKGROUND_SECONDS, whoever_owns_it=True).split("\n"))
+    except git.Failed as failure:
+        return set() if failure.status == 1 else set(files)
+    except git.TooSlow:
+        return set(files)
