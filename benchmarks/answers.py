@@ -7,8 +7,8 @@ from statistics import mean
 
 from backstory.core import settings
 from backstory.core.home import Home
+from backstory.memory.engine import LocalEngine
 from backstory.memory.meter import Shape, quoted
-from backstory.memory.service import LocalMemory
 from benchmarks import LLM_VARIABLES, sets
 
 JUDGE = (
@@ -26,7 +26,7 @@ def run(options, folder):
     if not (llm := settings.llm_from_variables(LLM_VARIABLES)) or not llm.provider:
         sys.exit("Set BACKSTORY_LLM_PROVIDER, BACKSTORY_LLM_API_KEY and BACKSTORY_LLM_DAILY_TOKENS.")
     home, verdicts = Home(folder / "answers"), defaultdict(list)
-    with home.owned(), closing(LocalMemory(home, settings.DEFAULT_MODEL, llm)) as engine:
+    with home.owned(), closing(LocalEngine(home, settings.DEFAULT_MODEL, llm)) as engine:
         for bank in sets.read(options.data / "locomo.json")["banks"]:
             learn(engine, bank)
             for question in bank["questions"][: options.questions]:

@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 from backstory.core.home import Home
 from backstory.core.settings import DEFAULT_MODEL
 from backstory.memory.drafts import drafted
-from backstory.memory.service import LocalMemory
+from backstory.memory.engine import LocalEngine
 from benchmarks import filler, sets
 
 EARLIER_DAYS = 6
@@ -19,7 +19,7 @@ def run(options, folder):
     locomo = sets.read(options.data / "locomo.json")
     for size in options.sizes:
         (home := Home(folder / f"backups-{size}")).prepare()
-        with closing(LocalMemory(home, DEFAULT_MODEL)) as memory, memory.embedding.held_back():
+        with closing(LocalEngine(home, DEFAULT_MODEL)) as memory, memory.embedding.held_back():
             print(f"At {size:,} memories")
             for place, turns in enumerate(filler.conversations(locomo, size // filler.TURNS)):
                 memory.intake.append("shop", str(place), [drafted(turn, turn.at) for turn in turns], "claude-code")

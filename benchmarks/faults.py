@@ -92,18 +92,18 @@ class Storm:
         self.world.home.database.unlink(missing_ok=True)
 
     def back_up(self):
-        self.until_done(self.world.daemon.archive.back_up, str(self.world.root / "backup.db"))
+        self.until_done(self.world.daemon.back_up, str(self.world.root / "backup.db"))
 
     def restore(self):
-        self.until_done(self.world.daemon.daemon.restore, str(self.world.root / "backup.db"))
+        self.until_done(self.world.daemon.restore, str(self.world.root / "backup.db"))
 
     def pause_awhile(self):
         self.pause = "changing"
-        self.until_done(self.world.daemon.recorder.set_paused, True)
+        self.until_done(self.world.daemon.set_paused, True)
         self.pause = "on"
         self.kill_daemon()
         self.pause = "changing"
-        self.until_done(self.world.daemon.recorder.set_paused, False)
+        self.until_done(self.world.daemon.set_paused, False)
         self.pause = "off"
 
     def until_done(self, call, *arguments):

@@ -9,7 +9,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from backstory.core.home import Home
-from backstory.memory.service import owning
+from backstory.memory.engine import owning
 from backstory.text.lessons import lessons_in
 from benchmarks import histories, sets
 from benchmarks.replay import replaying, vectors_kept

@@ -53,7 +53,7 @@ def notes(options, _folder):
                 world.run("notes", "add", vault)
             else:
                 note.write_text("# Otters\n\nOtters hold hands.\n", encoding="utf-8")
-            world.daemon.daemon.wait_for_vectors(None)
+            world.daemon.wait_for_vectors(None)
             world.run("wait")
             print(f"{NOTES:,} notes, {step}: {time.perf_counter() - began:.0f} s", flush=True)
         assert "Note 77.md" in world.run("recall", "Topic77") and "hold hands" in world.run("recall", "otters")

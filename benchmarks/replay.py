@@ -18,7 +18,7 @@ from backstory.core.home import Home
 from backstory.memory import embedding
 from backstory.memory.drafts import drafted
 from backstory.memory.encoding import encoded
-from backstory.memory.service import owning
+from backstory.memory.engine import owning
 from benchmarks import filler
 from tests.desk import Desk
 

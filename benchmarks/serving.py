@@ -20,7 +20,7 @@ from sqlalchemy import select
 
 from backstory.core.home import Home
 from backstory.core.settings import DEFAULT_MODEL
-from backstory.memory.service import shared_memory
+from backstory.memory.engine import shared_memory
 from backstory.storage import tables
 from backstory.storage.postgres import Postgres as PostgresDatabase
 from backstory.storage.sqlite.database import SqliteFile
@@ -80,7 +80,7 @@ def _under_load(options, server):
 
 def pages(options, folder):
     with large(options.data, folder, max(options.sizes)) as world:
-        memory = world.daemon.memories.list_memories("shop", limit=1).items[0]
+        memory = world.daemon.list_memories("shop", limit=1).items[0]
         server = world.serve(BACKSTORY_API_TOKEN=TOKEN).ready()
         with httpx2.Client(base_url=f"{server.url}/ui/", timeout=60, trust_env=False) as browser:
             browser.post("sign-in", data={"token": TOKEN})

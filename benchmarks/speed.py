@@ -35,7 +35,7 @@ def import_locomo(world, locomo):
     began = time.perf_counter()
     for bank in locomo["banks"]:
         sets.retain_locomo(world.daemon.memories, bank)
-    world.daemon.daemon.wait_for_vectors(None)
+    world.daemon.wait_for_vectors(None)
     print(f"LoCoMo by retain, a thread a call: {turns / (time.perf_counter() - began):.0f} turns a second")
 
 
@@ -46,9 +46,7 @@ def at_scale(world, locomo, project):
     print(f"  cold start to the first answer: {world.hook_milliseconds(prompt=prompts[0]):.0f} ms")
     world.run("wait")
     asker = situation(project)
-    found = [
-        world.daemon.memories.recall("shop", prompt, max_tokens=1024, situation=asker) for prompt in prompts * ROUNDS
-    ]
+    found = [world.daemon.recall("shop", prompt, max_tokens=1024, situation=asker) for prompt in prompts * ROUNDS]
     print(f"  recall inside the daemon: {spread([sum(one.milliseconds.values()) for one in found])}")
     stages = {
         stage: statistics.median(one.milliseconds.get(stage, 0) for one in found) for stage in found[0].milliseconds
@@ -61,7 +59,7 @@ def at_scale(world, locomo, project):
     ratio = statistics.median(hook) / statistics.median(bare)
     print(f"  prompt hook: {spread(hook)}; {ratio:.1f} times a bare interpreter's {statistics.median(bare):.1f} ms")
     print(f"  resident while answering: {world.resident():.0f} MB")
-    context = world.daemon.agents.context
+    context = world.daemon.context
     injections = [context(str(world.project), prompt, {"TZ": "UTC"}, asker.now, None).text for prompt in prompts]
     print(f"  {project['project']} among them: {sets.shown(sets.coding_figures(project['probes'], injections))}")
     print(f"  prompt hook during an import: {spread(during_an_import(world, locomo, prompts))}", flush=True)
@@ -69,11 +67,11 @@ def at_scale(world, locomo, project):
     for words in (["status"], ["recall", prompts[0]], ["recap"], ["list"]):
         quickest = min(milliseconds(world.run, *words) for _ in range(3))
         print(f"  {words[0]}, without the program's start: {quickest:.0f} ms")
-    [doomed] = world.daemon.memories.retain("shop", "This is to be forgotten.").memory_ids
+    [doomed] = world.daemon.retain("shop", "This is to be forgotten.").memory_ids
     began = time.perf_counter()
-    taken = prompted_during(world, prompts, lambda: world.daemon.memories.forget("shop", doomed))
+    taken = prompted_during(world, prompts, lambda: world.daemon.forget("shop", doomed))
     print(f"  forget: {time.perf_counter() - began:.1f} s; prompt hook meanwhile: {spread(taken)}", flush=True)
-    world.daemon.memories.retain("shop", "A write waits for the new index.")
+    world.daemon.retain("shop", "A write waits for the new index.")
 
 
 def during_an_import(world, locomo, prompts):

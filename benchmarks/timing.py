@@ -32,7 +32,7 @@ class Timed(World):
         command = [sys.executable, "-m", "backstory", "import", "claude-code"]
         subprocess.run(command, env=self.environment, check=True, stdout=subprocess.DEVNULL)
         stored = time.perf_counter() - began
-        self.daemon.daemon.wait_for_vectors(None)
+        self.daemon.wait_for_vectors(None)
         return stored, time.perf_counter() - began
 
     def hook_milliseconds(self, event="UserPromptSubmit", **fields):

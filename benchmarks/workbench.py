@@ -8,8 +8,8 @@ from pathlib import Path
 
 from backstory import Situation, Turn
 from backstory.core.home import Home
-from backstory.daemon.agents import Agents
-from backstory.memory.service import owning
+from backstory.memory.engine import owning
+from backstory.service.agents import Agents
 from benchmarks import filler, sets
 
 

@@ -10,7 +10,7 @@ import filelock
 import pytest
 
 from backstory.memory import embedding
-from backstory.memory.service import LocalMemory, shared_memory
+from backstory.memory.engine import LocalEngine, shared_memory
 from tests import isolation
 
 isolation.enter()
@@ -57,7 +57,7 @@ def postgres():
 @pytest.fixture
 def local_engine(home):
     as_after_setup(home)
-    with home.owned(), closing(LocalMemory(home, DEFAULT_MODEL)) as opened:
+    with home.owned(), closing(LocalEngine(home, DEFAULT_MODEL)) as opened:
         opened.embedding.wait(None)
         yield opened
 

@@ -1,8 +1,8 @@
 """An agent's events, answered as the daemon answers them, but in this process."""
 
 from backstory.core import settings
-from backstory.daemon.agents import Agents
 from backstory.hosts.known import HOSTS
+from backstory.service.agents import Agents
 from tests.transcripts import Transcript
 from tests.world import git
 

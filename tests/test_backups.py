@@ -8,11 +8,11 @@ from contextlib import closing
 
 import pytest
 
-from backstory import Turn, embedded
+from backstory import Turn
 from backstory.storage.database import REVISION
 from tests.test_export import STORED
 from tests.test_kept_out import KEPT, SECRET, id_of
-from tests.world import eventually, files_holding, zero_page
+from tests.world import engine_in, eventually, files_holding, zero_page
 
 A_DAY = 86_400
 
@@ -66,7 +66,7 @@ def test_an_upgrade_keeps_its_copy_for_a_week_in_the_old_format_and_forgetting_r
         db.execute("UPDATE memories SET text = 'My 2fa seed is JBSWY3DPEHPK3PXP' WHERE text = 'Untrue'")
     copy = tmp_path / f"memory.db.before-{REVISION}"
 
-    with embedded(tmp_path) as engine:
+    with engine_in(tmp_path) as engine:
         eventually(lambda: files_holding(tmp_path, "JBSWY3DPEHPK3PXP") == [copy])
         engine.forget("shop", engine.recall("shop", "important").hits[0].memory.id)
         assert "as it was before the upgrade and its new redaction" in engine.backups.upgrade_copies()[0]
@@ -79,7 +79,7 @@ def test_an_upgrade_keeps_its_copy_for_a_week_in_the_old_format_and_forgetting_r
     shutil.copy(copy, damaged := tmp_path / "backups" / "damaged-1.db")
     for path in (copy, damaged):
         os.utime(path, (time.time() - 8 * A_DAY,) * 2)
-    with embedded(tmp_path):
+    with engine_in(tmp_path):
         assert not (copy.exists() or damaged.exists())
 
 

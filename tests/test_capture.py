@@ -108,7 +108,7 @@ def test_injected_memory_never_becomes_memory(world):
         talk.user("<hindsight_memories>old</hindsight_memories><hindsight-memories>old</hindsight-memories>")
         talk.call("mcp__plugin_backstory_memory__recall", query="retry").result("event id", error=True)
         talk.call("Bash", command="backstory recall 'retry job'").result(block)
-        world.daemon.daemon.read_transcripts()
+        world.daemon.read_transcripts()
 
     assert stored(world, talk) == before
 
@@ -162,7 +162,7 @@ def test_a_file_read_at_any_moment_gives_what_it_gives_read_whole(world):
         cut = randomly.randint(1, 500)
         growing.append(data[:cut])
         data = data[cut:]
-        world.daemon.daemon.read_transcripts()
+        world.daemon.read_transcripts()
     world.hook("Stop", source)
 
     whole, pieces = (

@@ -151,7 +151,7 @@ def test_every_acknowledged_write_survives_sixteen_writers_and_kills(world):
             if done.is_set():
                 return
             with suppress(backstory.BackstoryError):
-                world.daemon.memories.retain("b", text := f"writer{writer}x{number}")
+                world.daemon.retain("b", text := f"writer{writer}x{number}")
                 acknowledged.append(text)
 
     writers = [threading.Thread(target=write, args=(writer,)) for writer in range(16)]
@@ -171,7 +171,7 @@ def test_every_acknowledged_write_survives_sixteen_writers_and_kills(world):
     assert len(stored) == len(set(stored))
     assert set(acknowledged) <= set(stored)
     for text in acknowledged[::10]:
-        assert world.daemon.memories.recall("b", text).hits[0].memory.text == text
+        assert world.daemon.recall("b", text).hits[0].memory.text == text
 
 
 def test_without_the_model_keywords_work_the_user_is_told_once_and_vectors_follow(new_world, tmp_path):

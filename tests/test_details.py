@@ -10,6 +10,7 @@ from backstory.capture import formats, line_marks
 from backstory.hosts import edits
 from backstory.hosts.known import HOSTS
 from backstory.render import markdown
+from backstory.storage import state, transcripts
 from backstory.storage.history import upkeep
 from tests import talks
 from tests.desk import Desk
@@ -88,7 +89,7 @@ def test_marks_are_keyed_and_follow_a_pause_and_an_edit(desk):
     desk.agents.recorder.set_paused(False)
     assert marks(desk) == 0
     talk = desk.stored(editing(desk, "Cache the orders", "", CACHE))
-    transcript, key = desk.memory.conversations.transcript(str(talk.path)), desk.memory.home.marks_key.read_bytes()
+    transcript, key = desk.memory.read(transcripts.transcript, str(talk.path)), desk.memory.home.marks_key.read_bytes()
     turns = list(formats.turns_in(HOSTS["claude-code"], talk.path, desk.project))
 
     [own], [other] = (line_marks.of_edits(one, transcript, turns).values() for one in (key, bytes(32)))
@@ -187,9 +188,8 @@ def test_what_was_stored_earlier_gets_its_details_where_the_transcript_still_is(
     ):
         rows(desk, statement)
 
-    desk.memory.sources.set_bookmark("details_read_to", "")
-    while desk.agents.recorder.details._read_the_next() is not None:
-        pass
+    desk.memory.write(state.put, "details_read_to", "")
+    desk.agents.recorder.details.read_the_past()
 
     assert [opened(desk, one).title for one in (kept, deleted, partly)] == ["A title", "Two", "Edited orders.py"]
     assert marks(desk) == 4

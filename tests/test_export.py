@@ -9,14 +9,14 @@ from pathlib import Path
 
 import pytest
 
-from backstory import BackstoryError, Turn, embedded
+from backstory import BackstoryError, Turn
 from backstory.core.guidance import Directive, Page
 from backstory.core.settings import DEFAULT_MODEL
-from backstory.memory.service import LocalMemory, shared_memory
+from backstory.memory.engine import LocalEngine, shared_memory
 from backstory.storage import database
 from tests.stored.make import FORGOTTEN, contents
 from tests.test_team import FACT, QUESTION
-from tests.world import git
+from tests.world import engine_in, git
 
 STORED = Path(__file__).with_name("stored")
 
@@ -63,9 +63,9 @@ def described(engine, bank="shop"):
 
 def test_an_export_moves_a_bank_whole_between_databases_with_its_edits_and_what_was_forgotten(engine, tmp_path):
     older, newer = str(tmp_path / "older.jsonl"), str(tmp_path / "newer.jsonl")
-    with embedded(tmp_path / "source") as source:
+    with engine_in(tmp_path / "source") as source:
         edited, retracted, forgotten = stock(source)
-        source.browsing.retract(["shop"], retracted, "untrue")
+        source.browsing.mark(["shop"], retracted, "retract", "untrue")
         source.archive.export(older, ["shop"])
         source.edit("shop", edited, "Right at last")
         source.forget("shop", forgotten)
@@ -74,7 +74,7 @@ def test_an_export_moves_a_bank_whole_between_databases_with_its_edits_and_what_
         assert [engine.archive.restore(file, None)["shop"] for file in (older, newer, older, newer)] == [6, 0, 0, 0]
         assert described(engine) == described(source)
         engine.archive.back_up(back := str(tmp_path / "back"))
-        if not isinstance(engine, LocalMemory):
+        if not isinstance(engine, LocalEngine):
             source.archive.restore(back, "copy")
             assert described(source, "copy") == described(source)
 
@@ -153,7 +153,7 @@ def test_what_each_format_stored_opens_whole(sample, kind, tmp_path):
         shutil.unpack_archive(sample / "folder.zip", tmp_path)
     expected = json.loads((sample / "expected.json").read_bytes())
 
-    with embedded(tmp_path) as engine:
+    with engine_in(tmp_path) as engine:
         if kind == "export":
             engine.archive.restore(str(sample / "export.jsonl"), None)
         engine.embedding.wait(None)
@@ -180,7 +180,7 @@ def assert_it_became_exchanges(engine, bank):
 def test_the_first_releases_conversations_become_exchanges_without_their_transcripts(kind, tmp_path):
     if kind == "folder":
         shutil.unpack_archive(STORED / "0001" / "conversation.zip", tmp_path)
-    with embedded(tmp_path) as engine:
+    with engine_in(tmp_path) as engine:
         if kind == "export":
             engine.archive.restore(str(STORED / "0001" / "conversation.jsonl"), None)
 

@@ -33,7 +33,7 @@ def test_a_daemon_that_cannot_write_its_endpoint_is_told_of_once_and_named_by_co
     assert "quota exceeded" in eventually(world.notice, 20)
     assert world.notice() is None
     with pytest.raises(Outage, match="quota exceeded"):
-        world.daemon.daemon.status()
+        world.daemon.status()
 
     world.home.environment.write_text(usual, encoding="utf-8")
     assert world.json("status")["problems"] == [] and failed_starts.reason(world.home) is None

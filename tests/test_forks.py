@@ -7,6 +7,8 @@ import pytest
 
 from backstory.hosts.known import HOSTS
 from backstory.hosts.lines import zstd
+from backstory.storage import banks as bank_store
+from backstory.storage import transcripts
 from backstory.text.passages import fingerprint
 from tests.clients import Clients
 from tests.desk import Desk
@@ -51,7 +53,7 @@ class Machine(Desk):
         return sorted((one.text, one.document) for one in self.memories())
 
     def memories(self):
-        return [one for bank in self.memory.projects.bank_names() for one in self.memory.list_memories(bank).items]
+        return [one for bank in self.memory.read(bank_store.names) for one in self.memory.list_memories(bank).items]
 
     def id_of(self, text):
         return next(one.id for one in self.memories() if one.text == text)
@@ -79,7 +81,7 @@ def test_each_turn_is_stored_once_under_its_own_conversation_though_forks_are_re
     assert machine.read(grandchild, fork, stranger, parent) == said(
         (parent, FIRST + SECOND), (fork, SECOND), (grandchild, OWN), (stranger, FIRST)
     )
-    assert set(map(fingerprint, FIRST + SECOND)) <= machine.memory.conversations.holdings(grandchild.id)
+    assert set(map(fingerprint, FIRST + SECOND)) <= machine.memory.read(transcripts.holdings, grandchild.id)
 
 
 @pytest.mark.parametrize("kind", [*NAMING_A_PARENT, CodexToday])
@@ -89,7 +91,7 @@ def test_a_fork_in_another_folder_stores_its_own_turns_and_names_its_parent(mach
     machine.read(parent, fork)
 
     assert machine.read(fork.say(*OWN)) == said((parent, FIRST + SECOND), (fork, OWN))
-    banks = machine.memory.projects.bank_names()
+    banks = machine.memory.read(bank_store.names)
     assert [machine.memory.reading.open(banks, one.id).parent for one in (parent, fork)] == ["", parent.id]
 
 
@@ -107,7 +109,7 @@ def test_what_was_forgotten_edited_or_paused_stays_out(machine, kind, is_deleted
         parent.delete()
 
     assert machine.read(fork) == said((parent, (FIRST[1], "It is in Geneva.", SECOND[1])), (fork, OWN))
-    assert fingerprint(FIRST[0]) not in machine.memory.conversations.holdings(fork.id)
+    assert fingerprint(FIRST[0]) not in machine.memory.read(transcripts.holdings, fork.id)
 
 
 @pytest.mark.parametrize("is_deleted", [False, True])
@@ -141,13 +143,13 @@ def test_the_turns_of_a_deleted_parent_are_stored_once(machine, kind, was_read):
     fork, sibling = parent.fork().say(*OWN), parent.fork(machine.other).say(*OWN)
     if was_read:
         machine.read(parent)
-        machine.memory.conversations.drop(str(parent.path))
+        machine.memory.write(transcripts.drop_transcript, str(parent.path))
     parent.delete()
 
     assert machine.read(fork, sibling) == said(
         (parent if was_read else fork, FIRST + SECOND), (fork, OWN), (sibling, OWN)
     )
-    assert fingerprint(FIRST[0]) in machine.memory.conversations.holdings(sibling.id)
+    assert fingerprint(FIRST[0]) in machine.memory.read(transcripts.holdings, sibling.id)
 
 
 @pytest.mark.parametrize("kind", [Codex, CodexToday, OpenCode])

@@ -5,6 +5,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from backstory import BackstoryError, Turn
+from backstory.storage import rules
 from backstory.text.lessons import lessons_in
 from tests.desk import Desk
 
@@ -181,7 +182,7 @@ def test_a_mistake_is_in_its_third_briefing_and_at_its_call_and_denies_once_conf
     assert line in desk.start(transcript)
     assert line in desk.call("Bash", transcript, command="shipit status 40 --short | head")
     assert desk.call("Bash", command="shipit status 40") == ""
-    assert not desk.memory.projects.rules_with_a_trigger()
+    assert not desk.memory.read(rules.with_a_trigger)
     rule = desk.memory.rulebook.confirm(["shop"], learned(desk)[0].id, deny=True)
     assert (rule.command, rule.deny, learned(desk)) == ("shipit status --short", True, [])
 

@@ -3,6 +3,7 @@
 from datetime import UTC, datetime
 
 from backstory import Turn
+from backstory.service.local import LocalService
 from tests.desk import Desk
 
 
@@ -11,7 +12,7 @@ def test_an_erasure_takes_the_turns_that_were_not_read_yet(local_engine, tmp_pat
     desk.agents.recorder.follower.expect = lambda *_, **__: None
     talk = desk.told("The vault is in Zurich.").assistant("It has a blue door.")
 
-    assert local_engine.forget_document("shop", talk.id) == 2
+    assert LocalService(local_engine, desk.agents).forget_document("shop", talk.id) == 2
 
 
 def test_the_settings_say_how_to_search_unless_the_call_does(local_engine):
@@ -32,9 +33,7 @@ def test_mcp_reads_and_gives_dates_in_the_agents_zone(world):
     world.run("wait")
 
     def answer(zone, tool, **arguments):
-        return world.daemon.daemon.use_tool(str(world.project), None, tool, arguments, {"TZ": zone})["content"][0][
-            "text"
-        ]
+        return world.daemon.use_tool(str(world.project), None, tool, arguments, {"TZ": zone})["content"][0]["text"]
 
     assert "2026-03-16 user" in answer("Asia/Tokyo", "recall", query="parcel export")
     assert ["parcel" in answer(zone, "timeline", when="2026-03-16") for zone in ("Asia/Tokyo", "UTC")] == [True, False]

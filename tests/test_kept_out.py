@@ -9,9 +9,9 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from backstory import Turn, embedded
+from backstory import Turn
 from backstory.text.passages import fingerprint
-from tests.world import eventually, files_holding, repository, zero_page
+from tests.world import engine_in, eventually, files_holding, repository, zero_page
 
 SECRET = "The Hamburg acquisition closes in March."
 KEPT = "The staging database listens on port 5433."
@@ -316,7 +316,7 @@ def test_a_value_known_to_be_secret_is_redacted_wherever_it_recurs_in_its_conver
 
 def test_better_rules_reach_what_is_stored_already(tmp_path):
     value = "kiwi" + "7Tango"
-    with embedded(tmp_path) as engine:
+    with engine_in(tmp_path) as engine:
         engine.retain("shop", [Turn(speaker="user", text=text) for text in ("one", "two", KEPT)])
     with closing(sqlite3.connect(tmp_path / "memory.db")) as db, db:
         for old, new in (("one", f"Passwort: {value}"), ("two", f"Ran: ./login.sh {value}")):
@@ -324,7 +324,7 @@ def test_better_rules_reach_what_is_stored_already(tmp_path):
         db.execute("UPDATE state SET value = 'older' WHERE key = 'redacted_by'")
     shutil.rmtree(tmp_path / "index")
 
-    with embedded(tmp_path) as engine:
+    with engine_in(tmp_path) as engine:
         eventually(
             lambda: (
                 engine._store.database.state("redacted_by") != "older" and not engine.screening.sweep.running.locked()

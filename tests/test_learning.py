@@ -101,7 +101,7 @@ def test_retry_after_is_honoured_and_a_job_that_keeps_failing_is_shown_and_can_b
     (job,) = learner.worker.listed(status="failed")
     assert len(providers.asked) == 5 and "shape" in job.error
     script(providers, facts={"facts": [FACT]})
-    learner.worker.retry(job.id)
+    learner.worker.change(job.id, "retry")
     learner.worker.finish()
     assert len(held(learner, "fact")) == 1
 

@@ -5,8 +5,8 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from backstory import Turn
-from backstory.advice.instructions import Instructions
 from backstory.hosts.base import InstructionFile
+from backstory.hosts.instructions import Instructions
 
 BROAD_AND_NARROW = [
     ("Never push to main.", "Never force push to main or release branches."),

@@ -11,6 +11,7 @@ from backstory.capture import git as runner
 from backstory.capture import rewrites
 from backstory.capture.sources import Sources
 from backstory.render import markdown
+from backstory.storage import state
 from backstory.text.known_secrets import SecretFinder
 from tests.world import git, repository
 
@@ -121,8 +122,8 @@ def test_commits_that_an_earlier_release_passed_over_are_picked_up_but_not_forgo
     local_engine.forget("shop", local_engine.list_memories("shop").items[-1].id)
     git(origin, "switch", "main")
     for name in ("commits", "older-commits"):
-        local_engine.sources.set_bookmark(f"{name}:{origin}", runner.head(origin))
-    local_engine.sources.set_bookmark(f"commits-read-back:{origin}", None)
+        local_engine.write(state.put, f"{name}:{origin}", runner.head(origin))
+    local_engine.write(state.put, f"commits-read-back:{origin}", None)
 
     assert stored(local_engine, origin).keys() == SUBJECTS - {"Add the cart"}
 

@@ -73,11 +73,11 @@ def test_every_interface_tells_of_a_rule_that_goes(world):
     assert world.json("forget", talk.id, "--yes")["rules_removed"] == [rule]
 
     _, memory, rule = confirmed("Never commit on Fridays.")
-    reply = world.daemon.daemon.use_tool(str(world.project), None, "correct", {"memory_id": memory, "erase": True}, {})
+    reply = world.daemon.use_tool(str(world.project), None, "correct", {"memory_id": memory, "erase": True}, {})
     assert f"The rule {rule[:8]}" in reply["content"][0]["text"]
 
     _, memory, rule = confirmed("Always sign your commits.")
-    assert world.daemon.memories.forget("shop", memory) == 1
+    assert world.daemon.forget("shop", memory) == 1
     assert f"The rule {rule[:8]}" in world.notice() and world.notice() is None
 
     talk, _, rule = confirmed("Always write tests first.")

@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from backstory.core.home import Home
-from backstory.memory.service import owning
+from backstory.memory.engine import owning
 from backstory.render import markdown
 from backstory.text.routine import is_routine
 from benchmarks import sets
@@ -138,7 +138,7 @@ def test_what_was_marked_unhelpful_is_not_given_again(desk):
     question = "what font is on the invoices?"
     [card] = re.findall(r"^- \[(\w+)\] .*Which font", desk.prompt(question), re.M)
 
-    desk.memory.browsing.rate(["shop"], card, unhelpful=True)
+    desk.memory.browsing.mark(["shop"], card, "unhelpful")
 
     assert "Noto Sans" not in desk.prompt(question) + desk.prompt("what did we do today?") + desk.start()
 

@@ -12,11 +12,11 @@ from contextlib import closing
 import psutil
 import pytest
 
-from backstory import Turn, embedded
+from backstory import Turn
 from backstory.core.access import Delivery
 from backstory.storage.damage import Damage
 from backstory.storage.sqlite import backups, raw_rows
-from tests.world import eventually, files_holding, zero_page
+from tests.world import engine_in, eventually, files_holding, zero_page
 
 FACT = "The staging database listens on port 5433."
 QUESTION = "which port does the staging database use?"
@@ -54,7 +54,7 @@ def stocked(world):
 
 
 def test_whichever_page_is_zeroed_a_backup_gives_all_of_it_back(tmp_path):
-    with embedded(sound := tmp_path / "sound") as engine:
+    with engine_in(sound := tmp_path / "sound") as engine:
         stock(engine, notes(40))
         engine.rulebook.add("shop", "We use pnpm.", "npm", None, True)
     count = (sound / "memory.db").stat().st_size // 4096
@@ -64,7 +64,7 @@ def test_whichever_page_is_zeroed_a_backup_gives_all_of_it_back(tmp_path):
         with (folder / "memory.db").open("r+b") as file:
             file.seek(page * 4096)
             file.write(bytes(4096))
-        with embedded(folder) as engine:
+        with engine_in(folder) as engine:
             engine._store.database.verify()
             assert texts_in(engine) == sorted(notes(40))
             assert [rule.deny for rule in engine.rulebook.rules(["shop"])] == [True]
@@ -73,12 +73,12 @@ def test_whichever_page_is_zeroed_a_backup_gives_all_of_it_back(tmp_path):
 
 @pytest.mark.parametrize("table", ["sqlite_schema", "banks", "documents", "memories"])
 def test_without_a_backup_only_what_was_on_the_page_is_lost_and_it_is_counted(tmp_path, table):
-    with embedded(tmp_path) as engine:
+    with engine_in(tmp_path) as engine:
         stock(engine, notes(200))
     shutil.rmtree(tmp_path / "backups")
     zero_page(tmp_path / "memory.db", table)
 
-    with embedded(tmp_path) as engine:
+    with engine_in(tmp_path) as engine:
         lost, damage = set(notes(200)) - set(texts_in(engine)), damage_of(engine)
 
     assert 0 < len(lost) < 25 if table == "memories" else not lost
@@ -157,7 +157,7 @@ def test_with_no_backup_either_doctor_fails_and_conversations_return_to_their_ba
 def test_a_backup_that_is_copied_over_the_database_is_what_opens(world, ending, count):
     world.run("retain", FACT)
     world.run("backup", backup := world.root / "backup.db")
-    world.daemon.intake.deliver("shop", [delivery(notes(count))], history=True)
+    world.daemon.deliver("shop", [delivery(notes(count))], history=True)
     if ending != "none":
         world.run("stop") if ending == "stop" else world.kill_daemon()
     assert (world.home.root / "memory.db-wal").exists() == (ending != "stop")

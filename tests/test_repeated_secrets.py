@@ -4,7 +4,7 @@ import pytest
 
 from backstory.capture.sources import Sources
 from backstory.core.records import Turn
-from backstory.storage import secret_marks
+from backstory.storage import learning, secret_marks
 from tests.world import eventually, files_holding, git, repository
 
 VALUE = "maple" + "4711x"
@@ -12,7 +12,7 @@ TOLD = f"The database password is {VALUE}"
 
 
 def retain_as_the_agent(world, text):
-    world.daemon.daemon.use_tool(str(world.project), "claude-code", "retain", {"content": text, "tags": [VALUE]}, {})
+    world.daemon.use_tool(str(world.project), "claude-code", "retain", {"content": text, "tags": [VALUE]}, {})
 
 
 def repeat_everywhere(world, talk):
@@ -59,7 +59,7 @@ def test_a_rewrite_does_not_repeat_a_secret(local_engine, tmp_path, monkeypatch)
     top = repository(tmp_path / "shop")
     edit = local_engine.retain("shop", [Turn(speaker="assistant", text="Edited pool.py", kind="edit")], document="talk")
     number = local_engine.get("shop", edit.memory_ids[0]).number
-    local_engine.sources.keep_draft(str(top / "pool.py"), number, f"open({VALUE})")
+    local_engine.write(learning.keep_draft, str(top / "pool.py"), number, f"open({VALUE})")
     local_engine.retain("shop", [Turn(speaker="user", text=TOLD)], document="talk")
     (top / "pool.py").write_text(f"open({VALUE}, 5)", encoding="utf-8")
     git(top, "add", "-A")

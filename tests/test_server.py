@@ -275,11 +275,11 @@ def test_importing_a_server_again_only_adds_and_leaves_out_what_was_invalidated(
     )
 
     world.run("import", "hindsight", "--bank", "moved", **remote)
-    world.daemon.memories.retain("moved", "Added after moving.", document="doc")
+    world.daemon.retain("moved", "Added after moving.", document="doc")
     world.run("import", "hindsight", "--bank", "moved", **remote)
 
     assert world.texts("--bank", "moved") == [FACT, "Added after moving."]
-    assert world.daemon.pages.get("moved", "ops/Jobs").question == "jobs"
+    assert world.daemon.page("moved", "ops/Jobs").question == "jobs"
 
 
 def test_tags_keep_one_persons_memories_from_anothers(served, bank):

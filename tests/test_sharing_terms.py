@@ -9,7 +9,7 @@ import pytest
 
 from backstory.core.home import Home
 from backstory.core.settings import DEFAULT_MODEL
-from backstory.memory.service import shared_memory
+from backstory.memory.engine import shared_memory
 from tests.test_export import STORED
 from tests.test_sync import in_step, make_team, texts  # noqa: F401
 from tests.test_team import FACT, connected, held_by, server  # noqa: F401

@@ -190,12 +190,12 @@ def test_commits_in_another_encoding_amended_and_far_back(world):
     git(world.project, "reset", "--hard")
     world.commit("修复价格", price="1")
     world.commit("Add txa", tax="1")
-    world.daemon.daemon.catch_up(str(world.project))
+    world.daemon.catch_up(str(world.project))
 
     for change in (["--no-edit"], ["--reset-author", "-m", "Add tax"]):
         (world.project / "tax.py").write_text(str(change), encoding="utf-8")
         git(world.project, "commit", "--all", "--amend", "--quiet", *change)
-        world.daemon.daemon.catch_up(str(world.project))
+        world.daemon.catch_up(str(world.project))
 
     subjects = {one["text"].partition("\n")[0] for one in world.json("list", "--limit", "9999")["items"]}
     assert {"Step 1", "修复价格", "Add tax"} <= subjects and len(subjects) == MOST_COMMITS + 6

@@ -14,10 +14,11 @@ from backstory.core import network, settings
 from backstory.core.access import Link
 from backstory.core.home import Home
 from backstory.core.settings import DEFAULT_MODEL
-from backstory.memory.service import LocalMemory, shared_memory
+from backstory.memory.engine import LocalEngine, shared_memory
 from backstory.memory.sharing import feed
 from backstory.server.app import application
 from backstory.server.guard import Policy
+from backstory.service.operations import Service
 from backstory.storage import redacting
 from backstory.sync.sharing import Sharing
 from tests.desk import Desk
@@ -41,10 +42,11 @@ class Team:
         made = (
             [shared_memory(home, self.url, DEFAULT_MODEL) for _ in range(2)]
             if self.url
-            else [LocalMemory(home, DEFAULT_MODEL)]
+            else [LocalEngine(home, DEFAULT_MODEL)]
         )
         self.replicas = [
-            (one, TestClient(application(one, Policy(hosts=None, stored=one.tokens.with_digest)))) for one in made
+            (one, TestClient(application(Service(one), Policy(hosts=None, stored=one.tokens.with_digest))))
+            for one in made
         ]
         self.server = made[0]
 
@@ -69,7 +71,7 @@ class Team:
         (home := Home(self.folder / f"{name}{machine}" / "data")).prepare()
         settings.name_server(home.settings, "team", "http://127.0.0.1", self.tokens[name])
         memory = self.stack.enter_context(
-            closing(LocalMemory(home, DEFAULT_MODEL, clock=lambda: datetime.now(UTC) + timedelta(hours=skew)))
+            closing(LocalEngine(home, DEFAULT_MODEL, clock=lambda: datetime.now(UTC) + timedelta(hours=skew)))
         )
         desk = Desk(memory, home.root.parent)
         desk.sync = desk.agents.sync
@@ -174,7 +176,7 @@ def test_a_join_takes_the_newest_first_with_vectors_and_a_reader_only_reads(make
     eve = team.member("eve", banks=("shop",), writes=False)
     monkeypatch.setattr(eve.memory.embedding, "_encoded", lambda *_: pytest.fail("A vector was made here."))
 
-    assert eve.sync.step() == "more" and eve.sync.joining() == (3, 8)
+    assert eve.sync.step() == "more" and ((state := eve.sync.state([])).joined, state.joining) == (3, 8)
     assert texts(eve.memory) == ["Day 2, turn 0.", "Day 3, turn 0.", "Day 3, turn 1."]
     in_step(eve)
 

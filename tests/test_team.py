@@ -161,16 +161,16 @@ def test_the_servers_copy_follows_each_edit_retraction_and_forgetting_through_an
     server.kill()
     ada.run("forget", short, "--yes")
     ada.run("edit", code, "The door has a key.")
-    ada.daemon.browsing.retract(["shop"], fact)
+    ada.daemon.mark(["shop"], fact, "retract")
     assert "will not be sent" in ada.run("disconnect", code=1)
     again = server.world.serve(port=server.port, BACKSTORY_API_TOKEN=TOKEN).ready()
     ada.run("wait")
 
     assert held_by(again) == ["Agreed. Use Redis for sessions.", "Dated long ago.", "The door has a key."]
     assert files_holding(server.world.root, "tangerine") == []
-    ada.daemon.browsing.restore(["shop"], fact)
+    ada.daemon.mark(["shop"], fact, "restore")
     for gone in (code, agreed):
-        ada.daemon.memories.forget("shop", gone)
+        ada.daemon.forget("shop", gone)
     ada.run("wait")
     assert held_by(again) == ["Dated long ago.", FACT]
     ada.run("forget", "--all", "--yes")

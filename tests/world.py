@@ -20,6 +20,7 @@ from backstory.core.home import Home
 from backstory.core.settings import DEFAULT_MODEL
 from backstory.daemon.client import Client, daemon_environment
 from backstory.hosts import wiring
+from backstory.memory.engine import owning
 from backstory.models import files
 from backstory.storage.sqlite.database import SqliteFile
 from tests import command
@@ -254,3 +255,8 @@ def require(program):
 def skip_without(what):
     assert not os.environ.get("CI"), f"CI must provide {what}."
     pytest.skip(f"It needs {what}")
+
+
+def engine_in(folder):
+    """The engine behind `backstory.embedded`, whose parts a test may look at."""
+    return owning(Home.find(folder))

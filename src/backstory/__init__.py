@@ -48,12 +48,12 @@ def connect(folder: str | os.PathLike[str] | None = None) -> Memories:
     from backstory.core.home import Home
     from backstory.daemon.client import Client
 
-    return Client(Home.find(folder)).memories
+    return Client(Home.find(folder))
 
 
 def embedded(folder: str | os.PathLike[str]) -> AbstractContextManager[Memories]:
     """Opens an engine in this process, which owns `folder` until the block ends."""
     from backstory.core.home import Home
-    from backstory.memory.service import owning
+    from backstory.service import operations
 
-    return owning(Home.find(folder))
+    return operations.embedded(Home.find(folder))

@@ -16,12 +16,14 @@ from backstory.core import network, settings
 from backstory.core.access import Access
 from backstory.core.home import Home
 from backstory.core.settings import DEFAULT_MODEL
-from backstory.daemon.agents import Agents
 from backstory.hosts.base import Event
 from backstory.hosts.known import HOSTS
-from backstory.memory.service import LocalMemory
+from backstory.memory.engine import LocalEngine
 from backstory.server.app import application
 from backstory.server.guard import Policy, digest
+from backstory.service.agents import Agents
+from backstory.service.operations import Service
+from backstory.storage import transcripts
 from backstory.sync.sharing import Sharing
 from tests import talks
 from tests.world import as_after_setup
@@ -47,7 +49,7 @@ class Site:
 
     def open(self):
         self.home.prepare()
-        self.memory = LocalMemory(self.home, DEFAULT_MODEL, clock=lambda: datetime.now(UTC) + self.skew)
+        self.memory = LocalEngine(self.home, DEFAULT_MODEL, clock=lambda: datetime.now(UTC) + self.skew)
 
     def close(self):
         self.memory.close()
@@ -99,7 +101,7 @@ class Member(Site):
     def follow(self, talk):
         event = Event(kind="stop", name="Stop", conversation=talk.id, transcript=talk.path, folder=self.project)
         transcript = self.recorder.registration.after(HOSTS[talk.host], event, settings.load(self.home.settings))
-        self.memory.conversations.save(transcript)
+        self.memory.write(transcripts.save, transcript)
         self.recorder.catch_up()
 
 
@@ -112,7 +114,7 @@ class Server(Site):
         super().open()
         self.memory.feed.name_the_server()
         if self.app:
-            self.app.state.service = self.memory
+            self.app.state.service = Service(self.memory)
 
     def replace_by(self, copy):
         """None: it comes back empty."""
@@ -142,9 +144,9 @@ def staged(folder, chance, on_sending):
     with ExitStack() as stack:
         stack.enter_context(patch.object(Sharing, "_round", lambda _: None))
         stack.callback((server := Server(folder / "server")).close)
-        _Once.guard = _Once.guard or application(server.memory, Policy(hosts=None, stored=_tokens().get))
+        _Once.guard = _Once.guard or application(Service(server.memory), Policy(hosts=None, stored=_tokens().get))
         server.app, server.loss = _Once.guard._app, 0
-        server.app.state.service, client = server.memory, TestClient(_Once.guard)
+        server.app.state.service, client = Service(server.memory), TestClient(_Once.guard)
 
         requests = count()
 

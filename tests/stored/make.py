@@ -6,12 +6,13 @@ import tempfile
 from contextlib import closing
 from pathlib import Path
 
-from backstory import Turn, embedded
+from backstory import Turn
 from backstory.core.guidance import Directive, Page
 from backstory.core.settings import LlmSettings
 from backstory.storage.database import REVISION
 from tests import isolation
 from tests.mock_providers import MockProviders
+from tests.world import engine_in
 
 SAID = "The retry job duplicates charges unless the idempotency key comes from the provider's event id."
 FORGOTTEN = Turn(speaker="user", text="This was forgotten.", key="f" * 32)
@@ -48,8 +49,8 @@ def stock(engine, providers):
     engine.worker.use(LlmSettings())
     ids = [engine.retain("shop", one).memory_ids[0] for one in ("Wrong", "Untrue", "Important", [FORGOTTEN])]
     engine.edit("shop", ids[0], "Right")
-    engine.browsing.retract(["shop"], ids[1], "It was never so.")
-    engine.browsing.pin(["shop"], ids[2], True)
+    engine.browsing.mark(["shop"], ids[1], "retract", "It was never so.")
+    engine.browsing.mark(["shop"], ids[2], "pin")
     engine.forget("shop", ids[3])
     engine.rulebook.add("shop", "No npm.", "npm", None, True)
     engine.profiles.change("shop", reflect_mission="Help.")
@@ -62,7 +63,7 @@ if __name__ == "__main__":
     isolation.enter()
     (sample := Path(__file__).with_name(REVISION)).mkdir()
     with tempfile.TemporaryDirectory() as folder:
-        with embedded(folder) as engine, closing(MockProviders()) as providers:
+        with engine_in(folder) as engine, closing(MockProviders()) as providers:
             stock(engine, providers)
             engine.archive.export(str(sample / "export.jsonl"), None)
             (sample / "expected.json").write_text(json.dumps(contents(engine), indent=1) + "\n", encoding="utf-8")

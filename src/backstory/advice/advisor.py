@@ -4,7 +4,7 @@ import logging
 import threading
 import time
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import get_args
@@ -12,16 +12,18 @@ from typing import get_args
 from backstory.advice import habits, injection, recaps
 from backstory.advice.briefing import Briefing
 from backstory.advice.conversation import LiveConversation, mark_of
-from backstory.advice.instructions import Instructions
 from backstory.advice.tool_calls import Advice, ToolCalls
 from backstory.capture import git
 from backstory.capture.code_state import CodeState
 from backstory.core.guidance import Rule
 from backstory.core.listings import Injection
-from backstory.core.records import Filter, Hit, Kind, Memory, Situation
+from backstory.core.records import Filter, Hit, Kind, Memory, Recall, Situation
 from backstory.hosts.base import Event
-from backstory.memory.service import MemoryService
+from backstory.hosts.instructions import Instructions
+from backstory.memory.engine import Engine
 from backstory.render.exchanges import Card, Renderer
+from backstory.storage import injections, kept_out, tallies, transcripts
+from backstory.storage import memories as memory_store
 from backstory.text import cues
 from backstory.text.clean import clean, shortened
 from backstory.text.dates import zone_named
@@ -32,6 +34,8 @@ log = logging.getLogger(__name__)
 LONGEST_FOLLOW_UP, LONGEST_LOGGED_PROMPT, LONGEST_LOGGED_CALL = 500, 20_000, 300
 # A lesson that makes up this share of its memory leaves the memory nothing to add at a prompt.
 WHOLE = 0.8
+# A turn is followed by a pause, in which the next prompt and the next briefing are prepared.
+SETTLED_SECONDS = 2
 _BRIEFED, _PROMPTED = mark_of("briefing"), mark_of("prompt")
 _ALL_BUT_NOTES = tuple(kind for kind in get_args(Kind) if kind != "section")
 
@@ -45,11 +49,27 @@ class Answer:
 class Advisor:
     """Answers an event in a conversation with advice, or stays silent."""
 
-    def __init__(self, service: MemoryService, code: CodeState) -> None:
-        self._memory, self._code = service, code
+    def __init__(self, service: Engine, code: CodeState, recall: Callable[..., Recall]) -> None:
+        self._memory, self._code, self._recall = service, code, recall
         self.briefing, self._tool_calls = Briefing(service), ToolCalls(service, code)
         self.habits = habits.Habits(service)
         self._answering: defaultdict[str, threading.Lock] = defaultdict(threading.Lock)
+        self._expected: dict[str, LiveConversation] = {}
+        self._preparing = service.scheduler.add("next prompts", self._prepare, keeps_awake=False)
+
+    def expect(self, conversation: LiveConversation) -> None:
+        """Has what the next prompt needs read ahead, once the turn that has just ended is stored."""
+        self._expected[conversation.id] = conversation
+        self._preparing.wake(SETTLED_SECONDS)
+
+    def _prepare(self) -> None:
+        while self._expected:
+            _, conversation = self._expected.popitem()
+            self._memory.right_of_way.give_way()
+            self.habits.listed(conversation)
+            self._memory.read(transcripts.transcript, str(conversation.transcript))
+            self._memory.read(transcripts.holdings, conversation.id)
+            self._memory.read(memory_store.last_request, conversation.scope.own, conversation.id)
 
     @contextmanager
     def answering(self, conversation: LiveConversation, event: Event) -> Iterator[Answer]:
@@ -57,9 +77,9 @@ class Advisor:
         # A subagent does not see what its parent was given.
         holder, began = f"{conversation.id}{event.subagent}", time.perf_counter()
         with self._answering[holder]:
-            scrubs = self._memory.conversations.scrubs()
+            scrubs = self._memory.database.scrubs
             with self._memory.right_of_way.taken():
-                held = frozenset(self._memory.conversations.holdings(holder))
+                held = frozenset(self._memory.read(transcripts.holdings, holder))
                 conversation = replace(conversation, held=held, has_begun=_PROMPTED in held)
                 yield (answer := Answer(self._advice(conversation, event)))
             if answer.has_arrived and answer.advice.why:
@@ -86,7 +106,7 @@ class Advisor:
 
     def _recalled(self, conversation: LiveConversation, prompt: str, max_tokens: int) -> Injection:
         chosen = conversation.settings.recall
-        found = self._memory.recall(
+        found = self._recall(
             conversation.scope.banks,
             prompt,
             max_tokens=injection.HOST_CAP,
@@ -119,7 +139,7 @@ class Advisor:
         return Situation(
             now=conversation.now,
             zone=conversation.zone,
-            previous=self._memory.conversations.last_request(conversation.scope.own, conversation.id)
+            previous=self._memory.read(memory_store.last_request, conversation.scope.own, conversation.id)
             if leans_on
             else "",
             held=tuple(conversation.held),
@@ -192,13 +212,18 @@ class Advisor:
             log.info("%s Injected: %s", advice.why, [memory.short_id for memory in advice.memories])
         opening = passages(clean(event.prompt[:LONGEST_LOGGED_PROMPT]))[:1]
         with self._memory.together():
-            self._memory.conversations.hold(holder, advice.marks, injected=True)
-            if conversation.scope.bank and conversation.settings.auto_retain and not self._memory.kept_out.is_paused():
+            self._memory.write(transcripts.hold, holder, advice.marks, injected=True)
+            if (
+                conversation.scope.bank
+                and conversation.settings.auto_retain
+                and not self._memory.read(kept_out.is_paused)
+            ):
                 tokens, day = count_tokens(advice.text + advice.denial), str(self._memory.clock().astimezone().date())
-                self._memory.conversations.tally(day, conversation.scope.bank, _kind_of(event, advice), tokens)
+                self._memory.write(tallies.add, day, conversation.scope.bank, _kind_of(event, advice), tokens)
                 wording = {"text": advice.text + advice.denial, "call": self._call(conversation, event)}
-                self._memory.conversations.log(
-                    **(wording if scrubs == self._memory.conversations.scrubs() else {}),
+                self._memory.write(
+                    injections.add,
+                    **(wording if scrubs == self._memory.database.scrubs else {}),
                     rule_ids=[rule.id for rule in advice.rules],
                     bank=conversation.scope.bank,
                     conversation=conversation.id,

@@ -13,8 +13,9 @@ from backstory.capture import git
 from backstory.core.exchanges import Exchange
 from backstory.core.guidance import Rule
 from backstory.core.records import Memory
-from backstory.memory.service import MemoryService
+from backstory.memory.engine import Engine
 from backstory.render.open_work import settled
+from backstory.storage import transcripts
 from backstory.text.known_secrets import SecretFinder
 from backstory.text.passages import count_tokens
 
@@ -33,7 +34,7 @@ class Part:
 
 
 class Briefing:
-    def __init__(self, memory: MemoryService) -> None:
+    def __init__(self, memory: Engine) -> None:
         self._memory, self._habits = memory, habits.Habits(memory)
         self._threads = ThreadPoolExecutor(8)
 
@@ -96,7 +97,7 @@ class Briefing:
         return _git_lines(conversation.top or Path(), secrets, *map(_answer, asked))
 
     def _ask_git(self, conversation: LiveConversation) -> list[Future[str]]:
-        last = self._memory.conversations.last_head(str(conversation.top), conversation.id)
+        last = self._memory.read(transcripts.last_head, str(conversation.top), conversation.id)
         commands = [
             ("status", "--porcelain", "-z", "--no-renames", "--ignore-submodules"),
             ("log", f"-{COMMITS}", "--format=%h %cs %s", "HEAD", "--"),

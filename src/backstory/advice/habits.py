@@ -6,13 +6,13 @@ from datetime import timedelta
 
 from backstory.advice import injection
 from backstory.advice.conversation import LiveConversation, mark_of
-from backstory.advice.instructions import Instructions
 from backstory.core.guidance import Rule
 from backstory.core.records import SHORT_ID, Memory
 from backstory.hosts.base import ToolCall
+from backstory.hosts.instructions import Instructions
+from backstory.memory.engine import Engine
 from backstory.memory.habits import wrong_commands
 from backstory.memory.habits.request_clauses import OCCASIONS
-from backstory.memory.service import MemoryService
 from backstory.text.lessons import literals, subject
 from backstory.text.passages import count_tokens
 from backstory.text.software_words import is_about_code, is_about_making_software
@@ -31,11 +31,8 @@ _SOURCE = re.compile(r"\.(?:py|[cm]?[jt]sx?|go|rs|rb|java|kt|swift|cs|c|cc|cpp|h
 
 
 class Habits:
-    def __init__(self, memory: MemoryService) -> None:
+    def __init__(self, memory: Engine) -> None:
         self._memory = memory
-
-    def expect(self, conversation: LiveConversation) -> None:
-        self._memory.rulebook.learned.expect(_banks(conversation))
 
     def listed(self, conversation: LiveConversation) -> list[Rule]:
         book, banks = self._memory.rulebook, _banks(conversation)

@@ -6,7 +6,7 @@ from datetime import datetime, time, timedelta
 from backstory.advice import injection
 from backstory.advice.conversation import LiveConversation
 from backstory.core.history import Recap
-from backstory.memory.service import MemoryService
+from backstory.memory.engine import Engine
 from backstory.render import markdown
 from backstory.text import cues
 from backstory.text.dates import mentions, zone_named
@@ -18,7 +18,7 @@ LONGEST_PROMPT, MOST, OPEN_FOR = 160, 30, timedelta(days=14)
 FEWEST = 5
 
 
-def at_a_prompt(memory: MemoryService, conversation: LiveConversation, prompt: str) -> str:
+def at_a_prompt(memory: Engine, conversation: LiveConversation, prompt: str) -> str:
     if len(prompt) > LONGEST_PROMPT:
         return ""
     now, zone = conversation.now or memory.clock(), zone_named(conversation.zone)
@@ -43,7 +43,7 @@ def _names_no_subject(prompt: str, span: tuple[int, int]) -> bool:
     return cues.RECAP_TERMS.issuperset(telling_terms(prompt[: span[0]] + prompt[span[1] :]))
 
 
-def _last_working_day(memory: MemoryService, conversation: LiveConversation, now: datetime) -> datetime:
+def _last_working_day(memory: Engine, conversation: LiveConversation, now: datetime) -> datetime:
     zone = zone_named(conversation.zone)
     midnight = datetime.combine(now.astimezone(zone).date(), time(), zone).astimezone(zone)
     latest = memory.history.recap(conversation.scope.own, midnight - OPEN_FOR, midnight, conversation.zone, 1).works

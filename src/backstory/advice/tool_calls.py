@@ -9,15 +9,15 @@ from pathlib import Path
 
 from backstory.advice import habits, injection
 from backstory.advice.conversation import LiveConversation, mark_of
-from backstory.advice.instructions import Instructions
 from backstory.advice.triggers import triggered
 from backstory.capture.code_state import CodeState
 from backstory.core.guidance import Rule
 from backstory.core.records import USER, Hit, Kind, Memory
 from backstory.hosts import actions
 from backstory.hosts.base import Event, ToolCall
+from backstory.hosts.instructions import Instructions
+from backstory.memory.engine import Engine
 from backstory.memory.history import fixes
-from backstory.memory.service import MemoryService
 from backstory.text import checks, cues
 from backstory.text.clean import clean, clip, shortened
 from backstory.text.dates import zone_named
@@ -52,12 +52,12 @@ class Advice:
 
 
 class ToolCalls:
-    def __init__(self, service: MemoryService, code: CodeState) -> None:
+    def __init__(self, service: Engine, code: CodeState) -> None:
         self._memory, self._code, self._habits = service, code, habits.Habits(service)
 
     def before(self, conversation: LiveConversation, event: Event, call: ToolCall) -> Advice:
         files = [actions.within(conversation.top or Path("/"), os.path.normpath(file)) for file in call.files]
-        found_rules = triggered(self._memory.projects, event, conversation.settings, conversation.host.name)
+        found_rules = triggered(self._memory.database, event, conversation.settings, conversation.host.name)
         if found_rules.denial:
             return Advice(
                 denial=found_rules.denial,

@@ -17,7 +17,8 @@ from backstory.core.guidance import Rule
 from backstory.core.settings import Settings
 from backstory.hosts import actions
 from backstory.hosts.base import Event, ToolCall
-from backstory.memory.bookkeeping import ProjectRecords
+from backstory.storage import rules, transcripts
+from backstory.storage.database import Database
 from backstory.text import shell
 
 MOST_PATHS = 30
@@ -36,11 +37,11 @@ class _Site:
     top: Path
 
 
-def triggered(records: ProjectRecords, event: Event, settings: Settings, agent: str) -> Triggered:
+def triggered(database: Database, event: Event, settings: Settings, agent: str) -> Triggered:
     """Returns the rules that a tool call triggers. It only reads, and applies to unrecorded folders too."""
-    if event.call is None or not (candidates := records.rules_with_a_trigger()):
+    if event.call is None or not (candidates := database.read(rules.with_a_trigger)):
         return Triggered()
-    call, sites = event.call, _Sites(records, event, settings, agent)
+    call, sites = event.call, _Sites(database, event, settings, agent)
     by_command = [rule for rule in candidates if _is_run(rule, call, sites)]
     by_path = [rule for rule in candidates if any(_is_opened(rule, Path(file), sites) for file in call.files)]
     denying = (rule for rule in (*by_command, *by_path * call.writes) if rule.deny and rule.confirmed)
@@ -50,8 +51,8 @@ def triggered(records: ProjectRecords, event: Event, settings: Settings, agent: 
 
 
 class _Sites:
-    def __init__(self, records: ProjectRecords, event: Event, settings: Settings, agent: str) -> None:
-        self._records, self._event, self._settings, self._agent = records, event, settings, agent
+    def __init__(self, database: Database, event: Event, settings: Settings, agent: str) -> None:
+        self._database, self._event, self._settings, self._agent = database, event, settings, agent
         self.folder = event.call.folder if event.call and event.call.folder else str(event.folder)
         self._known: dict[Path, list[_Site]] = {}
 
@@ -62,12 +63,14 @@ class _Sites:
         return [*self._known[self._event.folder], *self._known[folder]]
 
     def _sites(self, folder: Path) -> list[_Site]:
-        checkout, places = Checkout(path=folder, top=folder), self._records.places()
+        checkout, places = Checkout(path=folder, top=folder), self._database.read(transcripts.known_places)
         with suppress(git.TooSlow):
             checkout = inspect(folder)
         place = recognition.itself(checkout, places) or recognition.twin(checkout, places)
         projects = [recognition.named_in_settings(folder, checkout, self._settings), place.bank if place else None]
-        if folder == self._event.folder and (known := self._records.transcript(str(self._event.transcript))):
+        if folder == self._event.folder and (
+            known := self._database.read(transcripts.transcript, str(self._event.transcript))
+        ):
             projects.append(known.bank)
         # A repository holds the repositories inside it. A plain folder holds only what has no project of its own.
         above = [
@@ -79,7 +82,7 @@ class _Sites:
         return [self._site(projects, checkout.top), *above]
 
     def _site(self, projects: Sequence[str | None], top: Path) -> _Site:
-        found = [recognition.scope_of(self._records, project, self._settings, self._agent) for project in projects]
+        found = [recognition.scope_of(self._database, project, self._settings, self._agent) for project in projects]
         return _Site(frozenset(bank for scope in found for bank in (*scope.banks, scope.personal)), top)
 
 

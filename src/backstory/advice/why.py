@@ -7,14 +7,14 @@ from pathlib import Path
 from backstory.capture import blame
 from backstory.core.errors import NotFound
 from backstory.core.history import Change, Why
+from backstory.memory.engine import Engine
 from backstory.memory.history.past import History
-from backstory.memory.service import MemoryService
 from backstory.text.clean import shortened
 
 CHANGES, LONGEST_LINE = 8, 200
 
 
-def why(memory: MemoryService, banks: Sequence[str], folder: Path, top: Path, target: str, limit: int = CHANGES) -> Why:
+def why(memory: Engine, banks: Sequence[str], folder: Path, top: Path, target: str, limit: int = CHANGES) -> Why:
     history, secrets = memory.history, memory.screening.secrets_of_bank(*banks)
     file, line = blame.place(target, folder, top)
     known = blame.changes(top, file, line, limit, secrets)

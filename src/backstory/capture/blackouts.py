@@ -24,7 +24,8 @@ from backstory.core.recording import Blackout
 from backstory.hosts import lines
 from backstory.hosts.base import MALFORMED, Host, Said
 from backstory.hosts.known import HOSTS, host_named
-from backstory.memory.service import MemoryService
+from backstory.memory.engine import Engine
+from backstory.storage import kept_out, state, transcripts
 from backstory.text.sentences import marks_of
 
 # In a file that no hook has named, a turn this much older than a pause is history that was copied in.
@@ -44,8 +45,8 @@ class _Start:
 
 
 class Blackouts:
-    def __init__(self, memory: MemoryService) -> None:
-        self._memory, self._kept_out, self._home = memory, memory.kept_out, memory.home
+    def __init__(self, memory: Engine) -> None:
+        self._memory, self._home = memory, memory.home
         self._lock = threading.RLock()
         self._excluded: Sequence[str] | None = None
         self._withheld_to: dict[Path, int] = {}
@@ -67,11 +68,11 @@ class Blackouts:
             with suppress(FileNotFoundError):
                 changed_at = min(changed_at, datetime.fromtimestamp(self._home.settings.stat().st_mtime, UTC))
             exclusions = {one.folder: one for one in self._open() if one.folder}
-            is_inherited = self._kept_out.inherits_exclusions()
+            is_inherited = self._memory.database.state(kept_out.EXCLUSIONS_INHERITED) is not None
             for folder in set(excluded) - exclusions.keys():
                 self._begin(Blackout(datetime.fromtimestamp(0, UTC) if is_inherited else changed_at, folder=folder))
             if is_inherited:
-                self._kept_out.note_exclusions_dated()
+                self._memory.database.set_state(kept_out.EXCLUSIONS_INHERITED, None)
             for folder in exclusions.keys() - set(excluded):
                 began = exclusions[folder].began
                 self._end(replace(exclusions[folder], ended=changed_at if changed_at > began else self._memory.clock()))
@@ -85,28 +86,30 @@ class Blackouts:
                 for path in (transcript, *host.companions(transcript)):
                     self._withheld_to[path] = self._bury_turns(blackout, host, path, self._withheld_to.get(path, 0))
                 key, began = f"excluded:{checkout.stamp}", blackout.began.isoformat()
-                if checkout.stamp and self._memory.sources.bookmark(key) != began:
-                    self._memory.sources.set_bookmark(key, began)
+                if checkout.stamp and self._memory.read(state.get, key) != began:
+                    self._memory.write(state.put, key, began)
 
     def of_commits(self, top: Path) -> list[Blackout]:
         """Returns a recorded repository's blackouts. An exclusion under another path ends when it is first seen."""
-        checkout, records = inspect(top), self._memory.sources
+        checkout = inspect(top)
         found = self.of(top, checkout.path)
-        if not (times := (records.bookmark(key := f"excluded:{checkout.stamp}") or "").split()):
+        if not (times := (self._memory.read(state.get, key := f"excluded:{checkout.stamp}") or "").split()):
             return found
         if len(times) == 1:
             ends = [one.ended for one in found if one.folder and one.ended]
             times.append(max(ends, default=self._memory.clock()).isoformat())
-            records.set_bookmark(key, " ".join(times))
+            self._memory.write(state.put, key, " ".join(times))
         return [*found, Blackout(datetime.fromisoformat(times[0]), datetime.fromisoformat(times[1]))]
 
     def of(self, *folders: Path | str) -> list[Blackout]:
         """Returns every pause, and every exclusion that covers one of these folders."""
-        found = self._kept_out.blackouts()
+        found = self._memory.read(kept_out.blackouts)
         return [one for one in found if not one.folder or Folders([one.folder]).cover(*folders)]
 
     def ended_exclusions(self) -> list[tuple[Blackout, Folders]]:
-        return [(one, Folders([one.folder])) for one in self._kept_out.blackouts() if one.folder and one.ended]
+        return [
+            (one, Folders([one.folder])) for one in self._memory.read(kept_out.blackouts) if one.folder and one.ended
+        ]
 
     def covers(self, blackout: Blackout, path: Path, row_end: int, said: Said, *, is_followed: bool) -> bool:
         """Tells whether a turn is in a blackout. For an ended one only times count: its other turns are on record."""
@@ -123,7 +126,7 @@ class Blackouts:
         return is_followed or at > blackout.began - COPIED_IN
 
     def _open(self) -> list[Blackout]:
-        return [one for one in self._kept_out.blackouts() if not one.ended]
+        return [one for one in self._memory.read(kept_out.blackouts) if not one.ended]
 
     def _begin(self, blackout: Blackout) -> None:
         sizes = {_digest(path): _size(host, path) for host, main, _ in self._transcripts() for path in main}
@@ -138,7 +141,7 @@ class Blackouts:
         ]
         with suppress(OSError):  # Times alone will have to do.
             write_atomically(self._file_of(blackout), json.dumps([sizes, notes, keys]).encode())
-        self._kept_out.add_blackout(blackout)
+        self._memory.write(kept_out.bury_blackout, blackout)
 
     def _end(self, blackout: Blackout) -> None:
         start, folders = _read_start(self._file_of(blackout)), Folders(filter(None, [blackout.folder]))
@@ -152,12 +155,14 @@ class Blackouts:
             for path in grown:
                 self._bury_turns(blackout, host, path, 0, is_followed=is_followed)
         with self._memory.together():
-            for place in (place for place in self._memory.projects.places() if folders.cover(place.path)):
+            for place in (place for place in self._memory.read(transcripts.known_places) if folders.cover(place.path)):
                 note_folders.update(filter(None, (one.memory_folder(Path(place.path), None) for one in HOSTS.values())))
             added = [pair for folder in note_folders for pair in _added_to_notes(blackout, start, folder)]
-            self._kept_out.add_lines(line_key(*pair) for pair in added)
-            self._kept_out.add_sentences((mark for _, line in added for mark in marks_of(line)), self._memory.clock())
-            self._kept_out.add_blackout(blackout)
+            self._memory.write(kept_out.bury_lines, [line_key(*pair) for pair in added])
+            self._memory.write(
+                kept_out.bury_sentences, (mark for _, line in added for mark in marks_of(line)), self._memory.clock()
+            )
+            self._memory.write(kept_out.bury_blackout, blackout)
         self._file_of(blackout).unlink(missing_ok=True)
 
     def _bury_turns(self, blackout: Blackout, host: Host, path: Path, offset: int, *, is_followed: bool = True) -> int:
@@ -176,17 +181,17 @@ class Blackouts:
                 offset = end
             offset = offset if (unfinished := reader.unfinished_since()) is None else unfinished
         if keys:
-            self._kept_out.add_turns(filter(None, keys))
+            self._memory.write(kept_out.bury_turns, filter(None, keys))
         return offset
 
     def _transcripts(self) -> Iterator[tuple[Host, list[Path], bool]]:
         """Yields each conversation's host, its files (the main one first) and whether a hook has named it."""
-        followed = {Path(one.path): host_named(one.host) for one in self._memory.conversations.followed()}
+        followed = {Path(one.path): host_named(one.host) for one in self._memory.read(transcripts.followed)}
         every = {path: host for host in HOSTS.values() for path in host.history()} | followed
         return ((host, [path, *host.companions(path)], path in followed) for path, host in every.items())
 
     def _note_folders(self) -> set[Path]:
-        checkouts = [Path(place.path) for place in self._memory.projects.places()]
+        checkouts = [Path(place.path) for place in self._memory.read(transcripts.known_places)]
         chosen = (host.memory_folder(checkout, None) for host in HOSTS.values() for checkout in checkouts)
         return {*filter(None, chosen), *(folder for host in HOSTS.values() for folder in host.memory_folders())}
 

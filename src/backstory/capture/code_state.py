@@ -13,7 +13,8 @@ from typing import Any
 
 from backstory.capture import git, rewrites
 from backstory.core.records import Hit, Memory
-from backstory.memory.service import MemoryService
+from backstory.memory.engine import Engine
+from backstory.storage import memories, passages
 
 # A turn that is read later than this may have seen other files than those on disk.
 FRESH = timedelta(minutes=30)
@@ -33,14 +34,14 @@ class _Snapshot:
 
 
 class CodeState:
-    def __init__(self, service: MemoryService) -> None:
-        self._memory, self._records = service, service.sources
+    def __init__(self, service: Engine) -> None:
+        self._memory = service
         self._snapshots: dict[Path, _Snapshot] = {}
         self._lock = threading.Lock()
 
     def stamp(self, top: Path, numbers: Sequence[int]) -> None:
         """Note, for those of these new memories that name files, the commit and what the files hold."""
-        naming = self._records.naming_files(numbers)
+        naming = self._memory.read(passages.naming_files, numbers)
         if not naming:
             return
         fresh = [
@@ -57,12 +58,12 @@ class CodeState:
                 "branch": memory.branch or (git.branch(top) if is_fresh else None),
             }
         with self._memory.together():
-            self._records.mark_each(stamps)
+            self._memory.write(memories.update_each, stamps)
             if self._memory.meter.has_model:
                 for memory in naming:
                     for path in stamps[memory.number]["digests"] if memory.kind == "edit" else ():
                         secrets = self._memory.screening.secrets_of_bank(memory.bank)
-                        rewrites.keep(self._records, top, path, memory.number, secrets)
+                        rewrites.keep(self._memory, top, path, memory.number, secrets)
 
     def refresh(self, top: Path, banks: Sequence[str]) -> None:
         with self._lock:
@@ -133,7 +134,7 @@ class CodeState:
     def _mark_orphans(self, top: Path, banks: Sequence[str]) -> None:
         is_gone = lru_cache(None)(lambda path: not (os.path.exists(top / path) or self._successor(top, path)))
         changed: dict[bool, list[int]] = {True: [], False: []}
-        for number, files, digests, was in self._records.files_named(banks):
+        for number, files, digests, was in self._memory.read(passages.files_named, banks):
             self._memory.right_of_way.give_way()
             known = self._known_files(top, files, digests)
             if (orphaned := bool(known) and all(map(is_gone, known))) != was:
@@ -141,7 +142,7 @@ class CodeState:
         if any(changed.values()) and top.is_dir():
             with self._memory.together():
                 for orphaned, numbers in changed.items():
-                    self._records.mark(numbers, orphaned=orphaned)
+                    self._memory.write(memories.update, numbers, orphaned=orphaned)
 
 
 def _modified(path: Path) -> tuple[int, int] | None:

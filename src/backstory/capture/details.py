@@ -14,7 +14,8 @@ from backstory.core.recording import Details, LineMarks, Transcript
 from backstory.core.records import USER
 from backstory.hosts.base import Entry, Said
 from backstory.hosts.known import host_named
-from backstory.memory.service import LocalMemory
+from backstory.memory.engine import LocalEngine
+from backstory.storage import state, transcripts
 
 # A key of the state: the last of the transcripts from before the upgrade that has been read for its details.
 _READ_TO = "details_read_to"
@@ -41,15 +42,15 @@ def updated(details: Details, entries: Iterable[Entry], originals: Originals) ->
 
 
 class DetailKeeper:
-    def __init__(self, memory: LocalMemory, blackouts: Blackouts) -> None:
+    def __init__(self, memory: LocalEngine, blackouts: Blackouts) -> None:
         self._memory, self._blackouts, self._key = memory, blackouts, b""
         # A fork names its parent before it has a turn of its own, and so before it has a conversation here.
         self.waiting: dict[str, Details] = {}
         self.reading_the_past = memory.scheduler.add("details", self._read_the_next)
         with suppress(OSError):  # A full disk must not end recall.
             self._key, is_new = line_marks.key_in(memory.home)
-            if is_new and memory.conversations.totals()[0]:
-                memory.sources.set_bookmark(_READ_TO, "")
+            if is_new and memory.read(transcripts.totals)[0]:
+                memory.write(state.put, _READ_TO, "")
         self.reading_the_past.wake()
 
     def marks(self, transcript: Transcript, turns: Sequence[Said]) -> dict[str, LineMarks]:
@@ -59,7 +60,7 @@ class DetailKeeper:
         """Takes out a title and a pull request that may be from a time when recording was off. Their rows bear none."""
         if not (details.title or details.pull_request):
             return details
-        read_to = self._memory.sources.bookmark(_READ_TO)
+        read_to = self._memory.read(state.get, _READ_TO)
         # Only a reading of the whole transcript can tell whether an earlier release left turns of it out.
         is_unread = read_to is not None and transcript.path > read_to
         return replace(details, title="", pull_request="") if is_unread or self._was_off(transcript, since) else details
@@ -71,14 +72,18 @@ class DetailKeeper:
             for one in self._blackouts.of(transcript.folder, transcript.checkout)
         )
 
+    def read_the_past(self) -> None:
+        while self._read_the_next() is not None:
+            pass
+
     def _read_the_next(self) -> float | None:
-        if (read_to := self._memory.sources.bookmark(_READ_TO)) is None:
+        if (read_to := self._memory.read(state.get, _READ_TO)) is None:
             return None
-        later = (one for one in self._memory.conversations.every() if one.path > read_to)
+        later = (one for one in self._memory.read(transcripts.every) if one.path > read_to)
         if transcript := min(later, key=lambda one: one.path, default=None):
             with suppress(OSError):
                 self._read(transcript)
-        self._memory.sources.set_bookmark(_READ_TO, transcript.path if transcript else None)
+        self._memory.write(state.put, _READ_TO, transcript.path if transcript else None)
         return 0
 
     def _read(self, transcript: Transcript) -> None:

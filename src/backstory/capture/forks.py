@@ -18,7 +18,8 @@ from backstory.capture.folders import Folders
 from backstory.core.recording import Blackout, Transcript
 from backstory.hosts.base import Fork, Host, Said
 from backstory.memory.drafts import Draft
-from backstory.memory.service import MemoryService
+from backstory.memory.engine import Engine
+from backstory.storage import kept_out, memories, transcripts
 
 # Hosts note the times of a turn and of a fork a little before they write the rows.
 SLACK = timedelta(seconds=2)
@@ -28,7 +29,7 @@ _FIRST, _LAST = datetime.fromtimestamp(0, UTC), datetime(9000, 1, 1, tzinfo=UTC)
 class Originals:
     """Finds the turns of one transcript in those that it was copied from. It reads them once it meets a copy."""
 
-    def __init__(self, memory: MemoryService, host: Host, path: Path, top: Path) -> None:
+    def __init__(self, memory: Engine, host: Host, path: Path, top: Path) -> None:
         self._memory, self._host, self._path, self._top = memory, host, path, top
         self._forks: set[Fork] = set()
         self._keys: set[str] = set()
@@ -44,7 +45,7 @@ class Originals:
         keys = self._keys_by_text.get(said.turn.text, set()) if fork and not fork.keeps_keys else set()
         if keys and fork and not fork.is_certain:
             # Either one may be the copy, so the turn stays with the one that was read first.
-            return self._memory.kept_out.turns_among(keys) | self._memory.conversations.stored_keys(keys)
+            return self._memory.read(kept_out.turns_among, keys) | self._memory.read(memories.stored_keys, keys)
         return keys
 
     def _read(self, fork: Fork) -> None:
@@ -72,9 +73,7 @@ class Sorted:
 class Copies:
     """Sorts out the copies for one look at a transcript."""
 
-    def __init__(
-        self, memory: MemoryService, host: Host, transcript: Transcript, path: Path, excluded: Sequence[str]
-    ) -> None:
+    def __init__(self, memory: Engine, host: Host, transcript: Transcript, path: Path, excluded: Sequence[str]) -> None:
         self._memory, self._host, self._transcript, self._excluded = memory, host, transcript, excluded
         self.originals = Originals(memory, host, path, Path(transcript.top))
         self._blackouts: dict[Fork, list[Blackout]] = {}
@@ -82,10 +81,12 @@ class Copies:
     def sort(self, turns: Sequence[Said], drafts: Sequence[Draft], held_from: int) -> Sorted:
         """Each turn comes with its draft. The conversation no longer holds those before `held_from`."""
         originals = list(map(self.originals.of, turns))
-        kept_out = self._memory.kept_out.turns_among({key for keys in originals for key in keys})
+        buried = self._memory.read(kept_out.turns_among, {key for keys in originals for key in keys})
         # A bank refuses a key that it has, but a fork in another folder has another bank.
-        elsewhere = self._memory.conversations.stored_keys(
-            {one.turn.key for one in turns if one.turn.key and one.copied_from}, but_in=self._transcript.conversation
+        elsewhere = self._memory.read(
+            memories.stored_keys,
+            {one.turn.key for one in turns if one.turn.key and one.copied_from},
+            but_in=self._transcript.conversation,
         )
         result = Sorted()
         for place, (said, draft, keys) in enumerate(zip(turns, drafts, originals, strict=True)):
@@ -93,7 +94,7 @@ class Copies:
             holds_text = False
             if keys:
                 # Not even a hash is kept of what must stay out.
-                holds_text = not (keys & kept_out or (fork and self._was_unrecorded(said, fork)))
+                holds_text = not (keys & buried or (fork and self._was_unrecorded(said, fork)))
             elif fork and self._is_stored(said, draft, fork):
                 holds_text = True
             elif draft.key not in elsewhere and (not fork or self._may_store(said, fork)):
@@ -124,7 +125,7 @@ class Copies:
         if fork.keeps_keys or not draft.rows:
             return False
         since, until = _span(said, fork)
-        return self._memory.conversations.was_said(draft.rows[0]["fingerprint"], since - SLACK, until + SLACK)
+        return self._memory.read(memories.was_said, draft.rows[0]["fingerprint"], since - SLACK, until + SLACK)
 
     def _blackouts_of(self, fork: Fork) -> list[Blackout]:
         """Returns the times in which the parent was not recorded. If its folder is unknown, every exclusion counts."""
@@ -135,7 +136,7 @@ class Copies:
                 folders += filter(None, [formats.origin(self._host, source)[1]])
         with suppress(git.TooSlow):
             folders += [inspect(folder).path for folder in set(folders)]
-        found = [*self._memory.kept_out.blackouts(), *(Blackout(_FIRST, folder=one) for one in self._excluded)]
+        found = [*self._memory.read(kept_out.blackouts), *(Blackout(_FIRST, folder=one) for one in self._excluded)]
         found += [
             Blackout(_FIRST, one.muted_until) for one in (records if fork.parent else self._known) if one.muted_until
         ]
@@ -143,11 +144,11 @@ class Copies:
 
     @cached_property
     def _has_absent_turns(self) -> bool:
-        return self._memory.kept_out.has_absent_turns()
+        return self._memory.read(kept_out.has_absent_turns)
 
     @cached_property
     def _known(self) -> list[Transcript]:
-        every = self._memory.conversations.every()
+        every = self._memory.read(transcripts.every)
         return [one for one in every if one.host == self._host.name and one.path != self._transcript.path]
 
 

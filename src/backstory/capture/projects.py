@@ -15,7 +15,8 @@ from backstory.core.recording import Place, Transcript
 from backstory.core.records import NOTES, PERSONAL, SPLIT, Scope
 from backstory.core.settings import Settings
 from backstory.hosts.known import HOSTS
-from backstory.memory.service import MemoryService
+from backstory.memory.engine import Engine
+from backstory.storage import banks, memories, rules, transcripts
 from backstory.text.clean import label, plain
 
 _LONGEST_NAME = 60
@@ -28,8 +29,8 @@ class Project:
 
 
 class Projects:
-    def __init__(self, memory: MemoryService) -> None:
-        self._memory, self._records = memory, memory.projects
+    def __init__(self, memory: Engine) -> None:
+        self._memory = memory
         self._lock = threading.Lock()
 
     def project(self, folder: Path, settings: Settings) -> Project | None:
@@ -42,10 +43,10 @@ class Projects:
         return Project(name, checkout)
 
     def scope(self, project: str | None, settings: Settings, agent: str | None = None) -> Scope:
-        return recognition.scope_of(self._records, project, settings, agent)
+        return recognition.scope_of(self._memory.database, project, settings, agent)
 
     def _recognise(self, checkout: Checkout, settings: Settings) -> str:
-        places = self._records.places()
+        places = self._memory.read(transcripts.known_places)
         itself = recognition.itself(checkout, places)
         if itself and not checkout.stamp:
             return itself.bank  # A repository that is gone, or a plain folder: nothing new to learn.
@@ -63,7 +64,7 @@ class Projects:
         else:
             here = replace(here, bank=self._unused_name(checkout, places, settings))
         if here not in places:
-            self._records.save(here)
+            self._memory.write(transcripts.save, here)
         return here.bank
 
     def _after_a_change(
@@ -72,7 +73,7 @@ class Projects:
         """Decides the bank of a known checkout that may have been given another remote, by design or by mistake."""
         mates = [one for one in places if one.bank == here.bank and one.stamp not in (here.stamp, None)]
         twin = recognition.twin(checkout, [one for one in places if one.bank != here.bank])
-        has_joined = self._records.former_bank(here.stamp) is not None
+        has_joined = self._former_bank(here.stamp) is not None
         if mates and before.remote and before.remote != here.remote:
             strangers = [one for one in mates if not self._are_related(here, one, has_joined)]
             if (present := [one for one in strangers if os.path.isdir(one.path)]) and not has_joined:
@@ -82,7 +83,7 @@ class Projects:
                     self._move_out(stranger, refuge)
                 return here
             if strangers == mates and has_joined:
-                own = self._records.former_bank(here.stamp) or self._unused_name(checkout, places, settings)
+                own = self._former_bank(here.stamp) or self._unused_name(checkout, places, settings)
                 return self._move_out(here, twin.bank if twin else own)
             has_another_name = _repository_name(before.remote) not in ("", _repository_name(here.remote))
             if here.remote and has_another_name and any(os.path.exists(one.path) for one in mates):
@@ -92,7 +93,7 @@ class Projects:
             return here
         if not self._holds_anything(here.bank):
             return self._entered(here, twin.bank)
-        if self._records.former_bank(twin.stamp) == here.bank or _is_one_line_of_work(here.path, twin.path):
+        if self._former_bank(twin.stamp) == here.bank or _is_one_line_of_work(here.path, twin.path):
             self._merge(here.bank, twin.bank, places)
             return replace(here, bank=twin.bank)
         # A remote alone is no proof. It stays off the record, so that it draws no clone into this bank.
@@ -104,20 +105,28 @@ class Projects:
             return not has_joined
         if os.path.isdir(other.path):
             return bool(roots.intersection(history(Path(other.path), "--max-parents=0")))
-        last_seen = self._memory.conversations.last_head(other.path, "")
+        last_seen = self._memory.read(transcripts.last_head, other.path, "")
         return last_seen is None or bool(git.run(Path(here.path), "cat-file", "-t", last_seen))
 
     def _entered(self, place: Place, bank: str) -> Place:
-        self._records.set_former_bank(place.stamp, place.bank)
+        self._memory.database.set_state(f"came-from:{place.stamp}", place.bank)
         return replace(place, bank=bank)
 
+    def _former_bank(self, stamp: str | None) -> str | None:
+        """Returns the bank that a checkout came from: None if it founded its own, empty if it joined as a clone."""
+        return self._memory.database.state(f"came-from:{stamp}")
+
     def _holds_anything(self, project: str) -> bool:
-        return self._records.hold_anything(list(self._banks_of(project, project)))
+        names = list(self._banks_of(project, project))
+        with self._memory.database.reading() as db:
+            return any(memories.last_number(db, one.id) for one in banks.named(db, names)) or bool(
+                rules.in_banks(db, names)
+            )
 
     def _banks_of(self, old: str, new: str) -> dict[str, str]:
         """Maps each bank of the `old` project to the matching bank of the `new` one."""
-        renamed = self._records.renamed()
-        sources = [old, *(bank for bank in self._records.bank_names() if bank.startswith(old + SPLIT))]
+        renamed = self._memory.read(banks.renamed)
+        sources = [old, *(bank for bank in self._memory.read(banks.names) if bank.startswith(old + SPLIT))]
         pairs = ((source, new + source.removeprefix(old)) for source in sources)
         return {renamed.get(source, source): renamed.get(target, target) for source, target in pairs}
 
@@ -126,7 +135,7 @@ class Projects:
             moves = self._banks_of(old, new)
             for place in places:
                 if place.bank == old:
-                    self._records.save(replace(place, bank=new))
+                    self._memory.write(transcripts.save, replace(place, bank=new))
         for source, target in moves.items():
             self._memory.merge_banks(source, target)
 
@@ -136,18 +145,20 @@ class Projects:
         own = {f"git:{commit}" for commit in git.run(top, "rev-list", "--all", seconds=git.BACKGROUND_SECONDS).split()}
         notes = tuple(note_prefix(folder) for host in HOSTS.values() if (folder := host.memory_folder(top, None)))
         with self._memory.together():
-            self._records.save(moved)
-            for transcript in self._memory.conversations.every():
+            self._memory.write(transcripts.save, moved)
+            for transcript in self._memory.read(transcripts.every):
                 if (transcript.checkout, transcript.bank) == (place.path, place.bank):
-                    self._memory.conversations.save(replace(transcript, bank=bank))
+                    self._memory.write(transcripts.save, replace(transcript, bank=bank))
                     own.add(transcript.conversation)
             for source, target in self._banks_of(place.bank, bank).items():
                 self._memory.move_documents(source, target, lambda name: name in own or name.startswith(notes))
         return moved
 
     def _unused_name(self, checkout: Checkout, places: Sequence[Place], settings: Settings) -> str:
-        taken = {bank.partition(SPLIT)[0] for bank in self._records.bank_names()} | set(self._records.renamed())
-        taken.update(self._records.renamed().values())
+        taken = {bank.partition(SPLIT)[0] for bank in self._memory.read(banks.names)} | set(
+            self._memory.read(banks.renamed)
+        )
+        taken.update(self._memory.read(banks.renamed).values())
         taken.update([PERSONAL, NOTES, *settings.bank.extra, *settings.bank.folders.values()])
         taken.update(place.bank for place in places)
         name = label(checkout.name)[:_LONGEST_NAME].strip() or "project"

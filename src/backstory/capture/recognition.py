@@ -8,10 +8,11 @@ from pathlib import Path
 from backstory.capture.checkout import Checkout, address_of
 from backstory.capture.folders import Folders, is_same_folder
 from backstory.core.recording import Place
-from backstory.core.records import SPLIT, Scope
+from backstory.core.records import NOTES, PERSONAL, SPLIT, Scope
 from backstory.core.settings import Settings
 from backstory.hosts.known import HOSTS
-from backstory.memory.bookkeeping import ProjectRecords
+from backstory.storage import banks, links
+from backstory.storage.database import Database
 
 
 def named_in_settings(folder: Path, checkout: Checkout, settings: Settings) -> str | None:
@@ -20,12 +21,27 @@ def named_in_settings(folder: Path, checkout: Checkout, settings: Settings) -> s
     return settings.bank.folders[rule] if rule else settings.bank.fixed
 
 
-def scope_of(records: ProjectRecords, project: str | None, settings: Settings, agent: str | None = None) -> Scope:
+def scope_of(database: Database, project: str | None, settings: Settings, agent: str | None = None) -> Scope:
     """Returns a project's scope. Without an agent, as on the command line, it reads what every agent wrote."""
     if project and "user" in settings.bank.split:
         project += SPLIT + getpass.getuser()
     agents = ([agent] if agent else list(HOSTS)) if "agent" in settings.bank.split else []
-    return records.scope(project, settings, agents)
+    renamed, linked = database.read(banks.renamed), database.read(links.every)
+
+    def current(*names: str) -> tuple[str, ...]:
+        return tuple(renamed.get(name, name) for name in names)
+
+    shared = current(PERSONAL, *settings.bank.extra, *([NOTES] if settings.notes.folders else []))
+    if project is None:
+        return Scope(bank=None, own=(), shared=shared, personal=shared[0])
+    own = current(project, *(project + SPLIT + name for name in agents))
+    # The agent would repeat personal memories and notes, and so pass them on to the team.
+    is_private = not any(
+        link and not link.with_private for link in (links.of(linked, one, is_project=True) for one in own)
+    )
+    allowed = shared if is_private else tuple(name for name in shared if name not in (shared[0], NOTES))
+    bank = own[-1] if len(agents) == 1 else own[0]
+    return Scope(bank=bank, own=own, shared=allowed, personal=shared[0], is_private=is_private)
 
 
 def itself(checkout: Checkout, places: Sequence[Place]) -> Place | None:

@@ -24,7 +24,8 @@ from backstory.core.settings import Settings
 from backstory.hosts.base import Event, Host
 from backstory.hosts.known import HOSTS, host_named
 from backstory.hosts.lines import Lines
-from backstory.memory.service import LocalMemory
+from backstory.memory.engine import LocalEngine
+from backstory.storage import transcripts as transcript_store
 
 # How long after a turn ends a prompt elsewhere will wait for it to be stored.
 FRESH_SECONDS = 0.3
@@ -35,21 +36,20 @@ MISSING_FOR = timedelta(days=1)
 class Recorder:
     undated_hosts: Collection[str] = tuple(name for name, host in HOSTS.items() if not host.dates_turns)
 
-    def __init__(self, memory: LocalMemory, projects: Projects, code: CodeState) -> None:
-        self._memory, self._records, self._code = memory, memory.conversations, code
+    def __init__(self, memory: LocalEngine, projects: Projects, code: CodeState) -> None:
+        self._memory, self._code = memory, code
         self.blackouts, self.registration = Blackouts(memory), Registration(memory, projects)
         self.details = DetailKeeper(memory, self.blackouts)
         self._transcripts = Transcripts(memory, projects, self.blackouts, self.details)
         self.sources = SourceUpdates(memory, projects, code, self.blackouts)
         self._looking, self._in_hand = threading.Condition(), set[str]()
-        memory.surroundings.store_what_was_said = self.catch_up_if_possible
         self.follower = Follower(memory.scheduler, self._look)
 
     def after(self, host: Host, event: Event, transcript: Transcript | None) -> None:
         """Follows up an event once the host has its answer. `transcript` is None if the folder is never recorded."""
         if transcript and event.transcript:
-            if transcript != self._records.transcript(transcript.path):
-                self._records.save(transcript)
+            if transcript != self._memory.read(transcript_store.transcript, transcript.path):
+                self._memory.write(transcript_store.save, transcript)
             if not event.call:
                 self.follower.expect(transcript.path, awaited_for=0 if event.kind == "prompt" else FRESH_SECONDS)
                 self.sources.expect(transcript)
@@ -95,7 +95,7 @@ class Recorder:
 
     def unread(self) -> list[str]:
         """Lists the transcripts and notes that gave nothing, and why. A session may be a row in a database."""
-        found = self._records.unread().items()
+        found = self._memory.read(transcript_store.unread).items()
         there = (f"{path}: {why}" for path, why in found if os.path.exists(path) or Path(path).parent.is_file())
         return [*there, *(reason.rstrip(".") for reason in self.sources.skipped())]
 
@@ -107,7 +107,7 @@ class Recorder:
 
     def unfollow(self, host: str) -> None:
         self.catch_up_if_possible()
-        self._records.unfollow(host, self._memory.clock())
+        self._memory.write(transcript_store.unfollow, host, self._memory.clock())
 
     def _settings(self, variables: Mapping[str, str] | None = None) -> Settings:
         return settings_file.load(self._memory.home.settings, variables)
@@ -117,7 +117,11 @@ class Recorder:
             settings, skipped = self._settings(), list[str]()
             self.blackouts.follow(settings.retain.exclude)
             self._memory.backups.refill(lambda: self._refill(settings))
-            due = self._records.followed() if path == EVERY_TRANSCRIPT else [self._records.transcript(path)]
+            due = (
+                self._memory.read(transcript_store.followed)
+                if path == EVERY_TRANSCRIPT
+                else [self._memory.read(transcript_store.transcript, path)]
+            )
         patience = SLOW_SECONDS if passes_slow_ones and path == EVERY_TRANSCRIPT else None
         for transcript in (one for one in due if one and one.followed and self._is_there(one)):
             # It is held until its turns are published, so that `catch_up` does not return before that.
@@ -141,13 +145,13 @@ class Recorder:
         if _lines(transcript).exists():
             return True
         if transcript.active_at < self._memory.clock() - MISSING_FOR:
-            self._records.drop(transcript.path)
+            self._memory.write(transcript_store.drop_transcript, transcript.path)
         return False
 
     def _refill(self, settings: Settings) -> dict[str, int]:
         """Reads the known transcripts again. An imported file is skipped if it has changed since the import."""
         captured, known = Captured(imported=True, refills=True), list[Transcript]()
-        for transcript in self._records.every():
+        for transcript in self._memory.read(transcript_store.every):
             with suppress(OSError):
                 if _lines(transcript).modified() / 1e9 <= transcript.active_at.timestamp() or transcript.followed:
                     known.append(transcript)
@@ -168,7 +172,7 @@ class Recorder:
             with suppress(git.TooSlow):
                 self._code.stamp(top := Path(transcript.top), numbers)
                 if not captured.imported and (top / ".git").exists():
-                    self._records.set_head(transcript.path, git.head(top), self._memory.clock())
+                    self._memory.write(transcript_store.set_head, transcript.path, git.head(top), self._memory.clock())
 
 
 def _lines(transcript: Transcript) -> Lines:

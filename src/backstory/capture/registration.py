@@ -10,17 +10,18 @@ from backstory.core.recording import Transcript
 from backstory.core.settings import Settings
 from backstory.hosts.base import Event, Host
 from backstory.hosts.lines import unreadable
-from backstory.memory.service import MemoryService
+from backstory.memory.engine import Engine
+from backstory.storage import transcripts
 from backstory.text.clean import label
 
 
 class Registration:
-    def __init__(self, memory: MemoryService, projects: Projects) -> None:
+    def __init__(self, memory: Engine, projects: Projects) -> None:
         self._memory, self._projects = memory, projects
 
     def after(self, host: Host, event: Event, settings: Settings) -> Transcript | None:
         """Returns the transcript's record as of this event, or None if its folder is never recorded."""
-        known = self._memory.conversations.transcript(str(event.transcript))
+        known = self._memory.read(transcripts.transcript, str(event.transcript))
         if known and known.conversation == label(event.conversation):
             if is_off_the_record(known, settings):
                 return None
@@ -34,10 +35,10 @@ class Registration:
     def for_import(
         self, host: Host, path: Path, settings: Settings, projects: dict[Path, Project | None]
     ) -> Transcript | None:
-        known = self._memory.conversations.transcript(str(path))
+        known = self._memory.read(transcripts.transcript, str(path))
         if known:
             if not known.followed and host.lines(path).modified() / 1e9 > known.active_at.timestamp():
-                self._memory.conversations.save(replace(known, active_at=self._imported_at(host, path)))
+                self._memory.write(transcripts.save, replace(known, active_at=self._imported_at(host, path)))
             return known
         conversation, folder = formats.origin(host, path)
         if folder is None:
@@ -53,8 +54,8 @@ class Registration:
             followed=False,
             active_at=self._imported_at(host, path),
         )
-        if not self._memory.conversations.transcript(str(path)):
-            self._memory.conversations.save(transcript)
+        if not self._memory.read(transcripts.transcript, str(path)):
+            self._memory.write(transcripts.save, transcript)
         return transcript
 
     def _imported_at(self, host: Host, path: Path) -> datetime:

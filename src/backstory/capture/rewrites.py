@@ -7,7 +7,8 @@ from pathlib import Path
 
 from backstory.capture import git
 from backstory.core.records import Turn
-from backstory.memory.bookkeeping import SourceRecords
+from backstory.memory.engine import Engine
+from backstory.storage import learning
 from backstory.text.clean import plain
 from backstory.text.known_secrets import SecretFinder
 
@@ -16,17 +17,19 @@ LARGEST_FILE, LONGEST_DIFFERENCE = 50_000, 1500
 _ROUNDING = timedelta(seconds=1)
 
 
-def keep(records: SourceRecords, top: Path, file: str, number: int, secrets: SecretFinder) -> None:
+def keep(memory: Engine, top: Path, file: str, number: int, secrets: SecretFinder) -> None:
     """Keeps a redacted copy of the file, unless it is hidden: that is where secrets without a label live."""
     path = top / file
     with suppress(OSError, UnicodeDecodeError):
         if not (path.name.startswith(".") or path.is_symlink()) and path.stat().st_size <= LARGEST_FILE:
-            records.keep_draft(plain(str(path)), number, secrets.cleaned(path.read_text(encoding="utf-8")))
+            memory.write(
+                learning.keep_draft, plain(str(path)), number, secrets.cleaned(path.read_text(encoding="utf-8"))
+            )
 
 
-def drafts_for(records: SourceRecords, top: Path, commit: git.Commit) -> dict[str, str]:
+def drafts_for(memory: Engine, top: Path, commit: git.Commit) -> dict[str, str]:
     files = (commit.files or ())[:50]
-    taken = ((file, records.take_draft(plain(str(top / file)), commit.at + _ROUNDING)) for file in files)
+    taken = ((file, memory.write(learning.take_draft, plain(str(top / file)), commit.at + _ROUNDING)) for file in files)
     return {file: text for file, text in taken if text}
 
 

@@ -17,14 +17,15 @@ from backstory.core.recording import Transcript
 from backstory.core.settings import Settings
 from backstory.hosts.base import Host
 from backstory.hosts.known import HOSTS, host_named
-from backstory.memory.service import MemoryService
+from backstory.memory.engine import Engine
+from backstory.storage import kept_out, transcripts
 
 # Events come in bursts, and one round serves them all.
 GATHER_SECONDS, NOTES_SECONDS = 1, 30
 
 
 class SourceUpdates:
-    def __init__(self, memory: MemoryService, projects: Projects, code: CodeState, blackouts: Blackouts) -> None:
+    def __init__(self, memory: Engine, projects: Projects, code: CodeState, blackouts: Blackouts) -> None:
         self._memory, self._projects, self._code, self._blackouts = memory, projects, code, blackouts
         self._sources = Sources(memory)
         self._due: dict[tuple[str, str], Transcript] = {}
@@ -96,8 +97,8 @@ class SourceUpdates:
     ) -> None:
         """Reads a project's commits and agent notes. `hosts` maps each host to a transcript, if one is at hand."""
         scope = self._projects.scope(name, settings)
-        recording = settings.auto_retain and not self._memory.kept_out.is_paused()
-        known = [Path(place.path) for place in self._memory.projects.places()]
+        recording = settings.auto_retain and not self._memory.read(kept_out.is_paused)
+        known = [Path(place.path) for place in self._memory.read(transcripts.known_places)]
         if (top / ".git").exists():
             with suppress(BackstoryError):  # The next event tries again.
                 if recording and settings.retain.commits:

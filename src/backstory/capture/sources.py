@@ -15,7 +15,8 @@ from backstory.core.errors import BackstoryError
 from backstory.core.recording import Blackout
 from backstory.core.records import NOTES, Turn
 from backstory.memory.drafts import MOST_FILES, Draft, drafted
-from backstory.memory.service import MemoryService
+from backstory.memory.engine import Engine
+from backstory.storage import documents, kept_out, state
 from backstory.text import sentences
 from backstory.text.clean import clean, clip, plain
 from backstory.text.known_secrets import SecretFinder, masked
@@ -29,8 +30,8 @@ _Made = TypeVar("_Made")
 
 
 class Sources:
-    def __init__(self, memory: MemoryService) -> None:
-        self._memory, self._records = memory, memory.sources
+    def __init__(self, memory: Engine) -> None:
+        self._memory = memory
         self._lock = threading.Lock()
         # What was stored of a history that git cannot read to its end, which is tried again at every event.
         self._beyond_the_cursor: set[tuple[str, str]] = set()
@@ -39,7 +40,7 @@ class Sources:
     def read_commits(self, top: Path, bank: str, blackouts: Sequence[Blackout]) -> None:
         cursor = f"commits:{plain(str(top))}"
         with self._lock:
-            head, last = git.head(top), self._records.bookmark(cursor)
+            head, last = git.head(top), self._memory.read(state.get, cursor)
             if head is None or head == last:
                 return
             log = git.commits(top, head, last)
@@ -53,25 +54,27 @@ class Sources:
                 self._store_rewrites(top, bank, commit, blackouts)
             if log.is_whole:
                 with self._memory.together():
-                    self._records.set_bookmark(cursor, head)
+                    self._memory.write(state.put, cursor, head)
                     if len(commits) == git.MOST_COMMITS:
-                        self._records.set_bookmark(_older(top), f"{head} {len(commits)}")
+                        self._memory.write(state.put, _older(top), f"{head} {len(commits)}")
                     elif not last:
-                        self._records.set_bookmark(_older(top), head)
+                        self._memory.write(state.put, _older(top), head)
         if commits or gone:
             self._memory.intake.refresh(bank)
 
     def read_older_commits(self, top: Path, bank: str, blackouts: Sequence[Blackout]) -> bool:
         """Stores the next portion of a long history, and returns whether there is more."""
         with self._lock:
-            head, _, done = (self._records.bookmark(_older(top)) or f"{git.head(top) or ''} 0").partition(" ")
+            head, _, done = (self._memory.read(state.get, _older(top)) or f"{git.head(top) or ''} 0").partition(" ")
             if not (head and done):
                 return False
             log = git.commits(top, head, None, skip=int(done))
             self._store_commits(bank, log, None, blackouts)
             has_more = log.is_whole and len(log.commits) == git.MOST_COMMITS
             if log.is_whole:
-                self._records.set_bookmark(_older(top), f"{head} {int(done) + len(log.commits)}" if has_more else head)
+                self._memory.write(
+                    state.put, _older(top), f"{head} {int(done) + len(log.commits)}" if has_more else head
+                )
         if log.commits:
             self._memory.intake.refresh(bank)
         return has_more
@@ -80,7 +83,7 @@ class Sources:
         """Mirrors a folder of notes into a bank. For an agent's own notes, `is_ours` picks this project's."""
         start = note_prefix(folder)
         with self._lock:
-            known = self._records.stamps(bank, start)
+            known = self._memory.read(documents.stamps, bank, start)
             found = {start + _digest(str(path)): (path, stamp) for path, stamp in markdown.listed(folder)}
             # A disk that is not mounted is no reason to drop its notes.
             gone = known.keys() - found.keys() if folder.is_dir() else set()
@@ -94,7 +97,7 @@ class Sources:
                     made |= {name: [] for name in unread if name in known}  # What it said before may be untrue now.
                     for name, drafts in made.items():
                         changed |= self._memory.intake.mirror(bank, name, drafts) is not None or name in known
-                        self._records.set_stamp(bank, name, found[name][1])
+                        self._memory.write(documents.set_stamp, bank, name, found[name][1])
             with self._memory.together():
                 for name in gone:
                     self._memory.intake.mirror(bank, name, [])
@@ -109,7 +112,7 @@ class Sources:
             return self._memory.forgetting.erase_source(NOTES, note_prefix(folder))
 
     def count_notes(self, folder: Path) -> int:
-        return len(self._records.stamps(NOTES, note_prefix(folder)))
+        return len(self._memory.read(documents.stamps, NOTES, note_prefix(folder)))
 
     def _notes(
         self, paths: dict[str, Path], by_an_agent: bool, secrets: SecretFinder
@@ -156,7 +159,7 @@ class Sources:
         return [drafted(turn, self._memory.clock()) for turn in turns]
 
     def _store_rewrites(self, top: Path, bank: str, commit: git.Commit, blackouts: Sequence[Blackout]) -> None:
-        if not (drafts := rewrites.drafts_for(self._records, top, commit)):
+        if not (drafts := rewrites.drafts_for(self._memory, top, commit)):
             return
 
         def draft(secrets: SecretFinder) -> list[Draft]:
@@ -176,7 +179,7 @@ class Sources:
             self._memory.right_of_way.give_way()
             some = worth_keeping[at : at + PER_TRANSACTION]
             with self._storing(bank, partial(draft, some)) as drafts:
-                self._memory.kept_out.add_turns(_key_of(one) for one in some if _falls_in(one, blackouts))
+                self._memory.write(kept_out.bury_turns, [_key_of(one) for one in some if _falls_in(one, blackouts)])
                 for commit, made in zip(some, drafts, strict=True):
                     self._memory.intake.append(bank, f"git:{commit.hash}", [made])
         if not log.is_whole:
@@ -197,7 +200,7 @@ class Sources:
 
     def _without_what_stays_out(self, path: Path, text: str) -> str:
         """Strips an agent's note of forgotten sentences, and of the lines written while recording was off."""
-        withheld = self._memory.kept_out.lines_among({line_key(path, line) for line in text.split("\n")})
+        withheld = self._memory.read(kept_out.lines_among, {line_key(path, line) for line in text.split("\n")})
         kept = "\n".join(line for line in text.split("\n") if line_key(path, line) not in withheld)
         return self._memory.screening.forgotten().without(kept, self._modified(path))
 

@@ -23,7 +23,8 @@ from backstory.hosts import lines
 from backstory.hosts.base import LEFT_OUT, MALFORMED, Compacted, Entry, Injected, Interrupted, Said, Undone
 from backstory.hosts.known import host_named
 from backstory.memory.drafts import Draft
-from backstory.memory.service import MemoryService
+from backstory.memory.engine import Engine
+from backstory.storage import kept_out, memories, transcripts
 from backstory.text.blocks import ids_in
 from backstory.text.redact import MARK
 
@@ -61,7 +62,7 @@ class Captured:
 
 
 class Transcripts:
-    def __init__(self, memory: MemoryService, projects: Projects, blackouts: Blackouts, details: DetailKeeper) -> None:
+    def __init__(self, memory: Engine, projects: Projects, blackouts: Blackouts, details: DetailKeeper) -> None:
         self._memory, self._projects, self._blackouts, self._details = memory, projects, blackouts, details
         self._reading: defaultdict[Path, threading.Lock] = defaultdict(threading.Lock)
 
@@ -81,11 +82,11 @@ class Transcripts:
     def pass_over(self, path: Path, reason: str, reasons: list[str]) -> None:
         """Records why a transcript was skipped, for `status` and `doctor`."""
         reasons.append(f"{path}: {reason}")
-        if (cursor := self._memory.conversations.cursor(str(path))).problem != reason:
-            self._memory.conversations.save(replace(cursor, problem=reason, modified=0))
+        if (cursor := self._memory.read(transcripts.cursor, str(path))).problem != reason:
+            self._memory.write(transcripts.save, replace(cursor, problem=reason, modified=0))
 
     def _look_at(self, path: Path, transcript: Transcript, settings: Settings, captured: Captured) -> None:
-        source, cursor = host_named(transcript.host).lines(path), self._memory.conversations.cursor(str(path))
+        source, cursor = host_named(transcript.host).lines(path), self._memory.read(transcripts.cursor, str(path))
         # An import tries again what was not understood, since this may be a later version.
         if source.is_as_it_was(cursor.read_to, cursor.modified) and not (cursor.problem and captured.imported):
             return
@@ -208,7 +209,7 @@ class Transcripts:
         marks, details = self._details.marks(transcript, batch.said), self._details.waiting.get(cursor.path, Details())
         details = updated(details, [batch.details], copies.originals)
         with self._memory.together():
-            self._memory.kept_out.add_turns(said.turn.key for said in batch.withheld if said.turn.key)
+            self._memory.write(kept_out.bury_turns, [said.turn.key for said in batch.withheld if said.turn.key])
             appended = self._memory.intake.append(
                 scope.bank,
                 conversation,
@@ -225,11 +226,11 @@ class Transcripts:
                 self._memory.intake.mark_undone(scope.bank, conversation, undone.since, undone.until)
             if batch.held_from is not None and cursor.path == transcript.path:
                 # The hook hears of a compaction before the file shows it, and has injected since.
-                self._memory.conversations.release(conversation, injected_too=False)
+                self._memory.write(transcripts.release, conversation, injected_too=False)
             # A fork holds its parent's turns and injections, though they are stored under the parent.
-            holds = self._memory.conversations.fingerprints(own.held_keys, batch.injected_ids) | own.held_fingerprints
-            self._memory.conversations.hold(conversation, holds, injected=False)
-            self._memory.conversations.save(cursor)
+            holds = self._memory.read(memories.fingerprints, own.held_keys, batch.injected_ids) | own.held_fingerprints
+            self._memory.write(transcripts.hold, conversation, holds, injected=False)
+            self._memory.write(transcripts.save, cursor)
         self._details.waiting.pop(cursor.path, None)
         if details != Details() and not is_described:
             self._details.waiting[cursor.path] = details

@@ -7,13 +7,14 @@ from pathlib import Path
 
 from backstory.capture import formats
 from backstory.hosts.known import HOSTS
-from backstory.memory.service import MemoryService
+from backstory.memory.engine import Engine
+from backstory.storage import transcripts
 
 
-def unread_turns(memory: MemoryService, since: datetime, until: datetime | None) -> Iterator[str]:
+def unread_turns(memory: Engine, since: datetime, until: datetime | None) -> Iterator[str]:
     for host in HOSTS.values():
         for path in (one for main in host.history() for one in (main, *host.companions(main))):
-            cursor = memory.conversations.cursor(str(path))
+            cursor = memory.read(transcripts.cursor, str(path))
             with suppress(OSError):
                 if not host.lines(path).is_as_it_was(cursor.read_to, cursor.modified):
                     for said in formats.turns_in(host, path, Path("/")):

@@ -45,7 +45,7 @@ def export(
     """Write a bank as JSON Lines, with its history, for `backstory import FILE`."""
     with common.operated() as store, tempfile.TemporaryDirectory() as folder:
         banks = bank or (common.scope(None).own if isinstance(store, Client) and not everything else None)
-        written = store.archive.export(path := _to_write(file or Path(folder, "export"), yes), banks)
+        written = store.export(path := _to_write(file or Path(folder, "export"), yes), banks)
         if file is None:
             with open(path, "rb") as stream:
                 shutil.copyfileobj(stream, sys.stdout.buffer)
@@ -54,16 +54,16 @@ def export(
 
 def import_file(file: Path, bank: str | None, as_json: bool) -> None:
     with common.operated() as store:
-        listed = store.archive.banks_in(str(file.absolute()))
+        listed = store.banks_in_export(str(file.absolute()))
         if isinstance(store, Client) and len(listed) == 1 and bank is None:
             here, own = inspect(Path(common.folder())), common.scope(None).bank
             projects = listed[0].get("projects", ())
             if any(value and getattr(here, name) == value for project in projects for name, value in project.items()):
                 bank = own
-        new = store.archive.restore(str(file.absolute()), bank)
+        new = store.import_export(str(file.absolute()), bank)
         if not isinstance(store, Client):
-            store.embedding.wait(None)
-        elif any(rule.deny and not rule.confirmed for rule in store.rulebook.rules(list(new))):
+            store.wait_for_vectors(None)
+        elif any(rule.deny and not rule.confirmed for rule in store.rules(list(new))):
             common.note("An imported rule denies nothing until you confirm it. `backstory rule list` shows them.")
     common.show(
         as_json,
@@ -78,9 +78,9 @@ def backup(file: Path, yes: Yes = False) -> None:
     path = _to_write(file, yes)
     try:
         with common.operated() as store:
-            store.archive.back_up(path)
+            store.back_up(path)
     except Unwritable:  # No daemon can start, and a copy is needed more than ever.
-        from backstory.memory.bookkeeping import copy_database
+        from backstory.service.offline import copy_database
 
         copy_database(Home.find().database, Path(path))
     print(f"Wrote {file}.")
@@ -108,12 +108,12 @@ def restore(
         f"Replace your memory by {file or 'the newest automatic backup'}",
     )
     if with_forgotten:
-        forgotten = _memories(client().daemon.examine(path).forgotten)
+        forgotten = _memories(client().examine_backup(path).forgotten)
         common.confirm(f"{question}, and bring back {forgotten} that you forgot?", yes)
     else:  # What it replaces is kept, so a script need not agree.
         common.confirm(f"{question}?", yes or not sys.stdin.isatty())
-    restored = client().daemon.restore(path, with_forgotten=with_forgotten)
-    now = client().daemon.status()
+    restored = client().restore(path, with_forgotten=with_forgotten)
+    now = client().status()
     print(f"Restored {restored.backup}. With what transcripts gave back, memory holds {_memories(now.memories)}.")
     for line in _account_of(restored, with_forgotten):
         print(line)
@@ -164,18 +164,13 @@ def reindex(embedder: Annotated[str | None, typer.Option(help="Change to this em
         Embedder(files.fetch(home, embedder))
         settings.change(home.settings, "embedder", embedder)
     with common.operated() as store:
-        if isinstance(store, Client):
-            client().daemon.retry_model()
-            done = client().daemon.wait_for_vectors
-        else:
-            store.embedding.use(settings.load(home.settings).embedder, taking_over=bool(embedder))
-            done = store.embedding.wait
+        store.load_embedder(taking_over=bool(embedder))
         if not embedder:
-            store.archive.rebuild_indexes()
+            store.rebuild_indexes()
         with common.progress() as bar:
-            task = bar.add_task("Indexing by meaning", total=sum(bank.memories for bank in store.memories.banks()))
-            while not done(2):
-                bar.update(task, completed=sum(bank.memories - bank.without_vector for bank in store.memories.banks()))
-        if lacking := sum(bank.without_vector for bank in store.memories.banks()):
+            task = bar.add_task("Indexing by meaning", total=sum(bank.memories for bank in store.banks()))
+            while not store.wait_for_vectors(2):
+                bar.update(task, completed=sum(bank.memories - bank.without_vector for bank in store.banks()))
+        if lacking := sum(bank.without_vector for bank in store.banks()):
             raise BackstoryError(f"{lacking:,} memories have no vector. `backstory doctor` looks for the cause.")
     print("Done.")

@@ -18,7 +18,7 @@ Trait = Annotated[int | None, typer.Option(min=1, max=5, help="From 1 to 5.")]
 @app.command("list")
 def list_banks(as_json: AsJson = False) -> None:
     """List the banks."""
-    banks = client().memories.banks()
+    banks = client().banks()
     if as_json or not banks:
         listed = {"banks": [wire.bank(bank) for bank in banks], "total": len(banks)}
         common.show(as_json, listed, "No banks yet. The first memory makes one.")
@@ -45,19 +45,19 @@ def stats(
         call.show(reply, common.fields({"documents": reply["total_documents"], "memories": reply["total_nodes"]}))
         return
     names = common.scope(bank).own
-    found = next((known for known in client().memories.banks() if known.name in names), None)
+    found = next((known for known in client().banks() if known.name in names), None)
     if found is None:
         raise NotFound("This folder has no memories yet. `backstory bank list` shows the banks.")
     about: dict[str, object] = {"bank": found.name, "documents": found.documents, "memories": found.memories}
     about |= {f"  {name}": number for name, number in found.by_type.items()}
     about["without a vector"] = found.without_vector
-    call.show(wire.bank_stats(found, client().worker.counts(bank=found.name)), common.fields(about))
+    call.show(wire.bank_stats(found, client().job_counts(bank=found.name)), common.fields(about))
 
 
 @app.command()
 def rename(old: str, new: str, as_json: AsJson = False) -> None:
     """Rename a bank. Its projects follow."""
-    client().memories.rename_bank(old, new)
+    client().rename_bank(old, new)
     common.show(as_json, {"bank_id": new, "name": new}, f"{old} is now {new}.")
 
 
@@ -88,6 +88,6 @@ def profile(
         "empathy": empathy,
     }
     bank, changes = common.bank_named(bank), {name: value for name, value in given.items() if value is not None}
-    now = client().profiles.change(bank, **changes) if changes else client().profiles.get(bank)
+    now = client().change_profile(bank, **changes) if changes else client().profile(bank)
     values = {name: getattr(now, name) for name in given}
     common.show(as_json, values, common.fields({name: value or "the default" for name, value in values.items()}))

@@ -6,7 +6,7 @@ import shutil
 import sys
 import textwrap
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -20,7 +20,7 @@ from backstory.text.entries import entry
 if TYPE_CHECKING:
     from rich.progress import Progress
 
-    from backstory.memory.service import MemoryService
+    from backstory.service.operations import Service
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")]
@@ -32,16 +32,12 @@ def client() -> Client:
 
 
 @contextmanager
-def operated() -> Iterator["Client | MemoryService"]:
+def operated() -> Iterator["Service"]:
     """Yields the server database that BACKSTORY_DATABASE_URL names, or else this machine's own memory."""
     if url := os.environ.get("BACKSTORY_DATABASE_URL"):
-        from backstory.core import settings
-        from backstory.memory.service import shared_memory
+        from backstory.service.operations import on_postgresql
 
-        Home.find().prepare()
-        with closing(
-            shared_memory(Home.find(), url, settings.load(Home.find().settings).embedder, works=False)
-        ) as service:
+        with on_postgresql(Home.find(), url, works=False) as service:
             yield service
     else:
         yield client()
@@ -57,8 +53,8 @@ def folder() -> str:
 def scope(bank: str | None) -> Scope:
     """Returns the banks to read: the one named, which must exist, or the current folder's."""
     if bank is None:
-        return client().agents.scope(folder())
-    if bank not in [known.name for known in client().memories.banks()]:
+        return client().scope(folder())
+    if bank not in [known.name for known in client().banks()]:
         raise NotFound(f"There is no bank {bank!r}. `backstory bank list` shows the banks.")
     return Scope(bank=bank, own=(bank,), shared=())
 

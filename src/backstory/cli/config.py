@@ -84,7 +84,7 @@ def _change_list(home: Home, key: str, value: str | None) -> None:
     def in_effect() -> list[str]:
         with suppress(BackstoryError):  # This may be the command that corrects the settings.
             if key == "retain.exclude":
-                Client(home).daemon.status()  # The daemon notes when an exclusion begins or ends.
+                Client(home).status()  # The daemon notes when an exclusion begins or ends.
         with suppress(BackstoryError):
             return list(settings.value_of(settings.load(home.settings), key))
         return []

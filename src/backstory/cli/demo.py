@@ -64,8 +64,8 @@ def _play(daemon: Client, project: Path) -> None:
         first.say("assistant", reply, at + timedelta(minutes=3))
         print(f"  user: {request}\n  assistant: {reply}")
     first.stop()
-    daemon.daemon.catch_up()
-    daemon.daemon.wait_for_vectors(30)
+    daemon.catch_up()
+    daemon.wait_for_vectors(30)
 
     print("\nThursday. A new conversation, which knows nothing of Monday.")
     second, answers = SimulatedAgent(command, project), []
@@ -81,11 +81,9 @@ def _play(daemon: Client, project: Path) -> None:
         )
     if not answers[0]:
         raise BackstoryError("Monday's discovery did not come back. `backstory doctor` looks for the cause.")
-    found = daemon.history.recap(daemon.agents.scope(str(project)).own, monday - timedelta(days=1), now, None, 10)
+    found = daemon.recap(daemon.scope(str(project)).own, monday - timedelta(days=1), now, None, 10)
     print(f"\nYou can read it back yourself, too.\n\n$ backstory recap\n{markdown.recap(found)}")
-    print(
-        f"\n$ backstory why billing/retry.py:2\n{markdown.why(daemon.agents.why(str(project), 'billing/retry.py:2'))}"
-    )
+    print(f"\n$ backstory why billing/retry.py:2\n{markdown.why(daemon.why(str(project), 'billing/retry.py:2'))}")
 
 
 def _commit(project: Path, file: str, text: str, message: str, at: datetime) -> str:

@@ -18,7 +18,7 @@ Limit = Annotated[int, typer.Option(min=1, max=10**6, help="How many.")]
 def list_directives(bank: BankOption = None, as_json: AsJson = False) -> None:
     """List the directives, the most important first."""
     bank = common.bank_named(bank)
-    found = client().profiles.directives(bank)
+    found = client().directives(bank)
     text = "\n".join(f"{one.id[:8]}  {one.name}: {one.content}" for one in found)
     common.show(as_json, {"items": [wire.directive(one, bank) for one in found]}, text or "No directives.")
 
@@ -36,21 +36,21 @@ def add_directive(
         common.bank_named(bank),
         Directive(name=name or " ".join(content.split()[:4]), content=content, priority=priority),
     )
-    saved = client().profiles.save_directive(bank, new)
+    saved = client().save_directive(bank, new)
     common.show(as_json, wire.directive(saved, bank), f"Added {saved.id[:8]}.")
 
 
 @directives.command("remove")
 def remove_directive(name: Annotated[str, typer.Argument(help="Its id or name.")], bank: BankOption = None) -> None:
     """Remove a directive."""
-    client().profiles.delete_directive(common.bank_named(bank), name)
+    client().delete_directive(common.bank_named(bank), name)
     print("Removed.")
 
 
 @entities.command("list")
 def list_entities(limit: Limit = 50, bank: BankOption = None, as_json: AsJson = False) -> None:
     """List entities, the most mentioned first."""
-    found = client().browsing.entities(common.scope(bank).own)[:limit]
+    found = client().entities(common.scope(bank).own)[:limit]
     text = "\n".join(f"{entity.mentions:>6}  {entity.name}" for entity in found)
     common.show(as_json, {"items": list(map(wire.entity, found))}, text or "No entities yet.")
 
@@ -58,12 +58,12 @@ def list_entities(limit: Limit = 50, bank: BankOption = None, as_json: AsJson = 
 @entities.command("show")
 def show_entity(name: str, limit: Limit = 20, bank: BankOption = None, as_json: AsJson = False) -> None:
     """List the memories that mention one."""
-    found = client().browsing.memories(common.scope(bank).own, limit=limit, entity=name)
+    found = client().browse(common.scope(bank).own, limit=limit, entity=name)
     common.show(as_json, wire.listing(found), "\n".join(map(common.line, found.items)) or "No memory mentions it.")
 
 
 @entities.command()
 def merge(name: str, into: str, bank: BankOption = None) -> None:
     """Treat one name as another, now and from now on."""
-    changed = client().browsing.merge_entities(common.bank_named(bank), name, into)
+    changed = client().merge_entities(common.bank_named(bank), name, into)
     print(f"{common.count(changed, 'memory now names', 'memories now name')} {into}.")

@@ -69,17 +69,17 @@ def examine(home: Home, hosts: list[Host], *, fetch: bool = True) -> list[Findin
         findings.append(_run(name, partial(check, daemon)))
         if not findings[-1].ok:
             return findings
-    if damage := daemon.daemon.recent_damage():
+    if damage := daemon.recent_damage():
         findings.append(Finding("recovery", not damage[1], damage[0], warning=not damage[1]))
     findings.append(_run(MODEL, partial(_model, daemon, fetch)))
     if settings.load(home.settings).llm.provider:
         keep_login(home)
-        findings.append(_run("llm", daemon.daemon.check_llm))
+        findings.append(_run("llm", daemon.check_llm))
     findings.append(_run("capture", partial(_capture, daemon)))
-    findings += [Finding("sharing", True, text, warning=True) for text in daemon.sync.hindrances()]
-    findings += [Finding("upgrade", True, text) for text in daemon.backups.upgrade_copies()]
-    daemon.sources.notes()
-    if unread := common.unread(daemon.daemon.status().unread):
+    findings += [Finding("sharing", True, text, warning=True) for text in daemon.sharing(()).hindrances]
+    findings += [Finding("upgrade", True, text) for text in daemon.status().upgrade_copies]
+    daemon.read_notes()
+    if unread := common.unread(daemon.status().unread):
         findings.append(Finding("files", True, unread, warning=True))
     trial = cache(_trial)  # Every host runs the same program.
     findings += [_run(host.title, partial(_hook, daemon, host, trial)) for host in hosts]
@@ -115,28 +115,28 @@ def _settings(daemon: Client) -> str:
 
 
 def _database(daemon: Client) -> str:
-    daemon.daemon.verify_database()
-    return f"{common.count(daemon.daemon.status().memories, 'memory', 'memories')} in {daemon.home.database}"
+    daemon.verify_database()
+    return f"{common.count(daemon.status().memories, 'memory', 'memories')} in {daemon.home.database}"
 
 
 def _model(daemon: Client, fetch: bool) -> str:
-    name = daemon.daemon.status().model
+    name = daemon.status().model
     if fetch:
         files.fetch(daemon.home, name)
     elif not files.installed(daemon.home, name):
         raise BackstoryError("Not here yet, so recall uses keywords only. `backstory doctor` tries again.")
-    daemon.daemon.retry_model()
-    status = daemon.daemon.status()
+    daemon.load_embedder()
+    status = daemon.status()
     if not status.model_ready:
         raise BackstoryError(" ".join(status.problems) or "It is still loading. Try again in a minute.")
     return name
 
 
 def _capture(daemon: Client) -> str:
-    daemon.daemon.read_transcripts()
-    if not daemon.sync.flush():
-        raise BackstoryError(" ".join(daemon.sync.problems()))
-    status = daemon.daemon.status()
+    daemon.read_transcripts()
+    if not daemon.sync():
+        raise BackstoryError(" ".join(daemon.sharing(()).problems))
+    status = daemon.status()
     state = "paused; `backstory resume` records again" if status.paused else "on"
     read = common.count(status.transcripts, "transcript")
     return f"{state}; {common.count(status.bad_lines, 'bad line')} in {read}"
@@ -178,7 +178,7 @@ def _trial(program: tuple[str, ...], real: Home) -> str:
         if hook.await_daemon(
             str(home.root), hook.recorded_environment(str(home.root)), time.monotonic() + START_SECONDS
         ):
-            Client(home).daemon.read_transcripts()
+            Client(home).read_transcripts()
         if word not in reader.prompt("What is the lighthouse keeper's cat called?"):
             logged = home.log.read_text(encoding="utf-8").splitlines()[-1:] if home.log.exists() else []
             cause = reader.complaints or "".join(logged) or "no error was logged"

@@ -36,14 +36,14 @@ def edit(
 ) -> None:
     """Correct a memory. The old text is erased, and no import brings it back."""
     banks, daemon = common.scope(bank).banks, client()
-    before, left = daemon.memories.get(banks, memory_id), daemon.forgetting.related(banks, memory_id)
+    before, left = daemon.get(banks, memory_id), daemon.related(banks, memory_id)
     text = given_text(text)
-    for rule in daemon.forgetting.rules_after_an_edit(banks, memory_id, text) if sys.stdin.isatty() else ():
+    for rule in daemon.rules_after_an_edit(banks, memory_id, text) if sys.stdin.isatty() else ():
         common.confirm(
             f"The rule {rule.id[:SHORT_ID]} quotes the old words, and goes with them. Edit?", bool(rule.text)
         )
-    erased = daemon.forgetting.edit(banks, memory_id, text)
-    memory = daemon.memories.get(banks, before.id)
+    erased = daemon.rewrite(banks, memory_id, text)
+    memory = daemon.get(banks, before.id)
     lines = [common.line(memory), *erased.remarks]
     lines += _same_text(left.same_text, bank, "Edit each, or forget them") if erased.count else []
     common.show(as_json, wire.memory(memory) | wire.related(left) | wire.changed_rules(erased), "\n".join(lines))
@@ -69,7 +69,7 @@ def forget(
     scope, left = common.scope(bank), Related(same_text=(), rest_of_message=(), rules=())
     # The transcripts are read first, so that the question counts all that has been said.
     with suppress(BackstoryError):  # `status` names a transcript that cannot be read.
-        client().daemon.read_transcripts()
+        client().read_transcripts()
     banks = [*scope.own, *[scope.personal] * bool(search and not bank)] if tidies else scope.banks
     if tidies:
         erased = _tidy(banks, search, older_than, yes)
@@ -86,7 +86,7 @@ def forget(
         _tell_the_server(banks)
     lines = [f"Forgot {count(erased.count, 'memory', 'memories')}.", *replace(erased, set_aside=()).remarks]
     lines += _deal_with_damaged_files(erased.set_aside, yes)
-    for path in client().backups.copies_with(banks, search.split()) if search and older_than is None else ():
+    for path in client().copies_with(banks, search.split()) if search and older_than is None else ():
         lines.append(f"{path} is an earlier copy that still has those words. Delete it to erase them.")
     if rest := left.rest_of_message:
         lines.append(f"The rest of that message is still stored, in {count(len(rest), 'passage')}.")
@@ -100,7 +100,7 @@ def _confirm(question: str, banks: Collection[str], rules: Sequence[Rule], yes: 
     warnings = [
         f"The rule {rule.short_id} quotes it, and goes too unless it also has words of your own." for rule in rules
     ]
-    for server in sorted({link.server or "" for link in filter(None, map(client().sync.shared, banks))}):
+    for server in sorted({link.server or "" for link in client().sharing(banks).links}):
         warnings.append(f"What you shared of it is erased on the server {server} too, and on your teammates' machines.")
     if yes and len(warnings) > len(rules):
         common.note("\n".join(warnings[len(rules) :]))
@@ -108,12 +108,13 @@ def _confirm(question: str, banks: Collection[str], rules: Sequence[Rule], yes: 
 
 
 def _tell_the_server(banks: Sequence[str]) -> None:
-    sync = client().sync
-    if any(map(sync.shared, banks)) and not sync.flush():
-        common.note(" ".join(["The server's copy is erased once it can be reached.", *sync.problems()]))
-    for hindrance in sync.hindrances(banks):
+    if (state := client().sharing(banks)).links:
+        has_synced, state = client().sync(), client().sharing(banks)
+        if not has_synced:
+            common.note(" ".join(["The server's copy is erased once it can be reached.", *state.problems]))
+    for hindrance in state.hindrances:
         common.note(f"{hindrance} Erasures wait for that too.")
-    if stopped := sync.no_longer_shared(banks):
+    if stopped := state.stopped:
         common.note(
             f"What {', '.join(stopped)} shared before you disconnected is erased on the server if you connect again."
         )
@@ -126,7 +127,7 @@ def _deal_with_damaged_files(paths: Sequence[str], yes: bool) -> list[str]:
     named = " and ".join(paths)
     question = f"{named} was set aside as damaged. It may hold this text, or the only copy of something. Delete it?"
     if yes or typer.confirm(question, err=True):
-        client().backups.delete_set_aside(paths)
+        client().delete_set_aside(paths)
         return [f"Deleted {named}, which was set aside as damaged and may have held the text."]
     return Erased(set_aside=tuple(paths)).remarks
 
@@ -135,7 +136,7 @@ def _tidy(banks: Sequence[str], search: str | None, age: str | None, yes: bool) 
     if search is not None and not any(len(word) > 1 for word in search.split()):
         raise BackstoryError("--search needs a word of two or more characters.")
     chosen = (banks, search or "", None if age is None else periods.before(age, datetime.now(UTC)))
-    doomed = client().forgetting.matching(*chosen, LISTED)
+    doomed = client().matching(*chosen, LISTED)
     if not (total := doomed.listing.total):
         common.note(f"Nothing in {', '.join(banks)} matches.")
         return Erased()
@@ -146,30 +147,29 @@ def _tidy(banks: Sequence[str], search: str | None, age: str | None, yes: bool) 
         common.note("\n".join(lines))
     reached = banks if total > LISTED else _own_banks(doomed.listing.items)
     _confirm(f"Forget {count(total, 'memory', 'memories')} for good?", reached, doomed.rules, yes)
-    return client().forgetting.forget_matching(*chosen, doomed.up_to)
+    return client().erase_matching(*chosen, doomed.up_to)
 
 
 def _forget_banks(banks: Sequence[str], yes: bool) -> Erased:
-    doomed = [stats for stats in client().memories.banks() if stats.name in banks]
-    total, rules = sum(stats.memories for stats in doomed), client().rulebook.rules(banks)
+    doomed = [stats for stats in client().banks() if stats.name in banks]
+    total, rules = sum(stats.memories for stats in doomed), client().rules(banks)
     what = count(total, "memory", "memories") + f" and {count(len(rules), 'rule')}" * bool(rules)
-    elsewhere = [rule for rule in client().forgetting.rules_going_with(banks) if rule.bank not in banks]
+    elsewhere = [rule for rule in client().rules_going_with(banks) if rule.bank not in banks]
     _confirm(f"Forget {what} in {', '.join(banks)} for good?", (), elsewhere, yes)
-    client().sync.flush()  # An edit that still waits would otherwise become an erasure on the server.
-    erased = sum((client().forgetting.delete_bank(stats.name) for stats in doomed), Erased())
+    client().sync()  # An edit that still waits would otherwise become an erasure on the server.
+    erased = sum((client().erase_bank(stats.name) for stats in doomed), Erased())
     if rules:
         common.note(f"The bank's {count(len(rules), 'rule')} went with it.")
-    if any(map(client().sync.shared, banks)):
+    if client().sharing(banks).links:
         common.note("What the team's server has stays there.")
     return erased
 
 
 def _forget_memories(banks: Sequence[str], targets: Sequence[str], whole: bool, yes: bool) -> tuple[Erased, Related]:
-    forgetting = client().forgetting
-    named = {memory.id: memory for memory in (client().memories.get(banks, target) for target in targets)}
+    named = {memory.id: memory for memory in (client().get(banks, target) for target in targets)}
 
     def related() -> Related:
-        found = [forgetting.related(banks, one, whole=whole) for one in named]
+        found = [client().related(banks, one, whole=whole) for one in named]
         same, rest = (
             tuple({one.id: one for some in found for one in getattr(some, name) if one.id not in named}.values())
             for name in ("same_text", "rest_of_message")
@@ -189,20 +189,19 @@ def _forget_memories(banks: Sequence[str], targets: Sequence[str], whole: bool, 
     chosen = list(named)
     if asks and left.same_text and typer.confirm("\n".join([*_others(left.same_text), "Forget that too?"]), err=True):
         others, left = [one.id for one in left.same_text], replace(left, same_text=())
-        return forgetting.forget(banks, chosen, whole=whole) + forgetting.forget(banks, others), left
-    return forgetting.forget(banks, chosen, whole=whole), left
+        return client().erase(banks, chosen, whole=whole) + client().erase(banks, others), left
+    return client().erase(banks, chosen, whole=whole), left
 
 
 def _forget_conversation(banks: Sequence[str], target: str, yes: bool) -> Erased:
-    forgetting, sync = client().forgetting, client().sync
     with suppress(NotFound):
-        found = client().memories.list_memories(banks, document=target, limit=1)
+        found = client().list_memories(banks, document=target, limit=1)
         question = f"Forget that conversation's {count(found.total, 'memory', 'memories')} for good?"
-        _confirm(question, _own_banks(found.items), forgetting.rules_going_with(banks, target), yes)
-        return forgetting.forget_document(banks, target)
-    if (shared := list(filter(sync.is_searched_live, banks))) and re.fullmatch(r"[0-9a-f-]{8,36}", target):
+        _confirm(question, _own_banks(found.items), client().rules_going_with(banks, target), yes)
+        return client().erase_document(banks, target)
+    if (shared := client().sharing(banks).on_hindsight) and re.fullmatch(r"[0-9a-f-]{8,36}", target):
         common.confirm("It is not on this machine. Forget it on the team's server for good?", yes)
-        if gone := sum(sync.forget_there(bank, target) for bank in shared):
+        if gone := sum(client().erase_on_hindsight(bank, target) for bank in shared):
             return Erased(count=gone)
     raise NotFound(
         f"No memory or conversation in {', '.join(banks)} has the id {target!r}. `backstory list` shows ids."

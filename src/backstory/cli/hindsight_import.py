@@ -64,12 +64,12 @@ def import_hindsight(url: str | None, banks: list[str], yes: bool, as_json: bool
 
 def _copy(server: Remote, bank: str) -> int:
     daemon, stored, batch = client(), 0, list[Delivery]()
-    here = {document.name for document in daemon.browsing.documents([bank], limit=10**9)[0]}
+    here = {document.name for document in daemon.documents([bank], limit=10**9)[0]}
     for delivery in _deliveries(server, bank):
         batch.append(_keyed(bank, replace(delivery, original=None) if delivery.document in here else delivery))
         if len(batch) == AT_ONCE or sum(len(one.original or "") for one in batch) > MOST_CHARACTERS:
-            stored, batch = stored + len(daemon.intake.deliver(bank, batch, history=True)), []
-    stored += len(daemon.intake.deliver(bank, batch, history=True))
+            stored, batch = stored + len(daemon.deliver(bank, batch, history=True)), []
+    stored += len(daemon.deliver(bank, batch, history=True))
     own = server.call("GET", bank_path(bank, "/config")).get("overrides") or {}
     names = {name: name for name in ("reflect_mission", "retain_mission", "observations_mission")}
     names |= {f"disposition_{trait}": trait for trait in ("skepticism", "literalism", "empathy")}
@@ -77,8 +77,8 @@ def _copy(server: Remote, bank: str) -> int:
     changes = {ours: own[name] for name, ours in names.items() if own.get(name) is not None}
     if own.get("retain_extraction_mode") in ("verbatim", "chunks"):
         changes["extract"] = False
-    daemon.profiles.change(bank, **changes)
-    known = {one.name for one in daemon.profiles.directives(bank)}
+    daemon.change_profile(bank, **changes)
+    known = {one.name for one in daemon.directives(bank)}
     for one in server.every(bank_path(bank, "/directives"), active_only=False):
         if one["name"] not in known:
             directive = Directive(
@@ -88,10 +88,10 @@ def _copy(server: Remote, bank: str) -> int:
                 active=one["is_active"],
                 tags=tuple(one["tags"]),
             )
-            daemon.profiles.save_directive(bank, directive)
+            daemon.save_directive(bank, directive)
     for page in _pages(server, bank):
-        if all(page.id != ours.id for ours in daemon.pages.listed(bank)):
-            daemon.pages.save(bank, page)
+        if all(page.id != ours.id for ours in daemon.pages(bank)):
+            daemon.save_page(bank, page)
     return stored
 
 

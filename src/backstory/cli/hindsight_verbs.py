@@ -78,7 +78,7 @@ def health(invocation: typer.Context, output: Output = None, profile: Profile = 
     """Check that a server, or the daemon, answers."""
     call = Call(invocation, output, profile)
     if not call.server:
-        client().daemon.status()
+        client().status()
     reply = call.server.call("GET", "/health") if call.server else {"status": "healthy", "database": "connected"}
     call.show(reply, reply["status"])
 
@@ -90,7 +90,7 @@ def version(invocation: typer.Context, output: Output = None, profile: Profile =
     reply = (
         call.server.call("GET", "/version")
         if call.server
-        else wire.version(__version__, has_model=bool(client().daemon.status().llm))
+        else wire.version(__version__, has_model=bool(client().status().llm))
     )
     call.show(reply, reply.get("backstory_version") or reply["api_version"])
 
@@ -125,7 +125,7 @@ def retain(
         delivery = Delivery(
             document=document or str(uuid.uuid4()), turns=turns, replaces=bool(document), original=content
         )
-        client().intake.deliver(
+        client().deliver(
             bank, [delivery], operation=(operation := str(uuid.uuid4()) if later else None), needs_text=True
         )
     call.show(
@@ -181,7 +181,7 @@ def recall(
     else:
         where = Filter(types=() if types == ("observation",) else types, tag_rule=tag_rule(_words(tags), tags_match))
         situation = Situation(now=parsed_time(query_timestamp), period=period)
-        found = client().memories.recall(
+        found = client().recall(
             common.scope(bank).own,
             query,
             max_tokens=max_tokens,
@@ -238,7 +238,7 @@ def reflect(
     else:
         where = Filter(types=types, tag_rule=tag_rule(_words(tags), tags_match))
         reply = wire.reflection(
-            client().memories.reflect(
+            client().reflect(
                 bank,
                 query,
                 budget=budget,

@@ -8,7 +8,7 @@ import typer
 
 from backstory.cli import common
 from backstory.cli.common import AsJson, BankOption, client
-from backstory.core.errors import BackstoryError, NotFound
+from backstory.core.errors import NotFound
 from backstory.core.history import Opened
 from backstory.core.records import NOTES, Memory
 from backstory.render import markdown
@@ -36,16 +36,16 @@ def show(
 
 def _opened(given: str, bank: str | None) -> Opened:
     try:
-        return client().reading.open(common.scope(bank).banks, given)
+        return client().open(common.scope(bank).banks, given)
     except NotFound:
         # `recap --all` prints the ids of other projects.
         with suppress(NotFound):
-            return client().reading.open([] if bank else _every_bank(), given)
+            return client().open([] if bank else _every_bank(), given)
         raise
 
 
 def _every_bank() -> list[str]:
-    return [name for name in client().projects.bank_names() if name != NOTES]
+    return [name for name in client().bank_names() if name != NOTES]
 
 
 def _about(memory: Memory) -> str:
@@ -82,10 +82,8 @@ def recap(
 ) -> None:
     """Show conversations by the day, with their outcomes, commits and open questions, as Markdown."""
     since, until = periods.period(" ".join(period or ()), datetime.now(UTC))
-    with suppress(BackstoryError):  # `status` names a transcript that cannot be read.
-        client().daemon.read_transcripts()
     banks = _every_bank() if everywhere else common.scope(bank).own
-    found = client().history.recap(banks, since, until, common.zone(), limit, only_open, team)
+    found = client().recap(banks, since, until, common.zone(), limit, only_open, team)
     common.show_long(as_json, wire.plain(found), markdown.recap(found, only_open=only_open))
 
 
@@ -96,7 +94,5 @@ def why(
     as_json: AsJson = False,
 ) -> None:
     """Show the commits and exchanges behind a file or a line, and the reasons given."""
-    with suppress(BackstoryError):
-        client().daemon.read_transcripts()
-    found = client().agents.why(common.folder(), target, limit)
+    found = client().why(common.folder(), target, limit)
     common.show_long(as_json, wire.plain(found), markdown.why(found))

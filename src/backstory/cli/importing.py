@@ -59,7 +59,7 @@ def import_history(agent: str, as_json: bool = False) -> int:
     with common.progress() as bar:
         task = bar.add_task(f"Reading {count(len(sizes), 'conversation')}", total=sum(sizes.values()))
         for paths in _calls(sizes):
-            done = client().recorder.import_transcripts(agent, list(map(os.fspath, paths)), hook.forwarded())
+            done = client().import_transcripts(agent, list(map(os.fspath, paths)), hook.forwarded())
             memories, bad_lines = memories + done.memories, bad_lines + done.bad_lines
             skipped += done.skipped
             bar.advance(task, sum(sizes[path] for path in paths))
@@ -68,7 +68,7 @@ def import_history(agent: str, as_json: bool = False) -> int:
     lines += [f"Skipped {reason}" for reason in skipped]
     if memories:
         lines.append("Keywords find them now. Search by meaning fills in behind; `backstory wait` shows how far.")
-    if memories and client().daemon.status().llm:
+    if memories and client().status().llm:
         lines.append("None of it goes to the model unless you run `backstory learn`.")
     summary = {"transcripts": len(sizes), "memories": memories, "bad_lines": bad_lines, "skipped": skipped}
     common.show(as_json, summary, "\n".join(lines))

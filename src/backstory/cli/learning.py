@@ -31,7 +31,7 @@ def reflect(
     as_json: AsJson = False,
 ) -> None:
     """Answer a question from memory, with citations. Without a model, show the evidence."""
-    answer = client().memories.reflect(
+    answer = client().reflect(
         common.scope(bank).banks,
         question,
         budget=budget,
@@ -65,15 +65,15 @@ def learn(
     llm = settings.load(client().home.settings).llm
     if llm.provider is None:
         raise BackstoryError("No model is set. `backstory config set llm.provider NAME` sets one.")
-    banks = [known.name for known in client().memories.banks()] if everything else common.scope(bank).own
-    passages, tokens = client().worker.estimate(banks)
+    banks = [known.name for known in client().banks()] if everything else common.scope(bank).own
+    passages, tokens = client().estimate_learning(banks)
     if not passages:
         print("The model has been given everything here.")
         return
     days = count(tokens // max(llm.daily_tokens, 1) + 1, "day")
     print(f"{count(passages, 'passage')}: about {tokens:,} tokens, which takes {days} at the daily cap.", flush=True)
     common.confirm(f"Send them to {llm.provider}?", yes)
-    client().worker.learn_history(banks)
+    client().learn_history(banks)
     print("Queued. `backstory jobs` shows how far it is.")
 
 
@@ -82,8 +82,8 @@ def usage(
     days: Annotated[int, typer.Option(min=1, max=3650, help="How far back.")] = 30, as_json: AsJson = False
 ) -> None:
     """Show what agents were given by the week, and the model's tokens by day, bank and purpose."""
-    rows, cap = client().meter.usage(days), settings.load(client().home.settings).llm.daily_tokens
-    weeks = client().meter.weeks(days)
+    rows, cap = client().usage(days), settings.load(client().home.settings).llm.daily_tokens
+    weeks = client().given_by_week(days)
     if as_json:
         common.show(
             as_json, {"items": list(map(asdict, rows)), "daily_cap": cap, "weeks": list(map(asdict, weeks))}, ""
@@ -113,9 +113,7 @@ def _week(week: Given) -> list[str]:
 @jobs_app.callback(invoke_without_command=True)
 def list_jobs(invocation: typer.Context, as_json: AsJson = False) -> None:
     if invocation.invoked_subcommand is None:
-        found = [
-            job for state in ("failed", "processing", "pending") for job in client().worker.listed(100, status=state)
-        ]
+        found = [job for state in ("failed", "processing", "pending") for job in client().jobs(100, status=state)]
         lines = [f"{job.id[:8]}  {job.status}  {job.kind} in {job.bank}  {job.error or ''}".strip() for job in found]
         common.show(as_json, {"operations": list(map(wire.operation, found))}, "\n".join(lines) or "No job is waiting.")
 
@@ -123,8 +121,8 @@ def list_jobs(invocation: typer.Context, as_json: AsJson = False) -> None:
 @jobs_app.command()
 def retry(job: Annotated[str, typer.Argument(help="The start of its id. By default, all.")] = "") -> None:
     """Try failed jobs again, and those that are backing off."""
-    failed = [one for one in client().worker.listed(10_000, status="failed") if one.id.startswith(job)]
+    failed = [one for one in client().jobs(10_000, status="failed") if one.id.startswith(job)]
     for one in failed:
-        client().worker.retry(one.id)
-    client().worker.try_again()
+        client().change_job(one.id, "retry")
+    client().try_jobs_again()
     print(f"Retrying {count(len(failed), 'failed job')}.")

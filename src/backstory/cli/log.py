@@ -17,10 +17,9 @@ app = typer.Typer()
 @app.command()
 def primer(as_json: AsJson = False) -> None:
     """Show where work stood on this branch, as Markdown."""
-    client().daemon.read_transcripts()
+    client().read_transcripts()
     lines = [
-        line if line.startswith("- ") else f"\n## {line.rstrip(':')}\n"
-        for line in client().agents.primer(common.folder())
+        line if line.startswith("- ") else f"\n## {line.rstrip(':')}\n" for line in client().primer(common.folder())
     ]
     text = "\n".join(["# Where work stood", *lines]) if lines else ""
     common.show(as_json, {"primer": text}, text or "No conversation has been recorded here yet.")
@@ -29,7 +28,7 @@ def primer(as_json: AsJson = False) -> None:
 @app.command()
 def briefing(as_json: AsJson = False) -> None:
     """Show what a new conversation here would open with."""
-    text = client().agents.briefing(common.folder())
+    text = client().briefing(common.folder())
     common.show(as_json, {"context": text}, text or "There is nothing to say yet.")
 
 
@@ -41,7 +40,7 @@ def log(
     as_json: AsJson = False,
 ) -> None:
     """Show what agents were given lately, or why they were given nothing."""
-    entries = client().browsing.log(common.scope(bank).own, conversation, limit)
+    entries = client().log(common.scope(bank).own, conversation, limit)
     text = "\n\n".join(map(_entry, reversed(entries)))
     common.show(as_json, {"items": list(map(wire.log_entry, entries))}, text or "No agent has asked here yet.")
 

@@ -30,7 +30,7 @@ def mcp(
             return relay.result_of(f"There is no folder {folder}. Name the project's with `--project`.", is_error=True)
         try:
             # A repository can set our variables, so a daemon that we start gets those that `setup` recorded.
-            daemon = Client(Home.find(home), recorded=True).daemon
+            daemon = Client(Home.find(home), recorded=True)
             return daemon.use_tool(folder, agent, name, arguments, hook.forwarded())
         except (BackstoryError, OSError) as error:
             return relay.result_of(str(error), is_error=True)

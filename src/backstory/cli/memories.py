@@ -73,10 +73,8 @@ def retain(
     if bank is None:
         scope = common.scope(None)
         bank = scope.personal if personal else common.own_bank(scope)
-    done = client().memories.retain(
-        bank, content, at=parsed_time(at), tags=tag or (), context=file.name if file else None
-    )
-    client().agents.learned_here(common.folder(), done)
+    done = client().retain(bank, content, at=parsed_time(at), tags=tag or (), context=file.name if file else None)
+    client().tie_to_the_code(common.folder(), done)
     stored = done.memory_ids[0][:8] if len(done.memory_ids) == 1 else count(len(done.memory_ids), "memory", "memories")
     common.show(as_json, wire.retained(done), f"Retained {stored} in {done.bank}.")
 
@@ -103,11 +101,12 @@ def recall(
         since=parsed_time(since),
         until=parsed_time(until),
     )
-    found = client().memories.recall(
+    found = client().recall(
         common.scope(bank).banks,
         given_text(" ".join(query)),
         max_tokens=max_tokens,
-        budget=budget or client().daemon.usual_budget(hook.forwarded()),
+        budget=budget,
+        variables=hook.forwarded(),
         reranker=reranker,
         where=where,
         situation=Situation(now=parsed_time(at), zone=hook.forwarded().get("TZ")),
@@ -128,7 +127,7 @@ def context(
     """Show what a prompt would have injected in a new conversation, and why."""
     if bank is not None:
         common.scope(bank)
-    result = client().agents.context(common.folder(), given_text(prompt), hook.forwarded(), parsed_time(at), bank)
+    result = client().context(common.folder(), given_text(prompt), hook.forwarded(), parsed_time(at), bank)
     scores = [f"  {hit.memory.short_id}  score {hit.score:.2f}  from {hit.memory.bank}" for hit in result.hits]
     explained = "\n".join([result.text or "Nothing would be injected.", "", result.why, *scores])
     common.show(as_json, {"context": result.text}, explained)
@@ -143,7 +142,7 @@ def list_memories(
     as_json: AsJson = False,
 ) -> None:
     """List memories, the latest first."""
-    page = client().memories.list_memories(common.scope(bank).own, document=conversation, limit=limit, offset=offset)
+    page = client().list_memories(common.scope(bank).own, document=conversation, limit=limit, offset=offset)
     lines = [common.line(memory) for memory in page.items]
     if len(lines) < page.total:
         lines.append(f"{len(lines):,} of {page.total:,}. --limit and --offset show more.")

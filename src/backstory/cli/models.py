@@ -58,7 +58,7 @@ def offer_a_model(home: Home, yes: bool) -> None:
             offers[name] = f"{name}, with the key in {vendor.key_variable}", {}
     if not offers:
         return
-    tokens = common.client().worker.tokens_a_day() or USUAL_TOKENS_A_DAY
+    tokens = common.client().tokens_a_day() or USUAL_TOKENS_A_DAY
     print(
         "\nBackstory needs no LLM. One adds titles, outcomes and answers, and is sent your new conversations in brief: "
         f"about {max(round(tokens, -3), 1000):,} tokens a day."

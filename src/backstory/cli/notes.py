@@ -40,14 +40,14 @@ def remove(folder: Folder, as_json: AsJson = False) -> None:
     if gone is None:
         raise NotFound(f"{folder} is not being read. `backstory notes list` shows the folders.")
     _save([one for one in known if one != gone])
-    erased = client().sources.forget_notes(str(gone))
+    erased = client().forget_notes(str(gone))
     common.show(as_json, {"deleted_count": erased}, f"Erased {count(erased, 'memory', 'memories')}.")
 
 
 @app.command("list")
 def list_folders(as_json: AsJson = False) -> None:
     """Show the folders, and the notes that could not be read."""
-    found = client().sources.notes()
+    found = client().read_notes()
     lines = []
     for folder, (notes, skipped) in found.items():
         lines += [f"{folder}: {count(notes, 'note')}", *(f"  Skipped: {reason}" for reason in skipped)]

@@ -21,7 +21,7 @@ Name = Annotated[str, typer.Argument(help="Its name, with any folders in front: 
 @app.command("list")
 def list_pages(bank: BankOption = None, as_json: AsJson = False) -> None:
     """List the pages."""
-    every = client().pages.listed(common.bank_named(bank))
+    every = client().pages(common.bank_named(bank))
     lines = sorted(f"{path_of(page, every)}: {page.question}" for page in every if page.kind != "folder")
     empty = "No pages yet. `backstory page starters` adds three."
     common.show(as_json, {"roots": wire.tree(every, None)}, "\n".join(lines) or empty)
@@ -30,16 +30,16 @@ def list_pages(bank: BankOption = None, as_json: AsJson = False) -> None:
 @app.command()
 def add(name: Name, question: str, bank: BankOption = None, as_json: AsJson = False) -> None:
     """Add a page, or give one another question."""
-    bank, pages, parent = common.bank_named(bank), client().pages, None
+    bank, parent = common.bank_named(bank), None
     names = [part.strip() for part in name.split("/") if part.strip()] or [""]
     for depth, part in enumerate(names, 1):
-        known = next((page for page in pages.listed(bank) if (page.parent, page.name) == (parent, part)), None)
+        known = next((page for page in client().pages(bank) if (page.parent, page.name) == (parent, part)), None)
         wanted = (
             Page(name=part, parent=parent, kind="folder")
             if depth < len(names)
             else Page(name=part, parent=parent, question=question)
         )
-        saved, _ = pages.save(
+        saved, _ = client().save_page(
             bank, replace(known, question=wanted.question) if known and known.kind == wanted.kind else wanted
         )
         parent = saved.id
@@ -56,14 +56,14 @@ def starters(bank: BankOption = None) -> None:
 @app.command()
 def show(name: Name, bank: BankOption = None, as_json: AsJson = False) -> None:
     """Print a page. This calls no model."""
-    page = client().pages.get(common.bank_named(bank), name)
+    page = client().page(common.bank_named(bank), name)
     common.show(as_json, wire.page(page), as_markdown(page))
 
 
 @app.command()
 def search(query: str, bank: BankOption = None, as_json: AsJson = False) -> None:
     """Find pages by their words."""
-    found = client().pages.search(common.bank_named(bank), query, 10)
+    found = client().search_pages(common.bank_named(bank), query, 10)
     text = "\n".join(f"{page.name}: {page.question}" for page, _ in found)
     common.show(as_json, wire.page_results(found), text or "Nothing found.")
 
@@ -71,7 +71,7 @@ def search(query: str, bank: BankOption = None, as_json: AsJson = False) -> None
 @app.command()
 def refresh(name: Name, bank: BankOption = None) -> None:
     """Have a page written again now."""
-    client().pages.refresh(common.bank_named(bank), name)
+    client().refresh_page(common.bank_named(bank), name)
     print("Queued. `backstory wait` returns when it is done.")
 
 
@@ -79,15 +79,15 @@ def refresh(name: Name, bank: BankOption = None) -> None:
 def remove(name: Name, bank: BankOption = None, yes: Yes = False) -> None:
     """Remove a page, or a folder with all in it."""
     bank = common.bank_named(bank)
-    if client().pages.get(bank, name).kind == "folder":
+    if client().page(bank, name).kind == "folder":
         common.confirm(f"Remove {name} and all in it?", yes)
-    print(f"Removed {client().pages.delete(bank, name)}.")
+    print(f"Removed {client().delete_page(bank, name)}.")
 
 
 @app.command()
 def export(folder: Path, bank: BankOption = None, yes: Yes = False) -> None:
     """Write every page as a Markdown file."""
-    every, files = client().pages.listed(common.bank_named(bank)), dict[Path, Page]()
+    every, files = client().pages(common.bank_named(bank)), dict[Path, Page]()
     for page in (page for page in every if page.kind != "folder"):
         *folders, name = (re.sub(r'[\\/:*?"<>|]|^\.+', "_", part)[:60] for part in lineage(page, every))
         path = folder.joinpath(*folders, f"{name}.md")

@@ -18,7 +18,7 @@ app = typer.Typer()
 def pause() -> None:
     """Stop recording. Turns made until `resume` are never stored, not by an import either."""
     try:
-        client().recorder.set_paused(True)
+        client().set_paused(True)
     except Outage as error:
         raise BackstoryError(f"Recording is NOT paused. {error}") from None
     print("Paused. No conversation is recorded until `backstory resume`. `backstory retain` still works.")
@@ -27,7 +27,7 @@ def pause() -> None:
 @app.command()
 def resume() -> None:
     """Record again."""
-    client().recorder.set_paused(False)
+    client().set_paused(False)
     print("Recording.")
 
 
@@ -37,12 +37,13 @@ def status(as_json: AsJson = False) -> None:
     daemon = client()
     about: dict[str, str | None] = {"version": __version__, "data": str(daemon.home.root), "log": str(daemon.home.log)}
     try:
-        now, scope = daemon.daemon.status(), daemon.agents.scope(common.folder())
+        now, scope = daemon.status(), daemon.scope(common.folder())
     except Outage as error:
         problem = daemon.home.write_problem() or str(error)
         common.show(as_json, about | {"problems": [problem]}, common.fields(about | {"problems": problem}))
         return
-    link = daemon.sync.shared(scope.bank) if scope.bank else None
+    sharing = daemon.sharing([scope.bank or ""])
+    link = next(iter(sharing.links), None)
     about["bank"] = scope.bank
     lines = about | {
         "bank": scope.bank or "none: this folder is never recorded",
@@ -51,12 +52,12 @@ def status(as_json: AsJson = False) -> None:
         "model": f"{now.model} ({'ready' if now.model_ready else 'not loaded'})",
         "memories": f"{now.memories:,} in {count(now.banks, 'bank')}",
         "backed up": now.backed_up_at and f"{datetime.fromisoformat(now.backed_up_at).astimezone():%Y-%m-%d %H:%M}",
-        "upgrade": " ".join(daemon.backups.upgrade_copies()),
+        "upgrade": " ".join(now.upgrade_copies),
         "waiting": f"{now.without_vector:,} without a vector" if now.without_vector else None,
         "transcripts": f"{now.transcripts:,} read, {count(now.bad_lines, 'bad line')}",
         "not read": common.unread(now.unread),
-        "shared": link and f"{_terms(link)}; {daemon.sync.waiting(link.bank):,} waiting",
-        "joining": "{:,} of {:,} memories".format(*joining) if link and (joining := daemon.sync.joining())[1] else None,
+        "shared": link and f"{_terms(link)}; {sharing.waiting:,} waiting",
+        "joining": f"{sharing.joined:,} of {sharing.joining:,} memories" if link and sharing.joining else None,
         "llm": now.llm,
         "jobs": ", ".join(f"{number} {state}" for state, number in now.jobs.items() if state in ("pending", "failed")),
         "problems": " ".join(now.problems),
@@ -73,7 +74,7 @@ def wait() -> None:
     """Return when everything captured is recallable and no job is due."""
     from backstory.cli.team import bring_in_step
 
-    service = client().daemon
+    service = client()
     service.catch_up(common.folder())
     if not service.wait_for_vectors(1):
         with common.progress() as bar:
@@ -81,7 +82,7 @@ def wait() -> None:
             task = bar.add_task("Indexing by meaning", total=total)
             while not service.wait_for_vectors(2):
                 bar.update(task, completed=total - service.status().without_vector)
-    client().worker.finish()
+    client().finish_jobs()
     bring_in_step()
     service.wait_for_vectors(60)
     service.back_up_if_due()

@@ -7,7 +7,6 @@ from typing import Annotated, Literal
 
 import typer
 
-from backstory.advice.instructions import Instructions
 from backstory.capture.checkout import inspect
 from backstory.cli import common
 from backstory.cli.common import AsJson, BankOption, Yes, client
@@ -17,6 +16,7 @@ from backstory.core.listings import Erased
 from backstory.core.records import SHORT_ID
 from backstory.hosts import settings_file
 from backstory.hosts.base import InstructionFile
+from backstory.hosts.instructions import Instructions
 from backstory.hosts.known import host_named
 from backstory.text import shell
 
@@ -52,7 +52,7 @@ def _banks(bank: str | None) -> tuple[str, ...]:
 @app.command("list")
 def list_rules(bank: BankOption = None, as_json: AsJson = False) -> None:
     """List the rules, then what you keep asking for and what your agent keeps getting wrong."""
-    rules = client().rulebook.listed(_banks(bank))
+    rules = client().rules_and_lessons(_banks(bank))
     empty = "No rules or lessons yet. `backstory rule add TEXT` adds a rule."
     common.show(as_json, {"items": list(map(_json, rules))}, "\n".join(map(_line, rules)) or empty)
 
@@ -69,9 +69,7 @@ def add(
 ) -> None:
     """Add a rule. Without a command or path, it is shown at the start of every conversation."""
     scope = common.scope(None)
-    rule = client().rulebook.add(
-        scope.personal if personal else bank or common.own_bank(scope), text, command, path, deny
-    )
+    rule = client().add_rule(scope.personal if personal else bank or common.own_bank(scope), text, command, path, deny)
     common.show(as_json, _json(rule), _line(rule))
 
 
@@ -87,14 +85,14 @@ def confirm(
 ) -> None:
     """Make a lesson a rule, or change what a rule is tied to."""
     into = common.scope(None).personal if personal else None
-    rule = client().rulebook.confirm(_banks(bank), rule_id, command, path, deny, into)
+    rule = client().confirm_rule(_banks(bank), rule_id, command, path, deny, into)
     common.show(as_json, _json(rule), _line(rule))
 
 
 @app.command()
 def edit(rule_id: RuleId, text: str, bank: BankOption = None, as_json: AsJson = False) -> None:
     """Reword a rule. Editing a lesson turns it into a rule."""
-    rule = client().rulebook.edit(_banks(bank), rule_id, text)
+    rule = client().edit_rule(_banks(bank), rule_id, text)
     _name_damaged_files()
     common.show(as_json, _json(rule), _line(rule))
 
@@ -102,7 +100,7 @@ def edit(rule_id: RuleId, text: str, bank: BankOption = None, as_json: AsJson = 
 @app.command()
 def remove(rule_id: RuleId, bank: BankOption = None, as_json: AsJson = False) -> None:
     """Remove a rule, or dismiss a lesson. What you said stays a memory."""
-    rule = client().rulebook.remove(_banks(bank), rule_id)
+    rule = client().remove_rule(_banks(bank), rule_id)
     _name_damaged_files()
     common.show(as_json, _json(rule), f"Removed: {rule.text}")
 
@@ -116,7 +114,7 @@ def promote(
     yes: Yes = False,
 ) -> None:
     """Write a lesson or a rule into an instruction file, after showing the change."""
-    rule = client().rulebook.get(_banks(None), rule_id)
+    rule = client().rule(_banks(None), rule_id)
     file = (
         host_named("claude-code" if to == "CLAUDE.md" else "codex").own_instructions()
         if user
@@ -143,7 +141,7 @@ def init(yes: Yes = False) -> None:
     top = inspect(Path(common.folder())).top
     if existing := [file for file in (top / "CLAUDE.md", top / ".claude/CLAUDE.md") if file.exists()]:
         raise BackstoryError(f"{existing[0]} exists. `backstory rule promote ID` adds to it.")
-    ran = client().agents.commands_run(common.folder(), COMMANDS_READ)
+    ran = client().commands_run(common.folder(), COMMANDS_READ)
     usual = Counter(
         " ".join(words)
         for command in ran
@@ -155,7 +153,7 @@ def init(yes: Yes = False) -> None:
         # The personal bank's rules are the user's own, and this file is shared.
         "Rules": [
             f"`{rule.path}`: {rule.text}" if rule.path else rule.wording
-            for rule in client().rulebook.listed(common.scope(None).own)[:DRAFTED]
+            for rule in client().rules_and_lessons(common.scope(None).own)[:DRAFTED]
         ],
     }
     blank = ["<!-- None is known yet. -->"]
@@ -166,7 +164,7 @@ def init(yes: Yes = False) -> None:
 
 
 def _name_damaged_files() -> None:
-    for remark in Erased(set_aside=tuple(client().backups.set_aside())).remarks:
+    for remark in Erased(set_aside=client().status().set_aside).remarks:
         common.note(remark)
 
 

@@ -43,7 +43,7 @@ def ui(
     from backstory.server.ui.app import standalone
 
     daemon = client()
-    bank = daemon.agents.scope(common.folder()).bank
+    bank = daemon.scope(common.folder()).bank
     with running.listen("127.0.0.1", port) as listener:
         page, path = standalone(daemon, bank)
         link = f"http://127.0.0.1:{listener.getsockname()[1]}{path}"
@@ -62,7 +62,7 @@ def create(
 ) -> None:
     """Make a token. It is shown this once."""
     with common.operated() as store:
-        access, token = store.tokens.create(name, bank or (), not read_only)
+        access, token = store.create_token(name, bank or (), not read_only)
     common.show(as_json, {"id": access.id, "name": access.name, "token": token}, token)
 
 
@@ -70,7 +70,7 @@ def create(
 def list_tokens(as_json: AsJson = False) -> None:
     """List the tokens."""
     with common.operated() as store:
-        found = store.tokens.listed()
+        found = store.tokens()
     items = [
         {
             "id": one.id,
@@ -92,4 +92,4 @@ def list_tokens(as_json: AsJson = False) -> None:
 def revoke(name: Annotated[str, typer.Argument(help="Its id or name.")]) -> None:
     """End a token, at once."""
     with common.operated() as store:
-        print(f"Revoked {common.count(store.tokens.revoke(name), 'token')}.")
+        print(f"Revoked {common.count(store.revoke_token(name), 'token')}.")

@@ -123,7 +123,7 @@ def uninstall(agents: Agents = None, diff: Diff = False, yes: Yes = False) -> No
     if home.database.exists():
         with suppress(BackstoryError):  # A broken installation must still be removable.
             for host in hosts:
-                Client(home).recorder.unfollow(host.name)
+                Client(home).unfollow(host.name)
     if not Client(home).is_served():
         Client(home).stop()
     if problems:
@@ -137,7 +137,7 @@ def adopt() -> None:
     home = Home.find()
     record_environment(home)
     doctor.fetch_model(home)
-    Client(home).daemon.catch_up()
+    Client(home).catch_up()
 
 
 def _for_other_clients(home: Home) -> str:

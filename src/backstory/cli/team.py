@@ -54,7 +54,7 @@ def connect(
     )
     # Many people are `root`, and must not be taken for one.
     author = git.run(Path(common.folder()), "config", "user.name") or f"{getpass.getuser()}@{socket.gethostname()}"
-    before = client().sync.shared(names[0])
+    before = next(iter(client().sharing(names[:1]).links), None)
     link = Link(
         bank=names[0],
         server=profile or urlsplit(url).netloc,
@@ -105,23 +105,23 @@ def connect(
     client().home.prepare()
     settings.name_server(client().home.settings, link.server or "", url, token)
     for name in names:
-        client().sync.link(replace(link, bank=name))
+        client().connect(replace(link, bank=name))
     print("Connected. `backstory push` sends earlier history too.", flush=True)
     bring_in_step()
-    for hindrance in client().sync.hindrances():
+    for hindrance in client().sharing(()).hindrances:
         common.note(hindrance)
 
 
 def bring_in_step() -> bool:
     """Syncs, with a progress bar while a bank is being joined. Returns whether every server answered."""
-    sync = client().sync
-    if sync.step() == "more" and sync.joining()[1] > QUICKLY_JOINED:
-        common.note(f"Copying {sync.joining()[1]:,} memories, the newest first. You can stop waiting: it carries on.")
+    daemon = client()
+    if daemon.sync_a_page() == "more" and (state := daemon.sharing(())).joining > QUICKLY_JOINED:
+        common.note(f"Copying {state.joining:,} memories, the newest first. You can stop waiting: it carries on.")
         with common.progress() as bar:
             task = bar.add_task("Joining")
-            while (done := sync.joining())[1] and sync.step() == "more":
-                bar.update(task, completed=done[0], total=done[1])
-    return sync.flush()
+            while (state := daemon.sharing(())).joining and daemon.sync_a_page() == "more":
+                bar.update(task, completed=state.joined, total=state.joining)
+    return daemon.sync()
 
 
 def _checked_token(url: str, link: Link, yes: bool) -> tuple[str | None, dict[str, Any]]:
@@ -139,7 +139,7 @@ def _checked_token(url: str, link: Link, yes: bool) -> tuple[str | None, dict[st
 
 
 def _preview(link: Link) -> None:
-    total, last = client().sync.preview(link, PREVIEWED)
+    total, last = client().preview_sharing(link, PREVIEWED)
     print(f"Of what is stored so far, {count(total, 'memory', 'memories')} would be shared. The last:")
     print("\n".join(f"- {' '.join(text.split())[:200]}" for text in last), flush=True)
 
@@ -154,18 +154,18 @@ def disconnect(
     yes: Yes = False,
 ) -> None:
     """Stop sharing. What was sent stays on the server, and your own memories stay here."""
-    if not client().sync.flush():
+    if not client().sync():
         common.confirm("A server does not answer. What still waits for it will not be sent. Disconnect?", yes)
     names = [EVERY_PROJECT] if everything else [bank] if bank else common.scope(None).own
-    stopped = [client().sync.unlink(name) for name in names]
+    stopped = [client().disconnect(name) for name in names]
     print("Disconnected." if any(stopped) else "It was not shared.")
-    for name in client().projects.bank_names() if everything else names:
-        if not (held := client().replica.count_others(name)):
+    for name in client().bank_names() if everything else names:
+        if not (held := client().count_teammates(name)):
             continue
         theirs = f"{count(held, 'memory', 'memories')} that others wrote in {name}"
         is_asked = remove_others is None and not yes and sys.stdin.isatty()
         if remove_others or (is_asked and typer.confirm(f"Remove the {theirs}?")):
-            client().replica.remove_others(name)
+            client().remove_teammates(name)
             print(f"Removed {theirs}.")
         else:
             print(f"Kept {theirs}. `backstory disconnect --remove-others` removes them.")
@@ -174,11 +174,11 @@ def disconnect(
 @app.command()
 def push(bank: BankOption = None, yes: Yes = False) -> None:
     """Send the server all that it lacks of this project's bank, earlier history too."""
-    links = [link for name in common.scope(bank).own if (link := client().sync.shared(name))]
+    links = client().sharing(common.scope(bank).own).links
     if not links:
         raise BackstoryError("This bank is not shared. `backstory connect URL` shares it.")
     for link in links:
         _preview(link)
         common.confirm(f"Send all of that to {link.server}?", yes)
-        client().sync.push(link.bank)
-    print("Sent." if client().sync.flush() else " ".join(["It is not sent yet.", *client().sync.problems()]))
+        client().push(link.bank)
+    print("Sent." if client().sync() else " ".join(["It is not sent yet.", *client().sharing(()).problems]))

@@ -16,16 +16,16 @@ WORKS, HABITS, LONGEST_QUESTION = 4, 4, 70
 def welcome() -> str:
     """Describes recent work in this folder's project, or else in the one that was worked on last."""
     daemon, ever = client(), periods.period("all", datetime.now(UTC))
-    every = [name for name in daemon.projects.bank_names() if name != NOTES]
-    here = daemon.history.recap(common.scope(None).own, *ever, common.zone(), WORKS).works
-    if not (latest := here or daemon.history.recap(every, *ever, common.zone(), 1).works):
+    every = [name for name in daemon.bank_names() if name != NOTES]
+    here = daemon.recap(common.scope(None).own, *ever, common.zone(), WORKS).works
+    if not (latest := here or daemon.recap(every, *ever, common.zone(), 1).works):
         return ""
     bank = latest[0].bank
-    works = here or daemon.history.recap([bank], *ever, common.zone(), WORKS).works
+    works = here or daemon.recap([bank], *ever, common.zone(), WORKS).works
     elsewhere = "" if here else f" --bank {shlex.quote(bank)}"
     lessons = [
         f"  {one.wording} ({common.count(one.conversations, 'conversation')})"
-        for one in daemon.rulebook.lessons([bank])[:HABITS]
+        for one in daemon.lessons([bank])[:HABITS]
     ]
     subject = shortened(max(works, key=lambda work: len(work.commits)).request, LONGEST_QUESTION).rstrip("…")
     lines = [

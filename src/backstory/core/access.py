@@ -1,5 +1,6 @@
 """Who may do what on a server, what they deliver to it, and which banks are linked to one."""
 
+import hashlib
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from datetime import datetime
@@ -63,3 +64,22 @@ class Link:
     @property
     def is_personal(self) -> bool:
         return self.bank == PERSONAL
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class SharingState:
+    """How some banks stand with their servers. Asked of no bank, it has the hindrances of all."""
+
+    links: tuple[Link, ...]  # Of those that are shared.
+    stopped: tuple[str, ...]  # Those that once were.
+    waiting: int  # How many of their memories have yet to be sent.
+    joined: int  # In all banks that are being read from their start, how many memories have come,
+    joining: int  # and of how many.
+    on_hindsight: tuple[str, ...]
+    hindrances: tuple[str, ...]  # Why a bank sends nothing until the user pushes.
+    problems: tuple[str, ...]
+
+
+def digest(token: str) -> str:
+    """Hashes a token. It is random and long, so a quick hash is enough."""
+    return hashlib.sha256(token.encode(errors="replace")).hexdigest()

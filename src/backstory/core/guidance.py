@@ -8,6 +8,9 @@ from backstory.core.records import SHORT_ID, Memory
 
 LONGEST_RULE = 500
 
+LONGEST = 10_000  # Characters in a mission or a directive.
+TRAITS = ("skepticism", "literalism", "empathy")
+
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Rule:

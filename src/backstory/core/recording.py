@@ -95,4 +95,6 @@ class Status:
     jobs: dict[str, int]  # By state.
     problems: tuple[str, ...]
     backed_up_at: str | None = None
+    upgrade_copies: tuple[str, ...] = ()  # A sentence about each copy that an upgrade made.
+    set_aside: tuple[str, ...] = ()  # Damaged files.
     unread: tuple[str, ...] = ()  # Transcripts that gave nothing, each with the reason.

@@ -9,6 +9,8 @@ Budget = Literal["low", "mid", "high"]
 Kind = Literal["message", "note", "commit", "section", "fact", "observation", "command", "edit", "failure", "todo"]
 Reranker = Literal["late", "rrf", "cross-encoder"]
 MemoryType = Literal["world", "experience", "observation"]
+Marking = Literal["retract", "restore", "pin", "unpin", "unhelpful", "helpful"]
+JobChange = Literal["retry", "cancel", "delete"]
 Form = Literal["narration", "log", "digest"]  # Text that is on record, and seldom worth showing.
 
 USER = "user"

@@ -4,7 +4,7 @@ import json
 import os
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -14,70 +14,21 @@ from backstory import __version__, hook
 from backstory.core.errors import BackstoryError, Occupied, Outage, Unwritable
 from backstory.core.home import Home, write_atomically
 from backstory.daemon import codec, failed_starts
-from backstory.daemon.calls import CALLS
 
 if TYPE_CHECKING:
-    from backstory.capture.recorder import Recorder
-    from backstory.capture.source_updates import SourceUpdates
-    from backstory.daemon.agents import Agents
-    from backstory.daemon.requests import Daemon
-    from backstory.memory.archive import Archive
-    from backstory.memory.backups import Backups
-    from backstory.memory.bookkeeping import ProjectRecords
-    from backstory.memory.browsing import Browsing
-    from backstory.memory.forgetting import Forgetting
-    from backstory.memory.habits.rulebook import Rulebook
-    from backstory.memory.history.past import History
-    from backstory.memory.history.reading import Reading
-    from backstory.memory.intake import Intake
-    from backstory.memory.learning.pages import Pages
-    from backstory.memory.learning.worker import Worker
-    from backstory.memory.meter import Meter
-    from backstory.memory.profiles import Profiles
-    from backstory.memory.search.searcher import Searcher
-    from backstory.memory.service import MemoryService
-    from backstory.memory.sharing.replica import Replica
-    from backstory.memory.tokens import Tokens
-    from backstory.sync.sharing import Sharing
+    from backstory.service.local import LocalService as _Operations
+else:
+    _Operations = object
 
 START_SECONDS = 60
 STOP_SECONDS = 5
 _PASSED_ON = (
-    *(
-        "HOME",
-        "USER",
-        "LOGNAME",
-        "PATH",
-        "TZ",
-        "TMPDIR",
-        "XDG_CACHE_HOME",
-        "XDG_CONFIG_HOME",
-        "LD_LIBRARY_PATH",
-    ),
-    *(
-        "SYSTEMROOT",
-        "USERPROFILE",
-        "USERNAME",
-        "LOCALAPPDATA",
-        "TEMP",
-        "OPENBLAS_CORETYPE",
-        "OPENBLAS_L2_SIZE",
-    ),
+    *("HOME", "USER", "LOGNAME", "PATH", "TZ", "TMPDIR", "XDG_CACHE_HOME", "XDG_CONFIG_HOME", "XDG_DATA_HOME"),
+    *("SYSTEMROOT", "USERPROFILE", "USERNAME", "LOCALAPPDATA", "TEMP"),
+    *("LD_LIBRARY_PATH", "OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE", "HF_HOME", "HF_ENDPOINT"),
     *("SSL_CERT_FILE", "SSL_CERT_DIR", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"),
-    *(
-        "HTTP_PROXY",
-        "HTTPS_PROXY",
-        "ALL_PROXY",
-        "NO_PROXY",
-        "HF_HOME",
-        "HF_ENDPOINT",
-        "CLAUDE_CONFIG_DIR",
-        "CODEX_HOME",
-        "GEMINI_CLI_HOME",
-        "COPILOT_HOME",
-        "PI_CODING_AGENT_DIR",
-        "XDG_DATA_HOME",
-    ),
+    *("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY"),
+    *("CLAUDE_CONFIG_DIR", "CODEX_HOME", "GEMINI_CLI_HOME", "COPILOT_HOME", "PI_CODING_AGENT_DIR"),
 )
 
 
@@ -104,47 +55,23 @@ def record_environment(home: Home) -> None:
     )
 
 
-class _Proxy:
-    def __init__(self, call: Callable[..., Any]) -> None:
-        self._call = call
-
-    def __getattr__(self, method: str) -> Callable[..., Any]:
-        if method.startswith("_"):
-            raise AttributeError(method)
-        return partial(self._call, method)
-
-
-class Client:
-    """Each part passes its methods on to the daemon. `calls` lists those that it offers."""
-
-    memories: "MemoryService"
-    agents: "Agents"
-    daemon: "Daemon"
-    recorder: "Recorder"
-    sources: "SourceUpdates"
-    sync: "Sharing"
-    replica: "Replica"
-    history: "History"
-    reading: "Reading"
-    searcher: "Searcher"
-    projects: "ProjectRecords"
-    intake: "Intake"
-    rulebook: "Rulebook"
-    browsing: "Browsing"
-    profiles: "Profiles"
-    pages: "Pages"
-    worker: "Worker"
-    meter: "Meter"
-    tokens: "Tokens"
-    archive: "Archive"
-    forgetting: "Forgetting"
-    backups: "Backups"
+class Client(_Operations):
+    """Passes each of the service's operations on to the daemon."""
 
     def __init__(self, home: Home, *, recorded: bool = False) -> None:
         """With `recorded`, a daemon is started as a hook would start it."""
         self.home, self._recorded = home, recorded
-        for part in CALLS:
-            setattr(self, part, _Proxy(partial(self._call, part)))
+
+    if not TYPE_CHECKING:  # A type checker must still refuse a name that the service lacks.
+
+        def __getattr__(self, name: str) -> Callable[..., Any]:
+            if name.startswith("_"):
+                raise AttributeError(name)
+            return partial(self._call, name)
+
+    def use_tool(self, folder: str, agent: str | None, name: str, *given: Mapping[str, Any]) -> dict[str, Any]:
+        """Calls an MCP tool with its arguments and the agent's variables."""
+        return dict(self._call("use_tool", folder, agent, name, *given))
 
     def is_served(self) -> bool:
         """Tells whether `backstory serve` runs in the daemon's place."""
@@ -199,9 +126,9 @@ class Client:
             return True
         return False
 
-    def _call(self, target: str, method: str, /, *args: Any, **kwargs: Any) -> Any:
+    def _call(self, method: str, /, *args: Any, **kwargs: Any) -> Any:
         root = str(self.home.root)
-        request = partial(hook.exchange, root, ["call", target, method], codec.encode([args, kwargs]), None)
+        request = partial(hook.exchange, root, ["call", method], codec.encode([args, kwargs]), None)
         reply = request()
         if reply is None:
             if problem := self.home.write_problem():

@@ -5,11 +5,9 @@ That is a rule's denial, and the reason why nothing is recorded. It needs no roo
 
 import json
 import sys
-from contextlib import suppress
 from pathlib import Path
 
 from backstory import hook
-from backstory.core.errors import BackstoryError
 from backstory.core.home import Home
 from backstory.daemon import failed_starts
 from backstory.daemon.notices import Notices
@@ -21,14 +19,9 @@ def denial(home: Home, host: Host, event: Event) -> str:
     if not event.call:
         return ""
     # A notice has little time, and these imports would take most of it.
-    from backstory.advice.triggers import triggered
-    from backstory.core import settings
-    from backstory.memory.bookkeeping import projects_in
+    from backstory.service import offline
 
-    for path in (home.database, *sorted(home.backups.glob("memory-*.db"), reverse=True)):
-        with suppress(BackstoryError), projects_in(path) as records:
-            return triggered(records, event, settings.load_banks(home.settings), host.name).denial
-    return ""
+    return offline.denial(home, host, event)
 
 
 def main(host: Host, home: Home) -> None:

@@ -1,5 +1,6 @@
-"""What the daemon does with a request: a hook's event, or one of the declared calls."""
+"""What the daemon does with a request: a hook's event, or one of the service's operations."""
 
+import inspect
 import json
 import logging
 import math
@@ -14,18 +15,15 @@ from typing import Any
 from backstory import hook
 from backstory.capture.follower import EVERY_TRANSCRIPT
 from backstory.core import settings
-from backstory.core.errors import BackstoryError, Damaged, Forbidden, Outage, Unwritable
+from backstory.core.errors import BackstoryError, Damaged, Forbidden, Outage
 from backstory.core.home import Home
-from backstory.core.listings import Restored, Withheld
-from backstory.core.recording import Status
-from backstory.core.records import Budget
 from backstory.daemon import hook_fallback
-from backstory.daemon.agents import Agents
-from backstory.daemon.calls import CALLS
 from backstory.daemon.notices import Notices
 from backstory.hosts.base import MALFORMED, Event, Host
 from backstory.hosts.known import HOSTS
-from backstory.memory.service import LocalMemory
+from backstory.memory.engine import LocalEngine
+from backstory.service.agents import Agents
+from backstory.service.local import LocalService
 
 log = logging.getLogger(__name__)
 
@@ -33,7 +31,6 @@ log = logging.getLogger(__name__)
 BACKLOG_SECONDS = 0.8
 # A migration or a rebuild may take a minute. The socket opens after this long, and hooks do not wait for it.
 START_SECONDS, HOOK_PATIENCE_SECONDS = 2.2, 0.4
-REFILL_SECONDS = 5
 _SWITCHES = ("BACKSTORY_AUTO_RECALL", "BACKSTORY_AUTO_RETAIN")
 
 
@@ -44,7 +41,7 @@ class Daemon:
         """A server passes the model that its variables name, and stays however long it is idle."""
         self._home, self._llm, self._stays = home, llm, stays
         self._opening, self._replaying = threading.Lock(), threading.Lock()
-        self._parts: tuple[LocalMemory, Agents] | None = None
+        self._parts: tuple[LocalEngine, Agents] | None = None
         self._notices = Notices(home)
         self.idle_seconds = settings.Settings().idle_seconds
 
@@ -64,35 +61,37 @@ class Daemon:
             self._parts[0].close()
 
     @property
-    def memory(self) -> LocalMemory:
-        return self._open()[0]
+    def service(self) -> LocalService:
+        self._open()
+        return self._service
 
     def tick(self) -> bool:
         """Does the periodic chores, and returns whether there is work in hand."""
         with suppress(BackstoryError):
             if self._parts:
                 self._replay_notes()
-                self._expect_refill(0)
+                memory, agents = self._open()
+                if memory.backups.refill_is_due():
+                    agents.recorder.follower.expect(EVERY_TRANSCRIPT)
                 self._notices.note_recovery(self._problems)
-                return not self.memory.embedding.wait(0) or self.memory.scheduler.is_busy()
+                return not memory.embedding.wait(0) or memory.scheduler.is_busy()
         return self._opening.locked()
 
-    def call(self, part: str, method: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
-        if method not in CALLS.get(part, ()):
-            raise BackstoryError(f"The daemon offers no `{method}`.")
+    def call(self, name: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
         memory, agents = self._open()
-        outer = {"daemon": self, "agents": agents, "recorder": agents.recorder, "sources": agents.recorder.sources}
-        outer |= {"sync": agents.sync}
-        run, commits = (
-            getattr(outer.get(part) or getattr(memory, part), method),
-            memory.backups.commits_by_this_thread(),
-        )
+        run = self.use_tool if name == "use_tool" else self._operations.get(name)
+        if run is None:
+            raise BackstoryError(f"The daemon offers no `{name}`.")
+        with suppress(BackstoryError):  # A full disk must not end recall.
+            self._replay_notes()
+        commits = memory.backups.commits_by_this_thread()
         try:
             return run(*args, **kwargs)
         except Damaged:
             if memory.backups.commits_by_this_thread() != commits:
                 raise  # A second try might do it twice.
-        self.read_transcripts()
+        self._open()
+        agents.recorder.catch_up()
         return run(*args, **kwargs)
 
     def on_hook(self, name: str, payload: bytes, variables: Mapping[str, str], send: Callable[[bytes], bool]) -> None:
@@ -122,34 +121,13 @@ class Daemon:
         notice = self._notices.news(self._problems(problems)) if problems and event.kind == "prompt" else ""
         send(hook.LATER + _encoded(host.reply(event, "", notice, hook_fallback.denial(self._home, host, event))))
 
-    def status(self) -> Status:
-        self._expect_refill(REFILL_SECONDS)
-        memory = self.memory
-        banks, (transcripts, bad_lines) = memory.banks(), memory.conversations.totals()
-        return Status(
-            pid=os.getpid(),
-            paused=memory.kept_out.is_paused(),
-            model=memory.embedding.name,
-            model_ready=memory.embedding.embedder is not None,
-            banks=len(banks),
-            memories=sum(bank.memories for bank in banks),
-            without_vector=sum(bank.without_vector for bank in banks),
-            transcripts=transcripts,
-            bad_lines=bad_lines,
-            llm=memory.meter.settings.provider,
-            jobs=memory.worker.counts(),
-            problems=tuple(self._problems()),
-            unread=tuple(self._open()[1].recorder.unread()),
-            backed_up_at=at.isoformat() if (at := memory.backups.backed_up_at()) else None,
-        )
-
     def use_tool(
         self, folder: str, agent: str | None, name: str, arguments: Mapping[str, Any], variables: Mapping[str, str]
     ) -> dict[str, Any]:
         """Answers an MCP call from the project in this folder."""
         from backstory.daemon import tools
 
-        memory, agents = self._open()
+        _, agents = self._open()
 
         def reach(named: str | None) -> tools.Reach:
             scope, refusal = agents.reach(folder, agent)
@@ -163,68 +141,26 @@ class Daemon:
             return asker(
                 list(dict.fromkeys(filter(None, (scope.bank, *scope.banks)))),
                 refusal,
-                catch_up=self.read_transcripts,
                 note_opened=agents.note_opened,
-                why=partial(agents.why, folder),
+                why=partial(self._service.why, folder),
                 projects=scope.own,
             )
 
-        return tools.call(tools.Tools(memory, reach), name, arguments)
-
-    def usual_budget(self, variables: Mapping[str, str]) -> Budget:
-        """Returns the recall budget, so that a command need not load the code that reads the settings."""
-        return settings.load(self._home.settings, variables).recall.budget
-
-    def check_llm(self) -> str:
-        return self.memory.worker.check_model()
-
-    def verify_database(self) -> None:
-        if problem := self._home.write_problem():
-            raise Unwritable(problem)
-        self.memory.backups.verify()
-
-    def recent_damage(self) -> tuple[str, bool] | None:
-        """Describes recent damage to the database, and tells whether it is grave and not yet reported."""
-        self._expect_refill(REFILL_SECONDS)
-        damage = self.memory.backups.damage()
-        return (str(damage), damage.is_grave and not damage.is_told) if damage else None
-
-    def examine(self, path: str | None) -> Withheld:
-        return self.memory.backups.examine(Path(path) if path else None)
-
-    def restore(self, path: str | None, *, with_forgotten: bool = False) -> Restored:
-        restored = self.memory.backups.restore(Path(path) if path else None, with_forgotten=with_forgotten)
-        self.read_transcripts()
-        return restored
-
-    def back_up_if_due(self) -> None:
-        with self.memory.screening.sweep.running:
-            self.memory.backups.back_up_if_due()
-
-    def retry_model(self) -> None:
-        self.memory.embedding.retry()
-        self.memory.embedding.wait_for_model(60)
-
-    def catch_up(self, folder: str | None = None) -> None:
-        """Store every turn that is waiting, and try again whatever failed."""
-        self.memory.embedding.retry()
-        self.read_transcripts()
-        self._open()[1].recorder.sources.catch_up(Path(folder) if folder else None)
+        return tools.call(tools.Tools(self._service, reach), name, arguments)
 
     def read_transcripts(self) -> None:
         self._replay_notes()
         self._open()[1].recorder.catch_up()
 
-    def wait_for_vectors(self, seconds: float) -> bool:
-        return self.memory.embedding.wait(seconds)
-
-    def _open(self) -> tuple[LocalMemory, Agents]:
+    def _open(self) -> tuple[LocalEngine, Agents]:
         current = settings.load(self._home.settings)
         self.idle_seconds = math.inf if self._stays else current.idle_seconds
         with self._opening:
             if self._parts is None:
-                memory = LocalMemory(self._home, current.embedder, self._llm or current.llm)
-                self._parts = memory, Agents(memory)
+                memory = LocalEngine(self._home, current.embedder, self._llm or current.llm)
+                self._service = LocalService(memory, agents := Agents(memory))
+                self._operations = {name: one for name, one in inspect.getmembers(self._service) if name[0] != "_"}
+                self._parts = memory, agents
             memory, agents = self._parts
             memory.backups.mend()
             memory.embedding.use(current.embedder)
@@ -233,13 +169,6 @@ class Daemon:
             agents.recorder.blackouts.follow(current.retain.exclude)
         return memory, agents
 
-    def _expect_refill(self, seconds: float) -> None:
-        memory, agents = self._open()
-        if memory.backups.refill_is_due():
-            agents.recorder.follower.expect(EVERY_TRANSCRIPT, awaited_for=seconds)
-            if seconds:
-                agents.recorder.follower.settle()
-
     def _answer(
         self, host: Host, event: Event, variables: Mapping[str, str], send: Callable[[bytes], bool] | None
     ) -> None:
@@ -247,7 +176,8 @@ class Daemon:
         (memory, agents), (current, mistakes) = self._open(), self._settings_with(variables)
         if current.debug:
             log.info("%s in %s, conversation %s", event.name, event.folder, event.conversation)
-        with agents.answering(host, event, current, variables.get("TZ"), is_awaited=send is not None) as answer:
+        answering = agents.answering(host, event, current, variables.get("TZ"), is_awaited=send is not None)
+        with memory.database.on_one_connection(), answering as answer:
             problems = self._problems(mistakes) if send and event.kind == "prompt" else []
             receipt = answer.advice.receipt if current.receipts else ""
             notice = "\n".join(filter(None, [self._notices.news(problems), receipt]))
@@ -288,14 +218,9 @@ class Daemon:
                     folder.rmdir()
 
     def _problems(self, more: Sequence[str] = ()) -> list[str]:
-        if problem := self._home.write_problem():
-            return [problem]  # The others would only be its effects.
-        found = list(more)
         if self._parts:
-            memory, agents = self._parts
-            found += [*memory.backups.problems(), *memory.health()["problems"]]
-            found += [*agents.recorder.follower.problems.values(), *agents.sync.problems()]
-        return list(dict.fromkeys(found))
+            return self._parts[1].problems(more)
+        return [problem] if (problem := self._home.write_problem()) else list(more)
 
 
 def _encoded(output: Mapping[str, Any]) -> bytes:

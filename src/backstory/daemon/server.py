@@ -118,13 +118,13 @@ class Server:
             variables = dict(field.split("=", 1) for field in header[2:])
             self._daemon.on_hook(header[1], body, variables, send)
         elif header[0] == "call":
-            send(hook.DONE + codec.encode(self._call(header[1], header[2], body)))
+            send(hook.DONE + codec.encode(self._call(header[1], body)))
         else:
             send(hook.DONE)
 
-    def _call(self, target: str, method: str, body: bytes) -> object:
+    def _call(self, method: str, body: bytes) -> object:
         try:
-            return self._daemon.call(target, method, *codec.decode(body))
+            return self._daemon.call(method, *codec.decode(body))
         except BackstoryError as error:
             return error
         except Exception as error:

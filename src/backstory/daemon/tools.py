@@ -11,21 +11,19 @@ from typing import Any, cast
 
 from pydantic import TypeAdapter, ValidationError, validate_call
 
-from backstory.advice import recalling
-from backstory.advice.parts import Parts
-from backstory.advice.tag_filters import TagFilter
-from backstory.advice.why import from_memory_alone
 from backstory.core.errors import BackstoryError, Forbidden
 from backstory.core.history import Why
 from backstory.core.records import ASSISTANT, Budget, Filter, MemoryType, Situation, Turn
 from backstory.core.tags import TagsMatch
 from backstory.daemon.relay import Json, result_of
 from backstory.render import markdown
+from backstory.service.operations import Service
 from backstory.text import periods
 from backstory.text.cues import speaks_of_a_preference
 from backstory.text.dates import zone_named
 from backstory.text.entries import entry, hit_entry
 from backstory.text.page_layout import path_of
+from backstory.text.tag_filters import TagFilter
 from backstory.text.times import parsed_time
 from backstory.text.typed import quotations
 
@@ -40,7 +38,6 @@ class Reach:
     banks: Sequence[str]  # The first is written to.
     refusal: str | None = None  # The reason, if writing is not allowed.
     author: str | None = None
-    catch_up: Callable[[], object] = lambda: None  # Stores what has been said so far.
     note_opened: Callable[[str], None] = lambda _bank: None
     why: Callable[[str], Why] | None = None  # None: there is no checkout to ask git in.
     projects: Sequence[str] = ()  # If not only the first, those that are the project's own.
@@ -70,7 +67,7 @@ def _lean(schema: Any) -> Any:
 
 
 def described() -> list[Json]:
-    tools = Tools(cast(Parts, None), lambda _: Reach([]))
+    tools = Tools(cast(Service, None), lambda _: Reach([]))
     return [
         {"name": name, "description": inspect.getdoc(tool := getattr(tools, name)), "annotations": hints}
         | {"inputSchema": _lean(TypeAdapter(tool).json_schema())}
@@ -108,9 +105,9 @@ def _unpacked(value: Any, parameter: inspect.Parameter) -> Any:
 
 
 class Tools:
-    def __init__(self, parts: Parts, reach: Callable[[str | None], Reach]) -> None:
+    def __init__(self, service: Service, reach: Callable[[str | None], Reach]) -> None:
         """`reach` is given the bank that a call names, if any."""
-        self._parts, self._reach = parts, reach
+        self._service, self._reach = service, reach
 
     def recall(
         self,
@@ -126,8 +123,7 @@ class Tools:
     ) -> str:
         """Search memory, best first. Understands code names, errors and dates such as "last week"."""
         reach = self._reach(bank_id)
-        found, _ = recalling.recall(
-            self._parts,
+        found, _ = self._service.recall_with_facts(
             list(reach.banks),
             query,
             types or [],
@@ -151,7 +147,7 @@ class Tools:
     ) -> str:
         """Answer a question from memory with citations. With no model set, returns the dated evidence."""
         banks, room = self._reach(bank_id).banks, min(max_tokens, MOST_TOKENS)
-        answer = self._parts.memories.reflect(
+        answer = self._service.reflect(
             banks,
             query,
             budget=budget,
@@ -167,11 +163,11 @@ class Tools:
     def open_memory(self, memory_id: str, page: int = 1, bank_id: str | None = None) -> str:
         """Read whole what an id names: a request with its steps and replies, a conversation, or a note."""
         reach = self._reach(bank_id)
-        opened = self._parts.reading.open(reach.banks, memory_id)
+        opened = self._service.open(reach.banks, memory_id)
         reach.note_opened(reach.banks[0])
         if not (memory := opened.memory) or (opened.conversation and not memory.true_until):
             return markdown.page_of(markdown.whole(opened), page)
-        found = self._parts.browsing.provenance(reach.banks, memory.id)
+        found = self._service.provenance(reach.banks, memory.id)
         shown = {one.id: one for one in (*found.around, *found.evidence, memory)}
         ended = [f"It no longer holds: {memory.reason or 'superseded'}."] if memory.true_until else []
         return "\n".join([*map(entry, shown.values()), *ended])
@@ -180,22 +176,20 @@ class Tools:
         """Recap conversations by day, with outcomes, commits and open questions. `when`: such as "last week"."""
         reach = self._reach(bank_id)
         since, until = periods.period(when or "all", datetime.now(UTC), zone := zone_named(reach.zone))
-        found = self._parts.history.recap(reach.own, since, until, reach.zone, max(1, min(limit, 100)), with_team=team)
+        found = self._service.recap(reach.own, since, until, reach.zone, max(1, min(limit, 100)), with_team=team)
         return markdown.recap(found, zone, is_brief=len(markdown.recap(found, zone)) > markdown.PAGE_CHARACTERS)
 
     def why(self, file: str, line: int | None = None, bank_id: str | None = None) -> str:
         """Show the commits and exchanges behind a file or a line, and the reasons given."""
         reach, target = self._reach(bank_id), f"{file}:{line}" if line else file
-        return markdown.why(
-            reach.why(target) if reach.why else from_memory_alone(self._parts.history, reach.own, target)
-        )
+        return markdown.why(reach.why(target) if reach.why else self._service.why_in(reach.own, target))
 
     def pages(self, name: str = "", bank_id: str | None = None) -> str:
         """Read a page, a kept-current answer on a topic such as architecture. Without a name, list them."""
         bank = self._reach(bank_id).banks[0]
         if name:
-            return self._parts.pages.get(bank, name).answer or "It has not been written yet."
-        every = self._parts.pages.listed(bank)
+            return self._service.page(bank, name).answer or "It has not been written yet."
+        every = self._service.pages(bank)
         return (
             "\n".join(f"{path_of(page, every)}: {page.question}" for page in every if page.kind != "folder")
             or "There are no pages."
@@ -206,15 +200,15 @@ class Tools:
         banks = self._reach(bank_id).banks
         lines = [
             f"{one.name}: {one.memories} memories in {one.documents} documents"
-            for one in self._parts.memories.banks()
+            for one in self._service.banks()
             if one.name in banks
         ]
         lines += [
             f"{count} jobs {state}"
-            for state, count in self._parts.worker.counts(bank=banks[0]).items()
+            for state, count in self._service.job_counts(bank=banks[0]).items()
             if state in ("pending", "failed")
         ]
-        for logged in [logged for logged in self._parts.browsing.log(banks[:1], "", 50) if logged.memories][:1]:
+        for logged in [logged for logged in self._service.log(banks[:1], "", 50) if logged.memories][:1]:
             lines += [f"Last injected, at {logged.at.astimezone():%Y-%m-%d %H:%M}:", *map(entry, logged.memories)]
         return "\n".join(lines) or f"{banks[0]} has no memories yet."
 
@@ -240,7 +234,7 @@ class Tools:
                 taught = f" {self._taught(reach, [*quotations(content), content])}"
         # Always as the agent's own words, whatever they claim, so that they never become the user's rule.
         turn = Turn(speaker=ASSISTANT, text=content, kind="note", metadata=metadata or {}, author=reach.author)
-        done = self._parts.memories.retain(
+        done = self._service.retain(
             reach.for_writing(),
             [turn],
             document=document_id,
@@ -251,8 +245,7 @@ class Tools:
         return f"Retained as [{done.memory_ids[0][:8]}].{taught}"
 
     def _taught(self, reach: Reach, quotes: Sequence[str]) -> str:
-        reach.catch_up()
-        lesson = self._parts.rulebook.teach(reach.for_writing(), quotes)
+        lesson = self._service.teach(reach.for_writing(), quotes)
         return f"Later conversations will open with the user's words: “{lesson}”"
 
     def correct(
@@ -266,17 +259,17 @@ class Tools:
         """Retract a wrong memory, and with `text` retain what is right. `erase` only if the user asks to."""
         reach = self._reach(bank_id)
         reach.for_writing()
-        old = self._parts.memories.get(reach.banks, memory_id)
+        old = self._service.get(reach.banks, memory_id)
         new = f" {self.retain(text, tags=list(old.tags), bank_id=bank_id)}" if text else ""
         if erase:
-            left = self._parts.forgetting.related([old.bank], old.id)
-            erased = self._parts.forgetting.forget(old.bank, [old.id])
+            left = self._service.related([old.bank], old.id)
+            erased = self._service.erase(old.bank, [old.id])
             # A server's files are not its members' business.
             new += "".join(f" {one}" for one in (erased.remarks if reach.why else erased.rules))
             for what, some in (("The same text", left.same_text), ("The rest of its message", left.rest_of_message)):
                 new += f" {what} is still in {' '.join(f'[{one.short_id}]' for one in some[:20])}." if some else ""
         else:
-            self._parts.browsing.retract([old.bank], old.id, reason)
+            self._service.mark([old.bank], old.id, "retract", reason)
         return f"{'Erased' if erase else 'Retracted'} [{old.short_id}].{new}"
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from backstory.core.errors import NotFound
 from backstory.core.listings import Document, Entity, LogEntry, Provenance
-from backstory.core.records import Filter, Listing, Memory
+from backstory.core.records import Filter, Listing, Marking, Memory
 from backstory.memory import authorship
 from backstory.memory.intake import Intake
 from backstory.memory.profiles import Profiles
@@ -121,26 +121,28 @@ class Browsing:
         self._intake.refresh(bank)
         return len(found)
 
-    def retract(self, banks: Sequence[str], memory_id: str, reason: str = "") -> Memory:
-        """Takes a memory, its repeats and what was drawn from them out of recall. They stay on record."""
-        return self._mark(
-            banks,
-            memory_id,
-            "Retracted",
-            derived=True,
-            true_until=self._store.clock(),
-            reason=label(reason) or "retracted",
-        )
-
-    def restore(self, banks: Sequence[str], memory_id: str) -> Memory:
-        return self._mark(banks, memory_id, "Restored", derived=True, true_until=None, reason=None)
-
-    def pin(self, banks: Sequence[str], memory_id: str, pinned: bool) -> Memory:
-        return self._mark(banks, memory_id, "Pinned" if pinned else "Unpinned", pinned=pinned)
-
-    def rate(self, banks: Sequence[str], memory_id: str, *, unhelpful: bool) -> Memory:
-        count = self._store.memory(banks, memory_id).unhelpful + 1 if unhelpful else 0
-        return self._mark(banks, memory_id, "Marked unhelpful" if unhelpful else "Marked helpful", unhelpful=count)
+    def mark(self, banks: Sequence[str], memory_id: str, how: Marking, reason: str = "") -> Memory:
+        """Marks a memory and its repeats. What is retracted leaves recall with all that was drawn from it."""
+        with self._database.writing() as db:
+            memory, now = self._store.memory(banks, memory_id), self._store.clock()
+            markings: dict[Marking, tuple[str, dict[str, Any]]] = {
+                "retract": ("Retracted", {"true_until": now, "reason": label(reason) or "retracted"}),
+                "restore": ("Restored", {"true_until": None, "reason": None}),
+                "pin": ("Pinned", {"pinned": True}),
+                "unpin": ("Unpinned", {"pinned": False}),
+                "unhelpful": ("Marked unhelpful", {"unhelpful": memory.unhelpful + 1}),
+                "helpful": ("Marked helpful", {"unhelpful": 0}),
+            }
+            (what, values), bank_id = markings[how], self._store.bank_ids([memory.bank])[0]
+            numbers = {one.number for one in memories.matching(db, memories.repeats_of(db, bank_id, memory))}
+            if "true_until" in values:
+                authorship.check(db, memories.with_numbers([memory.number]))
+                numbers |= erasing.derived_from(db, numbers)
+                erasing.clear_pages(db, numbers)
+                self._store.note_change(db, bank_id)
+            memories.update(db, numbers, **values)
+            learning.note_change(db, [memory.number], now, what)
+        return self._store.memory(memory.bank, memory.id)
 
     def relabel(self, bank: str, numbers: Sequence[int], **values: Any) -> None:
         """Change what these memories are filed under: type, tags, times, context or entities."""
@@ -150,20 +152,6 @@ class Browsing:
             learning.note_change(db, numbers, self._store.clock(), f"Changed: {', '.join(values)}")
             bank_store.outdate_index(db, self._store.bank_ids([bank])[0])
         self._intake.refresh(bank)
-
-    def _mark(self, banks: Sequence[str], memory_id: str, what: str, *, derived: bool = False, **values: Any) -> Memory:
-        with self._database.writing() as db:
-            memory = self._store.memory(banks, memory_id)
-            bank_id = self._store.bank_ids([memory.bank])[0]
-            numbers = {one.number for one in memories.matching(db, memories.repeats_of(db, bank_id, memory))}
-            if derived:
-                authorship.check(db, memories.with_numbers([memory.number]))
-                numbers |= erasing.derived_from(db, numbers)
-                erasing.clear_pages(db, numbers)
-                self._store.note_change(db, bank_id)
-            memories.update(db, numbers, **values)
-            learning.note_change(db, [memory.number], self._store.clock(), what)
-        return self._store.memory(memory.bank, memory.id)
 
     def _naming(self, banks: Sequence[str], entity: str) -> list[int]:
         """Returns the numbers of the memories that name an entity, the latest first."""

@@ -1,7 +1,6 @@
 """Edits and erasures. Each changes only what it names, and afterwards no file holds the old text."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from datetime import datetime
 
 from sqlalchemy import ColumnElement, Connection
@@ -15,7 +14,6 @@ from backstory.memory.drafts import text_columns
 from backstory.memory.habits import stated
 from backstory.memory.intake import Intake
 from backstory.memory.sharing.lineage import note_emptied
-from backstory.memory.surroundings import Surroundings
 from backstory.storage import banks as bank_store
 from backstory.storage import (
     browsing,
@@ -31,7 +29,6 @@ from backstory.storage import (
     rules,
     tables,
 )
-from backstory.storage.banks import Bank
 from backstory.storage.store import Store
 from backstory.storage.tombstones import Left, RemovedRule, lasting_key
 from backstory.text.clean import clean
@@ -44,9 +41,9 @@ SENTENCES_SOUGHT, MOST_COPIES = 6, 1000
 
 
 class Forgetting:
-    def __init__(self, store: Store, intake: Intake, surroundings: Surroundings) -> None:
+    def __init__(self, store: Store, intake: Intake) -> None:
         self._store, self._database = store, store.database
-        self._intake, self._surroundings = intake, surroundings
+        self._intake = intake
 
     def related(self, banks: Sequence[str], memory_id: str, *, whole: bool = False) -> Related:
         """Returns what an edit or an erasure of this memory leaves, or takes along. Ask before the change."""
@@ -99,7 +96,7 @@ class Forgetting:
             return Erased()
         if memory.from_team:
             raise Forbidden(f"{memory.author} wrote that, and only they can change it. Forgetting it hides it here.")
-        with self._erasing() as (db, touched):
+        with self._store.erasing() as (db, touched):
             memory, now = self._store.memory(banks, memory_id), self._store.clock()
             named = memories.matching(db, memories.copies_of(db, self._store.bank_ids(banks), memory))
             touched += self._store.banks([one.bank for one in named])
@@ -116,7 +113,7 @@ class Forgetting:
 
     def forget(self, banks: str | Sequence[str], memory_ids: Sequence[str], *, whole: bool = False) -> Erased:
         """Erases these memories and, with `whole`, every other passage of their messages."""
-        with self._erasing() as (db, touched):
+        with self._store.erasing() as (db, touched):
             choose, bank_ids = memories.message_of if whole else memories.copies_of, self._store.bank_ids(banks)
             chosen = [choose(db, bank_ids, self._store.memory(banks, one)) for one in memory_ids]
             named = [memory for which in chosen for memory in memories.matching(db, which)]
@@ -135,7 +132,7 @@ class Forgetting:
 
     def forget_matching(self, banks: Sequence[str], words: str, before: datetime | None, up_to: int) -> Erased:
         """Erases what has all the words and was said before then, unless it is pinned or came after `up_to`."""
-        with self._erasing() as (db, touched):
+        with self._store.erasing() as (db, touched):
             touched += self._store.banks(banks)
             which = browsing.to_tidy(self._store.bank_ids(banks), words.split(), before, up_to)
             if words:  # What is only old may well be said again.
@@ -149,7 +146,7 @@ class Forgetting:
             return _rules_going_with(db, memories.in_banks(self._store.bank_ids(banks), name))
 
     def forget_document(self, banks: str | Sequence[str], document: str) -> Erased:
-        with self._erasing() as (db, touched):
+        with self._store.erasing() as (db, touched):
             which = memories.in_banks(self._store.bank_ids(banks), self._store.document_name(banks, document))
             named = memories.matching(db, which)
             touched += self._store.banks(list({one.bank for one in named}))
@@ -158,7 +155,7 @@ class Forgetting:
 
     def clear(self, name: str, types: Sequence[MemoryType] = ()) -> Erased:
         """Erase a bank's memories, and keep its profile, pages and rules."""
-        with self._erasing() as (db, touched):
+        with self._store.erasing() as (db, touched):
             touched.append(bank := self._store.bank(name))
             which = browsing.selected(db, [bank.id], Filter(types=tuple(types)))
             if set(types) != {"observation"}:  # Members hold no observations.
@@ -172,7 +169,7 @@ class Forgetting:
             return sum(erasing.drop(db, memories.in_documents(found.id, start)) for found in touched)
 
     def delete_bank(self, name: str) -> Erased:
-        with self._erasing() as (db, touched):
+        with self._store.erasing() as (db, touched):
             touched.append(bank := self._store.bank(name))
             rule_ids = [rule.id for rule in rules.in_banks(db, [name])]
             copies.leave_rules(db, rule_ids)
@@ -193,14 +190,6 @@ class Forgetting:
             with self._database.writing() as db:
                 news.add(db, erased.rules)
         return erased.count
-
-    @contextmanager
-    def _erasing(self) -> Iterator[tuple[Connection, list[Bank]]]:
-        """Stores unread turns before erasing, or they would arrive after their conversation was forgotten."""
-        self._surroundings.store_what_was_said()
-        with self._store.erasing() as erasing_in:
-            yield erasing_in
-        self._surroundings.send_erasures()
 
     def _erased(self, db: Connection, count: int) -> Erased:
         changed = quoting_rules.changed_in_this_transaction(db)

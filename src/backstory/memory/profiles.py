@@ -5,14 +5,13 @@ from dataclasses import asdict, replace
 from typing import Any
 
 from backstory.core.errors import BackstoryError, NotFound
-from backstory.core.guidance import Directive, Profile
+from backstory.core.guidance import LONGEST, TRAITS, Directive, Profile
 from backstory.memory.drafts import checked_name
 from backstory.storage import banks, pages
 from backstory.storage.store import Store
 from backstory.text.clean import clean_values, label
 
-LONGEST, MOST_DIRECTIVES = 10_000, 200
-TRAITS = ("skepticism", "literalism", "empathy")
+MOST_DIRECTIVES = 200
 
 
 class Profiles:

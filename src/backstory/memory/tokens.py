@@ -1,22 +1,16 @@
 """The tokens that a server accepts. Only their digests are stored."""
 
-import hashlib
 import secrets
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from datetime import datetime
 
-from backstory.core.access import Access
+from backstory.core.access import Access, digest
 from backstory.core.errors import NotFound
 from backstory.memory.drafts import checked_name
 from backstory.storage import kept_out, tokens
 from backstory.storage.database import Database
 from backstory.storage.tombstones import EndedSession
-
-
-def digest(token: str) -> str:
-    """Hashes a token. It is random and long, so a quick hash is enough."""
-    return hashlib.sha256(token.encode(errors="replace")).hexdigest()
 
 
 class Tokens:

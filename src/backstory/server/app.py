@@ -18,7 +18,6 @@ from backstory import __version__
 from backstory.core.access import Access, acting_as
 from backstory.core.errors import BackstoryError, Conflict, Forbidden, NotFound, Outage
 from backstory.daemon.tools import Reach
-from backstory.memory.service import MemoryService
 from backstory.server import mcp, wire
 from backstory.server.guard import LARGEST_BODY, Guard, Policy, is_from_a_browser
 from backstory.server.rest import banks, changes, contents, core, pages
@@ -27,13 +26,14 @@ from backstory.server.ui.app import NO_TELEMETRY, outside, web_page
 from backstory.server.ui.sessions import Sessions
 from backstory.server.ui.view import Site
 from backstory.server.wire import Json
+from backstory.service.operations import Service
 
 _STATUSES = {NotFound: 404, Conflict: 409, Forbidden: 403, Outage: 503}
 monitoring = APIRouter(tags=["Monitoring"])
 
 
-def application(service: MemoryService, policy: Policy) -> Guard:
-    service.feed.name_the_server()
+def application(service: Service, policy: Policy) -> Guard:
+    signing_key = service.begin_serving()
     tools = mcp.Server(service, _reach)
     # The guard has checked Host and Origin. With no sessions, any replica can answer any call.
     unchecked = TransportSecuritySettings(enable_dns_rebinding_protection=False)
@@ -59,7 +59,7 @@ def application(service: MemoryService, policy: Policy) -> Guard:
         app.include_router(router)
     app.router.routes.append(Route("/mcp", StreamableHTTPASGIApp(tools.session_manager), methods=["POST"]))
     app.get("/", include_in_schema=False)(lambda: RedirectResponse(f"{policy.ui_path}/"))
-    app.mount(policy.ui_path, web_page(Site(service, Sessions(policy, service.tokens.signing_key(), service.tokens))))
+    app.mount(policy.ui_path, web_page(Site(service, Sessions(policy, signing_key, service))))
     app.exception_handler(BackstoryError)(_explain)
     app.exception_handler(RequestValidationError)(_refuse)
     app.exception_handler(404)(_not_found)
@@ -115,12 +115,12 @@ async def live(request: Request) -> Json:
 @monitoring.get("/version")
 async def version(service: Core, caller: Caller) -> Json:
     token = {"name": caller.name, "writes": caller.writes}
-    return wire.version(__version__, has_model=service.meter.has_model) | {"backstory_token": token}
+    return wire.version(__version__, has_model=bool(service.health()["llm"])) | {"backstory_token": token}
 
 
 @monitoring.get("/metrics", response_class=Response)
 def metrics(service: Core, request: Request) -> Response:
-    counts = service.worker.counts()
+    counts = service.job_counts()
     for status in ("pending", "processing", "failed"):
         request.app.state.jobs.labels(status).set(counts.get(status, 0))
     return Response(generate_latest(request.app.state.registry), media_type=CONTENT_TYPE_LATEST)

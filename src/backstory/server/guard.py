@@ -17,9 +17,8 @@ from starlette.datastructures import Headers
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from backstory.core.access import Access, acting_as
+from backstory.core.access import Access, acting_as, digest
 from backstory.core.errors import Outage
-from backstory.memory.tokens import digest
 
 log = logging.getLogger("backstory.requests")
 LARGEST_BODY, DEEPEST, LONGEST_ADDRESS, MOST_AT_ONCE = 16_000_000, 32, 16_000, 128

@@ -10,11 +10,11 @@ from mcp.types import CallToolResult, Tool
 
 from backstory import __version__
 from backstory.daemon import relay, tools
-from backstory.memory.service import MemoryService
+from backstory.service.operations import Service
 
 
 class Server(MCPServer):
-    def __init__(self, service: MemoryService, reach: Callable[[Request, str | None], tools.Reach]) -> None:
+    def __init__(self, service: Service, reach: Callable[[Request, str | None], tools.Reach]) -> None:
         """`reach` is given the request and the bank that the call names, if any."""
         super().__init__("backstory", instructions=relay.INSTRUCTIONS, version=__version__, log_level=None)
         self._service, self._reach = service, reach

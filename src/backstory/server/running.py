@@ -7,7 +7,7 @@ import os
 import socket
 import threading
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack, closing
+from contextlib import ExitStack
 from datetime import UTC, datetime
 
 import uvicorn
@@ -20,9 +20,9 @@ from backstory.core.home import Home, write_atomically
 from backstory.daemon.client import Client
 from backstory.daemon.requests import Daemon
 from backstory.daemon.server import Server
-from backstory.memory.service import MemoryService, shared_memory
 from backstory.server.app import application
 from backstory.server.guard import LOOPBACK, Policy
+from backstory.service.operations import Service, on_postgresql
 from backstory.text.redact import redact
 
 log = logging.getLogger("backstory")
@@ -81,11 +81,11 @@ def _answer(home: Home, listener: socket.socket, hosts: Sequence[str] | None, no
     with ExitStack() as stack:
         service, run_beside = _open(home, stack)
         token = os.environ.get("BACKSTORY_API_TOKEN", "").strip() or None
-        if not (no_auth or token or service.tokens.listed()):
-            write_atomically(home.token, service.tokens.create("")[1].encode() + b"\n")
+        if not (no_auth or token or service.tokens()):
+            write_atomically(home.token, service.create_token("")[1].encode() + b"\n")
         if not (no_auth or token) and home.token.exists():
             log.info("The first token is in %s", home.token)
-        policy = Policy(hosts=hosts, stored=service.tokens.with_digest, operator_token=token, open_to_all=no_auth)
+        policy = Policy(hosts=hosts, stored=service.access_for, operator_token=token, open_to_all=no_auth)
         server = http_server(application(service, policy))
 
         def end_with_what_runs_beside() -> None:
@@ -93,7 +93,7 @@ def _answer(home: Home, listener: socket.socket, hosts: Sequence[str] | None, no
             server.should_exit = True
 
         threading.Thread(target=end_with_what_runs_beside, daemon=True).start()
-        service.embedding.wait_for_model(120)
+        service.load_embedder()
         for _ in range(workers - 1):
             given = (home, listener, hosts, no_auth)
             multiprocessing.get_context("spawn").Process(target=_work, args=given, daemon=True).start()
@@ -106,15 +106,15 @@ def _work(home: Home, listener: socket.socket, hosts: Sequence[str] | None, no_a
     _answer(home, listener, hosts, no_auth, 1)
 
 
-def _open(home: Home, stack: ExitStack) -> tuple[MemoryService, Callable[[], object]]:
+def _open(home: Home, stack: ExitStack) -> tuple[Service, Callable[[], object]]:
     """Returns the service, and a function that blocks until the server should end."""
     llm = settings.llm_from_variables(os.environ)
     if url := os.environ.get("BACKSTORY_DATABASE_URL"):
-        home.prepare()
-        chosen = settings.load(home.settings)
-        service = shared_memory(home, url, chosen.embedder, llm or chosen.llm)
-        parent = multiprocessing.parent_process()
-        return stack.enter_context(closing(service)), parent.join if parent else threading.Event().wait
+        parent, service = (
+            multiprocessing.parent_process(),
+            stack.enter_context(on_postgresql(home, url, llm, works=True)),
+        )
+        return service, parent.join if parent else threading.Event().wait
     if Client(home).is_served():
         raise BackstoryError(f"Another `backstory serve` is using {home.root}. Stop it, or set BACKSTORY_HOME.")
     # While this claim is held, no hook starts a daemon.
@@ -129,4 +129,4 @@ def _open(home: Home, stack: ExitStack) -> tuple[MemoryService, Callable[[], obj
     write_atomically(home.serving, home.endpoint.read_bytes())
     if claim is not None:
         os.close(claim)
-    return daemon.memory, socket_server.run
+    return daemon.service, socket_server.run

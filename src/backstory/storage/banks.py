@@ -11,6 +11,7 @@ from sqlalchemy import Connection, bindparam, func, select, true
 from backstory.core.listings import BankStats
 from backstory.core.records import NOTES, PERSONAL
 from backstory.storage import links, tables, tallies
+from backstory.storage.caching import cached
 from backstory.storage.tables import (
     banks,
     directives,
@@ -39,6 +40,7 @@ _NAMED = _BANK.where(banks.c.name.in_(bindparam("names", expanding=True))).order
 _RENAMES = select(renames.c.old, renames.c.new)
 
 
+@cached(banks)
 def named(db: Connection, names: Sequence[str]) -> list[Bank]:
     return [Bank(*row) for row in db.execute(_NAMED, {"names": list(names)})]
 
@@ -48,8 +50,13 @@ def by_id(db: Connection, bank_id: int) -> Bank | None:
     return None if row is None else Bank(*row)
 
 
+@cached(banks)
 def every(db: Connection) -> list[Bank]:
     return [Bank(*row) for row in db.execute(_BANK)]
+
+
+def names(db: Connection) -> list[str]:
+    return [bank.name for bank in every(db)]
 
 
 def ensure(db: Connection, name: str, now: datetime) -> Bank:
@@ -87,6 +94,7 @@ def delete(db: Connection, bank_id: int) -> None:
     tallies.move(db, name, None)
 
 
+@cached(renames)
 def renamed(db: Connection) -> dict[str, str]:
     return {row.old: row.new for row in db.execute(_RENAMES)}
 

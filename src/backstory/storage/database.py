@@ -3,9 +3,9 @@
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
-from typing import Any
+from typing import Any, ParamSpec, TypeVar
 
 import sqlalchemy
 from sqlalchemy import Connection
@@ -13,13 +13,15 @@ from sqlalchemy.exc import DBAPIError, IntegrityError
 
 from backstory.core.errors import BackstoryError
 from backstory.storage import state, tables
+from backstory.storage.caching import IN_A_SNAPSHOT, WRITTEN, Query
 from backstory.storage.history import upkeep
 
 MIGRATIONS = Path(__file__).with_name("migrations")
 # Known here so that an ordinary start need not import Alembic.
 REVISION = "0006"
 BUSY_SECONDS = 5
-_WRITTEN = "tables written"
+_Given = ParamSpec("_Given")
+_Result = TypeVar("_Result")
 # Deleting a bank or a document deletes its memories too.
 _CHANGING_EXCHANGES = (tables.memories, tables.stale_exchanges, tables.documents, tables.banks)
 
@@ -42,12 +44,22 @@ class Database(ABC):
             yield joined
             return
         try:
-            with self._engine.connect() as connection:
+            held = getattr(self._thread, "connection", None)
+            with nullcontext(held) if held else self._engine.connect() as connection:
                 yield connection
         except IntegrityError:
             raise
         except (DBAPIError, sqlalchemy.exc.TimeoutError) as error:
             raise self._explained(getattr(error, "orig", None) or error) from error
+
+    @contextmanager
+    def on_one_connection(self) -> Iterator[None]:
+        """Lets all that this thread reads and writes in the block share a connection, each as its own transaction."""
+        with self.reading() as self._thread.connection:
+            try:
+                yield
+            finally:
+                self._thread.connection = None
 
     @contextmanager
     def writing(self, only_in: str | None = None) -> Iterator[Connection]:
@@ -62,12 +74,13 @@ class Database(ABC):
             self._thread.transaction, self._thread.afterwards = connection, []
             try:
                 yield connection
-                if not connection.info.get(_WRITTEN, set()).isdisjoint(_CHANGING_EXCHANGES):
+                if not connection.info.get(WRITTEN, set()).isdisjoint(_CHANGING_EXCHANGES):
                     upkeep.work_out(connection)
                 self._commit(connection)
             finally:
                 self._thread.transaction = None
                 connection.info.clear()
+                connection.rollback()
         for action in list(self._thread.afterwards):
             action()
 
@@ -76,7 +89,19 @@ class Database(ABC):
         """Yields a connection whose reads all see one moment, while writes go on."""
         with self.reading() as connection:
             connection.exec_driver_sql(self._BEGIN_SNAPSHOT)
-            yield connection
+            (info := connection.info)[IN_A_SNAPSHOT] = True
+            try:
+                yield connection
+            finally:
+                info.clear()
+
+    def read(self, query: Query[_Given, _Result], /, *args: _Given.args, **kwargs: _Given.kwargs) -> _Result:
+        with self.reading() as connection:
+            return query(connection, *args, **kwargs)
+
+    def write(self, change: Query[_Given, _Result], /, *args: _Given.args, **kwargs: _Given.kwargs) -> _Result:
+        with self.writing() as connection:
+            return change(connection, *args, **kwargs)
 
     def after_commit(self, action: Callable[[], None]) -> None:
         """Runs `action` once the current transaction has committed. Call it inside `writing`."""
@@ -138,4 +163,4 @@ class Database(ABC):
 
 def _note_writing(connection: Connection, statement: Any, *_: object) -> None:
     if getattr(statement, "is_dml", False):
-        connection.info.setdefault(_WRITTEN, set()).add(statement.table)
+        connection.info.setdefault(WRITTEN, set()).add(statement.table)

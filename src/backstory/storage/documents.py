@@ -6,6 +6,7 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, bindparam, case, literal, select
 
+from backstory.storage.caching import cached
 from backstory.storage.tables import Moment, banks, documents
 
 _IDS = select(documents.c.id).where(
@@ -67,6 +68,7 @@ def original(db: Connection, bank_id: int, name: str) -> str | None:
     return "" if row is None else row.original
 
 
+@cached(documents, banks)
 def ids_named(db: Connection, bank_ids: Sequence[int], name: str) -> Sequence[int]:
     return db.scalars(_IDS, {"banks": list(bank_ids), "name": name}).all()
 

@@ -6,7 +6,8 @@ from typing import Any
 from sqlalchemy import Connection, bindparam, func, literal_column, select
 
 from backstory.core.records import Memory, Step
-from backstory.storage import kept_out
+from backstory.storage import kept_out, tables
+from backstory.storage.caching import cached
 from backstory.storage.memories import matching
 from backstory.storage.tables import NOT_FROM_TEAM, memories, tombstones
 from backstory.storage.tombstones import DismissedLesson
@@ -51,6 +52,7 @@ _CHANGES = select(
 )
 
 
+@cached(tables.memories, tables.documents, tables.banks, tombstones)
 def changes(db: Connection, bank_id: int, lessons_read: int) -> tuple[int, tuple[int, ...]]:
     """Returns the bank's last number, and figures that move when something is retracted, taught or dismissed."""
     last, *others = db.execute(_CHANGES, {"bank": bank_id, "lessons": lessons_read}).one()

@@ -12,6 +12,7 @@ from sqlalchemy import Connection, Table, bindparam, func, select
 
 from backstory.core.recording import Blackout
 from backstory.storage import state
+from backstory.storage.caching import cached
 from backstory.storage.tables import chunks, tombstones
 from backstory.storage.tombstones import (
     DismissedLesson,
@@ -152,6 +153,7 @@ def sentences(db: Connection) -> list[tuple[str, datetime]]:
     return [(one.mark, one.at) for one in of_kind(db, ForgottenSentence)]
 
 
+@cached(tombstones)
 def blackouts(db: Connection) -> list[Blackout]:
     ended_last = sorted(of_kind(db, RecordingOff), key=lambda one: one.ended is not None)
     return list({(one.began, one.folder): Blackout(one.began, one.ended, one.folder) for one in ended_last}.values())

@@ -9,7 +9,8 @@ from sqlalchemy import Connection, case, func, select
 
 from backstory.core.access import Link
 from backstory.core.records import EVERY_PROJECT
-from backstory.storage import kept_out
+from backstory.storage import kept_out, tables
+from backstory.storage.caching import cached
 from backstory.storage.memories import names
 from backstory.storage.tables import NOT_FROM_TEAM, banks, documents, links, memories, rules
 from backstory.storage.tombstones import RemovedRule, Unshared, lasting_key
@@ -21,6 +22,7 @@ _ROW = memories.c
 _TIME = case((_ROW.kind == "note", _ROW.learned_at), else_=_ROW.said_at)
 
 
+@cached(tables.links)
 def every(db: Connection) -> dict[str, Link]:
     return {row["bank"]: Link(**{**row, "seen": tuple(row["seen"])}) for row in db.execute(_ALL).mappings()}
 

@@ -22,6 +22,7 @@ from sqlalchemy import (
 
 from backstory.core.records import USER, Listing, Memory
 from backstory.storage import kept_out
+from backstory.storage.caching import cached
 from backstory.storage.tables import banks, chunks, documents, memories
 from backstory.text.passages import fingerprint
 from backstory.text.sentences import is_distinctive
@@ -143,6 +144,7 @@ def entities_of(db: Connection, numbers: Sequence[int]) -> list[str]:
     return [name for names in db.scalars(_ENTITIES, {"numbers": list(numbers)}) for name in names]
 
 
+@cached(memories, documents, banks)
 def last_request(db: Connection, bank_names: Sequence[str], document: str) -> str:
     """Returns the last words of substance that the user said in a conversation."""
     said = db.scalars(_LAST_SAID, {"banks": list(bank_names), "document": document}).all()

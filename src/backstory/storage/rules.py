@@ -8,7 +8,8 @@ from sqlalchemy import Connection, bindparam, select
 
 from backstory.core.guidance import Rule
 from backstory.core.records import SHORT_ID, next_version
-from backstory.storage import kept_out, pages
+from backstory.storage import kept_out, pages, tables
+from backstory.storage.caching import cached
 from backstory.storage.tables import banks, rules
 from backstory.storage.tombstones import Rewording
 
@@ -17,10 +18,12 @@ _IN_BANKS = _RULES.where(banks.c.name.in_(bindparam("names", expanding=True)))
 _WITH_A_TRIGGER = _RULES.where(rules.c.command.is_not(None) | rules.c.path.is_not(None))
 
 
+@cached(tables.rules, tables.memories, tables.documents, tables.banks)
 def in_banks(db: Connection, names: Sequence[str]) -> list[Rule]:
     return list(map(_rule, db.execute(_IN_BANKS, {"names": list(names)}).mappings()))
 
 
+@cached(tables.rules, tables.memories, tables.documents, tables.banks)
 def with_a_trigger(db: Connection) -> list[Rule]:
     """Returns the rules of every bank that name a command or a path."""
     return list(map(_rule, db.execute(_WITH_A_TRIGGER).mappings()))

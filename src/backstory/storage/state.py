@@ -2,6 +2,8 @@
 
 from sqlalchemy import Connection, bindparam, select
 
+from backstory.storage import tables
+from backstory.storage.caching import cached
 from backstory.storage.tables import state
 
 # Set once this database has taken the place of another.
@@ -9,6 +11,7 @@ WAS_PUT_BACK = "was_put_back"
 _VALUE = select(state.c.value).where(state.c.key == bindparam("key"))
 
 
+@cached(tables.state)
 def get(db: Connection, key: str) -> str | None:
     value: str | None = db.scalar(_VALUE, {"key": key})
     return value

@@ -9,6 +9,7 @@ from typing import Any
 from sqlalchemy import ColumnElement, Connection, Table, bindparam, func, select
 
 from backstory.core.recording import Cursor, Place, Transcript
+from backstory.storage.caching import cached
 from backstory.storage.tables import chunks, cursors, held, places, transcripts
 
 _ENROLLED = "enrolled"
@@ -32,6 +33,7 @@ def _store(db: Connection, record: Transcript | Cursor | Place) -> None:
     db.execute(table.insert(), asdict(record))
 
 
+@cached(transcripts)
 def transcript(db: Connection, path: str) -> Transcript | None:
     row = db.execute(_TRANSCRIPT, {"path": path}).mappings().first()
     return None if row is None else Transcript(**row)
@@ -92,10 +94,12 @@ def unread(db: Connection) -> dict[str, str]:
     return {row.path: row.problem for row in db.execute(select(cursors).where(cursors.c.problem != ""))}
 
 
+@cached(places)
 def known_places(db: Connection) -> list[Place]:
     return [Place(**row) for row in db.execute(select(places).order_by(places.c.path)).mappings()]
 
 
+@cached(held)
 def holdings(db: Connection, conversation: str) -> set[int]:
     return set(db.scalars(_HELD, {"conversation": conversation}))
 

@@ -15,7 +15,8 @@ from backstory.core.access import Link
 from backstory.core.errors import BackstoryError, NotFound, Outage
 from backstory.core.records import RULE_TAG, Filter, Hit, Memory, Recall, Situation
 from backstory.core.sharing import RULE, SERVER, Copy
-from backstory.memory.service import MemoryService
+from backstory.memory.engine import Engine
+from backstory.storage import kept_out
 from backstory.sync.remote import Remote, bank_path
 from backstory.sync.servers import Server, Servers, explained
 from backstory.text.clean import clean, clip, plain
@@ -81,17 +82,17 @@ def forget_conversation(remote: Remote, link: Link, name: str) -> int:
 
 
 class LiveSearch:
-    def __init__(self, service: MemoryService, servers: Servers, on_outage: Callable[[], None]) -> None:
+    def __init__(self, service: Engine, servers: Servers, on_outage: Callable[[], None]) -> None:
         self._memory, self._servers, self._on_outage = service, servers, on_outage
         self._threads = ThreadPoolExecutor(8)
 
-    def recall(self, here: Callable[..., Recall], banks: str | Sequence[str], query: str, **options: Any) -> Recall:
+    def recall(self, banks: str | Sequence[str], query: str, **options: Any) -> Recall:
         seconds = GATED_SECONDS if options.get("gated") else SECONDS
         asked = [
             (server, self._threads.submit(self._ask, server, link, query, seconds, options))
             for server, link in self._reachable(banks, query, options)
         ]
-        own = here(banks, query, **options)
+        own = self._memory.recall(banks, query, **options)
         theirs = [self._answer(server, future, seconds) for server, future in asked]
         if not any(theirs):
             return own
@@ -126,7 +127,7 @@ class LiveSearch:
             options.get("gated") and is_routine(query, has_begun=(options.get("situation") or Situation()).has_begun)
         ):
             return []
-        if self._memory.kept_out.is_paused():
+        if self._memory.read(kept_out.is_paused):
             return []  # A prompt is not to leave the machine then.
         with suppress(Outage):
             return [(server, link) for link in linked if not (server := self._servers.of(link)).problem]

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from backstory.core.records import ASSISTANT, GUESSED, Kind, Memory
 from backstory.core.sharing import DISTILLED
-from backstory.memory.service import MemoryService
+from backstory.memory.engine import Engine
 from backstory.text.entities import entities
 from backstory.text.passages import files_named
 
@@ -30,7 +30,7 @@ class Outgoing(NamedTuple):
         )
 
 
-def turns_for(service: MemoryService, stored: Sequence[Memory], *, distilled: bool) -> Iterator[Outgoing]:
+def turns_for(service: Engine, stored: Sequence[Memory], *, distilled: bool) -> Iterator[Outgoing]:
     for memory in stored:
         # Teammates have the commits, and notes are private.
         if memory.from_team or memory.kind in ("commit", "section") or memory.speaker == "git":
@@ -70,7 +70,7 @@ def _distilled(memory: Memory, text: str, kind: Kind, sources: Sequence[Memory])
     return Outgoing(memory, sent, list({one.number: one for one in sources}.values()))
 
 
-def _evidence(service: MemoryService, memory: Memory) -> list[Memory]:
+def _evidence(service: Engine, memory: Memory) -> list[Memory]:
     """Returns all that a model's memory rests on. It may be shared only when all of that may."""
     sources = service.browsing.sources(memory)
     return [*sources, *(one for source in sources if source.kind == "fact" for one in _evidence(service, source))]

@@ -10,8 +10,10 @@ from backstory.core.access import Link
 from backstory.core.errors import BackstoryError, NotFound
 from backstory.core.records import EVERY_PROJECT
 from backstory.core.sharing import FEED_BOOKMARK, MOST_SENT, SERVER, Changes, CopyState, Missing, estrangement
-from backstory.memory.service import MemoryService
+from backstory.memory.engine import Engine
 from backstory.memory.sharing.replica import Comparison
+from backstory.storage import links
+from backstory.storage import state as state_store
 from backstory.sync import hindsight, shared_rules
 from backstory.sync.remote import Remote, bank_path
 
@@ -31,16 +33,16 @@ class Progress:
     total: int = 0  # While joining.
 
 
-def progress(memory: MemoryService, link: Link) -> Progress:
-    stored = json.loads(memory.sharing.bookmark(FEED_BOOKMARK.format(link)) or "{}")
+def progress(memory: Engine, link: Link) -> Progress:
+    stored = json.loads(memory.read(state_store.get, FEED_BOOKMARK.format(link)) or "{}")
     return Progress(**stored | {"lineage": tuple(stored.get("lineage", ()))})
 
 
-def save(memory: MemoryService, link: Link, state: Progress) -> None:
-    memory.sharing.set_bookmark(FEED_BOOKMARK.format(link), json.dumps(asdict(state)))
+def save(memory: Engine, link: Link, state: Progress) -> None:
+    memory.write(state_store.put, FEED_BOOKMARK.format(link), json.dumps(asdict(state)))
 
 
-def hindrance(memory: MemoryService, link: Link) -> str | None:
+def hindrance(memory: Engine, link: Link) -> str | None:
     """Returns the reason why nothing is sent until the user pushes, if there is one."""
     lineage = progress(memory, link).lineage
     if not (link.seen and lineage and (cause := estrangement(link.seen, lineage))):
@@ -54,14 +56,14 @@ def hindrance(memory: MemoryService, link: Link) -> str | None:
     return f"{happened}. All that is here is kept, and nothing is sent there until you run `backstory push`.{other}"
 
 
-def know_the_server(memory: MemoryService, link: Link, *, anew: bool = False) -> None:
+def know_the_server(memory: Engine, link: Link, *, anew: bool = False) -> None:
     """Notes which server every project is shared with, so that later ones are not sent to another at its address."""
-    every = memory.sharing.every_link().get(EVERY_PROJECT)
+    every = memory.read(links.every).get(EVERY_PROJECT)
     if every and every.server == link.server and (anew or not every.seen):
-        memory.sharing.save(replace(every, seen=tuple(one for one in link.seen if one.startswith(SERVER))))
+        memory.write(links.save, replace(every, seen=tuple(one for one in link.seen if one.startswith(SERVER))))
 
 
-def pull(memory: MemoryService, remote: Remote, link: Link, others: Sequence[Link]) -> bool:
+def pull(memory: Engine, remote: Remote, link: Link, others: Sequence[Link]) -> bool:
     """Takes in one page of the feed, and returns whether there may be more. `others` share the same bank."""
     before = progress(memory, link)
     changes = _page(remote, link, before, memory.embedding.identity)
@@ -69,7 +71,7 @@ def pull(memory: MemoryService, remote: Remote, link: Link, others: Sequence[Lin
     if before.position and before.lineage not in ((), lineage) and not changes.starts_over:
         changes = _page(remote, link, Progress(), memory.embedding.identity)
     state = replace(before, position=changes.position, may_write=changes.may_write, lineage=lineage)
-    known = memory.sharing.every_link()
+    known = memory.read(links.every)
     newcomers = [one for one in (link, *others) if not one.seen or one.bank not in known]
     # A project that is shared with every project has seen only the server so far.
     is_first = not link.seen or (link.bank not in known and estrangement(link.seen, lineage) == "emptied")
@@ -88,7 +90,7 @@ def pull(memory: MemoryService, remote: Remote, link: Link, others: Sequence[Lin
             return False  # The database was replaced meanwhile.
         save(memory, link, state)
         for one in newcomers:
-            memory.sharing.save(replace(one, seen=seen))
+            memory.write(links.save, replace(one, seen=seen))
             know_the_server(memory, replace(one, seen=seen))
         if changes.starts_over and comparison and comparison.becomes:
             memory.replica.tell_at_a_prompt(
@@ -105,7 +107,7 @@ def pull(memory: MemoryService, remote: Remote, link: Link, others: Sequence[Lin
     return changes.has_more
 
 
-def look_at_hindsight(memory: MemoryService, remote: Remote, link: Link) -> None:
+def look_at_hindsight(memory: Engine, remote: Remote, link: Link) -> None:
     """Follows a Hindsight bank's lineage, as it has no feed. A bank there is made by the first thing that is sent."""
     lineage, before = hindsight.lineage(remote, link), progress(memory, link)
     is_first = not link.seen or (
@@ -114,7 +116,7 @@ def look_at_hindsight(memory: MemoryService, remote: Remote, link: Link) -> None
     if lineage != before.lineage or (is_first and lineage != link.seen):
         with memory.together():
             save(memory, link, replace(before, lineage=lineage))
-            memory.sharing.save(replace(link, seen=lineage) if is_first else link)
+            memory.write(links.save, replace(link, seen=lineage) if is_first else link)
 
 
 def _page(remote: Remote, link: Link, after: Progress, model: str) -> Changes:

@@ -6,7 +6,9 @@ from backstory.core import settings as settings_file
 from backstory.core.access import Link
 from backstory.core.errors import Outage
 from backstory.core.records import EVERY_PROJECT, NOTES, PERSONAL
-from backstory.memory.service import MemoryService
+from backstory.memory.engine import Engine
+from backstory.storage import banks, links, state, transcripts
+from backstory.storage import links as link_store
 from backstory.sync.remote import Remote
 
 
@@ -18,17 +20,16 @@ class Server:
 
 
 class Servers:
-    def __init__(self, memory: MemoryService) -> None:
+    def __init__(self, memory: Engine) -> None:
         self._memory = memory
         self._known: dict[settings_file.ServerSettings, Server] = {}
 
     def links(self) -> dict[str, Link]:
         """Returns the links by bank. "Every project" covers banks that folders write to, never personal or notes."""
-        known = self._memory.sharing.every_link()
+        known = self._memory.read(links.every)
         projects = self._projects() if EVERY_PROJECT in known else set()
         found = (
-            self._memory.sharing.link_of(known, bank, is_project=bank in projects)
-            for bank in {*known, *projects} - {EVERY_PROJECT}
+            link_store.of(known, bank, is_project=bank in projects) for bank in {*known, *projects} - {EVERY_PROJECT}
         )
         return {link.bank: link for link in found if link}
 
@@ -47,21 +48,25 @@ class Servers:
         if server.is_backstory is None:
             server.is_backstory = "backstory_version" in server.remote.call("GET", "/version", seconds=seconds)
             if self.is_hindsight(link) == server.is_backstory:
-                self._memory.sharing.set_bookmark(f"hindsight:{link.server}", None if server.is_backstory else "yes")
+                self._memory.write(state.put, f"hindsight:{link.server}", None if server.is_backstory else "yes")
         return server
 
     def is_hindsight(self, link: Link) -> bool:
         """Tells whether the server was Hindsight when last seen. No request is made."""
-        return bool(self._memory.sharing.bookmark(f"hindsight:{link.server}"))
+        return bool(self._memory.read(state.get, f"hindsight:{link.server}"))
 
     def problems(self) -> list[str]:
         return [server.problem for server in list(self._known.values()) if server.problem]
 
     def _projects(self) -> set[str]:
-        renamed, chosen = self._memory.projects.renamed(), settings_file.load(self._memory.home.settings).bank
-        roots = {*(place.bank for place in self._memory.projects.places()), *chosen.folders.values(), chosen.fixed}
+        renamed, chosen = self._memory.read(banks.renamed), settings_file.load(self._memory.home.settings).bank
+        roots = {
+            *(place.bank for place in self._memory.read(transcripts.known_places)),
+            *chosen.folders.values(),
+            chosen.fixed,
+        }
         names = {renamed.get(name, name) for name in roots if name} | {
-            bank for bank in self._memory.projects.bank_names() if bank.partition("::")[0] in roots
+            bank for bank in self._memory.read(banks.names) if bank.partition("::")[0] in roots
         }
         return names - {renamed.get(PERSONAL, PERSONAL), NOTES}
 

@@ -12,7 +12,8 @@ from backstory.core.errors import BackstoryError, NotFound
 from backstory.core.guidance import Rule
 from backstory.core.records import NEVER, RULE_TAG
 from backstory.core.sharing import ALIVE, RULE, Outdated
-from backstory.memory.service import MemoryService
+from backstory.memory.engine import Engine
+from backstory.storage import copies
 from backstory.sync.hindsight import REMOVED
 from backstory.sync.remote import bank_path
 from backstory.sync.servers import Server
@@ -21,7 +22,7 @@ from backstory.text.clean import label
 Listed = Mapping[str, Mapping[str, Any]]  # The fields of each rule on the server, by its id there.
 
 
-def exchange(memory: MemoryService, server: Server, link: Link, banks: Collection[str], *, may_write: bool) -> bool:
+def exchange(memory: Engine, server: Server, link: Link, banks: Collection[str], *, may_write: bool) -> bool:
     """Syncs the rules of `banks`, which share the link's remote bank. Returns whether there is an erasure to send."""
     theirs: Listed = {}
     with suppress(NotFound):
@@ -33,12 +34,12 @@ def exchange(memory: MemoryService, server: Server, link: Link, banks: Collectio
     return (_receive(memory, link, theirs) or has_erasures) and may_write
 
 
-def enter(memory: MemoryService, link: Link, *, earlier_too: bool = False) -> None:
+def enter(memory: Engine, link: Link, *, earlier_too: bool = False) -> None:
     own = [rule for rule in memory.rulebook.rules([link.bank]) if rule.author is None]
     memory.sharing.enter_rules(link, own, earlier_too=earlier_too)
 
 
-def withdraw(memory: MemoryService, link: Link, withdrawn: Mapping[str, str]) -> None:
+def withdraw(memory: Engine, link: Link, withdrawn: Mapping[str, str]) -> None:
     """Withdraws the rules in `withdrawn`, which maps ids to who removed them. One that is only missing there stays."""
     for rule in memory.rulebook.rules([link.bank]) if withdrawn else ():
         author = withdrawn.get(RULE + rule.id)
@@ -46,7 +47,7 @@ def withdraw(memory: MemoryService, link: Link, withdrawn: Mapping[str, str]) ->
             memory.rulebook.withdraw(rule)
 
 
-def outdate(memory: MemoryService, link: Link, edits: Sequence[Outdated]) -> None:
+def outdate(memory: Engine, link: Link, edits: Sequence[Outdated]) -> None:
     """Withdraws the rules whose later wording the server lacks. That wording may still arrive."""
     ours = {RULE + rule.id: rule for rule in memory.rulebook.rules([link.bank])} if edits else {}
     for edit in edits:
@@ -56,13 +57,13 @@ def outdate(memory: MemoryService, link: Link, edits: Sequence[Outdated]) -> Non
             memory.rulebook.withdraw(rule, reworded_at=edit.edited_at)
 
 
-def _send(memory: MemoryService, server: Server, link: Link, banks: Collection[str], theirs: Listed) -> bool:
+def _send(memory: Engine, server: Server, link: Link, banks: Collection[str], theirs: Listed) -> bool:
     ledger = memory.sharing
     enter(memory, link)
     sent, ours = ledger.rule_copies(link), {rule.id: rule for rule in memory.rulebook.rules([link.bank])}
     moved = ledger.rules_outside(banks, [rule_id for rule_id, _ in sent])
     if erased := [copy.remote_id for rule_id, copy in sent if rule_id in moved and copy.state in ALIVE]:
-        ledger.set_state(link, erased, "erasing", ALIVE)
+        memory.write(copies.set_state, link, erased, "erasing", ALIVE)
     for rule_id, copy in sent:
         rule, there = ours.get(rule_id), theirs.get(copy.remote_id)
         if not rule or rule.author is not None or copy.state not in ALIVE or (copy.state == "lost" and not there):
@@ -75,11 +76,11 @@ def _send(memory: MemoryService, server: Server, link: Link, banks: Collection[s
                 "POST", bank_path(link.remote_bank, "/memories"), {"items": [item | {"author": link.author}]}
             )
         if is_due or copy.state != "sent":
-            ledger.note_rule_sent(link, copy.remote_id, rule.edited_at)
-    return bool(ledger.with_erased_text(link, 1))
+            memory.write(copies.note_rule_sent, link, copy.remote_id, rule.edited_at)
+    return bool(memory.read(copies.with_erased_text, link, 1))
 
 
-def _receive(memory: MemoryService, link: Link, theirs: Listed) -> bool:
+def _receive(memory: Engine, link: Link, theirs: Listed) -> bool:
     """Takes in the server's rules, and returns whether there is an erasure to send."""
     has_erasures = False
     sent = {copy.remote_id: (rule_id, copy) for rule_id, copy in memory.sharing.rule_copies(link)}
@@ -106,7 +107,7 @@ def _receive(memory: MemoryService, link: Link, theirs: Listed) -> bool:
                 # A restore took it from this machine, where it was made. Only the user's word lets it deny again.
                 sources = memory.sharing.source_of(rule, fields["quotes"]) if "quotes" in fields else ()
                 if sources is None:
-                    memory.sharing.set_state(link, [remote_id], "erasing", ALIVE)
+                    memory.write(copies.set_state, link, [remote_id], "erasing", ALIVE)
                     has_erasures = True
                     continue
                 rule = replace(rule, author=None, confirmed=not rule.deny, sources=sources)

@@ -7,10 +7,11 @@ from dataclasses import replace
 from datetime import datetime, timedelta
 from typing import Literal, Protocol
 
-from backstory.core.access import Link
+from backstory.core.access import Link, SharingState
 from backstory.core.errors import BackstoryError, Outage
 from backstory.core.records import EVERY_PROJECT
-from backstory.memory.service import MemoryService
+from backstory.memory.engine import Engine
+from backstory.storage import links as link_store
 from backstory.sync import hindsight, outgoing, pulling, pushing, shared_rules
 from backstory.sync.servers import Servers, explained
 
@@ -31,25 +32,38 @@ class Capture(Protocol):
 
 
 class Sharing:
-    def __init__(self, service: MemoryService, servers: Servers, capture: Capture) -> None:
+    def __init__(self, service: Engine, servers: Servers, capture: Capture) -> None:
         self._memory, self._ledger, self._servers, self._capture = service, service.sharing, servers, capture
         self._sending, self._until_rules = threading.Lock(), 0
         self._refusals: dict[str, str] = {}
         self.wake = service.scheduler.add("sharing", self._round, keeps_awake=False).wake
-        service.surroundings.search_everywhere = hindsight.LiveSearch(service, servers, self.wake).recall
-        service.surroundings.send_erasures = self.expect_rules
+        self.recall = hindsight.LiveSearch(service, servers, self.wake).recall
         self.wake()
 
     def problems(self) -> list[str]:
         return [*self._servers.problems(), *self._refusals.values(), *self.hindrances()]
 
-    def no_longer_shared(self, banks: Collection[str]) -> list[str]:
-        return [bank for bank, link in self._ledger.every_link().items() if bank in banks and not link.server]
+    def state(self, banks: Collection[str]) -> SharingState:
+        known = self._memory.read(link_store.every)
+        links = [link for bank in banks if (link := self.shared(bank))]
+        joining = [
+            one for link in self._servers.links().values() if (one := pulling.progress(self._memory, link)).total
+        ]
+        return SharingState(
+            links=tuple(links),
+            stopped=tuple(bank for bank in banks if bank in known and not known[bank].server),
+            waiting=sum(map(self._ledger.waiting, links)),
+            joined=sum(one.taken for one in joining),
+            joining=sum(one.total for one in joining),
+            on_hindsight=tuple(link.bank for link in links if self._servers.is_hindsight(link)),
+            hindrances=tuple(self.hindrances(banks or None)),
+            problems=tuple(self.problems()),
+        )
 
     def hindrances(self, banks: Collection[str] | None = None) -> list[str]:
         """Returns the reason for each bank that sends nothing until the user pushes."""
         with suppress(BackstoryError):
-            links = (link for link in self._ledger.every_link().values() if link.server)
+            links = (link for link in self._memory.read(link_store.every).values() if link.server)
             wanted = (link for link in links if banks is None or link.bank in banks)
             return list(filter(None, (pulling.hindrance(self._memory, link) for link in wanted)))
         return []
@@ -73,7 +87,7 @@ class Sharing:
 
     def _covered_by(self, wanted: Link) -> list[Link]:
         """Returns the links to set. A project shared with every project follows; one with its own only narrows."""
-        known = self._ledger.every_link()
+        known = self._memory.read(link_store.every)
         if wanted.bank != EVERY_PROJECT:
             return [wanted]
         every, found = known.get(EVERY_PROJECT), list[Link]()
@@ -92,29 +106,31 @@ class Sharing:
             link = replace(before, distilled=link.distilled, with_private=link.with_private, author=link.author)
         else:
             seen = before.seen if before and is_the_same else ()
-            link = replace(link, sent_to=self._ledger.last_number(), pushing_to=0, seen=seen)
-            self._ledger.hold_back(link, undated=self._capture.undated_hosts)
-        self._ledger.save(link)
+            link = replace(link, sent_to=self._memory.read(link_store.last_number), pushing_to=0, seen=seen)
+            self._memory.write(link_store.hold_back, link, undated=self._capture.undated_hosts)
+        self._memory.write(link_store.save, link)
         pulling.save(self._memory, link, pulling.Progress(lineage=pulling.progress(self._memory, link).lineage))
 
     def _follow_the_clock(self) -> None:
         """Moves each link's start back if the clock was put back, or new turns would pass for earlier history."""
         now = self._memory.clock()
-        for link in (one for one in self._ledger.every_link().values() if one.server and one.since > now + CLOCK_SLACK):
+        for link in (
+            one for one in self._memory.read(link_store.every).values() if one.server and one.since > now + CLOCK_SLACK
+        ):
             unread = self._capture.unread_turns(now, link.since)
             with self._memory.together():
                 self._ledger.hold_back_turns(unread)
-                self._ledger.hold_back(replace(link, since=now), link.since)
-                self._ledger.save(replace(self._ledger.every_link()[link.bank], since=now))
+                self._memory.write(link_store.hold_back, replace(link, since=now), link.since)
+                self._memory.write(link_store.save, replace(self._memory.read(link_store.every)[link.bank], since=now))
 
     def unlink(self, bank: str) -> bool:
         """Stops sharing a bank, or every bank with *, and returns whether it was shared."""
         with self._sending, self._memory.together():
-            known, link = self._ledger.every_link(), self._servers.links().get(bank)
+            known, link = self._memory.read(link_store.every), self._servers.links().get(bank)
             for name in known if bank == EVERY_PROJECT else ():
-                self._ledger.delete(name)
+                self._memory.write(link_store.delete, name)
             if link:
-                self._ledger.save(replace(link, server=None))
+                self._memory.write(link_store.save, replace(link, server=None))
         return bool(link or (bank == EVERY_PROJECT and known))
 
     def push(self, bank: str) -> None:
@@ -129,7 +145,9 @@ class Sharing:
                 self._ledger.start_afresh(link)
                 pulling.know_the_server(self._memory, link, anew=True)
                 pulling.save(self._memory, link, replace(progress, position="", acknowledged=""))
-            self._ledger.save(replace(link, sent_to=0, pushing_to=self._ledger.last_number()))
+            self._memory.write(
+                link_store.save, replace(link, sent_to=0, pushing_to=self._memory.read(link_store.last_number))
+            )
             shared_rules.enter(self._memory, link, earlier_too=True)
         self.expect_rules()
 
@@ -143,21 +161,8 @@ class Sharing:
 
     def shared(self, bank: str) -> Link | None:
         if bank == EVERY_PROJECT:
-            return self._ledger.every_link().get(bank)
+            return self._memory.read(link_store.every).get(bank)
         return self._servers.links().get(bank)
-
-    def waiting(self, bank: str) -> int:
-        return self._ledger.waiting(self._link(bank))
-
-    def joining(self) -> tuple[int, int]:
-        """Returns how many memories have come, and of how many, in the banks being read from their start."""
-        found = [
-            state for link in self._servers.links().values() if (state := pulling.progress(self._memory, link)).total
-        ]
-        return sum(one.taken for one in found), sum(one.total for one in found)
-
-    def is_searched_live(self, bank: str) -> bool:
-        return bool((link := self.shared(bank)) and self._servers.is_hindsight(link))
 
     def forget_there(self, bank: str, name: str) -> int:
         """Forgets a conversation that only a Hindsight server has."""
@@ -174,7 +179,7 @@ class Sharing:
 
     def step(self, *, with_rules: bool = False) -> Outcome:
         """Syncs one page each way for each bank, so that none waits long for another."""
-        if not any(link.server for link in self._ledger.every_link().values()):
+        if not any(link.server for link in self._memory.read(link_store.every).values()):
             return "done"
         # Otherwise the feed would bring back a distilled copy of a turn that is about to be read again.
         self._capture.finish_refilling()

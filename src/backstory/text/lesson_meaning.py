@@ -81,7 +81,7 @@ class Stance:
             # A condition counts as refused or not by where in the sentence it stands.
             refuses_the_same = self.against ^ other.against <= self.conditions | other.conditions
             return refuses_the_same and bool(self.against) == bool(other.against)
-        return self._only_adds_a_contrast_to(other) or other._only_adds_a_contrast_to(self)
+        return self.only_adds_a_contrast_to(other) or other.only_adds_a_contrast_to(self)
 
     def ends(self, earlier: "Stance") -> bool:
         """Tells whether this refuses what `earlier` wanted, wants what it refused, or picks a rival."""
@@ -105,7 +105,7 @@ class Stance:
         both_lead_somewhere = self.destinations and other.destinations and self.about == other.about
         return bool(swapped or (both_lead_somewhere and self.destinations.isdisjoint(other.destinations)))
 
-    def _only_adds_a_contrast_to(self, plain: "Stance") -> bool:
+    def only_adds_a_contrast_to(self, plain: "Stance") -> bool:
         is_choice = self.is_contrast or self.against <= rivals(self.wanted)
         same_choice = self.wanted | self.conditions == plain.about and self.conditions == plain.conditions
         return is_choice and same_choice and not plain.against

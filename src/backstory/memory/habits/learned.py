@@ -27,8 +27,7 @@ from backstory.text.rivals import rivals
 from backstory.text.typed import within
 
 LESSONS_READ, MESSAGES_READ, SMALL_BANK = 500, 2000, 3000
-# A conversation is followed by a pause, in which the next one's briefing is prepared.
-SETTLED_SECONDS = 2
+AFTER_THE_PROMPT_SECONDS = 2
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,13 +50,8 @@ class Learned:
         self._store, self._database = store, store.database
         self._lock, self._known = threading.RLock(), dict[int, _OfABank]()
         self._merged: dict[tuple[str, ...], tuple[list[_OfABank], list[Rule]]] = {}
-        self._due: set[tuple[str, ...]] = set()
+        self._due: set[str] = set()
         self._task = store.scheduler.add("habits", self._prepare, keeps_awake=False)
-
-    def expect(self, banks: Sequence[str]) -> None:
-        """Has the lessons of these banks prepared in the background, as they are growing and will be asked for."""
-        self._due.add(tuple(banks))
-        self._task.wake(SETTLED_SECONDS)
 
     def lessons(self, banks: Sequence[str], *, is_urgent: bool = False) -> list[Rule]:
         """Returns the lessons, best first. If `is_urgent`, the latest turns may be left out, but no erasure is."""
@@ -79,7 +73,7 @@ class Learned:
     def _prepare(self) -> None:
         while self._due:
             self._store.right_of_way.give_way()
-            self.lessons(self._due.pop())
+            self.lessons([self._due.pop()])
 
     def _of(self, bank: Bank, is_urgent: bool) -> _OfABank:
         with self._database.reading() as db:
@@ -98,7 +92,8 @@ class Learned:
                 return known
             if is_urgent and (last_number or 0) > SMALL_BANK:
                 # Finding repeated requests takes half a second, which no prompt should wait for.
-                self.expect([bank.name])
+                self._due.add(bank.name)
+                self._task.wake(AFTER_THE_PROMPT_SECONDS)
                 known = self._known[bank.id] = _learned(db, bank, -1, state, [*_mistaken(db, bank)])
                 return known
             with self._lock:

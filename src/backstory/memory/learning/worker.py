@@ -8,6 +8,7 @@ from datetime import datetime, timedelta
 
 from backstory.core.errors import BackstoryError, Conflict, NotFound
 from backstory.core.guidance import Job, Profile
+from backstory.core.records import JobChange
 from backstory.core.settings import LlmSettings
 from backstory.memory.learning import facts, observations, page_answers, record
 from backstory.memory.learning.learner import Learner
@@ -108,17 +109,16 @@ class Worker:
         with self._database.reading() as db:
             return jobs.counts(db, **equal)
 
-    def retry(self, job_id: str) -> None:
-        self._move(job_id, ("failed", "cancelled"), status="pending", attempts=0, error=None, due_at=self._clock())
-        self.try_again()
-
-    def cancel(self, job_id: str) -> None:
-        self._move(job_id, ("pending",), status="cancelled")
-
-    def delete(self, job_id: str) -> None:
-        with self._database.writing() as db:
-            self._move(job_id, ("completed", "failed", "cancelled"))
-            jobs.delete(db, job_id)
+    def change(self, job_id: str, how: JobChange) -> None:
+        if how == "retry":
+            self._move(job_id, ("failed", "cancelled"), status="pending", attempts=0, error=None, due_at=self._clock())
+            self.try_again()
+        elif how == "cancel":
+            self._move(job_id, ("pending",), status="cancelled")
+        else:
+            with self._database.writing() as db:
+                self._move(job_id, ("completed", "failed", "cancelled"))
+                jobs.delete(db, job_id)
 
     def _move(self, job_id: str, only_if: Sequence[str], **values: object) -> None:
         with self._database.writing() as db:

@@ -8,8 +8,8 @@ from backstory.core.access import Link
 from backstory.core.guidance import Rule
 from backstory.core.records import NEVER, Memory
 from backstory.core.sharing import ALIVE, RULE, Copy
-from backstory.memory.bookkeeping import Records, as_a_method
-from backstory.storage import banks, copies, kept_out, links, memories, passages, rules, state
+from backstory.storage import banks, copies, kept_out, memories, passages, rules
+from backstory.storage.database import Database
 from backstory.storage.tables import NOT_FROM_TEAM
 from backstory.storage.tombstones import (
     ErasedPassage,
@@ -25,24 +25,9 @@ from backstory.storage.tombstones import (
 from backstory.text.sentences import has_words
 
 
-class Ledger(Records):
-    bookmark = as_a_method(state.get)
-    set_bookmark = as_a_method(state.put, writes=True)
-    every_link = as_a_method(links.every)
-    last_number = as_a_method(links.last_number)
-    save = as_a_method(links.save, writes=True)
-    delete = as_a_method(links.delete, writes=True)
-    hold_back = as_a_method(links.hold_back, writes=True)
-    with_erased_text = as_a_method(copies.with_erased_text)
-    edits = as_a_method(copies.edits)
-    to_send = as_a_method(copies.to_send)
-    note = as_a_method(copies.note, writes=True)
-    set_state = as_a_method(copies.set_state, writes=True)
-    has_lost_and_edited = as_a_method(copies.has_lost_and_edited)
-    erase_lost_and_edited = as_a_method(copies.erase_lost_and_edited, writes=True)
-    note_rule_sent = as_a_method(copies.note_rule_sent, writes=True)
-    link_of = staticmethod(links.of)
-    key_of = staticmethod(lasting_key)
+class Ledger:
+    def __init__(self, database: Database) -> None:
+        self._database = database
 
     def start_afresh(self, link: Link) -> None:
         """Marks every copy as lost, when the remote bank is not the one sent to. Its feed will show which it has."""
@@ -106,7 +91,11 @@ class Ledger(Records):
             return copies.count_unsent(db, link) + sum(memories.count(db, which & NOT_FROM_TEAM) for which in unread)
 
     def has_work(self, link: Link) -> bool:
-        return bool(self.unread(link, 1)[1] > link.sent_to or self.with_erased_text(link, 1) or self.to_send(link, 1))
+        return bool(
+            self.unread(link, 1)[1] > link.sent_to
+            or self._database.read(copies.with_erased_text, link, 1)
+            or self._database.read(copies.to_send, link, 1)
+        )
 
     def saying(self, bank: str, fingerprints: Collection[int]) -> list[Memory]:
         with self._database.reading() as db:
@@ -132,12 +121,14 @@ class Ledger(Records):
             if earlier_too or (rule.created_at >= link.since and keys[rule.id] not in unshared)
         ]
         if earlier_too:
-            self.set_state(link, [copy.remote_id for some in known.values() for copy in some], "new", ["lost"])
+            self._database.write(
+                copies.set_state, link, [copy.remote_id for some in known.values() for copy in some], "new", ["lost"]
+            )
         if wanted:
             made = (
                 Copy(keys[one.id], RULE + unused_id(one.id, known[keys[one.id]]), "", False, "new") for one in wanted
             )
-            self.note(link, [(copy, []) for copy in made])
+            self._database.write(copies.note, link, [(copy, []) for copy in made])
 
     def admit_rule(self, rule: Rule, *, is_received: bool) -> bool:
         """Tells whether a rule that has come from a server may be stored. If so, that is noted."""

@@ -7,11 +7,9 @@ from fastapi import APIRouter, Depends, HTTPException
 from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
 
 from backstory.core.errors import BackstoryError
-from backstory.core.guidance import Profile
+from backstory.core.guidance import TRAITS, Profile
 from backstory.core.listings import Erased
 from backstory.core.records import MemoryType
-from backstory.memory.profiles import TRAITS
-from backstory.memory.service import MemoryService
 from backstory.server import wire
 from backstory.server.rest import pages
 from backstory.server.rest.common import (
@@ -27,6 +25,7 @@ from backstory.server.rest.common import (
     name_unknown_queries,
 )
 from backstory.server.wire import Json
+from backstory.service.operations import Service
 
 router = bank_router("Banks")
 listing = APIRouter(tags=["Banks"], dependencies=[Depends(name_unknown_queries)])
@@ -67,8 +66,8 @@ def _profile(bank: str, profile: Profile) -> Json:
     }
 
 
-def _config(service: MemoryService, bank: str) -> Json:
-    profile = service.profiles.get(bank)
+def _config(service: Service, bank: str) -> Json:
+    profile = service.profile(bank)
     now = {key: getattr(profile, field) for key, (field, _) in _WORKING.items() if field != "extract"}
     own = {key: value for key, value in now.items() if value != getattr(Profile(), _WORKING[key][0])}
     # The command line may have changed since what a client set.
@@ -100,17 +99,16 @@ def _changes(updates: Json, kept: Json) -> Json:
     return changes | {"foreign": {key: value for key, value in kept.items() if value is not None}}
 
 
-def _apply(service: MemoryService, bank: str, updates: Json, **more: Any) -> Profile:
+def _apply(service: Service, bank: str, updates: Json, **more: Any) -> Profile:
     with service.together():
-        return service.profiles.change(bank, **_changes(updates, service.profiles.get(bank).foreign), **more)
+        return service.change_profile(bank, **_changes(updates, service.profile(bank).foreign), **more)
 
 
 @listing.get("/v1/default/banks")
 def list_banks(service: Core, caller: Caller, q: str = "", limit: Limit = 100, offset: Offset = 0) -> Json:
     found = [bank for bank in service.banks() if caller.reaches(bank.name) and q.casefold() in bank.name.casefold()]
     shown = [
-        wire.bank(bank) | _profile(bank.name, service.profiles.get(bank.name))
-        for bank in found[offset : offset + limit]
+        wire.bank(bank) | _profile(bank.name, service.profile(bank.name)) for bank in found[offset : offset + limit]
     ]
     return {"banks": shown, "total": len(found), "limit": limit, "offset": offset}
 
@@ -148,12 +146,12 @@ def patch_bank(service: Core, bank: Bank, body: BankBody) -> Json:
 
 @router.delete("")
 def delete_bank(service: Core, bank: AnyBank) -> Json:
-    return wire.deleted(service.forgetting.delete_bank(bank) if service.has_bank(bank) else Erased())
+    return wire.deleted(service.erase_bank(bank) if service.has_bank(bank) else Erased())
 
 
 @router.delete("/memories")
 def clear_memories(service: Core, bank: AnyBank, type: MemoryType | None = None) -> Json:
-    return wire.deleted(service.forgetting.clear(bank, [type] if type else []) if service.has_bank(bank) else Erased())
+    return wire.deleted(service.clear_bank(bank, [type] if type else []) if service.has_bank(bank) else Erased())
 
 
 @router.get("/config")
@@ -173,7 +171,7 @@ def patch_config(service: Core, bank: AnyBank, body: ConfigBody) -> Json:
 
 @router.delete("/config")
 def reset_config(service: Core, bank: Bank) -> Json:
-    service.profiles.change(bank, foreign=None, **{field: None for field, _ in _WORKING.values()})
+    service.change_profile(bank, foreign=None, **{field: None for field, _ in _WORKING.values()})
     return _config(service, bank)
 
 
@@ -190,8 +188,8 @@ def import_template(service: Core, bank: AnyBank, body: Template, dry_run: bool 
     if not all(model.id for model in body.mental_models):
         raise BackstoryError("Each mental model of a template needs an id, so that importing it twice makes one.")
     _changes(updates, {})
-    models = {page.id: page for page in service.pages.listed(bank)}
-    directives = {one.name: one.id for one in service.profiles.directives(bank)}
+    models = {page.id: page for page in service.pages(bank)}
+    directives = {one.name: one.id for one in service.directives(bank)}
     operations = []
     if not dry_run:
         with service.together():
@@ -199,9 +197,9 @@ def import_template(service: Core, bank: AnyBank, body: Template, dry_run: bool 
             for model in body.mental_models:
                 known = models.get(model.id)
                 page = replace(model.page(), kind=known.kind, parent=known.parent) if known else model.page()
-                operations.append(service.pages.save(bank, page)[1])
+                operations.append(service.save_page(bank, page)[1])
             for directive in body.directives:
-                service.profiles.save_directive(bank, directive.record(directives.get(directive.name, "")))
+                service.save_directive(bank, directive.record(directives.get(directive.name, "")))
     return {
         "bank_id": bank,
         "config_applied": bool(updates),
@@ -217,7 +215,7 @@ def import_template(service: Core, bank: AnyBank, body: Template, dry_run: bool 
 @router.get("/stats")
 def stats(service: Core, bank: Bank, refresh: bool = False) -> Json:
     """The counts are always fresh. Links are worked out at recall and not stored, so theirs are empty."""
-    return wire.bank_stats(service.banks(bank)[0], service.worker.counts(bank=bank))
+    return wire.bank_stats(service.banks(bank)[0], service.job_counts(bank=bank))
 
 
 @router.api_route("/profile", methods=["GET", "PUT"], include_in_schema=False)

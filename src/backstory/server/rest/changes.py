@@ -21,7 +21,7 @@ def changes(
     service: Core, bank: AnyBank, caller: Caller, after: Text = "", acknowledged: Text = "", model: Text = ""
 ) -> Response:
     """With no `after`, all that the bank holds, the latest conversation first. Then each change, in order."""
-    found = service.feed.changes(bank, after, acknowledged, model)
+    found = service.changes(bank, after, acknowledged, model)
     found.you, found.may_write = caller.name, caller.writes
     return Response(found.model_dump_json(exclude_defaults=True), media_type="application/json")
 
@@ -29,10 +29,10 @@ def changes(
 @router.post("/changes")
 def accept(service: Core, bank: AnyBank, caller: Caller, body: Sending, acknowledged: Text = "") -> Accepted:
     """New and changed memories, and forgotten ids. What someone else wrote is left as it is."""
-    return service.feed.accept(bank, body, caller.name, acknowledged)
+    return service.accept(bank, body, caller.name, acknowledged)
 
 
 @router.post("/changes/missing")
 def missing(service: Core, bank: AnyBank, body: Ids) -> Missing:
     """Those of these ids that the bank lacks, and which of them were erased."""
-    return service.feed.missing(bank, body.ids)
+    return service.missing(bank, body.ids)

@@ -9,13 +9,13 @@ from fastapi import APIRouter, Depends, Query, Request
 from fastapi.dependencies.utils import get_flat_params
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
 
-from backstory.advice.tag_filters import TagFilter
 from backstory.core.access import Access
 from backstory.core.errors import NotFound
 from backstory.core.records import YEARS
-from backstory.memory.service import MemoryService
 from backstory.server.guard import ignored
 from backstory.server.wire import Json
+from backstory.service.operations import Service
+from backstory.text.tag_filters import TagFilter
 
 TagsQuery = Annotated[list[str] | None, Query(max_length=200)]
 Limit = Annotated[int, Query(ge=0, le=10_000)]
@@ -63,8 +63,8 @@ def paged(items: Sequence[Json], limit: int, offset: int) -> Json:
     return {"items": items[offset : offset + limit], "total": len(items), "limit": limit, "offset": offset}
 
 
-async def _engine(request: Request) -> MemoryService:
-    service: MemoryService = request.app.state.service
+async def _engine(request: Request) -> Service:
+    service: Service = request.app.state.service
     return service
 
 
@@ -77,7 +77,7 @@ async def _any_bank(bank_id: str) -> str:
     return unquote(bank_id)
 
 
-Core = Annotated[MemoryService, Depends(_engine)]
+Core = Annotated[Service, Depends(_engine)]
 Caller = Annotated[Access, Depends(_access)]
 AnyBank = Annotated[str, Depends(_any_bank)]
 

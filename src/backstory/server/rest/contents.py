@@ -3,20 +3,17 @@
 import hashlib
 import re
 import uuid
-from collections.abc import Callable
 from fnmatch import fnmatchcase
 from typing import Annotated, Literal
 
 from fastapi import Query
 from pydantic import Field
 
-from backstory.advice.tag_filters import Tags
 from backstory.core.errors import BackstoryError, NotFound
 from backstory.core.guidance import Job
 from backstory.core.listings import Document
-from backstory.core.records import Filter, MemoryType
+from backstory.core.records import Filter, JobChange, MemoryType
 from backstory.core.tags import TagsMatch, tag_rule
-from backstory.memory.service import MemoryService
 from backstory.server import wire
 from backstory.server.rest.common import (
     AnyBank,
@@ -32,7 +29,9 @@ from backstory.server.rest.common import (
     paged,
 )
 from backstory.server.wire import Json
+from backstory.service.operations import Service
 from backstory.text.clean import label
+from backstory.text.tag_filters import Tags
 
 router = bank_router("Contents")
 State = Literal["valid", "invalidated"]
@@ -65,7 +64,7 @@ def list_memories(
 ) -> Json:
     where = Filter(types=(type,) if type else (), tag_rule=tag_rule(tags, tags_match), since=start_date, until=end_date)
     return wire.listing(
-        service.browsing.memories(
+        service.browse(
             [bank], where, limit, offset, entity=entity_id, document=document_id, containing=q, holding=state == "valid"
         )
     )
@@ -74,7 +73,7 @@ def list_memories(
 @router.get("/memories/{memory_id}")
 def get_memory(service: Core, bank: Bank, memory_id: str) -> Json:
     memory = service.get(bank, _uuid(memory_id))
-    return wire.memory(memory) | {"source_memory_ids": [source.id for source in service.browsing.sources(memory)]}
+    return wire.memory(memory) | {"source_memory_ids": [source.id for source in service.sources(memory)]}
 
 
 @router.get("/memories/{memory_id}/history")
@@ -82,7 +81,7 @@ def memory_history(service: Core, bank: Bank, memory_id: str) -> list[Json]:
     """What was done to it, and when. An edit erases the old text, so that is not here."""
     return [
         {"changed_at": wire.time(at), "change": what}
-        for at, what in service.browsing.provenance([bank], _uuid(memory_id), 0).history
+        for at, what in service.provenance([bank], _uuid(memory_id), 0).history
     ]
 
 
@@ -104,8 +103,8 @@ def patch_memory(service: Core, bank: Bank, memory_id: str, body: MemoryPatch) -
     ignore(*["reason"] * bool(body.reason and body.state != "invalidated"))
     left: Json = {}
     if body.text is not None:
-        left = wire.related(service.forgetting.related([bank], memory.id))
-        left |= wire.changed_rules(service.forgetting.edit(bank, memory.id, body.text))
+        left = wire.related(service.related([bank], memory.id))
+        left |= wire.changed_rules(service.rewrite(bank, memory.id, body.text))
     labels = {
         "context": body.context and label(body.context),
         "entities": body.entities and list(map(label, body.entities)),
@@ -115,19 +114,19 @@ def patch_memory(service: Core, bank: Bank, memory_id: str, body: MemoryPatch) -
         "type": body.fact_type,
     }
     if given := {name: value for name, value in labels.items() if value is not None}:
-        service.browsing.relabel(bank, [memory.number], **given)
+        service.relabel(bank, [memory.number], **given)
     if body.state == "invalidated":
-        service.browsing.retract([bank], memory.id, body.reason)
+        service.mark([bank], memory.id, "retract", body.reason)
     elif body.state == "valid" and memory.true_until:
-        service.browsing.restore([bank], memory.id)
+        service.mark([bank], memory.id, "restore")
     return get_memory(service, bank, memory.id) | left
 
 
 @router.delete("/memories/{memory_id}")
 def forget_memory(service: Core, bank: Bank, memory_id: str, whole: bool = False) -> Json:
     """Ours: erases it for good, with what was drawn from it; with `whole`, every passage of its message."""
-    left = service.forgetting.related([bank], _uuid(memory_id), whole=whole)
-    return wire.deleted(service.forgetting.forget(bank, [_uuid(memory_id)], whole=whole)) | wire.related(left)
+    left = service.related([bank], _uuid(memory_id), whole=whole)
+    return wire.deleted(service.erase(bank, [_uuid(memory_id)], whole=whole)) | wire.related(left)
 
 
 def _document(found: Document) -> Json:
@@ -157,15 +156,13 @@ def list_documents(
     offset: Offset = 0,
 ) -> Json:
     where = Filter(tag_rule=tag_rule(tags, tags_match))
-    found, total = service.browsing.documents(
-        [bank], where, limit, offset, containing=q, since=start_date, until=end_date
-    )
+    found, total = service.documents([bank], where, limit, offset, containing=q, since=start_date, until=end_date)
     return {"items": list(map(_document, found)), "total": total, "limit": limit, "offset": offset}
 
 
 @router.get("/documents/{document_id:path}")
 def get_document(service: Core, bank: Bank, document_id: str) -> Json:
-    found, text = service.browsing.document(bank, document_id)
+    found, text = service.document(bank, document_id)
     return _document(found) | {"original_text": text, "content_hash": hashlib.sha256(text.encode()).hexdigest()}
 
 
@@ -175,35 +172,31 @@ class DocumentPatch(Body):
 
 @router.patch("/documents/{document_id:path}")
 def patch_document(service: Core, bank: Bank, document_id: str, body: DocumentPatch) -> Json:
-    service.browsing.document(bank, document_id)
+    service.document(bank, document_id)
     if body.tags is not None:
-        numbers = [
-            memory.number for memory in service.browsing.memories([bank], limit=_ALL, document=document_id).items
-        ]
-        service.browsing.relabel(bank, numbers, tags=body.tags)
+        numbers = [memory.number for memory in service.browse([bank], limit=_ALL, document=document_id).items]
+        service.relabel(bank, numbers, tags=body.tags)
     return {"success": True}
 
 
 @router.delete("/documents/{document_id:path}")
 def delete_document(service: Core, bank: Bank, document_id: str) -> Json:
-    service.browsing.document(bank, document_id)  # By its whole name only.
-    erased = service.forgetting.forget_document(bank, document_id)
+    service.document(bank, document_id)  # By its whole name only.
+    erased = service.erase_document(bank, document_id)
     return wire.deleted(erased) | {"document_id": document_id, "memory_units_deleted": erased.count}
 
 
 @router.get("/entities")
 def list_entities(service: Core, bank: Bank, tags: TagsQuery = None, limit: Limit = 100, offset: Offset = 0) -> Json:
     return paged(
-        list(map(wire.entity, service.browsing.entities([bank], Filter(tag_rule=tag_rule(tags, "any"))))), limit, offset
+        list(map(wire.entity, service.entities([bank], Filter(tag_rule=tag_rule(tags, "any"))))), limit, offset
     )
 
 
 @router.get("/entities/{entity_id}")
 def get_entity(service: Core, bank: Bank, entity_id: str) -> Json:
-    for entity in (entity for entity in service.browsing.entities([bank]) if entity.key == entity_id):
-        found = service.browsing.memories(
-            [bank], Filter(types=("observation",)), entity=entity.name, holding=True
-        ).items
+    for entity in (entity for entity in service.entities([bank]) if entity.key == entity_id):
+        found = service.browse([bank], Filter(types=("observation",)), entity=entity.name, holding=True).items
         return wire.entity(entity) | {
             "observations": [{"text": one.text, "mentioned_at": wire.time(one.said_at)} for one in found]
         }
@@ -214,11 +207,7 @@ def get_entity(service: Core, bank: Bank, entity_id: str) -> Json:
 def list_tags(service: Core, bank: Bank, q: str = "", limit: Limit = 100, offset: Offset = 0) -> Json:
     pattern = q.casefold().replace("[", "[[]") if "*" in q else f"*{q.casefold().replace('[', '[[]')}*"
     return paged(
-        [
-            {"tag": tag, "count": count}
-            for tag, count in service.browsing.tags([bank])
-            if fnmatchcase(tag.casefold(), pattern)
-        ],
+        [{"tag": tag, "count": count} for tag, count in service.tags([bank]) if fnmatchcase(tag.casefold(), pattern)],
         limit,
         offset,
     )
@@ -234,8 +223,8 @@ def list_operations(
     offset: Offset = 0,
 ) -> Json:
     kind = type and next((ours for ours, theirs in wire.OPERATION_TYPES.items() if theirs == type), type)
-    found = service.worker.listed(limit, offset, bank=bank, status=status, kind=kind)
-    total = sum(service.worker.counts(bank=bank, status=status, kind=kind).values())
+    found = service.jobs(limit, offset, bank=bank, status=status, kind=kind)
+    total = sum(service.job_counts(bank=bank, status=status, kind=kind).values())
     return {
         "bank_id": bank,
         "total": total,
@@ -245,8 +234,8 @@ def list_operations(
     }
 
 
-def _job(service: MemoryService, bank: str, operation_id: str) -> Job | None:
-    return next(iter(service.worker.listed(1, bank=bank, id=_uuid(operation_id))), None)
+def _job(service: Service, bank: str, operation_id: str) -> Job | None:
+    return next(iter(service.jobs(1, bank=bank, id=_uuid(operation_id))), None)
 
 
 @router.get("/operations/{operation_id}")
@@ -255,23 +244,23 @@ def get_operation(service: Core, bank: AnyBank, operation_id: str) -> Json:
     return wire.operation(job) if job else {"operation_id": operation_id, "status": "not_found"}
 
 
-def _act(service: MemoryService, bank: str, operation_id: str, action: Callable[[str], None], message: str) -> Json:
+def _act(service: Service, bank: str, operation_id: str, how: JobChange, message: str) -> Json:
     if (job := _job(service, bank, operation_id)) is None:
         raise NotFound(f"There is no operation {operation_id}.")
-    action(job.id)
+    service.change_job(job.id, how)
     return {"success": True, "message": message, "operation_id": job.id}
 
 
 @router.delete("/operations/{operation_id}")
 def cancel_operation(service: Core, bank: Bank, operation_id: str) -> Json:
-    return _act(service, bank, operation_id, service.worker.cancel, "Cancelled.")
+    return _act(service, bank, operation_id, "cancel", "Cancelled.")
 
 
 @router.post("/operations/{operation_id}/retry")
 def retry_operation(service: Core, bank: Bank, operation_id: str) -> Json:
-    return _act(service, bank, operation_id, service.worker.retry, "Queued.")
+    return _act(service, bank, operation_id, "retry", "Queued.")
 
 
 @router.delete("/operations/{operation_id}/delete")
 def delete_operation(service: Core, bank: Bank, operation_id: str) -> Json:
-    return _act(service, bank, operation_id, service.worker.delete, "Deleted.")
+    return _act(service, bank, operation_id, "delete", "Deleted.")

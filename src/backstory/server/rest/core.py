@@ -9,13 +9,9 @@ from fastapi import HTTPException
 from fastapi.responses import JSONResponse
 from pydantic import Field, field_validator
 
-from backstory.advice import recalling
-from backstory.advice.tag_filters import Tags
 from backstory.core.access import Delivery
 from backstory.core.errors import BackstoryError
 from backstory.core.records import Budget, Filter, Hit, MemoryType, Recall, Situation
-from backstory.memory.learning.reflect import Question
-from backstory.memory.service import MemoryService
 from backstory.server import wire
 from backstory.server.rest.common import (
     AnyBank,
@@ -30,10 +26,12 @@ from backstory.server.rest.common import (
     known,
 )
 from backstory.server.wire import Json
+from backstory.service.operations import Service
 from backstory.text.conversation import MOST_CHARACTERS, turns_of
 from backstory.text.dates import zone_named
 from backstory.text.entities import entity_key
 from backstory.text.passages import count_tokens
+from backstory.text.tag_filters import Tags
 from backstory.text.times import parsed_time
 
 router = bank_router("Memory")
@@ -112,7 +110,7 @@ def retain(service: Core, bank: AnyBank, caller: Caller, body: RetainBody) -> Js
                 first, turns=first.turns + new.turns, original=f"{first.original}\n{new.original}"
             )
     operation = str(body.operation_id or uuid.uuid4()) if body.later or body.operation_id else None
-    ids = service.intake.deliver(bank, list(joined.values()), operation=operation)
+    ids = service.deliver(bank, list(joined.values()), operation=operation)
     reply = {
         "success": True,
         "bank_id": bank,
@@ -178,8 +176,7 @@ def recall(service: Core, bank: AnyBank, body: RecallBody) -> JSONResponse:
         raise HTTPException(422, f"{', '.join(unknown)} is not a type. Choose from {', '.join(TYPES)}.")
     window = body.temporal_window
     ignore(*["time_zone"] * bool(body.time_zone and not zone_named(body.time_zone)))
-    found, sources = recalling.recall(
-        service,
+    found, sources = service.recall_with_facts(
         [known(service, bank)],
         body.query,
         [one for one in TYPES if one in body.types],
@@ -213,7 +210,7 @@ def _passes(hit: Hit, floors: Floors) -> bool:
     return all(floor is None or (score or 0) >= floor for score, floor in pairs)
 
 
-def _included(service: MemoryService, found: Recall, results: list[Json], include: Include) -> Json:
+def _included(service: Service, found: Recall, results: list[Json], include: Include) -> Json:
     more: Json = {}
     if include.entities:
         names = list(dict.fromkeys(name for hit in found.hits for name in hit.memory.entities))
@@ -225,7 +222,7 @@ def _included(service: MemoryService, found: Recall, results: list[Json], includ
         chunks = {}
         for hit, result in zip(found.hits, results, strict=True):
             for passage in (
-                service.browsing.sources(hit.memory)
+                service.sources(hit.memory)
                 if hit.memory.kind == "fact"
                 else [hit.memory] * (hit.memory.kind != "observation")
             ):
@@ -263,9 +260,9 @@ class ReflectBody(Tagged):
 @router.post("/reflect")
 def reflect_on(service: Core, bank: AnyBank, body: ReflectBody) -> Json:
     """Without a model, `text` is the dated evidence."""
-    question = Question(
-        banks=[bank],
-        text=body.query,
+    answer = service.reflect(
+        [bank],
+        body.query,
         budget=body.budget,
         context=body.context,
         max_tokens=body.max_tokens,
@@ -275,7 +272,6 @@ def reflect_on(service: Core, bank: AnyBank, body: ReflectBody) -> Json:
         without_pages=body.exclude_mental_model_ids,
         all_directives=body.apply_all_directives,
     )
-    answer = service.answer(question)
     calls = [
         {"tool": "recall", "input": {"query": search}, "duration_ms": round(ms)}
         for search, ms in answer.searches.items()

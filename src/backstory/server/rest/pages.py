@@ -6,15 +6,15 @@ from typing import Annotated, Any, ClassVar, Literal
 from fastapi import Query
 from pydantic import Field
 
-from backstory.advice.tag_filters import Tags
 from backstory.core.errors import NotFound
 from backstory.core.guidance import Directive, Page
 from backstory.core.records import Filter
 from backstory.core.tags import TagsMatch, tag_rule
-from backstory.memory.service import MemoryService
 from backstory.server import wire
 from backstory.server.rest.common import AnyBank, Bank, Body, Core, Limit, Offset, TagsQuery, bank_router, ignore, paged
 from backstory.server.wire import Json
+from backstory.service.operations import Service
+from backstory.text.tag_filters import Tags
 
 router = bank_router("Pages and directives")
 Detail = Literal["metadata", "content", "full"]
@@ -66,8 +66,8 @@ class NewFolder(Body):
     parent_id: str | None = None
 
 
-def _page(service: MemoryService, bank: str, page_id: str, *kinds: str) -> Page:
-    for page in service.pages.listed(bank):
+def _page(service: Service, bank: str, page_id: str, *kinds: str) -> Page:
+    for page in service.pages(bank):
         if page.id == page_id and page.kind in kinds:
             return page
     raise NotFound(f"There is no {' or '.join(kinds)} {page_id!r}.")
@@ -96,7 +96,7 @@ def _model(page: Page, bank: str, detail: Detail) -> Json:
 
 @router.post("/mental-models")
 def create_model(service: Core, bank: AnyBank, body: NewModel) -> Json:
-    page, job = service.pages.save(bank, body.page(), new=True)
+    page, job = service.save_page(bank, body.page(), new=True)
     return {"mental_model_id": page.id, "operation_id": job}
 
 
@@ -111,7 +111,7 @@ def list_models(
     offset: Offset = 0,
 ) -> Json:
     where = Filter(tag_rule=tag_rule(tags, tags_match))
-    found = [page for page in service.pages.listed(bank) if page.kind != "folder" and where.admits_tags(page.tags)]
+    found = [page for page in service.pages(bank) if page.kind != "folder" and where.admits_tags(page.tags)]
     return paged([_model(page, bank, detail) for page in found], limit, offset)
 
 
@@ -123,42 +123,42 @@ def get_model(service: Core, bank: Bank, model_id: str, detail: Detail = "full")
 @router.patch("/mental-models/{model_id}")
 def patch_model(service: Core, bank: Bank, model_id: str, body: PagePatch) -> Json:
     return _model(
-        service.pages.save(bank, body.applied_to(_page(service, bank, model_id, "model", "page")))[0], bank, "full"
+        service.save_page(bank, body.applied_to(_page(service, bank, model_id, "model", "page")))[0], bank, "full"
     )
 
 
 @router.post("/mental-models/{model_id}/clear")
 def clear_model(service: Core, bank: Bank, model_id: str) -> Json:
-    return _model(service.pages.clear(bank, _page(service, bank, model_id, "model", "page").id), bank, "full")
+    return _model(service.clear_page(bank, _page(service, bank, model_id, "model", "page").id), bank, "full")
 
 
 @router.post("/mental-models/{model_id}/refresh")
 def refresh_model(service: Core, bank: Bank, model_id: str, body: Body | None = None) -> Json:
     return {
-        "operation_id": service.pages.refresh(bank, _page(service, bank, model_id, "model", "page").id),
+        "operation_id": service.refresh_page(bank, _page(service, bank, model_id, "model", "page").id),
         "status": "queued",
     }
 
 
 @router.delete("/mental-models/{model_id}")
 def delete_model(service: Core, bank: Bank, model_id: str) -> Json:
-    service.pages.delete(bank, _page(service, bank, model_id, "model", "page").id)
+    service.delete_page(bank, _page(service, bank, model_id, "model", "page").id)
     return _DELETED
 
 
 @router.get("/knowledge-base/tree")
 def tree(service: Core, bank: Bank) -> Json:
-    return {"roots": wire.tree(service.pages.listed(bank), None)}
+    return {"roots": wire.tree(service.pages(bank), None)}
 
 
 @router.post("/knowledge-base/folders", status_code=201)
 def create_folder(service: Core, bank: AnyBank, body: NewFolder) -> Json:
-    return wire.node(service.pages.save(bank, Page(kind="folder", name=body.name, parent=body.parent_id))[0])
+    return wire.node(service.save_page(bank, Page(kind="folder", name=body.name, parent=body.parent_id))[0])
 
 
 @router.post("/knowledge-base/pages", status_code=201)
 def create_page(service: Core, bank: AnyBank, body: NewPage) -> Json:
-    page, job = service.pages.save(bank, body.applied_to(Page(name=body.name)))
+    page, job = service.save_page(bank, body.applied_to(Page(name=body.name)))
     return {"page_id": page.id, "mental_model_id": page.id, "operation_id": job}
 
 
@@ -169,18 +169,18 @@ def get_page(service: Core, bank: Bank, page_id: str) -> Json:
 
 @router.patch("/knowledge-base/nodes/{node_id}")
 def patch_node(service: Core, bank: Bank, node_id: str, body: PagePatch) -> Json:
-    return wire.node(service.pages.save(bank, body.applied_to(_page(service, bank, node_id, "page", "folder")))[0])
+    return wire.node(service.save_page(bank, body.applied_to(_page(service, bank, node_id, "page", "folder")))[0])
 
 
 @router.delete("/knowledge-base/nodes/{node_id}")
 def delete_node(service: Core, bank: Bank, node_id: str) -> Json:
-    service.pages.delete(bank, _page(service, bank, node_id, "page", "folder").id)
+    service.delete_page(bank, _page(service, bank, node_id, "page", "folder").id)
     return _DELETED
 
 
 @router.get("/knowledge-base/search")
 def search_pages(service: Core, bank: Bank, q: str, limit: Annotated[int, Query(ge=1, le=50)] = 10) -> Json:
-    return wire.page_results([pair for pair in service.pages.search(bank, q, 500) if pair[0].kind == "page"][:limit])
+    return wire.page_results([pair for pair in service.search_pages(bank, q, 500) if pair[0].kind == "page"][:limit])
 
 
 class DirectivePatch(Body):
@@ -211,7 +211,7 @@ class NewDirective(DirectivePatch):
 
 @router.post("/directives")
 def create_directive(service: Core, bank: AnyBank, body: NewDirective) -> Json:
-    return wire.directive(service.profiles.save_directive(bank, body.record()), bank)
+    return wire.directive(service.save_directive(bank, body.record()), bank)
 
 
 @router.get("/directives")
@@ -225,27 +225,21 @@ def list_directives(
     offset: Offset = 0,
 ) -> Json:
     where = Filter(tag_rule=tag_rule(tags, tags_match))
-    found = [
-        one
-        for one in service.profiles.directives(bank)
-        if (one.active or not active_only) and where.admits_tags(one.tags)
-    ]
+    found = [one for one in service.directives(bank) if (one.active or not active_only) and where.admits_tags(one.tags)]
     return paged([wire.directive(one, bank) for one in found], limit, offset)
 
 
 @router.get("/directives/{directive_id}")
 def get_directive(service: Core, bank: Bank, directive_id: str) -> Json:
-    return wire.directive(service.profiles.directive(bank, directive_id), bank)
+    return wire.directive(service.directive(bank, directive_id), bank)
 
 
 @router.patch("/directives/{directive_id}")
 def patch_directive(service: Core, bank: Bank, directive_id: str, body: DirectivePatch) -> Json:
-    return wire.directive(
-        service.profiles.save_directive(bank, body.applied_to(service.profiles.directive(bank, directive_id))), bank
-    )
+    return wire.directive(service.save_directive(bank, body.applied_to(service.directive(bank, directive_id))), bank)
 
 
 @router.delete("/directives/{directive_id}")
 def delete_directive(service: Core, bank: Bank, directive_id: str) -> Json:
-    service.profiles.delete_directive(bank, directive_id)
+    service.delete_directive(bank, directive_id)
     return _DELETED

@@ -41,7 +41,7 @@ def standalone(machine: Client, bank: str | None) -> tuple[Guard, str]:
     # A browser sends a cookie to every port of a host. Under a path that nobody can guess, it does not.
     path = f"/ui-{secrets.token_urlsafe(9)}"
     policy = Policy(hosts=LOOPBACK, stored=lambda _: None, operator_token=secrets.token_hex(32), ui_path=path)
-    sessions = Sessions(policy, secrets.token_hex(32), machine.tokens)
+    sessions = Sessions(policy, secrets.token_hex(32), machine)
     app = FastAPI(openapi_url=None, telemetry=NO_TELEMETRY)
     app.mount(path, web_page(Site(machine, sessions, machine, bank or "")))
     app.get("/")(lambda: _expired(404, ""))

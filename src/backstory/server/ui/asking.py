@@ -11,8 +11,7 @@ from fastapi import APIRouter, Form, Response
 from fastapi.responses import RedirectResponse
 
 from backstory.core.errors import BackstoryError, Conflict, NotFound
-from backstory.core.guidance import Directive, Page, Reflection
-from backstory.memory.profiles import LONGEST, TRAITS
+from backstory.core.guidance import LONGEST, TRAITS, Directive, Page, Reflection
 from backstory.server.ui.view import Poster, Text, View, Viewer, Writer
 from backstory.text.page_layout import STARTERS, path_of
 
@@ -40,33 +39,33 @@ class Answers:
 
 
 def _read_for(view: View, answer: Reflection) -> list[tuple[str, str, bool]]:
-    read = view.parts.memories.numbered([*answer.seen, *(one.number for one in answer.cited)])
+    read = view.service.numbered([*answer.seen, *(one.number for one in answer.cited)])
     return sorted((one.id, one.text, bool(one.true_until)) for one in read)
 
 
 @router.get("/reflect")
 def reflect(view: Viewer, q: str = "", answer: str = "") -> Response:
     """Where an answer costs tokens, a link only fills in the question."""
-    has_model = bool(view.parts.memories.health()["llm"])
+    has_model = bool(view.service.health()["llm"])
     if q.strip() and view.bank and not has_model:
-        found = view.parts.memories.reflect(view.scope.banks, q)
+        found = view.service.reflect(view.scope.banks, q)
     else:
         found = view.request.app.state.answers.find(view, answer)
-    titles = view.parts.reading.titles(view.scope.banks, [one.document for one in found.cited]) if found else {}
+    titles = view.service.titles(view.scope.banks, [one.document for one in found.cited]) if found else {}
     return view.show("reflect", question=q, answer=found, titles=titles, has_model=has_model)
 
 
 @router.post("/reflect")
 def ask(view: Poster, q: Text = "") -> Response:
     key = ""
-    if q.strip() and view.bank and view.parts.memories.health()["llm"]:
-        key = view.request.app.state.answers.keep(view, view.parts.memories.reflect(view.scope.banks, q))
+    if q.strip() and view.bank and view.service.health()["llm"]:
+        key = view.request.app.state.answers.keep(view, view.service.reflect(view.scope.banks, q))
     return RedirectResponse(view.link("reflect", q=q, answer=key), 303)
 
 
 @router.get("/pages")
 def pages(view: Viewer, id: str = "") -> Response:
-    every = view.parts.pages.listed(view.bank)
+    every = view.service.pages(view.bank)
     listed = sorted(((path_of(page, every), page) for page in every if page.kind != "folder"), key=lambda pair: pair[0])
     shown = next((page for _, page in listed if page.id == id), listed[0][1] if listed else None)
     return view.show("pages", listed=listed, page=shown)
@@ -80,19 +79,18 @@ def change_page(
     name: Text = "",
     question: Text = "",
 ) -> Response:
-    book = view.parts.pages
     if action == "remove":
         with suppress(NotFound):
-            book.delete(view.bank, id)
+            view.service.delete_page(view.bank, id)
         offer = {"path": "pages", "label": "Undo", "fields": {"action": "add", "name": name, "question": question}}
         return view.done(f"Removed the page {name}.", view.link("pages"), offer if len(question) < 600 else None)
     if action == "refresh":
-        book.refresh(view.bank, id)
+        view.service.refresh_page(view.bank, id)
         return view.done("It is being written again.", view.link("pages", id=id))
-    known = {(page.name, page.question): page.id for page in book.listed(view.bank)}
+    known = {(page.name, page.question): page.id for page in view.service.pages(view.bank)}
     try:
         for title, asked in (STARTERS if action == "starters" else {name.strip(): question.strip()}).items():
-            id = known.get((title, asked)) or book.save(view.bank, Page(name=title, question=asked))[0].id
+            id = known.get((title, asked)) or view.service.save_page(view.bank, Page(name=title, question=asked))[0].id
     except BackstoryError as error:
         if action == "starters":
             raise
@@ -102,7 +100,7 @@ def change_page(
 
 @router.get("/settings")
 def settings(view: Viewer) -> Response:
-    profile, directives = view.parts.profiles.get(view.bank), view.parts.profiles.directives(view.bank)
+    profile, directives = view.service.profile(view.bank), view.service.directives(view.bank)
     return view.show("settings", profile=profile, current=_written(asdict(profile)), directives=directives)
 
 
@@ -119,10 +117,10 @@ def change_profile(view: Writer) -> Response:
         if len(value) > LONGEST:
             return settings(view.refusing(name, f"This holds at most {LONGEST:,} characters."))
     try:
-        view.check_nothing_is_lost(_written(typed), _written(asdict(view.parts.profiles.get(view.bank))))
+        view.check_nothing_is_lost(_written(typed), _written(asdict(view.service.profile(view.bank))))
     except BackstoryError as error:
         return settings(view.refusing(MISSIONS[-1], error))
-    view.parts.profiles.change(view.bank, **{name: int(one) if name in TRAITS else one for name, one in typed.items()})
+    view.service.change_profile(view.bank, **{name: int(one) if name in TRAITS else one for name, one in typed.items()})
     return view.done("Saved.", view.link("settings"))
 
 
@@ -136,16 +134,16 @@ def change_directive(
     tags: Text = "",
     paused: Text = "",
 ) -> Response:
-    profiles, here = view.parts.profiles, view.link("settings")
+    here = view.link("settings")
     if id:
         with suppress(NotFound):
-            profiles.delete_directive(view.bank, id)
+            view.service.delete_directive(view.bank, id)
         fields = {name: view.posted.get(name, "") for name in ("text", "name", "priority", "tags", "paused")}
         offer = {"path": "directives", "label": "Undo", "fields": fields}
         return view.done("Removed the directive.", here, offer if len(text) < 600 else None)
     try:
         view.check_nothing_is_lost(text)
-        if text.strip() not in (one.content for one in profiles.directives(view.bank)):
+        if text.strip() not in (one.content for one in view.service.directives(view.bank)):
             new = Directive(
                 name=name or " ".join(text.split()[:4]),
                 content=text,
@@ -153,7 +151,7 @@ def change_directive(
                 active=not paused,
                 tags=tuple(tags.splitlines()),
             )
-            profiles.save_directive(view.bank, new)
+            view.service.save_directive(view.bank, new)
     except BackstoryError as error:
         return settings(view.refusing("text", error))
     return view.done("Added the directive.", here)

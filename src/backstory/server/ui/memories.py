@@ -54,12 +54,10 @@ def search(
         until=edges.get("until"),
     )
     if q.strip() and not retracted:
-        found = view.parts.searcher.find(view.scope.banks, q, where, PER_PAGE, offset)
+        found = view.service.find(view.scope.banks, q, where, PER_PAGE, offset)
     else:
         holding = False if retracted else None
-        listed = view.parts.browsing.memories(
-            view.scope.banks, where, PER_PAGE, offset, holding=holding, containing=q.strip()
-        )
+        listed = view.service.browse(view.scope.banks, where, PER_PAGE, offset, holding=holding, containing=q.strip())
         hits = tuple(Hit(memory=one, score=0, semantic=None, keyword=0) for one in listed.items)
         found = Found(hits=hits, total=listed.total)
     filters = {"type": type, "agent": agent, "author": author, "tag": tag, "since": since, "until": until}
@@ -69,7 +67,7 @@ def search(
         q=q,
         filters=filters | {"retracted": retracted},
         found=found,
-        titles=view.parts.reading.titles(view.scope.banks, documents),
+        titles=view.service.titles(view.scope.banks, documents),
         paging=(offset, PER_PAGE, found.total),
     )
 
@@ -78,9 +76,9 @@ def search(
 def open_id(view: Viewer, id: str) -> Response:
     """Where a citation leads: to a memory in its conversation, or to a rule."""
     with suppress(NotFound):
-        return RedirectResponse(_place_of(view, view.parts.memories.get(view.scope.banks, id)), 303)
+        return RedirectResponse(_place_of(view, view.service.get(view.scope.banks, id)), 303)
     with suppress(NotFound):
-        return RedirectResponse(f"{view.link('rules')}#{view.parts.rulebook.get(view.scope.banks, id).id}", 303)
+        return RedirectResponse(f"{view.link('rules')}#{view.service.rule(view.scope.banks, id).id}", 303)
     raise NotFound("Nothing here has that id. It may have been forgotten or removed.")
 
 
@@ -93,9 +91,9 @@ def _place_of(view: View, memory: Memory) -> str:
 @router.get("/memory")
 def memory(view: Viewer, id: str, back: str = "") -> Response:
     try:
-        found = view.parts.browsing.provenance(view.scope.banks, id, span=2)
+        found = view.service.provenance(view.scope.banks, id, span=2)
     except NotFound:
-        if view.parts.forgetting.was_erased(id):
+        if view.service.was_erased(id):
             return view.show("forgotten", back=back)
         raise NotFound("There is no memory with that id here. Search for its words instead.") from None
     machine = view.site.machine
@@ -103,39 +101,34 @@ def memory(view: Viewer, id: str, back: str = "") -> Response:
         "memory",
         found=found,
         memory=found.memory,
-        code=machine.agents.against_the_code(found.memory) if machine and found.memory.files else None,
-        related=view.parts.forgetting.related(view.scope.banks, id),
-        titles=view.parts.reading.titles(found.memory.bank, [found.memory.document]),
+        code=machine.against_the_code(found.memory) if machine and found.memory.files else None,
+        related=view.service.related(view.scope.banks, id),
+        titles=view.service.titles(found.memory.bank, [found.memory.document]),
         back=back,
     )
 
 
 @router.post("/memory")
 def change_memory(view: Writer, id: str, action: Annotated[Action, Form()], text: Text = "") -> Response:
-    banks, browsing, here = view.scope.banks, view.parts.browsing, f"{view.base}/{view.address}"
-    if action in ("forget", "forget-whole"):
+    banks, here = view.scope.banks, f"{view.base}/{view.address}"
+    if action == "forget" or action == "forget-whole":
         erased = Erased()
         with suppress(NotFound):
-            erased = view.parts.forgetting.forget(
-                [view.parts.memories.get(banks, id).bank], [id], whole=action != "forget"
-            )
+            erased = view.service.erase([view.service.get(banks, id).bank], [id], whole=action != "forget")
         left = "Other memories still have the same text." if view.posted.get("repeated") else ""
         return view.done(" ".join(["It is forgotten.", *remarks(view, erased), left]).strip(), view.link("search"))
     try:
-        found = view.parts.memories.get(banks, id)
+        found = view.service.get(banks, id)
     except NotFound:
         raise NotFound("That memory has been forgotten since you opened the page, so nothing was changed.") from None
     if action == "edit":
         try:
             view.check_nothing_is_lost(text, found.text)
-            erased = view.parts.forgetting.edit([found.bank], id, text)
+            erased = view.service.rewrite([found.bank], id, text)
         except BackstoryError as error:
             return memory(view.refusing("text", error), id, view.request.query_params.get("back", ""))
         return view.done(" ".join(["The new text is saved, and the old one is erased.", *remarks(view, erased)]), here)
-    if action in ("pin", "unpin") and found.pinned != (action == "pin"):
-        browsing.pin(banks, id, action == "pin")
-    elif action in ("retract", "restore") and bool(found.true_until) != (action == "retract"):
-        (browsing.retract if action == "retract" else browsing.restore)(banks, id)
-    elif action in ("unhelpful", "helpful") and bool(found.unhelpful) != (action == "unhelpful"):
-        browsing.rate(banks, id, unhelpful=action == "unhelpful")
+    in_effect = ("pin" if found.pinned else "unpin", "retract" if found.true_until else "restore")
+    if action not in (*in_effect, "unhelpful" if found.unhelpful else "helpful"):
+        view.service.mark(banks, id, action)
     return view.done(_MARKS[action], here)

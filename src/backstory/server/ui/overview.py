@@ -27,17 +27,17 @@ class Trouble:
 
 @router.get("/")
 def overview(view: Viewer) -> Response:
-    parts, own, now = view.parts, view.scope.own, datetime.now().astimezone()
-    last = parts.history.last_before(own, now + timedelta(days=1)) or now
-    counted = {one.first_day: one for one in parts.meter.days(DAYS, own)}
+    service, own, now = view.service, view.scope.own, datetime.now().astimezone()
+    last = service.last_before(own, now + timedelta(days=1)) or now
+    counted = {one.first_day: one for one in service.given_by_day(DAYS, own)}
     days = [str(now.date() - timedelta(days=back)) for back in reversed(range(DAYS))]
-    failed, health = parts.worker.listed(FAILED_JOBS, bank=view.bank, status="failed"), parts.memories.health()
-    used = (row for row in parts.meter.usage(1) if view.access.reaches(row.bank))
+    failed, health = service.jobs(FAILED_JOBS, bank=view.bank, status="failed"), service.health()
+    used = (row for row in service.usage(1) if view.access.reaches(row.bank))
     return view.show(
         "overview",
         troubles=_troubles(view, health["problems"], is_paused=health["paused"], has_failed=bool(failed)),
-        stats=next(iter(parts.memories.banks(view.bank)), None),
-        recent=parts.history.recap(own, last - RECENT_FOR, last + timedelta(seconds=1), None, RECENT, with_team=True),
+        stats=next(iter(service.banks(view.bank)), None),
+        recent=service.recap(own, last - RECENT_FOR, last + timedelta(seconds=1), None, RECENT, with_team=True),
         waiting=[one for one in in_force(view) if not one.confirmed],
         habits=HABITS,
         week={date.fromisoformat(day): counted.get(day, Given(first_day=day)) for day in days},
@@ -49,7 +49,7 @@ def overview(view: Viewer) -> Response:
 def _troubles(view: View, problems: list[str], *, is_paused: bool, has_failed: bool) -> list[Trouble]:
     found = [Trouble("Paused", "Nothing is being recorded. `backstory resume` records again.")] * is_paused
     if machine := view.site.machine:
-        status = machine.daemon.status()
+        status = machine.status()
         problems = [*status.problems, *(f"A file was not read: {one}" for one in status.unread[:3])]
         if not any(wiring.is_connected(host, machine.home) for host in HOSTS.values()):
             found.append(Trouble("No agent is connected", "`backstory setup` connects the agents on this machine."))
@@ -63,16 +63,16 @@ def _troubles(view: View, problems: list[str], *, is_paused: bool, has_failed: b
 
 @router.post("/jobs")
 def retry_job(view: Writer, id: Text) -> Response:
-    if not view.parts.worker.listed(1, bank=view.bank, id=id):
+    if not view.service.jobs(1, bank=view.bank, id=id):
         raise NotFound("That job is gone.")
     with suppress(Conflict):  # It is queued already.
-        view.parts.worker.retry(id)
+        view.service.change_job(id, "retry")
     return view.done("The job is queued again.", view.link(""))
 
 
 @router.get("/told")
 def log(view: Viewer, conversation: str = "", offset: Offset = 0) -> Response:
-    entries = view.parts.browsing.log(view.scope.own, conversation, PER_PAGE + 1, offset)
+    entries = view.service.log(view.scope.own, conversation, PER_PAGE + 1, offset)
     if view.access.banks:
         # The wording may quote the personal bank, which is beyond this visitor's token.
         entries = [
@@ -83,7 +83,7 @@ def log(view: Viewer, conversation: str = "", offset: Offset = 0) -> Response:
     return view.show(
         "told",
         groups=groups,
-        titles=view.parts.reading.titles(view.scope.own, [name for name, _ in groups]),
+        titles=view.service.titles(view.scope.own, [name for name, _ in groups]),
         rules={name: rule for rule in in_force(view) for name in (rule.id, *rule.ids)},
         conversation=conversation,
         paging=(offset, PER_PAGE, offset + len(entries)),

@@ -9,7 +9,7 @@ import jinja2
 from fastapi.responses import HTMLResponse
 from markupsafe import Markup
 
-from backstory.memory.tokens import digest
+from backstory.core.access import digest
 from backstory.server.ui import markup
 
 STATIC = Path(__file__).with_name("static")

@@ -23,7 +23,7 @@ def _banks(view: View) -> list[str]:
 
 def in_force(view: View) -> list[Rule]:
     """Returns the rules that agents get here."""
-    listed = view.parts.rulebook.listed(_banks(view))
+    listed = view.service.rules_and_lessons(_banks(view))
     return [replace(rule, also_in=tuple(filter(view.access.reaches, rule.also_in))) for rule in listed]
 
 
@@ -34,17 +34,17 @@ def rules(view: Viewer) -> Response:
 
 @router.post("/rules")
 def change_rule(view: Writer, action: Action, id: Text = "", text: Text = "") -> Response:
-    book, banks, here = view.parts.rulebook, _banks(view), view.link("rules")
+    banks, here = _banks(view), view.link("rules")
     if action == "remove":
         with suppress(NotFound):
-            book.remove(banks, id)
+            view.service.remove_rule(banks, id)
         # These come from the form and not from the rule, so that a second click offers the same.
         fields = {name: view.posted.get(name, "") for name in _RESTORED} | {"action": "add"}
         was_a_rule = bool(view.posted.get("confirmed"))
         offer = {"path": "rules", "label": "Undo" if was_a_rule else "Keep it as a rule", "fields": fields}
         return view.done(f"{'Removed' if was_a_rule else 'Dismissed'}: {shortened(text, 60)}", here, offer)
     try:
-        rule = None if action == "add" else book.get(banks, id)
+        rule = None if action == "add" else view.service.rule(banks, id)
     except NotFound:
         raise NotFound("That rule or habit has been removed since you opened the page.") from None
     try:
@@ -52,9 +52,9 @@ def change_rule(view: Writer, action: Action, id: Text = "", text: Text = "") ->
         if action == "add":
             rule = _add(view, text)
         elif action == "edit":
-            rule = book.edit(banks, id, text)
+            rule = view.service.edit_rule(banks, id, text)
         else:
-            rule = book.confirm(banks, id, deny=action == "deny")
+            rule = view.service.confirm_rule(banks, id, deny=action == "deny")
     except BackstoryError as error:
         if not view.posted.get("form"):
             raise
@@ -70,6 +70,6 @@ def _add(view: View, text: str) -> Rule:
         raise BackstoryError("A rule can deny only what it names. Fill in a command or files.")
     sources = []
     with suppress(NotFound):
-        sources = [view.parts.memories.get(_banks(view), source).number] if source else []
+        sources = [view.service.get(_banks(view), source).number] if source else []
     bank = into if into in _banks(view) else view.bank
-    return view.parts.rulebook.add(bank, text, command or None, path or None, bool(deny), sources)
+    return view.service.add_rule(bank, text, command or None, path or None, bool(deny), sources)

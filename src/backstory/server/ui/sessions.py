@@ -9,17 +9,17 @@ from typing import Any
 
 from fastapi import Request, Response
 
-from backstory.core.access import Access
-from backstory.memory.tokens import Tokens, digest
+from backstory.core.access import Access, digest
 from backstory.server.guard import Policy
+from backstory.service.operations import Service
 
 COOKIE, NEWS = "backstory_session", "backstory_news"
 SESSION_SECONDS, LINK_SECONDS, NEWS_SECONDS = 7 * 86_400, 600, 60
 
 
 class Sessions:
-    def __init__(self, policy: Policy, key: str, tokens: Tokens) -> None:
-        self.policy, self._key, self._tokens = policy, key.encode(), tokens
+    def __init__(self, policy: Policy, key: str, service: Service) -> None:
+        self.policy, self._key, self._service = policy, key.encode(), service
         self._links: dict[str, float] = {}
 
     def new_link(self) -> str:
@@ -39,14 +39,14 @@ class Sessions:
     def access(self, cookie: str) -> Access | None:
         """Returns what a cookie allows. The token is looked up each time, so revoking it ends its sessions."""
         token_digest, ends, session = self.opened(COOKIE, cookie) or ("", 0, "")
-        if ends > time.time() and not self._tokens.has_ended(session):
+        if ends > time.time() and not self._service.has_session_ended(session):
             return self.policy.access_by(token_digest)
         return Access() if self.policy.open_to_all else None
 
     def end(self, cookie: str) -> None:
         """Ends the session for every copy of the cookie."""
         if claim := self.opened(COOKIE, cookie):
-            self._tokens.end_session(claim[2])
+            self._service.end_session(claim[2])
 
     def form_token(self, cookie: str) -> str:
         return self._signed(f"form {cookie}")

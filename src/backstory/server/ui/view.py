@@ -9,14 +9,13 @@ from urllib.parse import urlencode
 from fastapi import Depends, Form, Query, Request, Response
 from fastapi.responses import RedirectResponse
 
-from backstory.advice.parts import Parts
-from backstory.core.access import Access, acting_as
+from backstory.core.access import Access, acting_as, digest
 from backstory.core.errors import BackstoryError, Forbidden, NotFound
 from backstory.core.records import Scope
 from backstory.daemon.client import Client
-from backstory.memory.tokens import digest
 from backstory.server.ui.rendering import rendered
 from backstory.server.ui.sessions import COOKIE, NEWS, Sessions
+from backstory.service.operations import Service
 from backstory.text.clean import clean, plain
 
 Text = Annotated[str, Form()]
@@ -35,7 +34,7 @@ class Unsaved(BackstoryError):
 
 @dataclass(frozen=True, slots=True)
 class Site:
-    parts: Parts
+    service: Service
     sessions: Sessions
     machine: Client | None = None  # A server has no checkout and no agents of its own.
     project: str = ""  # The bank of the folder that it was started in, which may not exist yet.
@@ -54,8 +53,8 @@ class View:
     problems: Mapping[str, str] = field(default_factory=dict)  # By the field of the posted form.
 
     @property
-    def parts(self) -> Parts:
-        return self.site.parts
+    def service(self) -> Service:
+        return self.site.service
 
     @property
     def base(self) -> str:
@@ -110,17 +109,17 @@ def _view(request: Request, bank: str = "") -> View:
     cookie = request.cookies.get(COOKIE, "")
     if (access := site.sessions.access(cookie)) is None:
         raise SignedOut
-    banks = sorted(filter(access.reaches, {*site.parts.projects.bank_names(), site.project} - {""}))
+    banks = sorted(filter(access.reaches, {*site.service.bank_names(), site.project} - {""}))
     if bank and bank not in banks:
         raise NotFound(f"There is no bank {bank!r} that you may see. It may have been renamed or deleted.")
-    bank = bank or site.project or _latest(site.parts, access)
-    scope = site.machine.agents.scope_of(bank) if site.machine and bank else Scope(bank=bank, own=(bank,), shared=())
+    bank = bank or site.project or _latest(site.service, access)
+    scope = site.machine.scope_of(bank) if site.machine and bank else Scope(bank=bank, own=(bank,), shared=())
     token = site.sessions.form_token(cookie)
     return View(request=request, site=site, access=access, banks=banks, scope=scope, bank=bank, form_token=token)
 
 
-def _latest(parts: Parts, access: Access) -> str:
-    banks = sorted(parts.memories.banks(), key=lambda one: one.last_write_at or one.created_at, reverse=True)
+def _latest(service: Service, access: Access) -> str:
+    banks = sorted(service.banks(), key=lambda one: one.last_write_at or one.created_at, reverse=True)
     return next((one.name for one in banks if access.reaches(one.name)), "")
 
 

@@ -9,7 +9,6 @@ from typing import Annotated, Any
 
 from fastapi import APIRouter, Query, Response
 
-from backstory.advice import why
 from backstory.core.errors import BackstoryError, NotFound
 from backstory.core.guidance import Rule
 from backstory.core.history import Why, Work
@@ -39,9 +38,9 @@ def day_named(text: str) -> date:
 @router.get("/timeline")
 def timeline(view: Viewer, day: str = "") -> Response:
     """The chosen day, and as many whole days before it as fill a page."""
-    history, own = view.parts.history, view.scope.own
+    own = view.scope.own
     now = datetime.now().astimezone()
-    last = (history.last_before(own, now + timedelta(days=1)) or now).astimezone().date()
+    last = (view.service.last_before(own, now + timedelta(days=1)) or now).astimezone().date()
     try:
         chosen = day_named(day) if day else last
     except BackstoryError as error:
@@ -49,11 +48,13 @@ def timeline(view: Viewer, day: str = "") -> Response:
     first = chosen.replace(day=1)
     following = (first + timedelta(days=31)).replace(day=1)
     earliest = chosen - timedelta(days=MOST_DAYS - 1)
-    counts = history.calendar(own, midnight(earliest), midnight(following))
+    counts = view.service.calendar(own, midnight(earliest), midnight(following))
     days = [one for back in range(MOST_DAYS) if str(one := chosen - timedelta(days=back)) in counts]
     totals = list(accumulate(counts[str(one)] for one in days))
     start = next((one for one, total in zip(days, totals, strict=True) if total >= ENTRIES), earliest)
-    found = history.recap(own, midnight(start), midnight(chosen + timedelta(days=1)), None, MOST_ENTRIES, False, True)
+    found = view.service.recap(
+        own, midnight(start), midnight(chosen + timedelta(days=1)), None, MOST_ENTRIES, False, True
+    )
     by_day: dict[date, list[tuple[datetime, Work | Memory]]] = {}
     entries: list[tuple[datetime, Work | Memory]] = [(one.at, one) for one in found.works]
     entries += [(one.said_at, one) for one in found.others]
@@ -71,7 +72,7 @@ def timeline(view: Viewer, day: str = "") -> Response:
         counts=counts,
         by_day=by_day,
         is_cut_off=bool(found.more) or len(found.others) >= MOST_ENTRIES,
-        earlier=history.last_before(own, midnight(start)),
+        earlier=view.service.last_before(own, midnight(start)),
     )
 
 
@@ -80,17 +81,17 @@ def conversation(view: Viewer, name: str, at: str = "", offset: Offset = 0) -> R
     """With `at`, the page that has that memory."""
     marked = None
     with suppress(NotFound):
-        marked = view.parts.memories.get(view.scope.banks, at) if at else None
+        marked = view.service.get(view.scope.banks, at) if at else None
     bank, number = (marked.bank, marked.number) if marked else (view.bank, None)
     rules: Sequence[Rule] = ()
     with suppress(NotFound):
-        rules = view.parts.forgetting.rules_going_with(bank, name)
+        rules = view.service.rules_going_with(bank, name)
     about: dict[str, Any] = {"name": name, "owner": bank, "marked": number, "rules": rules}
-    if opened := view.parts.reading.part(bank, name, EXCHANGES, offset, number):
+    if opened := view.service.open_part(bank, name, EXCHANGES, offset, number):
         paging = (opened.skipped, EXCHANGES, opened.exchanges)
         resume = markdown.resume_command(opened) if view.site.machine else ""
         return view.show("conversation", paging=paging, opened=opened, resume=resume, **about)
-    listed = view.parts.browsing.in_order(bank, name, PASSAGES, offset, number)
+    listed = view.service.in_order(bank, name, PASSAGES, offset, number)
     paging, status = (listed.offset, PASSAGES, listed.total), 200 if listed.total else 404
     return view.show("document", status, paging=paging, listed=listed, **about)
 
@@ -99,7 +100,7 @@ def conversation(view: Viewer, name: str, at: str = "", offset: Offset = 0) -> R
 def forget_conversation(view: Writer, name: Text) -> Response:
     erased = Erased()
     with suppress(NotFound):
-        erased = view.parts.forgetting.forget_document([view.bank], name)
+        erased = view.service.erase_document([view.bank], name)
     return view.done(" ".join(["All of it is forgotten.", *remarks(view, erased)]), view.link("timeline"))
 
 
@@ -115,16 +116,16 @@ def file(
     offset: Offset = 0,
     commits: Annotated[int, Query(ge=1, le=MOST_COMMITS)] = COMMITS,
 ) -> Response:
-    found, naming, own = None, view.parts.browsing.memories, view.scope.own
+    found, naming, own = None, view.service.browse, view.scope.own
     try:
-        found = _why(view, path, commits) if path.strip() else None
+        found = view.service.why_in(own, path, commits) if path.strip() else None
     except BackstoryError as error:
         # A file that no agent has edited may still have been talked about.
         is_named = not view.site.machine and naming(own, Filter(), 1, entity=path.strip()).total
         found = Why(file=path.strip()) if is_named else None
         view = view if found else view.refusing("path", error)
     if found is None:
-        return view.show("files", path=path, files=view.parts.history.files_edited(own)[:FILES])
+        return view.show("files", path=path, files=view.service.files_edited(own)[:FILES])
     said = naming(own, Filter(kinds=_SAID), max(MENTIONS_COMPARED, offset + MENTIONS), entity=found.file, holding=True)
     offset = min(offset, max(said.total - 1, 0) // MENTIONS * MENTIONS)
     best = sorted(said.items[:MENTIONS_COMPARED], key=_explains, reverse=True)
@@ -135,17 +136,11 @@ def file(
         why=found,
         path=path,
         said=shown,
-        titles=view.parts.reading.titles(own, [one.document for one in shown]),
+        titles=view.service.titles(own, [one.document for one in shown]),
         paging=(offset, MENTIONS, said.total),
         stored=None if has_git else naming(own, Filter(kinds=("commit",)), commits, entity=found.file, holding=True),
         more=min(4 * commits, MOST_COMMITS),
     )
-
-
-def _why(view: View, path: str, commits: int) -> Why:
-    if view.site.machine:
-        return view.site.machine.agents.why_in(view.bank, path, commits)
-    return why.from_memory_alone(view.parts.history, view.scope.own, path)
 
 
 def _explains(memory: Memory) -> int:

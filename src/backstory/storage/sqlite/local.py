@@ -20,6 +20,7 @@ from backstory.core.home import Home
 from backstory.core.listings import Restored, Withheld
 from backstory.core.scheduler import Scheduler
 from backstory.storage import banks, journal, kept_out, links, purging, redacting, transcripts, withheld
+from backstory.storage.caching import CACHE, WRITTEN, Cache
 from backstory.storage.database import BUSY_SECONDS, REVISION
 from backstory.storage.sqlite import cleaning, recovery, sharing_files
 from backstory.storage.sqlite.backups import Backups
@@ -47,6 +48,7 @@ class LocalDatabase(SqliteFile):
         self._failed_mending: tuple[float, BackstoryError] | None = None
         self._is_closed = self._is_checked = False
         self._commits = self._backed_up = 0
+        self._cache = Cache()
         self.problem: str | None = None
         try:
             with self._swapping(), self._explaining():
@@ -162,7 +164,10 @@ class LocalDatabase(SqliteFile):
             journal.append(self._home.kept_out, kept_out.buried_in_this_transaction(connection))
             journal.append(self._home.enrolled, transcripts.enrolled_in_this_transaction(connection))
             sharing_files.record(self._home, connection)
-        connection.commit()
+        try:
+            connection.commit()
+        finally:
+            self._cache.outdate(connection.info.get(WRITTEN, ()))
         self._thread.commits, self._commits = self.commits_by_this_thread() + 1, self._commits + 1
 
     def _erase_traces(self) -> None:
@@ -235,6 +240,7 @@ class LocalDatabase(SqliteFile):
 
     def _let_go(self) -> None:
         self._engine.dispose()
+        self._engine.update_execution_options(**{CACHE: None})
         if self._handle:
             self._handle.close()
         self._handle = None
@@ -275,6 +281,8 @@ class LocalDatabase(SqliteFile):
         with self.reading() as db:
             db.exec_driver_sql("PRAGMA journal_mode=WAL")
         self._reconcile()
+        self._cache = Cache()
+        self._engine.update_execution_options(**{CACHE: self._cache})
         self._is_sound, self._failed_mending = True, None
         if was_put_back:
             self.back_up()  # The other backups are of another history now, and could not fill in this one.

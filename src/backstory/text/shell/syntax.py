@@ -145,11 +145,11 @@ class _Parser:
         if self._depth >= DEEPEST:
             return "${"
         self._depth += 1
-        inside = self._expanded(command, _IN_QUOTED_BRACES if quoted else _IN_BRACES, until="}")
+        inside = self.expanded(command, _IN_QUOTED_BRACES if quoted else _IN_BRACES, until="}")
         self._depth -= 1
         return f"${{{inside}}}"
 
-    def _expanded(self, command: Command, pattern: re.Pattern[str] = _IN_QUOTES, *, until: str | None) -> str:
+    def expanded(self, command: Command, pattern: re.Pattern[str] = _IN_QUOTES, *, until: str | None) -> str:
         pieces = []
         while (piece := pattern.match(self._text, self._at)) and piece[0] != until:
             pieces.append(self._value(piece, command))
@@ -168,7 +168,7 @@ class _Parser:
                 command.subshells.append(_Parser(inside, self._depth + 1).script())
                 return _output(command.subshells[-1])
             case "double":
-                return self._expanded(command, until='"')
+                return self.expanded(command, until='"')
             case "with_escapes":
                 return _unescaped(piece[kind])
             case "escaped":
@@ -195,7 +195,7 @@ class _Parser:
             text = self._text[self._at : end.start()]
             self._at = end.start() + len(end[0].partition(")")[0])
             is_literal = quoted or self._depth >= DEEPEST
-            command.document = text if is_literal else _Parser(text, self._depth + 1)._expanded(command, until=None)
+            command.document = text if is_literal else _Parser(text, self._depth + 1).expanded(command, until=None)
 
 
 def _begins_body(word: str, before: list[str]) -> bool:

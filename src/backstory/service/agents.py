@@ -1,7 +1,7 @@
 """Where an agent's event meets capture, advice and sync."""
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from datetime import datetime
@@ -9,7 +9,7 @@ from pathlib import Path
 
 from backstory.advice.advisor import Advisor, Answer
 from backstory.advice.conversation import LiveConversation
-from backstory.advice.why import CHANGES, from_memory_alone
+from backstory.advice.why import CHANGES
 from backstory.advice.why import why as explain
 from backstory.capture import git
 from backstory.capture.code_state import CodeState
@@ -24,18 +24,20 @@ from backstory.core.settings import Settings
 from backstory.hosts.base import Event, Host
 from backstory.hosts.claude_code.transcript import spoken
 from backstory.hosts.known import HOSTS
-from backstory.memory.service import LocalMemory
+from backstory.memory.engine import LocalEngine
+from backstory.storage import banks as bank_store
+from backstory.storage import kept_out, tallies, transcripts
 from backstory.sync.servers import Servers
 from backstory.sync.sharing import Sharing
 from backstory.text.clean import label
 
 
 class Agents:
-    def __init__(self, memory: LocalMemory) -> None:
+    def __init__(self, memory: LocalEngine) -> None:
         self._memory, self._projects, self._code = memory, Projects(memory), CodeState(memory)
         self.recorder = Recorder(memory, self._projects, self._code)
         self.sync = Sharing(memory, Servers(memory), self.recorder)
-        self._advisor = Advisor(memory, self._code)
+        self._advisor = Advisor(memory, self._code, self.sync.recall)
 
     @contextmanager
     def answering(
@@ -55,7 +57,7 @@ class Agents:
         )
         is_opening = event.kind in ("start", "cleared", "compacted", "resumed")
         if event.kind in ("cleared", "compacted"):
-            self._memory.conversations.release(conversation.id, injected_too=True)
+            self._memory.write(transcripts.release, conversation.id, injected_too=True)
         if event.kind == "compacted" and transcript:
             follower.expect(transcript.path, awaited_for=FRESH_SECONDS)
         if is_awaited and (is_opening or event.call or event.kind == "prompt"):
@@ -69,13 +71,19 @@ class Agents:
             self.recorder.after(host, event, transcript)
             yield Answer()
         if not (is_opening or event.call or event.kind == "prompt"):
-            self._advisor.habits.expect(conversation)
+            self._advisor.expect(conversation)
         if event.kind == "end" and self._memory.meter.has_model:
             follower.settle()
             self._memory.worker.hasten(conversation.id)
         if is_opening:
             self.sync.expect_rules()
             self._memory.searcher.warm(conversation.scope.banks)
+
+    def problems(self, more: Sequence[str] = ()) -> list[str]:
+        if problem := self._memory.home.write_problem():
+            return [problem]  # The others would only be its effects.
+        found = [*more, *self._memory.backups.problems(), *self._memory.health()["problems"]]
+        return list(dict.fromkeys([*found, *self.recorder.follower.problems.values(), *self.sync.problems()]))
 
     def scope(self, folder: str) -> Scope:
         return self._new_conversation(folder).scope
@@ -84,7 +92,7 @@ class Agents:
         """Returns the banks for an agent's own calls, and the reason if it may not write."""
         settings = settings_file.load(self._memory.home.settings)
         project = self._projects.project(Path(folder), settings)
-        paused = "Recording is paused." if self._memory.kept_out.is_paused() else None
+        paused = "Recording is paused." if self._memory.read(kept_out.is_paused) else None
         scope = self._projects.scope(project.name if project else None, settings, agent)
         return scope, paused if project else "This folder is never recorded."
 
@@ -114,11 +122,11 @@ class Agents:
 
     def note_opened(self, bank: str) -> None:
         with suppress(BackstoryError):  # A full disk must not keep an agent from reading.
-            self._memory.conversations.tally(str(self._memory.clock().astimezone().date()), bank, "opened")
+            self._memory.write(tallies.add, str(self._memory.clock().astimezone().date()), bank, "opened")
 
     def against_the_code(self, memory: Memory) -> str | None:
         """Says what has become of a memory's files (empty if nothing), or returns None if there is no checkout."""
-        if (top := self._checkout_of(memory.bank)) is None:
+        if (top := self.checkout_of(memory.bank)) is None:
             return None
         with suppress(git.TooSlow):
             self._code.refresh(top, [memory.bank])
@@ -128,15 +136,11 @@ class Agents:
         """Returns the scope of the agents that write to this bank."""
         return self._projects.scope(bank, settings_file.load(self._memory.home.settings))
 
-    def why_in(self, bank: str, target: str, limit: int) -> Why:
-        history, banks, top = self._memory.history, self.scope_of(bank).own, self._checkout_of(bank)
-        return (
-            explain(self._memory, banks, top, top, target, limit) if top else from_memory_alone(history, banks, target)
+    def checkout_of(self, bank: str) -> Path | None:
+        renamed, project = self._memory.read(bank_store.renamed), bank.partition(SPLIT)[0]
+        places = (
+            one for one in self._memory.read(transcripts.known_places) if renamed.get(one.bank, one.bank) == project
         )
-
-    def _checkout_of(self, bank: str) -> Path | None:
-        renamed, project = self._memory.projects.renamed(), bank.partition(SPLIT)[0]
-        places = (one for one in self._memory.projects.places() if renamed.get(one.bank, one.bank) == project)
         return next((Path(one.path) for one in places if os.path.isdir(one.path)), None)
 
     def commands_run(self, folder: str, limit: int) -> list[str]:

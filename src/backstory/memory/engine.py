@@ -1,11 +1,11 @@
-"""The only door to memory. `backstory.Memories` documents the methods that programs may use."""
+"""Puts the parts of memory together. Only the service, and capture, advice and sync behind it, use this."""
 
 import uuid
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, closing, contextmanager, suppress
 from dataclasses import replace
 from datetime import UTC, datetime
-from typing import Any, Self, get_args
+from typing import Any, get_args
 
 from backstory.core import settings
 from backstory.core.access import Delivery
@@ -17,7 +17,6 @@ from backstory.core.records import Budget, Filter, Listing, Memory, Recall, Rera
 from backstory.core.settings import LlmSettings
 from backstory.memory.archive import Archive
 from backstory.memory.backups import Backups
-from backstory.memory.bookkeeping import ConversationRecords, KeptOut, ProjectRecords, SourceRecords
 from backstory.memory.browsing import Browsing
 from backstory.memory.drafts import checked_name
 from backstory.memory.embedding import Embedding
@@ -39,10 +38,9 @@ from backstory.memory.sharing.feed import Feed
 from backstory.memory.sharing.ledger import Ledger
 from backstory.memory.sharing.lineage import note_emptied
 from backstory.memory.sharing.replica import Replica
-from backstory.memory.surroundings import Surroundings
 from backstory.memory.tokens import Tokens
 from backstory.storage import banks as bank_store
-from backstory.storage import memories
+from backstory.storage import kept_out, memories
 from backstory.storage.store import BankNames, Clock, LocalStore, SharedStore, Store, listed
 from backstory.text.conversation import turns_of
 
@@ -51,16 +49,15 @@ def utc_now() -> datetime:
     return datetime.now(UTC)
 
 
-class MemoryService:
+class Engine:
     """The whole engine. Parts get the store and each other, never this. Unless it `works`, it does nothing unasked."""
 
     def __init__(self, home: Home, store: Store, embedder: str, llm: LlmSettings | None, *, works: bool) -> None:
-        self.home, self._store, database = home, store, store.database
+        self.home, self._store, self.database = home, store, (database := store.database)
+        self.read, self.write = database.read, database.write
         self.clock, self.scheduler, self.right_of_way = store.clock, store.scheduler, store.right_of_way
         with suppress(BackstoryError):  # The scrub stays due, and a full disk must not end recall.
             database.scrub()
-        self.conversations, self.kept_out = ConversationRecords(database), KeptOut(database)
-        self.projects, self.sources = ProjectRecords(database), SourceRecords(database)
         self.sharing, self.tokens = Ledger(database), Tokens(database, store.clock)
         self.embedding, self.meter = Embedding(home, embedder, store), Meter(database, store.clock, home)
         self.profiles, self.pages, self.history = Profiles(store), Pages(store), History(store)
@@ -68,8 +65,7 @@ class MemoryService:
         self.reading = Reading(store, self.history, self.rulebook)
         self.searcher = Searcher(store, self.embedding)
         self.intake = Intake(store, self.embedding, self.meter, self.profiles, self.screening)
-        self.surroundings = Surroundings()
-        self.forgetting = Forgetting(store, self.intake, self.surroundings)
+        self.forgetting = Forgetting(store, self.intake)
         self.browsing = Browsing(store, self.intake, self.profiles)
         self.archive = Archive(
             Destination(store, self.intake, self.profiles, self.pages, self.rulebook), self.embedding
@@ -85,10 +81,6 @@ class MemoryService:
             self.screening.apply_current_rules()
             self.history.apply_current_rules()
 
-    @property
-    def memories(self) -> Self:
-        return self
-
     def close(self) -> None:
         self.embedding.close()
         self._store.close()
@@ -96,7 +88,12 @@ class MemoryService:
     def health(self) -> dict[str, Any]:
         llm = self.meter.settings
         problems = [problem for problem in (self.embedding.problem, self.worker.problem) if problem]
-        return {"problems": problems, "llm": llm.provider, "cap": llm.daily_tokens, "paused": self.kept_out.is_paused()}
+        return {
+            "problems": problems,
+            "llm": llm.provider,
+            "cap": llm.daily_tokens,
+            "paused": self.read(kept_out.is_paused),
+        }
 
     def retain(
         self,
@@ -133,7 +130,7 @@ class MemoryService:
             is_too_slow = gated and usual.reranker == "cross-encoder"
             budget, reranker = budget or usual.budget, reranker or ("late" if is_too_slow else usual.reranker)
         options |= {"budget": budget, "reranker": reranker, "gated": gated}
-        return self.surroundings.search_everywhere(self.searcher.recall, banks, query, **options)
+        return self.searcher.recall(banks, query, **options)
 
     def reflect(
         self,
@@ -145,7 +142,9 @@ class MemoryService:
         max_tokens: int = 2048,
         schema: dict[str, Any] | None = None,
         where: Filter | None = None,
+        **more: Any,
     ) -> Reflection:
+        """`more` are other fields of a `Question`."""
         check_choice("budget", [budget], get_args(Budget))
         asked = Question(
             banks=listed(banks),
@@ -155,11 +154,9 @@ class MemoryService:
             max_tokens=max_tokens,
             schema=schema,
             where=where or Filter(),
+            **more,
         )
-        return self.answer(asked)
-
-    def answer(self, question: Question) -> Reflection:
-        return reflect(self._learner, question)
+        return reflect(self._learner, asked)
 
     def list_memories(
         self, banks: BankNames, *, document: str | None = None, limit: int = 100, offset: int = 0
@@ -181,7 +178,7 @@ class MemoryService:
         return self.forgetting.tell_at_a_prompt(self.forgetting.delete_bank(bank))
 
     def rename_bank(self, old: str, new: str) -> None:
-        with self._store.database.writing() as db:
+        with self.database.writing() as db:
             self._store.bank(old)
             if self.has_bank(checked_name(new, "bank")):
                 raise BackstoryError(f"There is a bank named {new!r} already. Choose another name.")
@@ -191,36 +188,39 @@ class MemoryService:
             note_emptied(db, old)
 
     def merge_banks(self, source: str, target: str) -> None:
-        with self._store.database.writing() as db:
+        with self.database.writing() as db:
             touched = self._store.bank_ids([source, target])
             bank_store.move(db, source, target)
         self._store.indexes.renew(touched)
 
     def move_documents(self, source: str, target: str, is_chosen: Callable[[str], bool]) -> None:
         """Moves the documents whose names `is_chosen` accepts to another bank."""
-        with self._store.database.writing() as db:
+        with self.database.writing() as db:
             for bank_id in self._store.bank_ids(source):
                 bank_store.move_documents(db, bank_id, bank_store.ensure(db, target, self.clock()).id, is_chosen)
-            self._store.database.after_commit(self._store.indexes.renew_open)
+            self.database.after_commit(self._store.indexes.renew_open)
 
     def banks(self, only: str | None = None) -> Sequence[BankStats]:
-        with self._store.database.reading() as db:
+        with self.database.reading() as db:
             return bank_store.stats(db, only)
+
+    def bank_names(self) -> list[str]:
+        return self.read(bank_store.names)
 
     def has_bank(self, banks: BankNames) -> bool:
         return bool(self._store.banks(banks))
 
     def numbered(self, numbers: Sequence[int]) -> list[Memory]:
-        with self._store.database.reading() as db:
+        with self.database.reading() as db:
             return list(memories.numbered(db, numbers).values())
 
     def together(self) -> AbstractContextManager[object]:
         """Opens one transaction for every call in the block."""
-        return self._store.database.writing()
+        return self.database.writing()
 
 
-class LocalMemory(MemoryService):
-    """The memory service of this machine. The caller must own `home`."""
+class LocalEngine(Engine):
+    """The engine of this machine. The caller must own `home`."""
 
     def __init__(self, home: Home, embedder: str, llm: LlmSettings | None = None, clock: Clock = utc_now) -> None:
         store = LocalStore(home, clock)
@@ -235,20 +235,18 @@ class LocalMemory(MemoryService):
         self.rulebook.mark_whether_any_denies()
         self.embedding.start_over()
         with suppress(BackstoryError):  # The scrub stays due.
-            self._store.database.scrub()
+            self.database.scrub()
         self.screening.apply_current_rules()
         self.history.apply_current_rules()
 
 
-def shared_memory(
-    home: Home, url: str, embedder: str, llm: LlmSettings | None = None, *, works: bool = True
-) -> MemoryService:
-    return MemoryService(home, SharedStore(url, utc_now), embedder, llm, works=works)
+def shared_memory(home: Home, url: str, embedder: str, llm: LlmSettings | None = None, *, works: bool = True) -> Engine:
+    return Engine(home, SharedStore(url, utc_now), embedder, llm, works=works)
 
 
 @contextmanager
-def owning(home: Home, clock: Clock = utc_now) -> Iterator[LocalMemory]:
+def owning(home: Home, clock: Clock = utc_now) -> Iterator[LocalEngine]:
     chosen = settings.load(home.settings)
-    with home.owned(), closing(LocalMemory(home, chosen.embedder, chosen.llm, clock)) as memory:
+    with home.owned(), closing(LocalEngine(home, chosen.embedder, chosen.llm, clock)) as memory:
         memory.embedding.wait(None)
         yield memory
