@@ -188,8 +188,9 @@ def test_the_first_releases_conversations_become_exchanges_without_their_transcr
 
 
 @pytest.mark.parametrize("kind", ["database", "export"])
-def test_what_the_first_release_stored_opens_whole_on_postgresql(kind, postgres, home):
-    url, sample = postgres.new_database(), STORED / "0001"
+@pytest.mark.parametrize("revision", ["0001", "0004"])
+def test_what_each_release_stored_opens_whole_on_postgresql(revision, kind, postgres, home):
+    url, sample = postgres.new_database(), STORED / revision
     if kind == "database":
         dump = gzip.decompress((sample / "postgres.sql.gz").read_bytes())
         subprocess.run(["psql", "--quiet", "--set=ON_ERROR_STOP=1", url], input=dump, check=True, capture_output=True)
@@ -197,7 +198,7 @@ def test_what_the_first_release_stored_opens_whole_on_postgresql(kind, postgres,
     with closing(shared_memory(home, url, DEFAULT_MODEL)) as engine:
         if kind == "export":
             engine.archive.restore(str(sample / "export.jsonl"), None)
-            engine.archive.restore(str(sample / "conversation.jsonl"), "talk")
+            engine.archive.restore(str(STORED / "0001" / "conversation.jsonl"), "talk")
         engine.embedding.wait(None)
 
         expected = sample / ("expected.json" if kind == "export" else "postgres.json")

@@ -2,10 +2,14 @@
 
 import json
 import re
+import threading
 
 import pytest
+import sqlalchemy
 
+from backstory.daemon.requests import Daemon
 from backstory.text.passages import count_tokens
+from tests.desk import Desk
 from tests.world import repository
 
 FACT = "The retry job duplicates charges unless the idempotency key comes from the provider's event id."
@@ -126,3 +130,28 @@ def test_recall_can_be_narrowed_or_switched_off(world):
     assert world.prompt(QUESTION, BACKSTORY_AUTO_RECALL="false") == ""
     assert world.prompt(QUESTION, BACKSTORY_RECALL_TYPES="experience") == ""
     assert FACT in world.prompt(QUESTION, BACKSTORY_RECALL_TYPES="experience,world")
+
+
+def test_a_prompt_is_answered_on_one_connection_in_at_most_eight_statements(local_engine, tmp_path):
+    desk, used, thread = Desk(local_engine, tmp_path), [], threading.get_ident()
+    desk.told("Why do the retries charge twice?", "The idempotency key must come from the provider's event id.")
+    (talk := desk.conversation()).user("Look at the billing code").assistant("I have.")
+    desk.prompt("Look at the billing code", talk)
+    desk.stored(talk)
+    desk.agents._advisor._prepare()
+    (daemon := Daemon(local_engine.home))._parts = local_engine, desk.agents
+    desk.agents.problems()
+    for event in ("checkout", "before_cursor_execute"):
+        sqlalchemy.event.listen(
+            local_engine.database._engine,
+            event,
+            lambda *_, event=event: used.extend([event] * (threading.get_ident() == thread)),
+        )
+    payload = {"hook_event_name": "UserPromptSubmit", "session_id": talk.id, "transcript_path": str(talk.path)}
+    payload |= {"cwd": str(desk.project), "prompt": "What did we decide earlier about the idempotency key of retries?"}
+
+    daemon.on_hook("claude-code", json.dumps(payload).encode(), {}, lambda reply: used.append(reply) or True)
+
+    reply = next(one for one in used if isinstance(one, bytes))
+    assert b"event id" in reply and used.count("checkout") == 1
+    assert used[: used.index(reply)].count("before_cursor_execute") <= 8

@@ -253,3 +253,32 @@ def test_a_team_that_the_second_release_stored_carries_on(make_team, tmp_path):
 
     assert texts(team.server) == texts(bob.memory) == ["Corrected offline.", "Sent and kept."]
     assert files_holding(bob.memory.home.root, "Ottoline") == []
+
+
+def test_an_edit_that_the_server_and_its_author_lost_takes_only_the_old_wording_from_teammates(make_team, tmp_path):
+    team = make_team()
+    ada, bob, eve = map(team.member, ("ada", "bob", "eve"))
+    ada.memory.archive.back_up(str(backup := tmp_path / "before.db"))
+    [note], rule = ada.memory.retain("shop", "Use tangerine.").memory_ids, ada.memory.rulebook.add("shop", "No mango.")
+    in_step(ada, bob, eve)
+    team.stop()
+    shutil.copytree(team.server.home.root, copy := team.folder / "copy")
+    team.start()
+    ada.memory.edit("shop", note, "Use lemon.")
+    ada.memory.rulebook.edit(["shop"], rule.id, "No lime.")
+    in_step(ada, eve)
+    team.stop()
+    shutil.rmtree(team.server.home.root)
+    copy.rename(team.server.home.root)
+    team.start()
+    ada.memory.backups.restore(backup)
+
+    in_step(ada, bob, eve)
+
+    assert (texts(bob.memory), bob.memory.rulebook.rules(["shop"])) == ([], [])
+    assert (texts(eve.memory), [one.text for one in eve.memory.rulebook.rules(["shop"])]) == (
+        ["Use lemon."],
+        ["No lime."],
+    )
+    for site in (team.server, ada.memory, bob.memory, eve.memory):
+        assert files_holding(site.home.root, "tangerine") == files_holding(site.home.root, "mango") == []

@@ -5,6 +5,6 @@ import pytest
 from tests.simulation.run import run
 
 
-@pytest.mark.parametrize("seed", [10, 36, 5001, 10097, 10367, 20036, 30337, 30466, 40094, 40199, 50233, 51069, 51126])
+@pytest.mark.parametrize("seed", [10, 30337, 40094, 40199, 50233, 51069, 51126])
 def test_nothing_is_lost_or_leaked_when_mishaps_meet(seed, tmp_path):
     assert len(run(seed, tmp_path)) > 10

@@ -96,5 +96,4 @@ class Backups:
             with self._database.reading() as db:
                 is_any_told = not set(problems).isdisjoint(news.untold(db))
             if is_any_told:
-                with self._database.writing() as db:
-                    news.mark_as_told(db, problems)
+                self._database.write(news.mark_as_told, problems)

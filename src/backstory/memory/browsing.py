@@ -84,8 +84,7 @@ class Browsing:
             return learning.sources_of(db, memory.number) if memory.kind in ("fact", "observation") else []
 
     def log(self, banks: Sequence[str], conversation: str = "", limit: int = 20, offset: int = 0) -> list[LogEntry]:
-        with self._database.reading() as db:
-            return injections.latest(db, banks, conversation, limit, offset)
+        return self._database.read(injections.latest, banks, conversation, limit, offset)
 
     def tags(self, banks: Sequence[str]) -> list[tuple[str, int]]:
         with self._database.reading() as db:

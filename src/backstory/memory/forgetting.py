@@ -187,8 +187,7 @@ class Forgetting:
     def tell_at_a_prompt(self, erased: Erased) -> int:
         """Saves the changes to rules for the next prompt, for a caller that can return only the count."""
         if erased.rules:
-            with self._database.writing() as db:
-                news.add(db, erased.rules)
+            self._database.write(news.add, erased.rules)
         return erased.count
 
     def _erased(self, db: Connection, count: int) -> Erased:

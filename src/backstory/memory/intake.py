@@ -22,8 +22,8 @@ from backstory.storage import banks as bank_store
 from backstory.storage import copies, documents, erasing, exchanges, jobs, kept_out, learning, memories
 from backstory.storage.history import details
 from backstory.storage.store import Store
-from backstory.storage.tables import microseconds
 from backstory.storage.tombstones import Untitled
+from backstory.storage.values import microseconds
 from backstory.text.clean import clean
 from backstory.text.entities import entity_key, name_key
 

@@ -146,8 +146,7 @@ class Meter:
         return reply
 
     def _correct(self, day: str, bank: str, purpose: str, calls: int, read: int, written: int) -> None:
-        with self._database.writing() as db:
-            jobs.spend(db, day, bank, purpose, calls, read, written)
+        self._database.write(jobs.spend, day, bank, purpose, calls, read, written)
 
 
 @cache

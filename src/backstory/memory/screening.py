@@ -111,13 +111,11 @@ class Screening:
                         self._database.request_scrub()
 
     def secrets(self, document: str) -> KnownSecrets:
-        with self._database.reading() as db:
-            return secret_marks.of_conversation(db, document)
+        return self._database.read(secret_marks.of_conversation, document)
 
     def secrets_of_bank(self, *names: str) -> SecretFinder:
         """Returns the secrets that these banks' commits and agents' notes must not repeat."""
-        with self._database.reading() as db:
-            return secret_marks.of_banks(db, names)
+        return self._database.read(secret_marks.of_banks, names)
 
     def forgotten(self) -> sentences.Forgotten:
         with self._database.reading() as db:

@@ -26,13 +26,11 @@ class Tokens:
             writes=writes,
             created_at=self._clock(),
         )
-        with self._database.writing() as db:
-            tokens.add(db, access, digest(token))
+        self._database.write(tokens.add, access, digest(token))
         return access, token
 
     def listed(self) -> list[Access]:
-        with self._database.reading() as db:
-            return tokens.listed(db)
+        return self._database.read(tokens.listed)
 
     def with_digest(self, found: str) -> Access | None:
         with self._database.reading() as db:
@@ -51,8 +49,7 @@ class Tokens:
         return count
 
     def end_session(self, session: str) -> None:
-        with self._database.writing() as db:
-            kept_out.mark(db, EndedSession, [session])
+        self._database.write(kept_out.mark, EndedSession, [session])
 
     def has_ended(self, session: str) -> bool:
         with self._database.reading() as db:

@@ -8,10 +8,8 @@ from sqlalchemy import Connection, Table, select
 
 from backstory.storage import kept_out
 from backstory.storage.tables import (
-    Moment,
     banks,
     changes,
-    chunks,
     conversations,
     directives,
     documents,
@@ -23,6 +21,7 @@ from backstory.storage.tables import (
     step_as_json,
 )
 from backstory.storage.tombstones import is_exported
+from backstory.storage.values import Moment, chunks
 
 Record = dict[str, Any]
 _OWN = ("number", "bank_id", "document_id", "fingerprint", "basis", "answer", "refreshed_at", "learning")

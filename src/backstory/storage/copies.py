@@ -15,17 +15,9 @@ from backstory.core.records import NEVER, Memory
 from backstory.core.sharing import RULE, Copy, CopyState
 from backstory.storage import kept_out
 from backstory.storage.memories import names
-from backstory.storage.tables import (
-    NOT_FROM_TEAM,
-    chunks,
-    copies,
-    memories,
-    microseconds,
-    moment,
-    rules,
-    tombstones,
-)
+from backstory.storage.tables import NOT_FROM_TEAM, copies, memories, rules, tombstones
 from backstory.storage.tombstones import ErasedPassage, Left, RemovedRule, Rewording, lasting_key
+from backstory.storage.values import chunks, microseconds, moment
 
 _ROW, _MEMORY = copies.c, memories.c
 _CHANGED = "copies changed"

@@ -7,7 +7,8 @@ from typing import Any
 from sqlalchemy import ColumnElement, Connection, bindparam, case, literal, select
 
 from backstory.storage.caching import cached
-from backstory.storage.tables import Moment, banks, documents
+from backstory.storage.tables import banks, documents
+from backstory.storage.values import Moment
 
 _IDS = select(documents.c.id).where(
     documents.c.bank_id.in_(bindparam("banks", expanding=True)), documents.c.name == bindparam("name")
@@ -71,10 +72,3 @@ def original(db: Connection, bank_id: int, name: str) -> str | None:
 @cached(documents, banks)
 def ids_named(db: Connection, bank_ids: Sequence[int], name: str) -> Sequence[int]:
     return db.scalars(_IDS, {"banks": list(bank_ids), "name": name}).all()
-
-
-def ids_by_name(db: Connection, bank_ids: Sequence[int], names: Sequence[str]) -> dict[str, int]:
-    found = select(documents.c.name, documents.c.id).where(
-        documents.c.bank_id.in_(bank_ids), documents.c.name.in_(names)
-    )
-    return {row.name: row.id for row in db.execute(found)}

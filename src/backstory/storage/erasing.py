@@ -9,7 +9,6 @@ from sqlalchemy import ColumnElement, Connection, exists, select
 from backstory.storage import copies, kept_out, quoting_rules
 from backstory.storage.history import details
 from backstory.storage.tables import (
-    chunks,
     documents,
     drafts,
     evidence,
@@ -22,6 +21,7 @@ from backstory.storage.tables import (
     vectors,
 )
 from backstory.storage.tombstones import Edit, ErasedPassage, Final
+from backstory.storage.values import chunks
 from backstory.text.passages import fingerprint
 
 # The key of a turn that a program sent begins with this.

@@ -9,7 +9,8 @@ from sqlalchemy import Connection, bindparam, select
 
 from backstory.core.records import ASSISTANT, SUBAGENT
 from backstory.storage import copies
-from backstory.storage.tables import memories, microseconds
+from backstory.storage.tables import memories
+from backstory.storage.values import microseconds
 
 _ROW = memories.c
 IN_A_CONVERSATION = ("message", "command", "edit", "failure", "todo")

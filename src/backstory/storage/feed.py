@@ -7,7 +7,8 @@ from typing import Any
 
 from sqlalchemy import BigInteger, Connection, bindparam, func, select, type_coerce
 
-from backstory.storage.tables import chunks, documents, feed, memories, microseconds, vectors, words
+from backstory.storage.tables import documents, feed, memories, vectors, words
+from backstory.storage.values import chunks, microseconds
 
 _ROW, _LOG = memories.c, feed.c
 _BORN = type_coerce(_ROW.learned_at, BigInteger)

@@ -7,8 +7,9 @@ from sqlalchemy import Connection, select
 
 from backstory.core.listings import LogEntry
 from backstory.storage import memories
-from backstory.storage.tables import banks, chunks, injections
+from backstory.storage.tables import banks, injections
 from backstory.storage.tables import memories as stored
+from backstory.storage.values import chunks
 
 KEPT = 5000
 _AS_STORED = ("id", "bank", "conversation", "at", "occasion", "why", "tokens", "milliseconds", "text", "call")

@@ -44,7 +44,7 @@ def claim(db: Connection, kinds: Sequence[str], now: datetime, lease: timedelta)
     return Job(**row) if row else None
 
 
-def update(db: Connection, job_id: str, now: datetime, *only_if: str, **values: Any) -> bool:
+def update(db: Connection, /, job_id: str, now: datetime, *only_if: str, **values: Any) -> bool:
     """Updates a job, provided that it is in one of the states `only_if`, if any. Tells whether it did."""
     which = (jobs.c.id == job_id) & (jobs.c.status.in_(only_if) if only_if else True)
     return bool(db.execute(jobs.update().where(which).values(updated_at=now, **values)).rowcount)
@@ -73,13 +73,13 @@ def tidy(db: Connection, now: datetime) -> None:
     db.execute(jobs.delete().where(jobs.c.status.in_(("completed", "cancelled")), jobs.c.updated_at < now - KEPT_FOR))
 
 
-def listed(db: Connection, limit: int, offset: int = 0, **equal: str | None) -> list[Job]:
+def listed(db: Connection, /, limit: int, offset: int = 0, **equal: str | None) -> list[Job]:
     """Returns the jobs whose columns have these values, the latest first."""
     query = _JOB.where(*_conditions(equal)).order_by(jobs.c.created_at.desc()).limit(limit).offset(offset)
     return [Job(**row) for row in db.execute(query).mappings()]
 
 
-def counts(db: Connection, **equal: str | None) -> dict[str, int]:
+def counts(db: Connection, /, **equal: str | None) -> dict[str, int]:
     query = select(jobs.c.status, func.count()).join(banks).where(*_conditions(equal)).group_by(jobs.c.status)
     return {row[0]: row[1] for row in db.execute(query)}
 

@@ -13,7 +13,7 @@ from sqlalchemy import Connection, Table, bindparam, func, select
 from backstory.core.recording import Blackout
 from backstory.storage import state
 from backstory.storage.caching import cached
-from backstory.storage.tables import chunks, tombstones
+from backstory.storage.tables import tombstones
 from backstory.storage.tombstones import (
     DismissedLesson,
     Edit,
@@ -26,6 +26,7 @@ from backstory.storage.tombstones import (
     WithheldLine,
     lasting_key,
 )
+from backstory.storage.values import chunks
 
 _Kind = TypeVar("_Kind", bound=Tombstone)
 # A key of the state. The first release did not note since when its folders were excluded.

@@ -23,7 +23,8 @@ from sqlalchemy import (
 from backstory.core.records import USER, Listing, Memory
 from backstory.storage import kept_out
 from backstory.storage.caching import cached
-from backstory.storage.tables import banks, chunks, documents, memories
+from backstory.storage.tables import banks, documents, memories
+from backstory.storage.values import chunks
 from backstory.text.passages import fingerprint
 from backstory.text.sentences import is_distinctive
 

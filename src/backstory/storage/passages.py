@@ -7,7 +7,8 @@ from sqlalchemy import ColumnElement, Connection, Text, cast, select
 
 from backstory.core.records import Memory, Step
 from backstory.storage.memories import matching
-from backstory.storage.tables import banks, chunks, memories
+from backstory.storage.tables import banks, memories
+from backstory.storage.values import chunks
 
 _ROW = memories.c
 _HOLDS = _ROW.true_until.is_(None)

@@ -10,7 +10,7 @@ from sqlalchemy import ColumnElement, Connection, Text, cast, select
 
 from backstory.core.records import NEVER, USER
 from backstory.storage import banks, erasing, kept_out, rules, tables
-from backstory.storage.tables import NOT_FROM_TEAM, chunks, memories
+from backstory.storage.tables import NOT_FROM_TEAM, memories
 from backstory.storage.tombstones import (
     DismissedLesson,
     Edit,
@@ -25,6 +25,7 @@ from backstory.storage.tombstones import (
     Withdrawal,
     WithdrawnRule,
 )
+from backstory.storage.values import chunks
 from backstory.text.sentences import Forgotten
 
 _ROW, _RULE = memories.c, tables.rules.c

@@ -13,8 +13,9 @@ from sqlalchemy import Connection, select
 
 from backstory.core.guidance import LONGEST_RULE, RuleChange
 from backstory.storage import kept_out, rules, tables
-from backstory.storage.tables import NOT_FROM_TEAM, chunks, memories
+from backstory.storage.tables import NOT_FROM_TEAM, memories
 from backstory.storage.tombstones import QuotingRule, RemovedRule
+from backstory.storage.values import chunks
 from backstory.text.lesson_meaning import stance
 from backstory.text.sentences import has_words, sentences, word_count
 

@@ -12,7 +12,8 @@ from sqlalchemy import Connection, func, select
 
 from backstory.core.records import ASSISTANT, NOTES, PERSONAL, SPLIT
 from backstory.storage import banks, state, tables
-from backstory.storage.tables import chunks, documents, drafts, memories, transcripts
+from backstory.storage.tables import documents, drafts, memories, transcripts
+from backstory.storage.values import chunks
 from backstory.text.clean import mapped
 from backstory.text.known_secrets import KnownSecrets, SecretFinder
 

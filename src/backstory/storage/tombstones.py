@@ -10,7 +10,7 @@ from datetime import datetime
 from typing import Any, ClassVar, Self
 
 from backstory.core.records import is_lasting
-from backstory.storage.tables import microseconds, moment
+from backstory.storage.values import microseconds, moment
 
 _READERS: dict[object, Callable[[str], Any]] = {
     str: str,

@@ -10,7 +10,8 @@ from sqlalchemy import ColumnElement, Connection, Table, bindparam, func, select
 
 from backstory.core.recording import Cursor, Place, Transcript
 from backstory.storage.caching import cached
-from backstory.storage.tables import chunks, cursors, held, places, transcripts
+from backstory.storage.tables import cursors, held, places, transcripts
+from backstory.storage.values import chunks
 
 _ENROLLED = "enrolled"
 

@@ -7,7 +7,7 @@ from sqlalchemy import Connection, select
 
 from backstory.core.listings import Withheld
 from backstory.storage import banks, copies, kept_out, purging, tables
-from backstory.storage.tables import chunks, documents, memories
+from backstory.storage.tables import documents, memories
 from backstory.storage.tombstones import (
     ErasedPassage,
     Final,
@@ -21,6 +21,7 @@ from backstory.storage.tombstones import (
     Unwanted,
     lasting_key,
 )
+from backstory.storage.values import chunks
 from backstory.text.sentences import marks_of
 
 _ROW = memories.c

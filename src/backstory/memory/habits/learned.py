@@ -19,8 +19,8 @@ from backstory.storage import habits, kept_out, memories, passages
 from backstory.storage.banks import Bank
 from backstory.storage.index.banks import BankIndex
 from backstory.storage.store import Store
-from backstory.storage.tables import microseconds
 from backstory.storage.tombstones import DismissedLesson
+from backstory.storage.values import microseconds
 from backstory.text import shell
 from backstory.text.lessons import holds_for_good, literals
 from backstory.text.rivals import rivals

@@ -32,8 +32,7 @@ class Rulebook:
         self._home, self.learned = home, Learned(store)
 
     def rules(self, banks: Sequence[str]) -> list[Rule]:
-        with self._database.reading() as db:
-            return rules.in_banks(db, banks)
+        return self._database.read(rules.in_banks, banks)
 
     def lessons(self, banks: Sequence[str], *, is_urgent: bool = False) -> list[Rule]:
         """Returns the lessons, the best first, without those that have become rules."""
@@ -133,8 +132,7 @@ class Rulebook:
             return self._save(db, replace(edited, edited_at=next_version(rule.edited_at, now)))
 
     def save(self, rule: Rule) -> Rule:
-        with self._database.writing() as db:
-            return self._save(db, _tidied(rule))
+        return self._database.write(self._save, _tidied(rule))
 
     def _save(self, db: Connection, rule: Rule) -> Rule:
         is_reworded = any(one.text != rule.text for one in rules.with_ids(db, [rule.id]))

@@ -14,7 +14,7 @@ from backstory.memory.history.requests import telling
 from backstory.storage import documents, passages, periods
 from backstory.storage.history import queries, upkeep
 from backstory.storage.store import BankNames, Store
-from backstory.storage.tables import moment
+from backstory.storage.values import moment
 from backstory.text.dates import zone_named
 
 FILES_COMPARED = 3000

@@ -14,7 +14,7 @@ from backstory.render import wording
 from backstory.storage import periods
 from backstory.storage.history import queries
 from backstory.storage.history.queries import Listed
-from backstory.storage.tables import moment
+from backstory.storage.values import moment
 
 OTHERS, LONGEST_REQUEST = 60, 110
 LOOKED_AT = 1000  # This many conversation days are searched for what was left open.

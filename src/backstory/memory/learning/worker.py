@@ -46,8 +46,7 @@ class Worker:
 
     def try_again(self) -> None:
         self.problem, self._outages, self._resume_at = None, 0, self._clock()
-        with self._database.writing() as db:
-            jobs.hasten(db, self._clock(), after_errors=True)
+        self._database.write(jobs.hasten, self._clock(), after_errors=True)
         self._store.on_job()
 
     def check_model(self) -> str:
@@ -58,8 +57,7 @@ class Worker:
         return f"{self._meter.settings.provider} answers"
 
     def hasten(self, subject: str | None = None) -> None:
-        with self._database.writing() as db:
-            jobs.hasten(db, self._clock(), subject=subject)
+        self._database.write(jobs.hasten, self._clock(), subject=subject)
         self._store.on_job()
 
     def finish(self) -> None:
@@ -102,12 +100,10 @@ class Worker:
             learning.release(db, bank_ids)
 
     def listed(self, limit: int = 100, offset: int = 0, **equal: str | None) -> list[Job]:
-        with self._database.reading() as db:
-            return jobs.listed(db, limit, offset, **equal)
+        return self._database.read(jobs.listed, limit, offset, **equal)
 
     def counts(self, **equal: str | None) -> dict[str, int]:
-        with self._database.reading() as db:
-            return jobs.counts(db, **equal)
+        return self._database.read(jobs.counts, **equal)
 
     def change(self, job_id: str, how: JobChange) -> None:
         if how == "retry":
@@ -148,8 +144,7 @@ class Worker:
         if job is None or self._task.is_closed:
             return False
         outcome = self._attempt(job)
-        with self._database.writing() as db:
-            jobs.update(db, job.id, self._clock(), "processing", **outcome)
+        self._database.write(jobs.update, job.id, self._clock(), "processing", **outcome)
         return True
 
     def _attempt(self, job: Job) -> dict[str, object]:

@@ -14,7 +14,7 @@ from backstory.models.embedder import Vector
 from backstory.storage.index.banks import BankIndex
 from backstory.storage.index.catalog import ENTRY, KINDS, Entries
 from backstory.storage.index.keywords import Field
-from backstory.storage.tables import microseconds
+from backstory.storage.values import microseconds
 
 Mask = NDArray[np.bool_]
 # The same failure or command can be there thousands of times.

@@ -10,7 +10,7 @@ from backstory.core.records import ASSISTANT, SUBAGENT, USER, Situation
 from backstory.memory.search.corpus import Corpus
 from backstory.models.embedder import Embedder, Signs, Vector
 from backstory.storage.index.catalog import speaker_code
-from backstory.storage.tables import microseconds
+from backstory.storage.values import microseconds
 from backstory.text import cues
 from backstory.text.clean import clean, clip, shortened
 from backstory.text.dates import mentions, zone_named

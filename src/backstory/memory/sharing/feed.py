@@ -19,8 +19,8 @@ from backstory.memory.sharing import incoming, lineage
 from backstory.storage import banks, erasing, feed, kept_out, memories
 from backstory.storage.banks import Bank
 from backstory.storage.store import Store
-from backstory.storage.tables import moment
 from backstory.storage.tombstones import Left
+from backstory.storage.values import moment
 from backstory.text.clean import label
 
 PAGE = 1000
@@ -84,8 +84,7 @@ class Feed:
 
     def name_the_server(self) -> None:
         """Gives the server its id. Call it before any backup, so that members know the server by every one."""
-        with self._database.writing() as db:
-            lineage.name_the_server(db)
+        self._database.write(lineage.name_the_server)
 
     def missing(self, bank: str, ids: Sequence[str]) -> Missing:
         bank_ids = self._store.bank_ids(bank)

@@ -36,8 +36,7 @@ class Ledger:
 
     def hold_back_turns(self, turn_keys: Iterable[str]) -> None:
         """Keeps these turns, with all their passages, from being shared. Call it before they are stored."""
-        with self._database.writing() as db:
-            kept_out.mark(db, Unshared, turn_keys)
+        self._database.write(kept_out.mark, Unshared, turn_keys)
 
     def earlier_among(self, link: Link, stored: Sequence[Memory]) -> set[int]:
         """Returns the numbers of the memories that only a push sends. A retain is new whatever date it is given."""

@@ -125,8 +125,7 @@ class Replica:
             return [*theirs, *copies.remote_ids(db, link)]
 
     def tell_at_a_prompt(self, sentence: str) -> None:
-        with self._database.writing() as db:
-            news.add(db, [sentence])
+        self._database.write(news.add, [sentence])
 
     def count_others(self, bank: str) -> int:
         with self._database.reading() as db:

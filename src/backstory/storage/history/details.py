@@ -11,8 +11,9 @@ from sqlalchemy import Connection, select
 from backstory.core.recording import Details, LineMarks
 from backstory.storage import kept_out
 from backstory.storage.history import links, upkeep
-from backstory.storage.tables import banks, chunks, conversations, documents, line_marks, memories
+from backstory.storage.tables import banks, conversations, documents, line_marks, memories
 from backstory.storage.tombstones import Untitled
+from backstory.storage.values import chunks
 
 _ROW = memories.c
 _IS_CAPTURED = documents.c.agent.is_not(None) & ~documents.c.from_team

@@ -6,17 +6,8 @@ from itertools import groupby, pairwise
 
 from sqlalchemy import Connection, Integer, bindparam, select
 
-from backstory.storage.tables import (
-    chunks,
-    conversations,
-    documents,
-    exchange_links,
-    exchanges,
-    line_marks,
-    memories,
-    microseconds,
-    steps,
-)
+from backstory.storage.tables import conversations, documents, exchange_links, exchanges, line_marks, memories, steps
+from backstory.storage.values import chunks, microseconds
 
 _LINK, _MARK, _ROW = exchange_links.c, line_marks.c, memories.c
 _IDS = bindparam("ids", type_=Integer, expanding=True)

@@ -24,7 +24,6 @@ from backstory.core.exchanges import Digest, Exchange, ExchangeLink, Message
 from backstory.core.records import Memory, Step
 from backstory.storage import memories as memory_store
 from backstory.storage.tables import (
-    chunks,
     conversations,
     documents,
     exchange_links,
@@ -33,6 +32,7 @@ from backstory.storage.tables import (
     step_from_json,
     steps,
 )
+from backstory.storage.values import chunks
 
 # An outline has the request's start and the last turn, and `words` has every message but no tool call.
 Depth = Literal["outline", "words", "whole"]

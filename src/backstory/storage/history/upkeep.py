@@ -17,7 +17,8 @@ from sqlalchemy import BigInteger, ColumnElement, Connection, Integer, bindparam
 from backstory.storage import state
 from backstory.storage.history import links, outcomes
 from backstory.storage.history.outcomes import Passage
-from backstory.storage.tables import chunks, conversations, documents, exchanges, memories, stale_exchanges, steps
+from backstory.storage.tables import conversations, documents, exchanges, memories, stale_exchanges, steps
+from backstory.storage.values import chunks
 from backstory.text import cues, routine, sentences
 
 DOCUMENTS_AT_ONCE = 100

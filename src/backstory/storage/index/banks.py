@@ -220,8 +220,7 @@ class LocalIndexes(_Indexes[_Local]):
 
     def _extend(self, bank: Bank, index: _Local) -> None:
         def after(number: int) -> list[Sequence[Any]]:
-            with self._database.reading() as db:
-                return memories.texts_after(db, bank.id, number, _ROWS_AT_ONCE)
+            return self._database.read(memories.texts_after, bank.id, number, _ROWS_AT_ONCE)
 
         def starting_with(rows: list[Sequence[Any]]) -> Iterator[Sequence[Any]]:
             while rows:

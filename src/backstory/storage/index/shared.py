@@ -76,8 +76,7 @@ class SharedIndex:
             return []
         enough = max(sum(total <= MOST_MATCHED for total in accumulate(counts[term] for term in known)), 1)
         weights = {term: math.log(1 + len(self._catalog.entries) / counts[term]) for term in known}
-        with self._database.reading() as db:
-            return shared_queries.matching(db, weights, known[:enough], limit, changes_since)
+        return self._database.read(shared_queries.matching, weights, known[:enough], limit, changes_since)
 
     def nearest(self, query: Vector, limit: int, among: Numbers | None = None) -> list[int]:
         size = len(self._catalog.entries if among is None else among)
