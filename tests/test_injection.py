@@ -135,8 +135,8 @@ def test_recall_can_be_narrowed_or_switched_off(world):
 def test_a_prompt_is_answered_on_one_connection_in_at_most_eight_statements(local_engine, tmp_path):
     desk, used, thread = Desk(local_engine, tmp_path), [], threading.get_ident()
     desk.told("Why do the retries charge twice?", "The idempotency key must come from the provider's event id.")
-    (talk := desk.conversation()).user("Look at the billing code").assistant("I have.")
-    desk.prompt("Look at the billing code", talk)
+    (talk := desk.conversation()).user("ok").assistant("Ready.")
+    desk.prompt("ok", talk)
     desk.stored(talk)
     desk.agents._advisor._prepare()
     (daemon := Daemon(local_engine.home))._parts = local_engine, desk.agents
