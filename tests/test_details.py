@@ -12,6 +12,7 @@ from backstory.hosts.known import HOSTS
 from backstory.render import markdown
 from backstory.storage import state, transcripts
 from backstory.storage.history import upkeep
+from backstory.text.known_secrets import SecretFinder
 from tests import talks
 from tests.desk import Desk
 from tests.world import files_holding
@@ -92,7 +93,9 @@ def test_marks_are_keyed_and_follow_a_pause_and_an_edit(desk):
     transcript, key = desk.memory.read(transcripts.transcript, str(talk.path)), desk.memory.home.marks_key.read_bytes()
     turns = list(formats.turns_in(HOSTS["claude-code"], talk.path, desk.project))
 
-    [own], [other] = (line_marks.of_edits(one, transcript, turns).values() for one in (key, bytes(32)))
+    [own], [other] = (
+        line_marks.of_edits(one, transcript, turns, SecretFinder(())).values() for one in (key, bytes(32))
+    )
     assert own.added == {mark for (mark,) in rows(desk, "SELECT mark FROM line_marks")} != other.added
     assert key not in desk.memory.home.database.read_bytes()
     [step] = (one for one in desk.memory.list_memories("shop").items if one.kind == "edit")
@@ -212,3 +215,43 @@ def test_an_exchange_is_worked_out_again_after_an_edit_an_erasure_and_a_change_o
     while desk.memory.history._rework():
         pass
     assert desk.exchanges(talk)[0].outcome == "answered"
+
+
+def test_a_removal_is_not_told_once_its_edit_is_forgotten_and_a_comment_is_no_header(desk):
+    line = "-- The orders are cached here."
+    added = desk.stored(editing(desk, "Explain it", "", line, "a.sql"))
+    removed = desk.conversation().user("Drop the comment").call("Edit", file_path=str(desk.project / "a.sql"))
+    desk.stored(removed.result(toolUseResult={"structuredPatch": [{"lines": [f"-{line}"]}]}).assistant("Gone."))
+    assert list(opened(desk, added).chapters[0].related.values()) == ["Lost 1 line to an edit in"]
+
+    [step] = (one for one in desk.memory.list_memories("shop", document=removed.id).items if one.kind == "edit")
+    desk.memory.forget("shop", step.id)
+
+    assert opened(desk, added).chapters[0].related == opened(desk, removed).chapters[0].related == {}
+
+
+def test_a_line_with_a_known_secret_gets_no_mark_and_a_linked_folder_costs_no_other_file_its_own(desk, tmp_path):
+    (desk.project / "linked").symlink_to(desk.project / ".git")
+    talk = editing(desk, "Use password=tangerine-41x", "", f'{CACHE}\nconnect("tangerine-41x", retries=3)')
+    desk.stored(talk.call("Write", file_path="linked/other.py", content=CACHE).result())
+
+    assert marks(desk) == 2
+
+
+def test_no_title_repeats_a_private_part_a_secret_or_what_its_parent_forgot(desk):
+    private = titled(desk.conversation().user("Draft a memo. <private>We buy Tangerine</private>"), "Tangerine memo")
+    secret = desk.stored(titled(desk.conversation().user("Sign in"), "Sign in with tangerine-41x"))
+    parent = desk.stored(desk.conversation().user("We sell Mango Corp").assistant("Noted."))
+    trailer = f"If you need specific details from before exiting plan mode, read: {parent.path}"
+    child = titled(desk.conversation().user(f"Implement the plan.\n{trailer}"), "Selling Mango Corp")
+    named = titled(desk.conversation().user("Draft a letter"), "Lime merger")
+    for talk in (private, secret.user("password=tangerine-41x"), child, named):
+        desk.stored(talk)
+    desk.memory.database.back_up()
+
+    desk.memory.forget_document("shop", parent.id)
+    doomed = desk.memory.forgetting.matching(["shop"], "lime", None, 9)
+    desk.memory.forgetting.forget_matching(["shop"], "lime", None, doomed.up_to)
+
+    assert (doomed.titles, opened(desk, secret).title) == (("Lime merger",), "Sign in with [redacted]")
+    assert [files_holding(desk.memory.home.root, word) for word in ("angerine", "Mango", "Lime")] == [[], [], []]

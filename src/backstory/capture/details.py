@@ -12,13 +12,14 @@ from backstory.capture.blackouts import Blackouts
 from backstory.capture.forks import Originals
 from backstory.core.recording import Details, LineMarks, Transcript
 from backstory.core.records import USER
-from backstory.hosts.base import Entry, Said
+from backstory.hosts.base import MALFORMED, Entry, Said
 from backstory.hosts.known import host_named
 from backstory.memory.engine import LocalEngine
-from backstory.storage import state, transcripts
+from backstory.storage import kept_out, state, transcripts
 
 # A key of the state: the last of the transcripts from before the upgrade that has been read for its details.
 _READ_TO = "details_read_to"
+_PRIVATE = re.compile(r"(?i)<\s*private\b")
 _ADDRESS = re.compile(r"https?://[\w.:-]+/[\w./~%+-]{1,300}")
 
 
@@ -54,16 +55,29 @@ class DetailKeeper:
         self.reading_the_past.wake()
 
     def marks(self, transcript: Transcript, turns: Sequence[Said]) -> dict[str, LineMarks]:
-        return line_marks.of_edits(self._key, transcript, turns) if self._key else {}
+        if not (self._key and any(any(said.change) for said in turns)):
+            return {}
+        known = self._memory.screening.secrets(transcript.conversation).finder
+        return line_marks.of_edits(self._key, transcript, turns, known)
 
-    def vetted(self, transcript: Transcript, details: Details, since: datetime | None) -> Details:
-        """Takes out a title and a pull request that may be from a time when recording was off. Their rows bear none."""
-        if not (details.title or details.pull_request):
-            return details
-        read_to = self._memory.read(state.get, _READ_TO)
-        # Only a reading of the whole transcript can tell whether an earlier release left turns of it out.
-        is_unread = read_to is not None and transcript.path > read_to
-        return replace(details, title="", pull_request="") if is_unread or self._was_off(transcript, since) else details
+    def has_gaps(self, transcript: Transcript, details: Details, turns: Sequence[Said], since: datetime | None) -> bool:
+        """Tells whether the host has seen words that stay out. `since` is when the rows with these details began."""
+        keys = {said.turn.key for said in turns if said.turn.key}
+        return (
+            any(_PRIVATE.search(said.turn.text) for said in turns)
+            or bool(self._memory.read(kept_out.turns_among, keys))
+            # The rows of a title and a pull request bear no time, and may have been written in a pause.
+            or bool((details.title or details.pull_request) and self._was_off(transcript, since))
+        )
+
+    def vetted(self, transcript: Transcript, details: Details) -> Details:
+        """Leaves the title to a reading of the whole transcript, if an earlier release may have left turns out."""
+        read_to = self._memory.database.state(_READ_TO)
+        return (
+            replace(details, title="", pull_request="")
+            if read_to is not None and transcript.path > read_to
+            else details
+        )
 
     def _was_off(self, transcript: Transcript, since: datetime | None) -> bool:
         until = datetime.fromtimestamp(host_named(transcript.host).lines(Path(transcript.path)).modified() / 1e9, UTC)
@@ -79,9 +93,8 @@ class DetailKeeper:
     def _read_the_next(self) -> float | None:
         if (read_to := self._memory.read(state.get, _READ_TO)) is None:
             return None
-        later = (one for one in self._memory.read(transcripts.every) if one.path > read_to)
-        if transcript := min(later, key=lambda one: one.path, default=None):
-            with suppress(OSError):
+        if transcript := self._memory.read(transcripts.first_after, read_to):
+            with suppress(OSError, *MALFORMED):
                 self._read(transcript)
         self._memory.write(state.put, _READ_TO, transcript.path if transcript else None)
         return 0
@@ -89,15 +102,12 @@ class DetailKeeper:
     def _read(self, transcript: Transcript) -> None:
         host, main = host_named(transcript.host), Path(transcript.path)
         for path in (main, *sorted(host.companions(main))):
-            details, keys, edits, since = Details(), list[str](), list[Said](), None
-            originals = Originals(self._memory, host, path, Path(transcript.top))
+            originals, entries = Originals(self._memory, host, path, Path(transcript.top)), list[Entry]()
             for entry in formats.entries_in(host, path, Path(transcript.top)):
                 self._memory.right_of_way.give_way()
-                details = updated(details, [entry], originals)
-                if isinstance(entry, Said) and entry.turn.key:
-                    keys.append(entry.turn.key)
-                    edits += [entry] * any(entry.change)
-                    since = since or entry.turn.at
-            if self._was_off(transcript, since):
-                details = replace(details, title="", pull_request="")
-            self._memory.intake.describe(transcript.conversation, details, self.marks(transcript, edits), keys)
+                entries.append(replace(entry, command="", output="") if isinstance(entry, Said) else entry)
+            details, turns = updated(Details(), entries, originals), [one for one in entries if isinstance(one, Said)]
+            has_gaps = self.has_gaps(transcript, details, turns, next((one.turn.at for one in turns), None))
+            self._memory.intake.describe(
+                None, transcript.conversation, details, self.marks(transcript, turns), has_gaps=has_gaps
+            )

@@ -6,13 +6,13 @@ import re
 import secrets
 from collections.abc import Collection, Sequence
 from contextlib import suppress
-from itertools import islice
 from pathlib import Path
 
 from backstory.capture import git
 from backstory.core.home import Home, write_atomically
 from backstory.core.recording import LineMarks, Transcript
 from backstory.hosts.base import Said
+from backstory.text.known_secrets import SecretFinder
 from backstory.text.redact import redact
 
 # A shorter line, such as a closing brace, is everywhere. An edit with more lines is generated, and a part will do.
@@ -27,7 +27,6 @@ _HOLDS_SECRETS = re.compile(
         |\.?(?:secret|credential|password)s?
     )$)"""
 )
-_MAY_BE_SECRET = re.compile(r"(?i)pass|pwd|secret|token|key|auth|://\S*@")
 # Git would quote such a name, and its answer would then not be recognised.
 _ODD_NAME = re.compile(r'["\\\x00-\x1f\x7f]|^:')
 
@@ -41,7 +40,7 @@ def key_in(home: Home) -> tuple[bytes, bool]:
     return key, True
 
 
-def of_edits(key: bytes, transcript: Transcript, turns: Sequence[Said]) -> dict[str, LineMarks]:
+def of_edits(key: bytes, transcript: Transcript, turns: Sequence[Said], known: SecretFinder) -> dict[str, LineMarks]:
     """Maps the turn key of each edit to its marks."""
     edits = [(said, said.turn.step.file) for said in turns if said.turn.step and any(said.change)]
     allowed = _may_be_marked({file for _, file in edits}, transcript) if edits else set()
@@ -52,7 +51,9 @@ def of_edits(key: bytes, transcript: Transcript, turns: Sequence[Said]) -> dict[
             added, removed = (
                 [one for one in some if one not in other] for some, other in ((after, before), (before, after))
             )
-            marks[said.turn.key] = LineMarks(_marks(key, file, added), _marks(key, file, removed))
+            marks[said.turn.key] = LineMarks(
+                *(_marks(key, file, some[:MOST_LINES], known) for some in (added, removed))
+            )
     return marks
 
 
@@ -61,9 +62,9 @@ def _lines(text: str) -> dict[str, None]:
     return dict.fromkeys(line for line in tidied if len(line) >= SHORTEST_LINE)
 
 
-def _marks(key: bytes, file: str, lines: Sequence[str]) -> frozenset[int]:
+def _marks(key: bytes, file: str, lines: Sequence[str], known: SecretFinder) -> frozenset[int]:
     # Whoever has the data folder has the key too, and could try passwords until a mark fits.
-    harmless = (one for one in islice(lines, MOST_LINES) if not _MAY_BE_SECRET.search(one) or redact(one) == one)
+    harmless = set(lines).intersection(known.masked(redact("\n".join(lines))).split("\n"))
     texts = (f"{file}\n{line}".encode(errors="replace") for line in harmless)
     return frozenset(int.from_bytes(hashlib.blake2b(text, key=key, digest_size=6).digest()) for text in texts)
 
@@ -86,6 +87,9 @@ def _ignored(top: Path, files: Sequence[str]) -> set[str]:
     try:
         return set(git.read(top, *asked, seconds=git.BACKGROUND_SECONDS, whoever_owns_it=True).split("\n"))
     except git.Failed as failure:
-        return set() if failure.status == 1 else set(files)
+        if failure.status == 1 or not files[1:]:
+            return set() if failure.status == 1 else set(files)
+        # One path that git refuses, such as one behind a link, must not cost the others their marks.
+        return {one for file in files for one in _ignored(top, [file])}
     except git.TooSlow:
         return set(files)

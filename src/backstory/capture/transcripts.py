@@ -42,6 +42,7 @@ class _Batch:
     rewinds: list[Undone] = field(default_factory=list)
     injected_ids: list[str] = field(default_factory=list)
     details: Details = field(default_factory=Details)
+    has_gaps: bool = False  # Some of what the host saw stays out.
 
 
 @dataclass(slots=True)
@@ -144,7 +145,9 @@ class Transcripts:
                 bad_lines=cursor.bad_lines + bad_lines,
             )
             unread_since = unread_since or next((one.turn.at for one in batch.said), None)
-            batch.details = self._details.vetted(transcript, batch.details, unread_since)
+            batch.has_gaps = bool(batch.withheld) or self._details.has_gaps(
+                transcript, batch.details, batch.said, unread_since
+            )
             self._commit(batch, copies, moved, transcript, settings, captured)
 
         for start, end, row in lines.rows(file, cursor.resume_at):
@@ -207,7 +210,7 @@ class Transcripts:
         drafts = self._drafts(batch, scope.bank, transcript, settings, captured.imported)
         own = copies.sort(batch.said, drafts, batch.held_from or 0)
         marks, details = self._details.marks(transcript, batch.said), self._details.waiting.get(cursor.path, Details())
-        details = updated(details, [batch.details], copies.originals)
+        details = updated(details, [self._details.vetted(transcript, batch.details)], copies.originals)
         with self._memory.together():
             self._memory.write(kept_out.bury_turns, [said.turn.key for said in batch.withheld if said.turn.key])
             appended = self._memory.intake.append(
@@ -218,8 +221,9 @@ class Transcripts:
                 history=captured.imported,
                 late=captured.refills,
             )
-            keys = {*own.held_keys, *(one.turn.key for one in (*batch.said, *batch.withheld) if one.turn.key)}
-            is_described = self._memory.intake.describe(conversation, details, marks, keys)
+            is_described = self._memory.intake.describe(
+                scope.bank, conversation, details, marks, has_gaps=batch.has_gaps
+            )
             for at in batch.interruptions:
                 self._memory.intake.mark_interrupted(scope.bank, conversation, at)
             for undone in batch.rewinds:

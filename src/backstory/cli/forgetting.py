@@ -137,11 +137,12 @@ def _tidy(banks: Sequence[str], search: str | None, age: str | None, yes: bool) 
         raise BackstoryError("--search needs a word of two or more characters.")
     chosen = (banks, search or "", None if age is None else periods.before(age, datetime.now(UTC)))
     doomed = client().matching(*chosen, LISTED)
-    if not (total := doomed.listing.total):
+    if not ((total := doomed.listing.total) or doomed.titles):
         common.note(f"Nothing in {', '.join(banks)} matches.")
         return Erased()
     lines = [shortened(common.line(memory), 160) for memory in doomed.listing.items]
     lines += [f"… and {total - LISTED:,} more."] * (total > LISTED)
+    lines += [f"A conversation's title: {title}" for title in doomed.titles]
     lines.append("A lesson that rests on these alone goes with them.")
     if not yes:  # With --yes the reader may be an agent that is meant to forget this text.
         common.note("\n".join(lines))

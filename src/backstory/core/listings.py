@@ -114,6 +114,7 @@ class Doomed:
     listing: Listing
     up_to: int  # The last memory that was stored when it was listed.
     rules: tuple[Rule, ...]  # They quote them, and would go with them.
+    titles: tuple[str, ...] = ()  # Of conversations.
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

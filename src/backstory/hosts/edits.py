@@ -26,7 +26,8 @@ def in_a_call(given: Any) -> Change:
 
 
 def in_a_diff(lines: Iterable[str]) -> Change:
-    changed = [line for line in lines if not line.startswith(("+++ ", "--- "))]
+    """Reads the lines of hunks, without a diff's header."""
+    changed = list(lines)
     return Change(*("\n".join(line[1:] for line in changed if line.startswith(sign)) for sign in "-+"))
 
 

@@ -74,7 +74,6 @@ class Engine:
         self.replica = Replica(store, self.intake, self.embedding)
         self._learner = Learner(store, self.meter, self.searcher, self.intake, self.profiles, self.pages, self.rulebook)
         self.worker = Worker(self._learner)
-        self.get = store.memory
         self.worker.use(llm or LlmSettings())
         if works:
             self.worker.start()
@@ -163,6 +162,9 @@ class Engine:
     ) -> Listing:
         name = None if document is None else self._store.document_name(banks, document)
         return self.browsing.memories(listed(banks), Filter(), limit, offset, document=name)
+
+    def get(self, banks: BankNames, memory_id: str) -> Memory:
+        return self._store.memory(banks, memory_id)
 
     def edit(self, banks: BankNames, memory_id: str, text: str) -> Memory:
         self.forgetting.tell_at_a_prompt(self.forgetting.edit(banks, memory_id, text))

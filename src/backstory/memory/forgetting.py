@@ -29,6 +29,7 @@ from backstory.storage import (
     rules,
     tables,
 )
+from backstory.storage.history import details
 from backstory.storage.store import Store
 from backstory.storage.tombstones import Left, RemovedRule, lasting_key
 from backstory.text.clean import clean
@@ -128,7 +129,13 @@ class Forgetting:
         with self._database.reading() as db:
             last = max((memories.last_number(db, one) for one in bank_ids), default=0)
             which = browsing.to_tidy(bank_ids, words.split(), before, last)
-            return Doomed(listing=memories.page(db, which, limit, 0), up_to=last, rules=_rules_going_with(db, which))
+            titles = tuple(details.titled_with(db, bank_ids, words.split() * (before is None)).values())
+            return Doomed(
+                listing=memories.page(db, which, limit, 0),
+                up_to=last,
+                rules=_rules_going_with(db, which),
+                titles=titles,
+            )
 
     def forget_matching(self, banks: Sequence[str], words: str, before: datetime | None, up_to: int) -> Erased:
         """Erases what has all the words and was said before then, unless it is pinned or came after `up_to`."""
@@ -137,6 +144,8 @@ class Forgetting:
             which = browsing.to_tidy(self._store.bank_ids(banks), words.split(), before, up_to)
             if words:  # What is only old may well be said again.
                 self._keep_from_repeating(db, memories.matching(db, which))
+            titled = details.titled_with(db, self._store.bank_ids(banks), words.split() * (before is None))
+            details.drop_titles(db, tables.documents.c.id.in_(titled))
             return self._erased(db, erasing.erase(db, which))
 
     def rules_going_with(self, banks: str | Sequence[str], document: str | None = None) -> tuple[Rule, ...]:

@@ -185,7 +185,7 @@ class Importer:
             documents.update(db, self._bank_id, record["name"], original=clean_values(record["original"]))
         elif kind == "conversation" and self._whole.get(record["name"]):
             values = {name: value for name, value in archive.values_for(tables.conversations, record).items() if value}
-            self._to.intake.describe(record["name"], Details(**values), {}, ())
+            self._to.intake.describe(self._bank, record["name"], Details(**values), {}, has_gaps=False)
         elif kind in archive.TABLES:
             self._rule_page_or_directive(db, kind, record)
 

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any
@@ -19,7 +19,7 @@ from backstory.memory.meter import Meter
 from backstory.memory.profiles import Profiles
 from backstory.memory.screening import Screened, Screening
 from backstory.storage import banks as bank_store
-from backstory.storage import copies, documents, erasing, exchanges, jobs, kept_out, learning, memories
+from backstory.storage import copies, documents, erasing, exchanges, jobs, kept_out, learning, memories, tables
 from backstory.storage.history import details
 from backstory.storage.store import Store
 from backstory.storage.tombstones import Untitled
@@ -214,20 +214,22 @@ class Intake:
                 exchanges.mark_undone(db, document_id, microseconds(since), microseconds(until))
 
     def describe(
-        self, conversation: str, given: Details, marks: Mapping[str, LineMarks], turn_keys: Collection[str]
+        self, bank: str | None, conversation: str, given: Details, marks: Mapping[str, LineMarks], *, has_gaps: bool
     ) -> bool:
         """Stores a conversation's details and its edits' marks. Returns False if it has no turn here yet.
 
-        If any of `turn_keys` is kept out, the conversation gets no title, since its host made that from all its turns.
+        One that `has_gaps` gets no title, since its host made that from words which are not stored.
         """
+        if given == Details() and not (marks or has_gaps):
+            return False
         with self._database.writing() as db:
-            found = details.conversations_named(db, conversation) if marks or given != Details() else {}
-            if kept_out.turns_among(db, turn_keys):
+            found = details.conversations_named(db, conversation, bank)
+            if has_gaps:
                 kept_out.mark(db, Untitled, [conversation])
-            for document_id, bank in found.items():
+                details.drop_titles(db, tables.documents.c.id.in_(found))
+            for document_id, owner in found.items():
                 details.mark_lines(db, document_id, marks)
-                if given != Details():
-                    details.describe(db, document_id, conversation, self._screening.details(bank, given))
+                details.describe(db, document_id, conversation, self._screening.details(owner, given))
         return bool(found)
 
     def missing_from(self, bank: str, drafts: Sequence[Draft]) -> list[Draft]:

@@ -72,6 +72,8 @@ class Screening:
 
     def details(self, bank: str, given: Details) -> Details:
         """Redacts what a host says of a conversation, and drops a title that repeats what was forgotten."""
+        if given == Details():
+            return given
         secrets, names = self.secrets_of_bank(bank), ("title", "pull_request", "parent")
         cleaned: dict[str, Any] = {name: label(secrets.cleaned(getattr(given, name))) for name in names}
         if self.forgotten().without(cleaned["title"], None) != cleaned["title"]:

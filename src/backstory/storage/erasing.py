@@ -63,6 +63,7 @@ def expunge(db: Connection, numbers: Collection[int]) -> None:
     going = [*numbers, *derived_from(db, numbers)]
     quoting_rules.before_erasing(db, going)
     for some in chunks(going):
+        _untitle(db, some)
         owners = _retire(db, some)
         # What these had superseded holds again.
         db.execute(memories.update().where(_ROW.revised_by.in_(some), _ROW.reason.is_(None)).values(true_until=None))
@@ -96,7 +97,9 @@ def rewrite(db: Connection, numbers: Collection[int], **values: Any) -> None:
     drop(db, _ROW.number.in_(derived_from(db, numbers)))
     _retire(db, list(numbers))
     db.execute(vectors.delete().where(vectors.c.number.in_(numbers)))
-    details.drop_marks(db, numbers if "edited_at" in values else ())
+    if values.get("edited_at"):  # A redaction masks the title too, and changes no edit.
+        _untitle(db, numbers)
+        details.drop_marks(db, numbers)
     copies.outdate(db, _ROW.number.in_(numbers))
     quoting_rules.before_rewriting(db, numbers, values["text"], values.get("edited_at"))
     db.execute(memories.update().where(_ROW.number.in_(numbers)).values({"quote": None} | values))
@@ -130,6 +133,11 @@ def _bury_ids(db: Connection, numbers: Collection[int], *, is_final: bool = Fals
         kept_out.mark(db, Final, ids if is_final else ())
 
 
+def _untitle(db: Connection, numbers: Collection[int]) -> None:
+    said = select(_ROW.document_id).where(_ROW.number.in_(numbers), _ROW.kind.not_in(("fact", "observation")))
+    details.drop_titles(db, documents.c.id.in_(said))
+
+
 def _retire(db: Connection, numbers: list[int]) -> set[int]:
     """Removes every copy and hash of these memories' text. Returns the ids of their documents."""
     these = _ROW.number.in_(numbers)
@@ -148,5 +156,4 @@ def _retire(db: Connection, numbers: list[int]) -> set[int]:
         db.execute(memories.update().where(_ROW.number.in_(some), _ROW.kind != "message").values(step=None))
     owners = set(db.scalars(select(_ROW.document_id).where(these)))
     db.execute(documents.update().where(documents.c.id.in_(owners)).values(original=None, summary=None))
-    details.drop_titles(db, owners)
     return owners

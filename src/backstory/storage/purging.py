@@ -21,6 +21,7 @@ from backstory.storage.tombstones import (
     ReportedEdit,
     Rewording,
     RuleWithdrawal,
+    Untitled,
     Unwanted,
     Withdrawal,
     WithdrawnRule,
@@ -53,7 +54,7 @@ def purge(db: Connection, keys: Collection[str], sources: Sequence[Connection] =
             if version:
                 erasing.rewrite(db, [number], **version)
         erasing.expunge(db, found.erased | {number for number, version in found.outdated.items() if not version})
-        changed += _remove_rows(db, keys) + _remove_repeats(db, keys)
+        changed += _remove_rows(db, keys) + _remove_repeats(db, keys) + _remove_titles(db, keys)
     return changed + len(found.erased) + len(found.outdated)
 
 
@@ -167,6 +168,16 @@ def _naming(removed: RemovedRow) -> tuple[Any, ...]:
 def _remove_rows(db: Connection, keys: Collection[str]) -> int:
     removed = (one for one in RemovedRow.among(keys) if one.table in _REMOVABLE)
     return sum(db.execute(_REMOVABLE[one.table].delete().where(*_naming(one))).rowcount for one in removed)
+
+
+def _remove_titles(db: Connection, keys: Collection[str]) -> int:
+    count, titled = 0, tables.conversations.c.title.is_not(None) | tables.conversations.c.pull_request.is_not(None)
+    for some in chunks([one.subject for one in Untitled.among(keys)]):
+        these = tables.conversations.c.id.in_(select(tables.documents.c.id).where(tables.documents.c.name.in_(some)))
+        count += db.execute(
+            tables.conversations.update().where(these, titled).values(title=None, pull_request=None)
+        ).rowcount
+    return count
 
 
 def _dismiss_lessons(db: Connection, keys: Collection[str]) -> int:

@@ -92,6 +92,7 @@ def repeating(
                 found[document_id] = bank_id
     # A value that spans two passages is whole only here.
     whole = select(documents.c.id, documents.c.bank_id, documents.c.original, documents.c.summary)
+    whole = whole.add_columns(tables.conversations.c.title).outerjoin(tables.conversations)
     for document_id, bank_id, *values in db.execute(whole.where(documents.c.id.in_(also))).all():
         if mapped(values, mask) != values:
             found[document_id] = bank_id

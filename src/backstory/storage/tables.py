@@ -213,21 +213,26 @@ steps = Table(
     *(Column(name, Text, index=True) for name in ("file", "commit", "subject")),
 )
 
+_UNDOING = text("undoes IS NOT NULL")
 line_marks = Table(
     "line_marks",
     metadata,
     _pointing("number", "memories.number", index=True),
-    Column("mark", BigInteger, nullable=False, index=True),
+    Column("mark", BigInteger, nullable=False),
+    Column("at", Moment, nullable=False),
     Column("is_added", Boolean, nullable=False),
+    Column("undoes", ForeignKey("memories.number", ondelete="SET NULL")),  # The edit that had added a removed line.
+    Index("ix_line_marks_mark_at", "mark", "at"),
+    Index("ix_line_marks_undoes", "undoes", sqlite_where=_UNDOING, postgresql_where=_UNDOING),
 )
 
+# Joins a conversation's first exchange to the one that it was forked from, or whose plan it implements.
 exchange_links = Table(
     "exchange_links",
     metadata,
     _pointing("earlier", "exchanges.id", index=True),
     _pointing("later", "exchanges.id", index=True),
     Column("kind", Text, nullable=False),
-    Column("lines", Integer, nullable=False),
 )
 
 # Triggers add a row for each change to a passage. It is empty again before the transaction commits.

@@ -48,6 +48,15 @@ def of(db: Connection, conversation: str) -> list[Transcript]:
     return _transcripts(db, transcripts.c.conversation == conversation)
 
 
+def first_after(db: Connection, path: str) -> Transcript | None:
+    row = (
+        db.execute(select(transcripts).where(transcripts.c.path > path).order_by(transcripts.c.path).limit(1))
+        .mappings()
+        .first()
+    )
+    return None if row is None else Transcript(**row)
+
+
 def every(db: Connection) -> list[Transcript]:
     return _transcripts(db)
 

@@ -31,7 +31,7 @@ def _changes(listed: Any) -> dict[str, edits.Change]:
         change = listed[file] if isinstance(listed, dict) and isinstance(listed[file], dict) else {}
         content, diff = (str(change.get(name) or "") for name in ("content", "unified_diff"))
         whole = edits.Change(before=content) if change.get("type") == "delete" else edits.Change(after=content)
-        found[file] = edits.in_a_diff(diff.split("\n")) if diff else whole
+        found[file] = edits.in_a_diff(diff[max(diff.find("@@"), 0) :].split("\n")) if diff else whole
     return found
 
 

@@ -16,6 +16,7 @@ from sqlalchemy import (
     bindparam,
     cast,
     func,
+    literal,
     select,
     type_coerce,
 )
@@ -28,6 +29,7 @@ from backstory.storage.tables import (
     documents,
     exchange_links,
     exchanges,
+    line_marks,
     memories,
     step_from_json,
     steps,
@@ -61,6 +63,24 @@ _STEP_ROWS = (
     select(steps, _EXCHANGE.conversation_id, _ROW.said_at, _ROW.bank_id)
     .join(exchanges)
     .join(memories, _ROW.number == _STEP.number)
+)
+_DESCENTS = select(exchange_links, literal(0).label("lines"))
+_ADDING, _REMOVING, _AGAIN, _AGAIN_IN = steps.alias(), steps.alias(), line_marks.alias(), steps.alias()
+# An exchange that puts a line back has only moved it, or thought again.
+_IS_PUT_BACK = (
+    select(1)
+    .select_from(_AGAIN.join(_AGAIN_IN, _AGAIN_IN.c.number == _AGAIN.c.number))
+    .where(_AGAIN.c.mark == line_marks.c.mark, _AGAIN.c.at >= line_marks.c.at, _AGAIN.c.is_added)
+    .where(_AGAIN_IN.c.exchange_id + 0 == _REMOVING.c.exchange_id)
+    .exists()
+)
+_REMOVALS = (
+    select(_ADDING.c.exchange_id.label("earlier"), _REMOVING.c.exchange_id.label("later"))
+    .add_columns(literal("removal").label("kind"), func.count().label("lines"))
+    .select_from(line_marks.join(_REMOVING, _REMOVING.c.number == line_marks.c.number))
+    .join(_ADDING, _ADDING.c.number == line_marks.c.undoes)
+    .where(_ADDING.c.exchange_id != _REMOVING.c.exchange_id, ~_IS_PUT_BACK)
+    .group_by(_ADDING.c.exchange_id, _REMOVING.c.exchange_id)
 )
 
 
@@ -135,15 +155,20 @@ def _messages(passages: Collection[Memory]) -> list[Message]:
 
 
 def links_of(db: Connection, ids: Sequence[int]) -> defaultdict[int, list[ExchangeLink]]:
-    """Returns each exchange's links, those of the most lines first."""
-    found, link = defaultdict[int, list[ExchangeLink]](list), exchange_links.c
-    for own, other in ((link.later, link.earlier), (link.earlier, link.later)):
-        query = select(own, link.kind, link.lines, _ROW.id).join(exchanges, _EXCHANGE.id == other)
-        query = query.join(memories, _ROW.number == _EXCHANGE.first).order_by(link.lines.desc(), _ROW.said_at)
-        for one, kind, lines, memory_id in (
-            row for some in chunks(ids) for row in db.execute(query.where(own.in_(some)))
-        ):
-            found[one].append(ExchangeLink(kind=kind, to=memory_id, is_to_a_later=own is link.earlier, lines=lines))
+    """Returns each exchange's links: its descent, and then the removals of the most lines."""
+    found = defaultdict[int, list[ExchangeLink]](list)
+    for some in chunks(ids):
+        for own, other in (("later", "earlier"), ("earlier", "later")):
+            for links in (_DESCENTS, _REMOVALS):
+                chosen = links.where(links.selected_columns[own].in_(some)).subquery()
+                query = select(chosen.c[own], chosen.c.kind, chosen.c.lines, _ROW.id).select_from(chosen)
+                query = query.join(exchanges, _EXCHANGE.id == chosen.c[other]).join(
+                    memories, _ROW.number == _EXCHANGE.first
+                )
+                for one, kind, lines, memory_id in db.execute(query.order_by(chosen.c.lines.desc(), _ROW.said_at)):
+                    found[one].append(
+                        ExchangeLink(kind=kind, to=memory_id, is_to_a_later=own == "earlier", lines=lines)
+                    )
     return found
 
 

@@ -10,7 +10,6 @@ from collections.abc import Collection, Mapping, Sequence
 from functools import cache
 from itertools import pairwise
 from pathlib import Path
-from typing import Any
 
 from sqlalchemy import BigInteger, ColumnElement, Connection, Integer, bindparam, select, true, type_coerce
 
@@ -117,7 +116,6 @@ def _update(db: Connection, stale: Mapping[int, set[int]]) -> None:
         ids |= {(document_id, began): one for document_id, began, one in db.execute(_ADD, added)}
     renewed = {ids[key]: said[key] for key in changed if key in said}
     _replace_steps(db, renewed)
-    links.follow_edits(db, [one for one, some in renewed.items() if any(passage.kind == "edit" for passage in some)])
     links.follow_descent(db, list(stale))
 
 
@@ -134,14 +132,16 @@ def _passages(db: Connection, keys: Collection[Key]) -> tuple[dict[Key, list[Pas
 
 
 def _replace_steps(db: Connection, said: Mapping[int, Sequence[Passage]]) -> None:
-    rows: list[dict[str, Any]] = [
-        {"number": one.number, "exchange_id": exchange_id, "kind": one.step.kind}
-        | {name: getattr(one.step, name) or None for name in ("file", "commit", "subject")}
+    wanted = {
+        (one.number, exchange_id, step.kind, step.file or None, step.commit or None, step.subject or None)
         for exchange_id, some in said.items()
         for one in some
-        if one.step and not one.part
-    ]
-    for some in chunks(said):
-        db.execute(steps.delete().where(steps.c.exchange_id.in_(some)))
-    if rows:
-        db.execute(steps.insert(), rows)
+        if (step := one.step) and not one.part
+    }
+    known = {
+        tuple(row) for some in chunks(said) for row in db.execute(select(steps).where(steps.c.exchange_id.in_(some)))
+    }
+    for some in chunks([number for number, *_ in known - wanted]):
+        db.execute(steps.delete().where(steps.c.number.in_(some)))
+    if new := wanted - known:
+        db.execute(steps.insert(), [dict(zip(steps.c.keys(), row, strict=True)) for row in sorted(new)])

@@ -9,6 +9,7 @@ revision = "0006"
 down_revision = "0005"
 
 _WATCHED = "text, step, form, true_until, unhelpful, undone, interrupted, document_id"
+_UNDOING = sa.text("undoes IS NOT NULL")
 _NOTE = "INSERT INTO stale_exchanges SELECT {0}.document_id, {0}.exchange WHERE {0}.exchange IS NOT NULL"
 
 
@@ -50,15 +51,17 @@ def upgrade() -> None:
     op.create_table(
         "line_marks",
         _pointing("number", "memories.number", index=True),
-        sa.Column("mark", sa.BigInteger, nullable=False, index=True),
+        *(sa.Column(name, sa.BigInteger, nullable=False) for name in ("mark", "at")),
         sa.Column("is_added", sa.Boolean, nullable=False),
+        sa.Column("undoes", sa.Integer, sa.ForeignKey("memories.number", ondelete="SET NULL")),
+        sa.Index("ix_line_marks_mark_at", "mark", "at"),
+        sa.Index("ix_line_marks_undoes", "undoes", sqlite_where=_UNDOING, postgresql_where=_UNDOING),
     )
     op.create_table(
         "exchange_links",
         _pointing("earlier", "exchanges.id", index=True),
         _pointing("later", "exchanges.id", index=True),
         sa.Column("kind", sa.Text, nullable=False),
-        sa.Column("lines", sa.Integer, nullable=False),
     )
     op.create_table(
         "stale_exchanges",
