@@ -58,7 +58,7 @@ class Advisor:
         self._preparing = service.scheduler.add("next prompts", self._prepare, keeps_awake=False)
 
     def expect(self, conversation: LiveConversation) -> None:
-        """Has what the next prompt needs read ahead, once the turn that has just ended is stored."""
+        """Has what the next prompt needs read ahead, once what has just been said is stored."""
         self._expected[conversation.id] = conversation
         self._preparing.wake(SETTLED_SECONDS)
 
@@ -67,6 +67,7 @@ class Advisor:
             _, conversation = self._expected.popitem()
             self._memory.right_of_way.give_way()
             self.habits.listed(conversation)
+            self._memory.screening.secrets(conversation.id)
             self._memory.read(transcripts.transcript, str(conversation.transcript))
             self._memory.read(transcripts.holdings, conversation.id)
             self._memory.read(memory_store.last_request, conversation.scope.own, conversation.id)

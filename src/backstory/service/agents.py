@@ -70,7 +70,7 @@ class Agents:
             # Nobody waits, and the next prompt elsewhere should find this turn expected.
             self.recorder.after(host, event, transcript)
             yield Answer()
-        if not (is_opening or event.call or event.kind == "prompt"):
+        if not (event.call or event.kind == "prompt"):
             self._advisor.expect(conversation)
         if event.kind == "end" and self._memory.meter.has_model:
             follower.settle()
