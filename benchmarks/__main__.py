@@ -10,6 +10,7 @@ from pathlib import Path
 from benchmarks import (
     answers,
     backups,
+    decisions,
     faults,
     fuzz,
     habits,
@@ -28,6 +29,7 @@ from benchmarks import (
 
 UNAIDED = {
     "histories": histories.run,
+    "decisions": decisions.run,
     "calls": histories.with_calls,
     "growth": histories.among_filler,
     "habits": habits.run,
@@ -66,7 +68,7 @@ parser.add_argument("--hindsight", type=Path, help="The hindsight-api program, i
 parser.add_argument("--postgres", help="The URL of an empty database with pgvector, for Hindsight.")
 parser.add_argument("--questions", type=int, help="For `answers`: how many of each conversation's.")
 parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-360M-Instruct", help="For `small-model`.")
-parser.add_argument("--history", help="For the parts with a model: only this one.")
+parser.add_argument("--history", help="For `decisions` and the parts with a model: only this one.")
 parser.add_argument("--runs", type=int, default=2000, help="For `mishaps`.")
 parser.add_argument("--first-seed", type=int, default=0, help="For `mishaps`.")
 parser.add_argument("--keep", type=Path, help="Work in this folder and leave it, instead of a temporary one.")

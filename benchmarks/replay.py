@@ -15,6 +15,7 @@ from tempfile import TemporaryDirectory
 from unittest.mock import patch
 
 from backstory.core.home import Home
+from backstory.hosts import edits
 from backstory.memory import embedding
 from backstory.memory.drafts import drafted
 from backstory.memory.encoding import encoded
@@ -47,6 +48,19 @@ class Replay:
         paths = [self._converse(one["turns"], is_live=False, with_calls=False) for one in self.history["conversations"]]
         self.desk.agents.recorder.import_transcripts("claude-code", paths, {})
         self.desk.memory.embedding.wait(None)
+
+    def write_the_code(self):
+        """Builds a stand-in for the checkout: each file has the lines that the history's edits left in it."""
+        files, turns = {}, (turn for one in self.history["conversations"] for turn in one["turns"])
+        for tool in (tool for turn in turns for tool in turn.get("tools", ()) if not tool.get("error")):
+            name = str(tool["input"].get("file_path", "")).removeprefix(f"{self.history['folder']}/")
+            if tool["name"] in ("Edit", "MultiEdit", "Write") and not name.startswith(("/", ".git/")):
+                before, after = (text.split("\n") for text in edits.in_a_call(tool["input"]))
+                kept = files.get(name, []) * (tool["name"] != "Write")
+                files[name] = [*(line for line in kept if line not in before), *after]
+        for name, lines in files.items():
+            (self.desk.project / name).parent.mkdir(parents=True, exist_ok=True)
+            (self.desk.project / name).write_text("\n".join(lines), encoding="utf-8")
 
     def run(self, *, with_calls=True):
         for conversation in self.history["conversations"]:

@@ -11,6 +11,7 @@ import pytest
 
 from backstory.memory import embedding
 from backstory.memory.engine import LocalEngine, shared_memory
+from backstory.storage.postgres import Postgres as ServerDatabase
 from tests import isolation
 
 isolation.enter()
@@ -54,6 +55,13 @@ def postgres():
         yield server
 
 
+@pytest.fixture(scope="session")
+def migrated_database(postgres):
+    """Copying it is quicker than migrating for each test."""
+    ServerDatabase(url := postgres.new_database()).close()
+    return url
+
+
 @pytest.fixture
 def local_engine(home):
     as_after_setup(home)
@@ -67,7 +75,7 @@ def engine(request, home):
     if request.param == "sqlite":
         yield request.getfixturevalue("local_engine")
         return
-    url = request.getfixturevalue("postgres").new_database()
+    url = request.getfixturevalue("postgres").new_database(like=request.getfixturevalue("migrated_database"))
     home.prepare()
     with closing(shared_memory(home, url, DEFAULT_MODEL)) as opened:
         opened.embedding.wait(None)

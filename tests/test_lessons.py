@@ -33,6 +33,12 @@ NEIGHBOURS = [
 ]
 
 
+@pytest.fixture
+def engine(local_engine):
+    """This is all about words. `test_habits.py` and `test_own_rules.py` store lessons in both databases."""
+    return local_engine
+
+
 def say(engine, *texts):
     for day, text in enumerate(texts):
         at = datetime(2026, 1, 1, tzinfo=UTC) + timedelta(days=day)

@@ -142,7 +142,7 @@ class Daemon:
                 list(dict.fromkeys(filter(None, (scope.bank, *scope.banks)))),
                 refusal,
                 note_opened=agents.note_opened,
-                why=partial(self._service.why, folder),
+                folder=folder,
                 projects=scope.own,
             )
 

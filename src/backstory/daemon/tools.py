@@ -7,12 +7,11 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import Any, cast
+from typing import TYPE_CHECKING, Any, cast
 
 from pydantic import TypeAdapter, ValidationError, validate_call
 
 from backstory.core.errors import BackstoryError, Forbidden
-from backstory.core.history import Why
 from backstory.core.records import ASSISTANT, Budget, Filter, MemoryType, Situation, Turn
 from backstory.core.tags import TagsMatch
 from backstory.daemon.relay import Json, result_of
@@ -27,6 +26,9 @@ from backstory.text.tag_filters import TagFilter
 from backstory.text.times import parsed_time
 from backstory.text.typed import quotations
 
+if TYPE_CHECKING:
+    from backstory.service.local import LocalService
+
 MOST_TOKENS = 16_000
 _READING = ("recall", "reflect", "open_memory", "timeline", "why", "pages", "status")
 _HINTS = {name: {"readOnlyHint": True} for name in _READING}
@@ -39,7 +41,7 @@ class Reach:
     refusal: str | None = None  # The reason, if writing is not allowed.
     author: str | None = None
     note_opened: Callable[[str], None] = lambda _bank: None
-    why: Callable[[str], Why] | None = None  # None: there is no checkout to ask git in.
+    folder: str = ""  # The agent's. Empty: there is no checkout to look at.
     projects: Sequence[str] = ()  # If not only the first, those that are the project's own.
     zone: str | None = None  # The agent's, where that is not this machine's.
     budget: Budget | None = None  # From the agent's environment.
@@ -108,6 +110,11 @@ class Tools:
     def __init__(self, service: Service, reach: Callable[[str | None], Reach]) -> None:
         """`reach` is given the bank that a call names, if any."""
         self._service, self._reach = service, reach
+
+    @property
+    def _local(self) -> "LocalService":
+        """Only an agent on this machine has a folder."""
+        return cast("LocalService", self._service)
 
     def recall(
         self,
@@ -182,7 +189,9 @@ class Tools:
     def why(self, file: str, line: int | None = None, bank_id: str | None = None) -> str:
         """Show the commits and exchanges behind a file or a line, and the reasons given."""
         reach, target = self._reach(bank_id), f"{file}:{line}" if line else file
-        return markdown.why(reach.why(target) if reach.why else self._service.why_in(reach.own, target))
+        return markdown.why(
+            self._local.why(reach.folder, target) if reach.folder else self._service.why_in(reach.own, target)
+        )
 
     def pages(self, name: str = "", bank_id: str | None = None) -> str:
         """Read a page, a kept-current answer on a topic such as architecture. Without a name, list them."""
@@ -265,7 +274,7 @@ class Tools:
             left = self._service.related([old.bank], old.id)
             erased = self._service.erase(old.bank, [old.id])
             # A server's files are not its members' business.
-            new += "".join(f" {one}" for one in (erased.remarks if reach.why else erased.rules))
+            new += "".join(f" {one}" for one in (erased.remarks if reach.folder else erased.rules))
             for what, some in (("The same text", left.same_text), ("The rest of its message", left.rest_of_message)):
                 new += f" {what} is still in {' '.join(f'[{one.short_id}]' for one in some[:20])}." if some else ""
         else:

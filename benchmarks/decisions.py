@@ -1,0 +1,38 @@
+"""Whether an agent is given the whole of an earlier decision, unasked and through MCP's `recall`."""
+
+import json
+import runpy
+from concurrent.futures import ProcessPoolExecutor
+from datetime import timedelta
+from functools import partial
+
+from backstory.daemon import tools
+from backstory.service.local import LocalService
+from benchmarks.replay import replaying
+
+
+def run(options, folder):
+    paths = [one for one in sorted(options.data.glob("decisions/*.json")) if options.history in (None, one.stem)]
+    with ProcessPoolExecutor() as pool:
+        results = list(pool.map(partial(measured, options.data, folder), paths))
+    figures = runpy.run_path(str(options.data / "decisions.py"))["figures"]
+    for name, pairs in (*zip((one.stem for one in paths), results, strict=True), ("All", sum(results, []))):  # noqa: RUF017
+        print(f"{name} ({len(pairs)}): " + ", ".join(f"{what} {value}" for what, value in figures(pairs).items()))
+
+
+def measured(data, folder, path):
+    """Returns each case with what it was given, which is also left in the folder, to be read."""
+    cases = json.loads(path.read_bytes())
+    with replaying(data / "histories" / path.name, folder) as replay:
+        replay.store()
+        replay.write_the_code()
+        replay.now += timedelta(days=1)
+        given = [asked(replay.desk, case["prompt"]) for case in cases]
+    (folder / f"{path.stem}.decisions.json").write_text(json.dumps(given, indent=1), encoding="utf-8")
+    return list(zip(cases, given, strict=True))
+
+
+def asked(desk, prompt):
+    talk, service = desk.conversation(), LocalService(desk.memory, desk.agents)
+    agents_tools = tools.Tools(service, lambda _: tools.Reach([desk.project.name], folder=str(desk.project)))
+    return {"briefing": desk.start(talk), "block": desk.prompt(prompt, talk), "recall": agents_tools.recall(prompt)}
