@@ -17,7 +17,9 @@ def fitted(examples, fixed, ridge):
     """By Newton's method. `ridge` holds back each weight, in units of its signal's spread."""
     names = [name for name in examples[0].signals if name not in fixed]
     table = np.concatenate([np.column_stack([one.signals[name] for name in names]) for one in examples]).astype(float)
-    given = np.concatenate([sum(one.signals[name] * fixed[name] for name in fixed) for one in examples])
+    given = np.concatenate(
+        [sum((one.signals[name] * fixed[name] for name in fixed), np.zeros(len(one.wanted))) for one in examples]
+    )
     sizes, wanted = [len(one.wanted) for one in examples], np.concatenate([one.wanted for one in examples])
     starts, group = np.cumsum([0, *sizes[:-1]]), np.repeat(np.arange(len(examples)), sizes)
     counts = np.array([one.weight for one in examples])
