@@ -15,8 +15,12 @@ def run(options, folder):
     paths = [one for one in sorted(options.data.glob("decisions/*.json")) if options.history in (None, one.stem)]
     with ProcessPoolExecutor() as pool:
         results = list(pool.map(partial(measured, options.data, folder), paths))
-    figures = runpy.run_path(str(options.data / "decisions.py"))["figures"]
-    for name, pairs in (*zip((one.stem for one in paths), results, strict=True), ("All", sum(results, []))):  # noqa: RUF017
+    report(options.data, {path.stem: pairs for path, pairs in zip(paths, results, strict=True)})
+
+
+def report(data, results):
+    figures = runpy.run_path(str(data / "decisions.py"))["figures"]
+    for name, pairs in (results | {"All": [pair for some in results.values() for pair in some]}).items():
         print(f"{name} ({len(pairs)}): " + ", ".join(f"{what} {value}" for what, value in figures(pairs).items()))
 
 

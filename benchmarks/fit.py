@@ -1,4 +1,4 @@
-"""Fits the weights of passages, exchanges and silence, and rewrites `memory/search/weights.py`.
+"""Fits the weights of passages, exchanges, silence and quotations, and rewrites `memory/search/weights.py`.
 
     python -m benchmarks.fit EVAL_FOLDER
 
@@ -7,6 +7,7 @@ is never read here.
 """
 
 import argparse
+import runpy
 import tempfile
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager
@@ -16,8 +17,8 @@ from unittest.mock import patch
 
 import numpy as np
 
-from backstory.memory.search import pipeline, ranking, weights
-from benchmarks import histories, sets
+from backstory.memory.search import pipeline, quotes, ranking, weights
+from benchmarks import decisions, histories, sets
 from benchmarks.replay import Replay, replaying
 from benchmarks.softmax import Example, fitted
 from benchmarks.workbench import situation, workbench
@@ -25,11 +26,13 @@ from benchmarks.workbench import situation, workbench
 # Chosen, where the sets say too little: a later memory, an exact match, a note and this branch win a close call.
 FIXED_FOR_PASSAGES = {"standing": 1.0, "note": 1.5, "recency": 0.3, "keyword": 1.0, "deep in a request": -2.0}
 FIXED_FOR_EXCHANGES = {"this branch": 0.5}
-PASSAGE_RIDGE, EXCHANGE_RIDGE = 3, 6
+# Chosen too. The histories come without their commits, and narration reads badly even where it has the words.
+FIXED_FOR_QUOTES = {"a commit's subject alone": -1.5, "announces": -1.0, "noise": -0.6}
+PASSAGE_RIDGE, EXCHANGE_RIDGE, QUOTE_RIDGE = 3, 6, 5
 # How much each kind of example counts. A first prompt that needs nothing is still about the project, and one that is
 # about something else is the surest case for silence that there is.
 LOCOMO, INVENTED, QUESTION, CAUSE = 1, 2, 2.5, 5
-HELPS, FIRST_PROMPT, ANSWERABLE, OFF_TOPIC = 1, 0.4, 0.6, 14
+HELPS, FIRST_PROMPT, ANSWERABLE, OFF_TOPIC, DECISION = 1, 0.4, 0.6, 14, 2
 
 
 @contextmanager
@@ -137,10 +140,34 @@ def of_prompts(data, folder, path):
         for case in histories.questions(replay):
             wanted = [partial(is_part_of, turn) for turn in case["evidence"]]
             replay.examples += prompt_examples(partial(replay.desk.prompt, case["prompt"]), wanted, 0.75)
+        for prompt, tests in decisions_in(data, path):
+            for test in tests:
+                replay.examples += prompt_examples(partial(replay.desk.prompt, prompt), [test], DECISION / len(tests))
         for probe in (probe for project in sets.fitting_projects(data) for probe in project["probes"]):
             if not probe["expect"]:
                 replay.examples += prompt_examples(partial(replay.desk.prompt, probe["prompt"]), [], 0.25)
         return replay.examples
+
+
+def decisions_in(data, path):
+    """Each prompt, with a test of a text for each fact that it needs."""
+    holds, file = runpy.run_path(str(data / "decisions.py"))["holds"], data / "decisions" / path.name
+    cases = sets.read(file) if file.exists() else []
+    return [(case["prompt"], [partial(holds, phrases=group) for group in case["needs"]]) for case in cases]
+
+
+def of_decisions(data, folder, path):
+    examples = []
+    with replaying(path, folder) as replay:
+        replay.store()
+        for prompt, tests in decisions_in(data, path):
+            with results_of(quotes, "weighed") as results:
+                replay.desk.prompt(prompt)
+            for found in filter(None, results[:1]):
+                texts = [found.ranked.pool.texts[place][start:end] for place, start, end in found.spans]
+                masks = (np.array(list(map(test, texts))) for test in tests)
+                examples += [Example(found.signals, mask, 1) for mask in masks if mask.any()]
+    return examples
 
 
 def in_parallel(function, *arguments):
@@ -161,9 +188,10 @@ def use(passage, both):
     )
 
 
-def held_out(folder, path, passage, both):
+def held_out(data, folder, path, passage, both, quote):
     use(passage, both)
-    return histories.measured(folder, path, with_calls=False)
+    weights.QUOTE, cases = quote, data / "decisions" / path.name
+    return histories.measured(folder, path), decisions.measured(data, folder, cases) if cases.exists() else []
 
 
 def rewritten():
@@ -171,7 +199,7 @@ def rewritten():
         f"{name}: dict[str, float] = {{\n"
         + "".join(f'    "{key}": {value},\n' for key, value in getattr(weights, name).items())
         + "}\n"
-        for name in ("PASSAGE", "EXCHANGE", "SILENCE")
+        for name in ("PASSAGE", "EXCHANGE", "SILENCE", "QUOTE")
     ]
     return "\n".join(['"""Written by `python -m benchmarks.fit`. Each adds to the log of the odds."""\n', *tables])
 
@@ -184,9 +212,13 @@ def main(data, folder):
     real = in_parallel(partial(of_prompts, data, folder), paths)
     both = without_each(of_invented_sets(data, folder, False), real, FIXED_FOR_EXCHANGES, EXCHANGE_RIDGE)
     use(passage[-1], both[-1])
+    quote = without_each([], in_parallel(partial(of_decisions, data, folder), paths), FIXED_FOR_QUOTES, QUOTE_RIDGE)
+    weights.QUOTE = quote[-1]
     Path(weights.__file__).write_text(rewritten(), encoding="utf-8")
     print("Each history with weights fitted on the others:")
-    histories.report(data, in_parallel(partial(held_out, folder), paths, passage, both))
+    replays, asked = zip(*in_parallel(partial(held_out, data, folder), paths, passage, both, quote), strict=True)
+    histories.report(data, replays)
+    decisions.report(data, {path.stem: pairs for path, pairs in zip(paths, asked, strict=True) if pairs})
 
 
 if __name__ == "__main__":

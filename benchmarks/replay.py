@@ -55,7 +55,7 @@ class Replay:
         for tool in (tool for turn in turns for tool in turn.get("tools", ()) if not tool.get("error")):
             name = str(tool["input"].get("file_path", "")).removeprefix(f"{self.history['folder']}/")
             if tool["name"] in ("Edit", "MultiEdit", "Write") and not name.startswith(("/", ".git/")):
-                before, after = (text.split("\n") for text in edits.in_a_call(tool["input"]))
+                before, after = (text.split("\n") for text in edits.in_a_call(tool["input"])[:2])
                 kept = files.get(name, []) * (tool["name"] != "Write")
                 files[name] = [*(line for line in kept if line not in before), *after]
         for name, lines in files.items():

@@ -9,17 +9,18 @@ from unittest.mock import patch
 import filelock
 import pytest
 
-from backstory.memory import embedding
-from backstory.memory.engine import LocalEngine, shared_memory
-from backstory.storage.postgres import Postgres as ServerDatabase
 from tests import isolation
 
 isolation.enter()
 
 from backstory.core.home import Home  # noqa: E402
 from backstory.core.settings import DEFAULT_MODEL  # noqa: E402
+from backstory.memory import embedding  # noqa: E402
+from backstory.memory.engine import LocalEngine, shared_memory  # noqa: E402
 from backstory.models import files  # noqa: E402
+from backstory.storage.postgres import Postgres as ServerDatabase  # noqa: E402
 from tests.browser import chromium, page  # noqa: E402, F401
+from tests.desk import Desk  # noqa: E402
 from tests.mock_providers import MockProviders  # noqa: E402
 from tests.postgres import Postgres  # noqa: E402
 from tests.world import World, as_after_setup, require, skip_without  # noqa: E402
@@ -95,6 +96,11 @@ def new_world():
     for made in worlds:
         made.end()
     shutil.rmtree(root)
+
+
+@pytest.fixture
+def desk(local_engine, tmp_path):
+    return Desk(local_engine, tmp_path)
 
 
 @pytest.fixture

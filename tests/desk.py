@@ -1,5 +1,7 @@
 """An agent's events, answered as the daemon answers them, but in this process."""
 
+import difflib
+
 from backstory.core import settings
 from backstory.hosts.known import HOSTS
 from backstory.service.agents import Agents
@@ -39,6 +41,15 @@ class Desk:
         for place, text in enumerate(turns):
             (transcript.assistant if place % 2 else transcript.user)(text)
         return self.stored(transcript)
+
+    def edit(self, transcript, file, old, new):
+        """Edits a file of the project, as Claude Code does and records it."""
+        path = self.project / file
+        before = path.read_text(encoding="utf-8") if path.exists() else ""
+        path.write_text(after := before.replace(old, new) if old else before + new, encoding="utf-8")
+        lines = list(difflib.unified_diff(before.splitlines(), after.splitlines(), lineterm=""))[2:]
+        transcript.call("Edit", file_path=str(path), old_string=old, new_string=new)
+        return transcript.result(toolUseResult={"structuredPatch": [{"lines": lines}]})
 
     def exchanges(self, transcript):
         return self.memory.history.conversation(self.project.name, self.stored(transcript).id)

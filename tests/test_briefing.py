@@ -22,7 +22,7 @@ def test_the_primer_says_where_work_stood(world):
 
     assert world.start().partition("] ")[2].partition("\n## ")[0].splitlines() == [
         "2 days ago, user: Add refunds to the billing API → edited, checks failing: I added the route. Next steps: "
-        "Round partial refunds; Ship",
+        "1. Round partial refunds 2. Ship",
         "  Still failing: `pytest tests/test_refunds.py` (FAILED test_partial)",
         "  Next: Next steps: Round partial refunds; Ship",
         "  To do: Document it",

@@ -14,16 +14,10 @@ from backstory.storage import state, transcripts
 from backstory.storage.history import upkeep
 from backstory.text.known_secrets import SecretFinder
 from tests import talks
-from tests.desk import Desk
 from tests.world import files_holding
 
 CACHE = "cache = LruCache(size=500)\nreturn cache.get(order_id)\n}"
 PULL_REQUEST = "https://example.com/shop/pull/7"
-
-
-@pytest.fixture
-def desk(local_engine, tmp_path):
-    return Desk(local_engine, tmp_path)
 
 
 def rows(desk, query):
@@ -116,8 +110,8 @@ PATCH = "*** Begin Patch\n*** Update File: a.py\n@@\n kept\n-old\n+new\n*** Add 
     ],
 )
 def test_each_hosts_shape_of_an_edit_is_read(given):
-    assert edits.in_a_call(given) == edits.in_a_patch(PATCH)["a.py"] == ("old", "new")
-    assert edits.in_a_patch(PATCH)["b.py"] == edits.in_a_call({"file_text": "fresh"}) == ("", "fresh")
+    assert edits.in_a_call(given) == edits.in_a_patch(PATCH)["a.py"] == edits.Change("old", "new")
+    assert edits.in_a_patch(PATCH)["b.py"][:2] == edits.in_a_call({"file_text": "fresh"})[:2] == ("", "fresh")
 
 
 def test_a_title_and_a_pull_request_are_stored_and_exported_and_the_users_name_stays(desk, tmp_path):

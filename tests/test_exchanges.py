@@ -3,15 +3,9 @@
 import pytest
 
 from backstory.text.forms import form_of
-from tests.desk import Desk
 
 FRAME = '  File "/srv/app/layer{0}.py", line {0}7, in handle_{0}\n    return next_layer_{0}(request, context)\n'
 TESTS_FAIL = "Exit code 1\nFAILED tests/test_refunds.py::test_partial"
-
-
-@pytest.fixture
-def desk(local_engine, tmp_path):
-    return Desk(local_engine, tmp_path)
 
 
 def traceback(frames):

@@ -8,20 +8,12 @@ from contextlib import closing
 from datetime import UTC, datetime, timedelta
 from itertools import count
 
-import pytest
-
 from backstory.core.settings import Settings
 from backstory.hosts.known import HOSTS
 from backstory.hosts.lines import zstd
-from tests.desk import Desk
 
 _SECONDS = count()
 LESSON = "From now on, always use pnpm."
-
-
-@pytest.fixture
-def desk(local_engine, tmp_path):
-    return Desk(local_engine, tmp_path)
 
 
 def at():

@@ -7,7 +7,6 @@ import pytest
 from backstory import BackstoryError, Turn
 from backstory.storage import rules
 from backstory.text.lessons import lessons_in
-from tests.desk import Desk
 
 TASKS = [
     "Add paging to the orders list",
@@ -17,11 +16,6 @@ TASKS = [
     "Show stock levels on the basket page",
 ]
 UNKNOWN_FLAG = "Exit code 1\nunknown flag: --short\n\nUsage: shipit status [flags]"
-
-
-@pytest.fixture
-def desk(local_engine, tmp_path):
-    return Desk(local_engine, tmp_path)
 
 
 def follow_ups(desk, *said):

@@ -8,7 +8,6 @@ import pytest
 from backstory import BackstoryError, NotFound, Turn
 from backstory.render import markdown
 from backstory.text import periods
-from tests.desk import Desk
 from tests.world import git
 
 NOW = datetime(2026, 6, 17, 15, tzinfo=UTC)  # A Wednesday.
@@ -18,11 +17,6 @@ AUDIT = "\n\n".join(
         "Want me to fix these?",
     ]
 )
-
-
-@pytest.fixture
-def desk(local_engine, tmp_path):
-    return Desk(local_engine, tmp_path)
 
 
 def ago(**length):
@@ -240,7 +234,7 @@ def test_the_commands_a_receipt_and_usage(world):
     [week] = world.json("usage")["weeks"]
     assert (week["prompts"], week["left_alone"], list(week["stopped"].values())) == (3, 1, [1]) and week["tokens"] > 50
     assert "33%" in world.run("usage")
-    assert f"in conversation {transcript.id[:8]}" in world.run("recall", "retry job")
+    assert transcript.id in world.run("show", re.match(r"- \[(\w+)\]", world.run("recall", "retry job"))[1])
     [work] = world.json("recap", "today", "--all", cwd=world.root)["works"]
     assert world.json("show", work["id"], cwd=world.root)["exchange"]["conversation"] == transcript.id
 

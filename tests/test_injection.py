@@ -88,7 +88,7 @@ def test_a_huge_bank_and_prompt_stay_under_the_caps_with_whole_memories(world, m
     block = world.prompt(prompt, BACKSTORY_RECALL_MAX_TOKENS=str(max_tokens), BACKSTORY_RECALL_BUDGET="high")
 
     entries = re.findall(r"^- \[.*", block, re.MULTILINE)
-    assert entries and all(entry.endswith("END") for entry in entries)
+    assert entries and all(" END" in entry for entry in entries)
     assert count_tokens(block) <= max_tokens
     assert len(block.encode("utf-16-le")) // 2 <= 10_000
 

@@ -74,7 +74,7 @@ def test_a_partial_clone_is_read_without_a_fetch(local_engine, origin, monkeypat
     assert not origin.with_name("fetched").exists()
     assert found.keys() == {*SUBJECTS, "Add the tax"} and found["Add the tax"] == "tax.py"
     assert found["Add the cart"] == ("cart.py" if kind == "blob:none" else "")
-    assert "tax.py" in moves.changed_at and not moves.is_whole
+    assert "tax.py" in moves.touched and not moves.is_whole
     assert "Commits may be missing" in told[0] and "cannot tell what changed this line" in told[1]
     assert ("Rename the cart" in told[0]) == (kind == "blob:none") and "No commit and" not in "".join(told)
 

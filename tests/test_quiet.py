@@ -98,13 +98,13 @@ def test_a_numbered_item_is_this_conversations_own(desk):
     assert desk.prompt("go with option 2 for the thumbnails and the signed link", talk) == ""
 
 
-def test_a_new_conversation_finds_the_audit_and_is_not_told_the_briefing_again(desk):
+def test_a_new_conversation_finds_the_audit_that_the_briefing_only_names(desk):
     briefing = desk.start(talk := desk.conversation())
     block = desk.prompt("fix the three top items from the audit", talk)
 
     assert "Audit the upload service → proposed" in briefing and briefing.count(" → ") in range(5, 10)
     assert "former member" in block and "read into memory" in block
-    assert "Audit the upload service" not in block and "Thumbnails are never deleted" in briefing + block
+    assert "Audit the upload service" in briefing and "Thumbnails are never deleted" in block
 
 
 def test_a_returning_fault_brings_its_fixes_in_order_and_not_the_old_log(desk):

@@ -114,7 +114,7 @@ def test_auto_memory_is_found_below_its_cut_and_not_repeated_above_it(world):
 def test_a_memory_says_what_has_become_of_its_files(world):
     world.commit("Start", kept="a = 1\n" * 9, edited="b = 2\n" * 9, moved="c = 3\n" * 9, dropped="d = 4\n" * 9)
     (world.project / "kept.py").write_text("a = 2", encoding="utf-8")
-    world.told("Tax rounding lives in kept.py, edited.py, moved.py and dropped.py, not in example.py.")
+    world.run("retain", "Tax rounding lives in kept.py, edited.py, moved.py and dropped.py, not in example.py.")
     said = next(item for item in world.items() if "Tax" in item["text"])
     assert said["metadata"]["commit"] == git(world.project, "rev-parse", "HEAD").strip()
     assert "since" not in world.prompt("where does tax rounding live?")

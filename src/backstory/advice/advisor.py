@@ -7,9 +7,10 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import get_args
 
-from backstory.advice import habits, injection, recaps
+from backstory.advice import habits, injection, recaps, threads
 from backstory.advice.briefing import Briefing
 from backstory.advice.conversation import LiveConversation, mark_of
 from backstory.advice.tool_calls import Advice, ToolCalls
@@ -17,18 +18,19 @@ from backstory.capture import git
 from backstory.capture.code_state import CodeState
 from backstory.core.guidance import Rule
 from backstory.core.listings import Injection
-from backstory.core.records import Filter, Hit, Kind, Memory, Recall, Situation
+from backstory.core.records import Filter, Kind, Memory, Recall, Situation
 from backstory.hosts.base import Event
 from backstory.hosts.instructions import Instructions
 from backstory.memory.engine import Engine
-from backstory.render.exchanges import Card, Renderer
+from backstory.memory.search.gate import SELF_CONTAINED
 from backstory.storage import injections, kept_out, tallies, transcripts
 from backstory.storage import memories as memory_store
 from backstory.text import cues
 from backstory.text.clean import clean, shortened
 from backstory.text.dates import zone_named
+from backstory.text.forms import written_length
 from backstory.text.passages import count_tokens, fingerprint, glimpse, passages
-from backstory.text.routine import is_routine
+from backstory.text.routine import names_a_chore, needs_nothing
 
 log = logging.getLogger(__name__)
 LONGEST_FOLLOW_UP, LONGEST_LOGGED_PROMPT, LONGEST_LOGGED_CALL = 500, 20_000, 300
@@ -97,7 +99,7 @@ class Advisor:
         if text := recaps.at_a_prompt(self._memory, conversation, prompt):
             return Injection(text=text, why="The prompt asks for a recap.")
         found = self._recalled(conversation, prompt, chosen.max_tokens)
-        if is_routine(prompt, has_begun=conversation.has_begun):
+        if needs_nothing(prompt, has_begun=conversation.has_begun):
             return found
         wanted = self.habits.at_a_prompt(conversation, prompt, found.memories, found.text)
         text, lessons = habits.block(wanted, chosen.max_tokens // 2)
@@ -122,18 +124,24 @@ class Advisor:
             for hit in found.hits
             if not known.say(hit.memory.text.partition(": ")[2] if hit.memory.kind == "section" else hit.memory.text)
         ]
-        if conversation.top:
-            checked = self._code.with_caveats(conversation.top, hits)
-            hits = [
-                new if old.memory.bank in conversation.scope.own else old
-                for old, new in zip(hits, checked, strict=True)
-            ]
-        cards = self._cards(hits)
-        opened_by = {hit.memory.id: card.first.id for card in cards for hit in card.hits}
-        renderer = Renderer(found.terms, zone_named(conversation.zone), conversation.held, found.looks_back, opened_by)
-        text, shown = injection.block(cards, renderer, max_tokens)
-        memories = tuple(memory for card in shown for memory in card.memories)
-        return Injection(text=text, why=found.why, hits=tuple(card.hits[0] for card in shown), memories=memories)
+        asks = found.looks_back and (cues.opens_with_a_question(prompt) or bool(found.reading.get("time")))
+        reader = threads.Reader(
+            asks=asks,
+            max_tokens=injection.room(
+                max_tokens,
+                found,
+                asks=asks,
+                is_informed=conversation.has_begun or written_length(prompt) > SELF_CONTAINED,
+            ),
+            fits=injection.fits,
+            zone=zone_named(conversation.zone),
+            held=conversation.held,
+            wants_commands=names_a_chore(prompt),
+            standing=partial(self._code.standing, conversation.top, conversation.scope.own),
+        )
+        told = threads.tell(self._memory.history, replace(found, hits=tuple(hits)), reader)
+        text = injection.framed(told.text) if told.text else ""
+        return Injection(text=text, why=found.why, hits=told.hits, memories=told.memories)
 
     def _situation(self, conversation: LiveConversation, prompt: str) -> Situation:
         leans_on = conversation.id and len(prompt) < LONGEST_FOLLOW_UP and cues.refers_back(prompt)
@@ -148,25 +156,6 @@ class Advisor:
             has_begun=conversation.has_begun,
             branch=git.branch(conversation.top) if conversation.top else None,
         )
-
-    def _cards(self, hits: Sequence[Hit]) -> list[Card]:
-        said = " ".join(hit.memory.text for hit in hits if hit.memory.kind != "fact")
-        hits = [
-            _as_said(hit) for hit in hits if not (hit.memory.exchange and hit.memory.quote and hit.memory.quote in said)
-        ]
-        exchanges = self._memory.history.containing([hit.memory for hit in hits]) if hits else {}
-        grouped = defaultdict(list)
-        for hit in hits:
-            grouped[exchanges[hit.memory.id].first.id if hit.memory.id in exchanges else hit.memory.id].append(hit)
-        # An exchange says more of its commit than the message does.
-        made = {step.subject for one in exchanges.values() for step in one.commits}
-        kept = (
-            some
-            for some in grouped.values()
-            if some[0].memory.kind != "commit" or some[0].memory.text.partition("\n")[0] not in made
-        )
-        cards = (Card(some, exchanges.get(some[0].memory.id)) for some in kept)
-        return [card for card in cards if not (card.exchange.is_unhelpful if card.exchange else card.first.unhelpful)]
 
     def _advice(self, conversation: LiveConversation, event: Event) -> Advice:
         if event.kind == "prompt":
@@ -248,10 +237,3 @@ def _kind_of(event: Event, advice: Advice) -> str:
     if advice.denied_by:
         return f"denied {advice.denied_by}"
     return event.kind if advice.text or event.kind != "prompt" else "silence"
-
-
-def _as_said(hit: Hit) -> Hit:
-    """Swaps a model's fact for the words that it quotes: the fact only helps to find their exchange."""
-    fact = hit.memory
-    is_drawn = fact.kind == "fact" and fact.exchange and fact.quote and not fact.edited_at
-    return replace(hit, memory=replace(fact, kind="message", text=fact.quote or "")) if is_drawn else hit

@@ -1,4 +1,4 @@
-"""What an agent is told at the moment of action: a rule, a file's pitfall, or what fixed this error before."""
+"""What an agent is told as it acts: a rule, a pitfall, what an edit undoes, or what fixed this error before."""
 
 import os
 from collections.abc import Iterator, Sequence
@@ -10,7 +10,7 @@ from pathlib import Path
 from backstory.advice import habits, injection
 from backstory.advice.conversation import LiveConversation, mark_of
 from backstory.advice.triggers import triggered
-from backstory.capture.code_state import CodeState
+from backstory.capture.code_state import LARGEST_COMPARED, CodeState
 from backstory.core.guidance import Rule
 from backstory.core.records import USER, Hit, Kind, Memory
 from backstory.hosts import actions
@@ -18,6 +18,7 @@ from backstory.hosts.base import Event, ToolCall
 from backstory.hosts.instructions import Instructions
 from backstory.memory.engine import Engine
 from backstory.memory.history import fixes
+from backstory.memory.history.undoing import Undoing
 from backstory.text import checks, cues
 from backstory.text.clean import clean, clip, shortened
 from backstory.text.dates import zone_named
@@ -30,6 +31,7 @@ from backstory.text.passages import count_tokens
 from backstory.text.terms import telling_terms
 
 CANDIDATES, MOST_TRIED, MOST_SHOWN, LONGEST = 30, 8, 2, 400
+FILES_COMPARED = 8
 DEPTH = 20 * CANDIDATES
 _REPORTS: tuple[Kind, ...] = ("message", "failure")
 _SAID: tuple[Kind, ...] = ("message", "note", "section", "fact", "observation")
@@ -79,6 +81,8 @@ class ToolCalls:
         lines |= {habits.mark_at_a_call(one): injection.defused(habits.line(one)) for one in learned}
         unseen = [file for file in files[:MOST_SHOWN] if mark_of(file) not in conversation.held]
         found = [memory for file in unseen for memory in self._pitfalls(conversation, file)][:MOST_SHOWN]
+        undone = list(islice(self._undoings(conversation, call, files), MOST_SHOWN))
+        lines |= {mark: text for mark, text, _ in undone}
         if not (lines or found):
             return Advice()
         text = injection.aside(
@@ -89,11 +93,25 @@ class ToolCalls:
         return Advice(
             text,
             why="A rule or a memory bears on the call.",
-            memories=tuple(found),
+            memories=(*found, *(request for *_, request in undone)),
             rules=(*(rule for rule in rules if mark_of(rule.id) in lines), *learned),
             marks=marks,
             gist="a note on this call",
         )
+
+    def _undoings(
+        self, conversation: LiveConversation, call: ToolCall, files: Sequence[str]
+    ) -> Iterator[tuple[int, str, Memory]]:
+        """Yields a mark, an entry and the request of each exchange whose work this edit takes back."""
+        if not (top := conversation.top):
+            return
+        for file, change in islice(zip(files, call.changes, strict=False), FILES_COMPARED):
+            if (change.before or change.after) and len(change.before) + len(change.after) <= LARGEST_COMPARED:
+                marks = self._code.marks_of(top, file, change, is_made=not call.takes_denial)
+                named = "\n".join(set(change.before.splitlines()) ^ set(change.after.splitlines()))[:LONGEST]
+                found = self._memory.history.undone_by(conversation.scope.own, conversation.id, file, marks, named)
+                if found and (mark := mark_of(f"undoing {found.request.id}")) not in conversation.held:
+                    yield mark, injection.defused(_undoing(found, file, conversation.zone)), found.request
 
     def after_failure(self, conversation: LiveConversation, call: ToolCall) -> Advice:
         error = checks.gist_of(clean(clip(call.error, actions.LONGEST_ERROR)))
@@ -181,6 +199,19 @@ class ToolCalls:
         hits = [Hit(memory=replace(memory, text=_brief(memory)), score=0, semantic=None, keyword=0) for memory in found]
         checked = self._code.with_caveats(conversation.top, hits) if conversation.top else hits
         return [injection.defused(hit_entry(hit, zone_named(conversation.zone))) for hit in checked]
+
+
+def _undoing(found: Undoing, file: str, zone: str | None) -> str:
+    request, given = found.request, found.reason
+    counts = (("puts back", found.restored, "removed"), ("removes", found.removed, "added"))
+    effects = (f"{does} {count} line{'s' * (count > 1)} that it {did}" for does, count, did in counts if count)
+    lines = [
+        f"- This edit of {file} takes back work of [{request.short_id}]: it {', and '.join(effects)}.",
+        f"{request.said_at.astimezone(zone_named(zone)):%Y-%m-%d} {request.origin}: {given.request}",
+        given.reason,
+        "If that reason still holds, keep that work, or tell the user.",
+    ]
+    return "\n  ".join(" ".join(one.split()) for one in lines if one)
 
 
 def _whose(rule: Rule) -> str:

@@ -1,17 +1,19 @@
 """Joins what git knows of a file with what memory knows."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from dataclasses import replace
 from pathlib import Path
 
-from backstory.capture import blame
+from backstory.capture import blame, line_marks
 from backstory.core.errors import NotFound
 from backstory.core.history import Change, Why
 from backstory.memory.engine import Engine
+from backstory.memory.history.origins import Line
 from backstory.memory.history.past import History
 from backstory.text.clean import shortened
 
-CHANGES, LONGEST_LINE = 8, 200
+CHANGES, LONGEST_LINE, NEIGHBOURS = 8, 200, 3
 
 
 def why(memory: Engine, banks: Sequence[str], folder: Path, top: Path, target: str, limit: int = CHANGES) -> Why:
@@ -24,10 +26,25 @@ def why(memory: Engine, banks: Sequence[str], folder: Path, top: Path, target: s
         if len(near) != 1 or not near[0].endswith(f"/{file}"):
             raise NotFound(f"{_unknown(file, near)} {known.missing}".strip())
         known = blame.changes(top, file := near[0], line, limit, secrets)
-    text = shortened(secrets.cleaned(blame.line_of(top, file, line)), LONGEST_LINE) if line is not None else ""
     shown = [one for one in known.found if not one.commit] + [one for one in known.found if one.commit][:limit]
-    found, has_more = history.explained(banks, shown, text), len(known.found) > len(shown)
-    return Why(file=file, line=line, text=text, changes=tuple(found), has_more=has_more, missing=known.missing)
+    has_more, asked = len(known.found) > len(shown), Line()
+    if line is not None:
+        every = blame.lines_of(top, file, line)
+        asked = _line(line_marks.stored_key(memory.home), {file, *(one.path for one in shown)}, every, line - 1)
+        asked = replace(asked, text=shortened(secrets.cleaned(asked.text), LONGEST_LINE))
+        # Where git cannot name the commit, the line's mark still names the exchange.
+        if not (known.is_of_the_line or (shown and not shown[0].commit)):
+            shown.insert(0, Change(path=file, after=memory.clock()))
+    found = tuple(history.explained(banks, shown, asked))
+    return Why(file=file, line=line, text=asked.text, changes=found, has_more=has_more, missing=known.missing)
+
+
+def _line(key: bytes, names: Collection[str], every: Sequence[str], place: int) -> Line:
+    def marks(text: str) -> frozenset[int]:
+        return frozenset(mark for name in names for mark in line_marks.of_a_text(key, name, text))
+
+    own, near = marks(every[place]), marks("\n".join(every[max(place - NEIGHBOURS, 0) : place + NEIGHBOURS + 1]))
+    return Line(every[place], own, near - own, is_unique=every.count(every[place]) == 1)
 
 
 def from_memory_alone(history: History, banks: Sequence[str], target: str) -> Why:

@@ -16,7 +16,7 @@ from backstory.core.history import Change
 from backstory.text.clean import clean
 from backstory.text.known_secrets import SecretFinder
 
-SECONDS = 10
+SECONDS, LINES_READ_AFTER = 10, 20_000
 _FORMAT = "--format=%x01%H%x02%aN%x02%at%x02%B%x02"
 _PLACE = re.compile(r"(.+?)(?:(?::|#L)(\d{1,9})(?:[:,-]L?\d+)?)?:?")
 _NOT_HERE = "Git cannot read all of this history, as in a partial, shallow or damaged clone."
@@ -28,6 +28,7 @@ LINE_IS_UNKNOWN = f"{_NOT_HERE} It cannot tell what changed this line, so any ch
 class Changes:
     found: Sequence[Change]  # The latest first. If anything may be uncommitted, the first stands for that.
     missing: str = ""  # Says what git could not tell.
+    is_of_the_line: bool = False  # The first of them gave the line its text.
 
 
 def place(target: str, folder: Path, top: Path) -> tuple[str, int | None]:
@@ -46,15 +47,16 @@ def place(target: str, folder: Path, top: Path) -> tuple[str, int | None]:
     return path.relative_to(top).as_posix(), None if line is None else int(line)
 
 
-def line_of(top: Path, file: str, line: int) -> str:
+def lines_of(top: Path, file: str, line: int) -> list[str]:
+    """Returns the lines of a file that has this one."""
     try:
         with (top / file).open(encoding="utf-8-sig", errors="replace", newline="\n") as lines:
-            before = list(islice(lines, line))
+            found = [one.strip() for one in islice(lines, line + LINES_READ_AFTER)]
     except OSError as error:
         raise BackstoryError(f"Cannot read {file}: {error.strerror}. Leave out the line to see its history.") from None
-    if not 0 < line <= len(before):
-        raise NotFound(f"{file} has no line {line}. The nearest is {len(before) if line else 1}.")
-    return before[-1].strip()
+    if not 0 < line <= len(found):
+        raise NotFound(f"{file} has no line {line}. The nearest is {len(found) if line else 1}.")
+    return found
 
 
 def changes(top: Path, file: str, line: int | None, limit: int, secrets: SecretFinder) -> Changes:
@@ -76,17 +78,21 @@ def changes(top: Path, file: str, line: int | None, limit: int, secrets: SecretF
 
     if not line or (is_whole and not of_the_file):
         return told([uncommitted, *of_the_file], is_whole)
-    blamed, has_blamed = _read(top, "blame", "--porcelain", "--no-textconv", "-M", f"-L{line},{line}", "--", file)
+    asked = ("--porcelain", "--no-textconv", "-M", f"-L{line},{line}", "--", file)
+    blamed, has_blamed = _read(top, "blame", *asked)
+    if not has_blamed:  # A global `blame.ignoreRevsFile` stops git in every repository that lacks the file.
+        blamed, has_blamed = _read(top, "blame", "--no-ignore-revs-file", *asked)
     if not has_blamed and _is_tracked(top, file):
         return told([uncommitted, *of_the_file], False, LINE_IS_UNKNOWN)
     found = re.match(r"([0-9a-f]+) (\d+).*?^filename (.+?)$", blamed, re.DOTALL | re.MULTILINE)
     if not found or not found[1].strip("0"):
-        return Changes([uncommitted])
+        return Changes([uncommitted], is_of_the_line=True)
     known = {one.commit: one for one in of_the_file}
     path = known[found[1]].path if found[1] in known else found[3]
     of_the_line, is_whole = log("-s", f"-{limit + 1}", f"-L{found[2]},{found[2]}:{path}", found[1])
     of_the_line = of_the_line or log("-s", "-1", found[1], "--")[0]
-    return told([known.get(one.commit) or replace(one, path=path) for one in of_the_line], is_whole)
+    result = told([known.get(one.commit) or replace(one, path=path) for one in of_the_line], is_whole)
+    return replace(result, is_of_the_line=found[1] not in boundary)
 
 
 def nearest(top: Path | None, file: str, edited: Collection[str]) -> Sequence[str]:

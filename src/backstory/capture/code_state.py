@@ -5,22 +5,26 @@ import threading
 import time
 import zlib
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import timedelta
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any
 
-from backstory.capture import git, rewrites
+from backstory.capture import git, line_marks, rewrites
+from backstory.core.exchanges import Fate
+from backstory.core.recording import LineMarks
 from backstory.core.records import Hit, Memory
+from backstory.hosts.edits import Change
 from backstory.memory.engine import Engine
 from backstory.storage import memories, passages
 
 # A turn that is read later than this may have seen other files than those on disk.
 FRESH = timedelta(minutes=30)
-# Work is committed some time after it is talked about, and that commit changes nothing.
-UNTIL_COMMITTED = timedelta(hours=12)
 LARGEST_COMPARED, FILES_CHECKED = 1_000_000, 4
+FRAGMENTS = 2
+MOST_LINES = 0.8  # Formatters and small fixes change a few lines of any work.
 # A history that git could not read to its end is read again after this long.
 RETRY_SECONDS = 60
 
@@ -31,6 +35,7 @@ class _Snapshot:
     taken_at: float
     moves: git.Moves
     by_name: dict[str, str | None]  # None: several files have that name.
+    unmerged: frozenset[str]  # The branches with commits that HEAD lacks.
 
 
 class CodeState:
@@ -76,12 +81,36 @@ class CodeState:
             ):
                 return
             moves, by_name = git.moves(top), dict[str, str | None]()
-            for path in moves.changed_at.keys() - moves.renamed_to.values():
+            for path in moves.touched.difference(moves.renamed_to.values()):
                 name = path.rpartition("/")[2]
                 by_name[name] = None if name in by_name else path
-            self._snapshots[top] = _Snapshot(marks, time.monotonic(), moves, by_name)
+            self._snapshots[top] = _Snapshot(marks, time.monotonic(), moves, by_name, git.unmerged(top))
             if moves.is_whole:
                 self._mark_orphans(top, banks)
+
+    def standing(self, top: Path | None, banks: Sequence[str], fate: Fate | None, memory: Memory) -> str:
+        """Says whether an exchange's lines are in this checkout, or else what has become of a memory's files."""
+        if top is None or memory.bank not in banks:
+            return ""
+        branch = git.branch(top)
+        if fate is None:
+            return self.caveat(top, memory, branch)
+        files = {file: top / (self._successor(top, file) or file) for file, _ in fate.lines}
+        marks = {file: _marks_in(self._marks_key, file, path, _modified(path)) for file, path in files.items()}
+        there, is_from_elsewhere = sum(mark in marks[file] for file, mark in fate.lines), memory.branch != branch
+        if there >= MOST_LINES * len(fate.lines):
+            return "its lines are in the code now"
+        if is_from_elsewhere and top in self._snapshots and memory.branch in self._snapshots[top].unmerged:
+            return f"it was made on branch {memory.branch}, which is not merged into this one"
+        # An edit's first and last line may have been given in part, and such a line is never found.
+        return f"the code now has {there or 'none'} of its {len(fate.lines)} lines" * (len(fate.lines) > FRAGMENTS)
+
+    def marks_of(self, top: Path, file: str, change: Change, *, is_made: bool) -> LineMarks:
+        return line_marks.of_a_call(self._marks_key, file, change, _text_of(top / file), is_made=is_made)
+
+    @cached_property
+    def _marks_key(self) -> bytes:
+        return line_marks.stored_key(self._memory.home)
 
     def with_caveats(self, top: Path, hits: Sequence[Hit]) -> list[Hit]:
         branch = git.branch(top) if hits else None
@@ -102,14 +131,11 @@ class CodeState:
                 successor = self._successor(top, path)
                 gone = "deleted" if moves.is_whole else "deleted or renamed"
                 yield f"{path} has since been {f'renamed to {successor}' if successor else gone}"
-            elif path in memory.digests:
-                if digest != memory.digests[path]:
-                    yield f"{path} has changed since"
-            elif moves.changed_at[path] > memory.said_at + UNTIL_COMMITTED:
+            elif memory.kind == "note" and digest != memory.digests.get(path, digest):
                 yield f"{path} has changed since"
 
     def _moves(self, top: Path) -> git.Moves:
-        return self._snapshots[top].moves if top in self._snapshots else git.Moves({}, {})
+        return self._snapshots[top].moves if top in self._snapshots else git.Moves(set(), {})
 
     def _resolved(self, top: Path, file: str) -> str:
         """Returns a file's full path in the project, since people often leave out the folder."""
@@ -118,8 +144,8 @@ class CodeState:
 
     def _known_files(self, top: Path, files: Sequence[str], digests: dict[str, int]) -> list[str]:
         """Returns the files that are known to have existed. A name may also be an example, or another project's."""
-        changed_at = self._moves(top).changed_at
-        in_history = (path for file in files if (path := self._resolved(top, file)) in changed_at)
+        touched = self._moves(top).touched
+        in_history = (path for file in files if (path := self._resolved(top, file)) in touched)
         return list(dict.fromkeys([*digests, *in_history]))
 
     def _successor(self, top: Path, path: str) -> str | None:
@@ -151,6 +177,18 @@ def _modified(path: Path) -> tuple[int, int] | None:
     except (OSError, ValueError):
         return None
     return found.st_mtime_ns, found.st_size
+
+
+@lru_cache(maxsize=200)
+def _marks_in(key: bytes, file: str, path: Path, modified: tuple[int, int] | None) -> frozenset[int]:
+    return line_marks.of_a_text(key, file, _text_of(path))
+
+
+def _text_of(path: Path) -> str:
+    with suppress(OSError, ValueError):
+        if path.is_file() and path.stat().st_size <= LARGEST_COMPARED:
+            return path.read_text(encoding="utf-8-sig", errors="replace")
+    return ""
 
 
 def _digest(top: Path, file: str) -> int | None:

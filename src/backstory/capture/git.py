@@ -73,7 +73,7 @@ class Log:
 class Moves:
     """What recent commits, and what is staged, did to each path."""
 
-    changed_at: dict[str, datetime]
+    touched: set[str]
     renamed_to: dict[str, str]
     is_whole: bool = True  # If not, a file that seems deleted may have been renamed.
 
@@ -168,6 +168,11 @@ def branch(top: Path) -> str | None:
     return None
 
 
+def unmerged(top: Path) -> frozenset[str]:
+    listing = ("for-each-ref", "--no-merged=HEAD", "--format=%(refname:lstrip=2)", "refs/heads")
+    return frozenset(run(top, *listing, seconds=BACKGROUND_SECONDS).split())
+
+
 def under_way(top: Path) -> str | None:
     return next((what for name, what in _UNDER_WAY.items() if (own_folder(top) / name).exists()), None)
 
@@ -248,22 +253,18 @@ def _with_a_tree(top: Path, hashes: Sequence[str]) -> Sequence[str]:
 
 def moves(top: Path) -> Moves:
     options, listings, is_whole = ("--name-status", "-z", "--no-ext-diff"), [], True
-    for command in (("diff", "--cached"), ("log", "--format=%x01%ct", f"-{MOST_COMMITS}", "HEAD")):
+    for command in (("diff", "--cached"), ("log", "--format=", f"-{MOST_COMMITS}", "HEAD")):
         listing, has_ended = read_some(top, *command, *options, "-M", "--")
         listings.append(listing.rpartition("\0")[0])
         if not has_ended and has_history(top):
             # A file that was renamed and not changed is known without its content, which a partial clone lacks.
             listings.append(read_some(top, *command, *options, "-M100%", "--")[0].rpartition("\0")[0])
             is_whole = False
-    found, at = Moves({}, {}, is_whole), datetime.now(UTC)
+    found = Moves(set(), {}, is_whole)
     fields = iter(filter(None, (field.strip("\n") for field in "\0".join(listings).split("\0"))))
     for field in fields:
-        if field.startswith("\x01"):
-            at = datetime.fromtimestamp(int(field[1:11] or 0), UTC)
-            continue
         paths = [next(fields, "") for _ in range(2 if field[0] in "RC" else 1)]
-        if field[0] == "R" and paths[0] not in found.changed_at:
+        if field[0] == "R" and paths[0] not in found.touched:
             found.renamed_to[paths[0]] = paths[1]
-        for path in paths:
-            found.changed_at.setdefault(path, at)
+        found.touched.update(paths)
     return found

@@ -4,7 +4,7 @@ import hashlib
 import os
 import re
 import secrets
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -12,6 +12,7 @@ from backstory.capture import git
 from backstory.core.home import Home, write_atomically
 from backstory.core.recording import LineMarks, Transcript
 from backstory.hosts.base import Said
+from backstory.hosts.edits import Change
 from backstory.text.known_secrets import SecretFinder
 from backstory.text.redact import redact
 
@@ -33,11 +34,16 @@ _ODD_NAME = re.compile(r'["\\\x00-\x1f\x7f]|^:')
 
 def key_in(home: Home) -> tuple[bytes, bool]:
     """Returns the key, and whether it is new. It is in no database, so no backup can confirm a guessed line."""
-    with suppress(FileNotFoundError):
-        if len(key := home.marks_key.read_bytes()) == KEY_BYTES:
-            return key, False
+    if len(key := stored_key(home)) == KEY_BYTES:
+        return key, False
     write_atomically(home.marks_key, key := secrets.token_bytes(KEY_BYTES))
     return key, True
+
+
+def stored_key(home: Home) -> bytes:
+    with suppress(FileNotFoundError):
+        return home.marks_key.read_bytes()[: KEY_BYTES + 1]
+    return b""
 
 
 def of_edits(key: bytes, transcript: Transcript, turns: Sequence[Said], known: SecretFinder) -> dict[str, LineMarks]:
@@ -47,7 +53,7 @@ def of_edits(key: bytes, transcript: Transcript, turns: Sequence[Said], known: S
     marks = {}
     for said, file in edits:
         if said.turn.key and file in allowed:
-            before, after = (_lines(text) for text in said.change)
+            before, after = (_lines(text) for text in (said.change.before, said.change.after))
             added, removed = (
                 [one for one in some if one not in other] for some, other in ((after, before), (before, after))
             )
@@ -65,7 +71,32 @@ def _lines(text: str) -> dict[str, None]:
 def _marks(key: bytes, file: str, lines: Sequence[str], known: SecretFinder) -> frozenset[int]:
     # Whoever has the data folder has the key too, and could try passwords until a mark fits.
     harmless = set(lines).intersection(known.masked(redact("\n".join(lines))).split("\n"))
-    texts = (f"{file}\n{line}".encode(errors="replace") for line in harmless)
+    return _hashed(key, file, harmless)
+
+
+def of_a_text(key: bytes, file: str, text: str) -> frozenset[int]:
+    """Returns the marks of a text's lines, to compare and never to store."""
+    return _hashed(key, file, _lines(text))
+
+
+def of_a_call(key: bytes, file: str, change: Change, on_disk: str, *, is_made: bool) -> LineMarks:
+    """Returns the marks of an edit that is about to be made, or has just been. They are never to be stored."""
+    before, after = (of_a_text(key, file, text) for text in (change.before, change.after))
+    if change.is_whole and not is_made:
+        before = of_a_text(key, file, on_disk)
+    added, removed = after - before, before - after
+    # An edit may name only a part of a line, and the file has the rest.
+    present, absent = (change.after, change.before) if is_made else (change.before, change.after)
+    here = of_a_text(key, file, on_disk)
+    if present and present in on_disk:
+        other = of_a_text(key, file, on_disk.replace(present, absent))
+        before, after = (other, here) if is_made else (here, other)
+        added, removed = (added | after) - before, (removed | before) - after
+    return LineMarks(added, removed - here) if is_made else LineMarks(added - here, removed)
+
+
+def _hashed(key: bytes, file: str, lines: Iterable[str]) -> frozenset[int]:
+    texts = (f"{file}\n{line}".encode(errors="replace") for line in lines)
     return frozenset(int.from_bytes(hashlib.blake2b(text, key=key, digest_size=6).digest()) for text in texts)
 
 

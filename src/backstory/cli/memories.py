@@ -4,7 +4,7 @@ import json
 import re
 import sys
 from pathlib import Path
-from typing import Annotated, cast
+from typing import Annotated, Any, cast
 
 import typer
 
@@ -82,7 +82,7 @@ def retain(
 @app.command()
 def recall(
     query: Annotated[list[str], typer.Argument(help="What to look for.")],
-    max_tokens: Annotated[int, typer.Option(min=0, help="The most text to return.")] = 4096,
+    max_tokens: Annotated[int | None, typer.Option(min=0, help="The most text to return.")] = None,
     budget: Annotated[Budget | None, typer.Option(help="How deep to search.")] = None,
     types: Annotated[list[str] | None, typer.Option("--type", help="world, experience or observation.")] = None,
     tag: Annotated[list[str] | None, typer.Option(help="Only with this tag. Can be repeated.")] = None,
@@ -94,27 +94,27 @@ def recall(
     bank: BankOption = None,
     as_json: AsJson = False,
 ) -> None:
-    """Search memory, best first."""
+    """Search memory, and print the threads of work that it finds."""
     where = Filter(
         types=cast("tuple[MemoryType, ...]", tuple(types or ())),
         tags=tuple(tag or ()),
         since=parsed_time(since),
         until=parsed_time(until),
     )
-    found = client().recall(
-        common.scope(bank).banks,
-        given_text(" ".join(query)),
-        max_tokens=max_tokens,
-        budget=budget,
-        variables=hook.forwarded(),
-        reranker=reranker,
-        where=where,
-        situation=Situation(now=parsed_time(at), zone=hook.forwarded().get("TZ")),
-        explain=explain,
-    )
-    common.show(
-        as_json, wire.recall(found, trace=explain), results.explained(found) if explain else results.listed(found)
-    )
+    asked = (common.scope(bank).banks, given_text(" ".join(query)))
+    options: dict[str, Any] = {
+        "budget": budget,
+        "variables": hook.forwarded(),
+        "reranker": reranker,
+        "where": where,
+        "situation": Situation(now=parsed_time(at), zone=hook.forwarded().get("TZ")),
+        **({} if max_tokens is None else {"max_tokens": max_tokens}),
+    }
+    if as_json or explain:
+        found = client().recall(*asked, explain=explain, **options)
+        common.show(as_json, wire.recall(found, trace=explain), results.explained(found))
+    else:
+        print(client().recall_threads(*asked, folder=common.folder(), **options) or "Nothing found.")
 
 
 @app.command()

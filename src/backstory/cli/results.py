@@ -1,14 +1,10 @@
-"""How `backstory recall` prints what it found."""
+"""How `backstory recall --explain` prints what it found."""
 
 from backstory.cli import common
 from backstory.core.records import SHORT_ID, Hit, Recall
 from backstory.text.entries import where
 
 SIGNALS_SHOWN = 5
-
-
-def listed(found: Recall) -> str:
-    return "\n".join(map(_entry, found.hits)) or "Nothing found."
 
 
 def explained(found: Recall) -> str:

@@ -79,6 +79,8 @@ class Exchange:
     """One request and all that the agent did about it."""
 
     id: int
+    place: int  # How many exchanges of its conversation came before it,
+    later: int  # and how many after.
     messages: tuple[Message, ...]  # In an outline, only the start of the first and all of the last.
     steps: tuple[Step, ...]
     request: Message | None  # None: it was forgotten, or made while recording was off.
@@ -110,6 +112,16 @@ class Exchange:
     @property
     def commits(self) -> list[Step]:
         return [step for step in self.steps if step.subject]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Fate:
+    """The lines that an exchange added, and the exchange that took its work back."""
+
+    lines: frozenset[tuple[str, int]]  # Each as its file and its mark.
+    undone_by: int | None = None  # It removed many of these lines, or did little else than remove some.
+    undone: int = 0  # How many it removed.
+    is_mostly_kept: bool = True
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
-from typing import ClassVar, Literal
+from typing import ClassVar, Literal, NamedTuple
 
 Budget = Literal["low", "mid", "high"]
 Kind = Literal["message", "note", "commit", "section", "fact", "observation", "command", "edit", "failure", "todo"]
@@ -22,6 +22,7 @@ EVERY_PROJECT = "*"
 GUESSED = "lesson_guessed"  # In the metadata of a memory whose lesson only a model saw.
 RULE_TAG = "backstory:rule"  # It tags the documents that carry shared rules.
 SPLIT = "::"  # Between a project's name and that of the user or agent that its bank is split by.
+TRUNKS = (None, "HEAD", "main", "master")  # Branches that tell nothing of the work.
 SHORT_ID = 8
 NEVER = datetime.fromtimestamp(0, UTC)  # The version of what has not been edited.
 YEARS = range(1900, 3000)  # A time outside them is a mistake, and may not even print.
@@ -205,10 +206,21 @@ class Situation:
     branch: str | None = None
 
 
+class Quotation(NamedTuple):
+    """Some whole sentences of a memory, as places in its text."""
+
+    number: int
+    start: int
+    end: int
+    odds: float = 0  # The log of its chance of being what decides.
+
+
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Recall:
     hits: tuple[Hit, ...]
     why: str = ""  # For a gated recall, what the gate decided.
+    chance: float = 1  # For a gated recall, that any of it helps.
+    quotations: tuple[Quotation, ...] = ()  # For a gated recall, the parts of its hits.
     looks_back: bool = False  # For a gated recall, whether the query asks about the past.
     reading: dict[str, str] = field(default_factory=dict)  # How the query was understood.
     terms: dict[str, float] = field(default_factory=dict)  # Each with its share of the query.

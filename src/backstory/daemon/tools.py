@@ -5,7 +5,7 @@ import inspect
 import json
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any, cast
 
@@ -20,7 +20,7 @@ from backstory.service.operations import Service
 from backstory.text import periods
 from backstory.text.cues import speaks_of_a_preference
 from backstory.text.dates import zone_named
-from backstory.text.entries import entry, hit_entry
+from backstory.text.entries import entry
 from backstory.text.page_layout import path_of
 from backstory.text.tag_filters import TagFilter
 from backstory.text.times import parsed_time
@@ -119,7 +119,7 @@ class Tools:
     def recall(
         self,
         query: str,
-        max_tokens: int = 2048,
+        max_tokens: int = 1500,
         budget: Budget | None = None,
         types: list[MemoryType] | None = None,
         tags: list[str] | None = None,
@@ -128,18 +128,20 @@ class Tools:
         query_timestamp: str | None = None,
         bank_id: str | None = None,
     ) -> str:
-        """Search memory, best first. Understands code names, errors and dates such as "last week"."""
+        """Search memory for threads of work. Understands code names, errors and dates such as "last week"."""
         reach = self._reach(bank_id)
-        found, _ = self._service.recall_with_facts(
+        # Observations are few, and whoever asks only for those still wants what none of them covers.
+        kept = () if set(types or ()) == {"observation"} else tuple(dict.fromkeys(types or ()))
+        told = self._service.recall_threads(
             list(reach.banks),
             query,
-            types or [],
-            _filter(tags, tags_match, tag_groups).tag_rule,
             max_tokens=min(max_tokens, MOST_TOKENS),
+            folder=reach.folder,
+            where=replace(_filter(tags, tags_match, tag_groups), types=kept),
             budget=budget or reach.budget,
             situation=Situation(now=parsed_time(query_timestamp, zone_named(reach.zone)), zone=reach.zone),
         )
-        return "\n".join(hit_entry(hit, zone_named(reach.zone)) for hit in found.hits) or "Nothing found."
+        return told or "Nothing found."
 
     def reflect(
         self,

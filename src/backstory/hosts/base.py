@@ -24,6 +24,7 @@ class ToolCall:
     command: str = ""
     files: tuple[str, ...] = ()  # In full.
     writes: bool = False
+    changes: tuple[Change, ...] = ()  # One for each file, if the host says what it writes.
     error: str = ""
     folder: str = ""  # Where it runs, if the host says.
     # Some hosts take a refusal only before the call, and advice only after it.

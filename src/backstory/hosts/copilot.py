@@ -201,6 +201,7 @@ def _call(payload: Mapping[str, Any]) -> ToolCall:
         command=str(given.get("command", "")) if tool in _SHELLS else "",
         files=tuple(os.path.join(payload["cwd"], one) for one in _files(given) if tool in (*_EDITORS, "read", "view")),
         writes=tool in _EDITORS,
+        changes=tuple(_files(given).values()),
         folder=payload["cwd"],
         error=f"Exit code {code}\n{_ENDED.sub('', output)}" if code else "",
     )

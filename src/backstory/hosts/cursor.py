@@ -63,6 +63,7 @@ class Cursor(Host):
         call = ToolCall(
             command=str(payload.get("command") or given.get("command") or ""),
             files=tuple(os.path.join(folder, given[key]) for key in ("file_path", "path") if given.get(key)),
+            changes=(edits.in_a_call(given),),
             error=str(payload.get("error_message") or ""),
             folder=str(payload.get("cwd") or ""),
             takes_denial=name == "beforeShellExecution",

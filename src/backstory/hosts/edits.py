@@ -4,14 +4,16 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
+_WHOLE = ("content", "contents", "file_text")
 _BEFORE = ("old_string", "oldString", "oldText", "old_str")
-_AFTER = ("new_string", "newString", "newText", "new_str", "new_source", "content", "contents", "file_text")
+_AFTER = ("new_string", "newString", "newText", "new_str", "new_source", *_WHOLE)
 _PATCHED = re.compile(r"^\*\*\* (?:(?:Add|Update|Delete) File|Move to): (.+)$", re.MULTILINE)
 
 
 class Change(NamedTuple):
     before: str = ""
     after: str = ""
+    is_whole: bool = False  # `after` is all of the file, whatever it held.
 
 
 def in_a_call(given: Any) -> Change:
@@ -22,13 +24,14 @@ def in_a_call(given: Any) -> Change:
         "\n".join(text for part in parts for name in names if isinstance(text := part.get(name), str))
         for names in (_BEFORE, _AFTER)
     )
-    return Change(before, after)
+    return Change(before, after, not before and any(name in part for part in parts for name in _WHOLE))
 
 
 def in_a_diff(lines: Iterable[str]) -> Change:
     """Reads the lines of hunks, without a diff's header."""
     changed = list(lines)
-    return Change(*("\n".join(line[1:] for line in changed if line.startswith(sign)) for sign in "-+"))
+    before, after = ("\n".join(line[1:] for line in changed if line.startswith(sign)) for sign in "-+")
+    return Change(before, after)
 
 
 def in_a_patch(patch: str) -> dict[str, Change]:

@@ -271,6 +271,7 @@ def _call(payload: Mapping[str, Any]) -> ToolCall:
         command=str(given.get("command", "")) if tool == _SHELL else "",
         files=(os.path.join(payload["cwd"], given["file_path"]),) if given.get("file_path") else (),
         writes=tool in _EDITORS,
+        changes=(edits.in_a_call(given),),
         folder=os.path.join(payload["cwd"], given.get("dir_path") or ""),
         error=_error(str((payload.get("tool_response") or {}).get("llmContent", ""))) if tool == _SHELL else "",
         takes_denial=before,

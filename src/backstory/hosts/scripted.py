@@ -60,6 +60,7 @@ def _call(payload: Mapping[str, Any]) -> ToolCall:
         command=str(given.get("command", "")) if tool in SHELLS else "",
         files=tuple(os.path.join(payload["cwd"], file) for file in files_in(given)),
         writes=tool in EDITORS,
+        changes=tuple(files_in(given).values()),
         folder=os.path.join(payload["cwd"], given.get("workdir") or ""),
         error=ENDED.sub(r"\nExit code \1", str(payload.get("error") or "")),
         takes_denial=payload["hook_event_name"] == "BeforeTool",

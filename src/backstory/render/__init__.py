@@ -1,1 +1,1 @@
-"""An exchange as a line, a card or whole, and history as Markdown. Every interface shows history through these."""
+"""An exchange as a line, in a thread or whole, and history as Markdown. Every interface shows history through these."""

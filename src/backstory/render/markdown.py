@@ -7,14 +7,13 @@ from itertools import groupby
 
 from backstory.core.errors import BackstoryError
 from backstory.core.history import Chapter, Explained, Opened, Recap, Why, Work
-from backstory.core.records import SHORT_ID, Memory, Step
+from backstory.core.records import SHORT_ID, TRUNKS, Memory, Step
 from backstory.hosts.events import RESUMING
 from backstory.text.clean import shortened
 from backstory.text.passages import passages
 
 PAGE_CHARACTERS, MOST_STEPS, MOST_FILES, MOST_LATER, MOST_COMMITS = 24_000, 12, 20, 3, 5
 FIRST_YEAR = 1980
-TRUNKS = (None, "HEAD", "main", "master")
 
 
 def resume_command(opened: Opened) -> str:
@@ -125,20 +124,20 @@ def _commit(step: Step) -> str:
 
 def why(found: Why) -> str:
     title = f"# {found.file}" + f":{found.line}\n\n    {found.text}" * bool(found.line)
-    changes = [_change(one, found.file, found.changes) for one in found.changes]
+    changes = [_change(one, found.file, found.changes, is_whole=not found.missing) for one in found.changes]
     more = ["Earlier commits are left out. Ask for a higher limit."] * found.has_more
     if found.missing:
         return "\n\n".join([title, found.missing, *changes, *more])
     return "\n\n".join([title, *(changes or ["No commit and no conversation on record has changed it."]), *more])
 
 
-def _change(explained: Explained, file: str, every: Sequence[Explained]) -> str:
+def _change(explained: Explained, file: str, every: Sequence[Explained], *, is_whole: bool) -> str:
     change, subject = explained.change, explained.change.message.partition("\n")[0]
     if change.at:
         renamed = f", as {change.path}" * (change.path != file)
         lines = [f"## {change.at.astimezone():%Y-%m-%d} {change.commit[:7]} {subject} ({change.author}{renamed})"]
     else:
-        lines = ["## Since the last commit" if every[1:] else "## Edits on record"]
+        lines = ["## Since the last commit" if every[1:] and is_whole else "## Edits on record"]
     for one in explained.reasons:
         doubt = "" if one.is_sure else "Likely: "
         who = f" ({one.author})" if one.author else ""

@@ -69,17 +69,22 @@ def result(exchange: Exchange) -> str:
 
 
 def ending(exchange: Exchange) -> str:
+    question = f"left open: {shortened(exchange.question, ENDING)}" * (exchange.outcome == "proposed")
+    label = outcome(exchange) * (exchange.outcome not in ("changed", "interrupted"))
+    return "; ".join(filter(None, [label, *facts(exchange), question * bool(exchange.question)]))
+
+
+def facts(exchange: Exchange, most_files: int = FILES) -> Iterator[str]:
+    """Yields what an exchange's steps show."""
     files, failing = exchange.files, [one for one in open_failures([exchange]) if one.is_confirmed]
-    more = f" and {len(files) - FILES} more" * (len(files) > FILES)
-    parts = [
-        outcome(exchange) * (exchange.outcome != "changed"),
-        f"edited {', '.join(files[:FILES])}{more}" * bool(files),
-        *(f"committed “{shortened(step.subject, 80)}”" for step in exchange.commits[-1:]),
-        *(f"`{shortened(checks.without_cd(one.step.command), 60)}` was still failing" for one in failing[-1:]),
-        f"left open: {shortened(exchange.question, ENDING)}"
-        * (exchange.outcome == "proposed" and bool(exchange.question)),
-    ]
-    return "; ".join(filter(None, parts))
+    if exchange.outcome == "interrupted":
+        yield "interrupted"
+    if files and most_files:
+        yield f"edited {', '.join(files[:most_files])}" + f" and {len(files) - most_files} more" * (
+            len(files) > most_files
+        )
+    yield from (f"committed “{shortened(step.subject, 80)}”" for step in exchange.commits[-1:])
+    yield from (f"`{shortened(checks.without_cd(one.step.command), 60)}` was still failing" for one in failing[-1:])
 
 
 def outcome(exchange: Exchange) -> str:

@@ -5,10 +5,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from datetime import datetime
+from functools import partial
 from pathlib import Path
 
 from backstory.advice.advisor import Advisor, Answer
 from backstory.advice.conversation import LiveConversation
+from backstory.advice.threads import Standing
 from backstory.advice.why import CHANGES
 from backstory.advice.why import why as explain
 from backstory.capture import git
@@ -119,6 +121,10 @@ class Agents:
         if here.top is None:
             raise BackstoryError("This folder is in `retain.exclude`, so nothing is known of its files.")
         return explain(self._memory, here.scope.own, Path(folder), here.top, target, limit)
+
+    def standing_in(self, folder: str) -> Standing:
+        here = self._new_conversation(folder)
+        return partial(self._code.standing, here.top, here.scope.own)
 
     def note_opened(self, bank: str) -> None:
         with suppress(BackstoryError):  # A full disk must not keep an agent from reading.

@@ -2,10 +2,11 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from backstory.advice import why
+from backstory.advice import threads, why
 from backstory.capture.follower import EVERY_TRANSCRIPT
 from backstory.core import settings
 from backstory.core.errors import Unwritable
@@ -120,6 +121,9 @@ class LocalService(Service):
     def back_up_if_due(self) -> None:
         with self._engine.screening.sweep.running:
             self._engine.backups.back_up_if_due()
+
+    def _at_work_in(self, folder: str, reader: threads.Reader) -> threads.Reader:
+        return replace(reader, standing=self._agents.standing_in(folder)) if folder else reader
 
     def _catch_up(self) -> None:
         self._recorder.catch_up_if_possible()

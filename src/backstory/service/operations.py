@@ -6,13 +6,17 @@ from dataclasses import replace
 from functools import wraps
 from typing import Any, ParamSpec, TypeVar
 
-from backstory.advice import why
+from backstory.advice import threads, why
 from backstory.core import settings
 from backstory.core.history import Why
 from backstory.core.home import Home
-from backstory.core.records import Filter, Memory, MemoryType, Recall, TagRule
+from backstory.core.records import Filter, Memory, MemoryType, Recall, Situation, TagRule
 from backstory.memory.engine import Engine, owning, shared_memory
+from backstory.text.cues import opens_with_a_question
+from backstory.text.dates import zone_named
+from backstory.text.routine import names_a_chore
 
+ROOM_TO_CHOOSE = 4  # A recall finds this many times as much as its threads can hold.
 _Given = ParamSpec("_Given")
 _Result = TypeVar("_Result")
 
@@ -102,6 +106,17 @@ class Service:
         covered = {fact.id for facts in sources.values() for fact in facts if consolidated or prefer_observations}
         return replace(found, hits=tuple(hit for hit in found.hits if hit.memory.id not in covered)), sources
 
+    def recall_threads(
+        self, banks: Sequence[str], query: str, *, max_tokens: int = 1500, folder: str = "", **options: Any
+    ) -> str:
+        """Tells what bears on a query as threads. Given an agent's folder, it says how their work stands there."""
+        found = self.recall(banks, query, max_tokens=ROOM_TO_CHOOSE * max_tokens, is_asked=True, **options)
+        zone = zone_named((options.get("situation") or Situation()).zone)
+        reader = threads.Reader(
+            max_tokens=max_tokens, zone=zone, wants_commands=names_a_chore(query), asks=opens_with_a_question(query)
+        )
+        return threads.tell(self._engine.history, found, self._at_work_in(folder, reader)).text
+
     def why_in(self, banks: Sequence[str], target: str, limit: int = why.CHANGES) -> Why:
         return why.from_memory_alone(self._engine.history, banks, target)
 
@@ -115,6 +130,9 @@ class Service:
         """Gives the server the id by which members know it. Returns the key that signs the web page's sessions."""
         self._engine.feed.name_the_server()
         return self._engine.tokens.signing_key()
+
+    def _at_work_in(self, _folder: str, reader: threads.Reader) -> threads.Reader:
+        return reader
 
     def _catch_up(self) -> None:
         """Stores the turns that are waiting. Only a machine with agents has any."""

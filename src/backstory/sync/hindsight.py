@@ -21,7 +21,7 @@ from backstory.sync.remote import Remote, bank_path
 from backstory.sync.servers import Server, Servers, explained
 from backstory.text.clean import clean, clip, plain
 from backstory.text.passages import count_tokens, files_named, fingerprint
-from backstory.text.routine import is_routine
+from backstory.text.routine import needs_nothing
 from backstory.text.terms import telling_terms
 
 # Inside the hook's deadline; someone who asks for a search can wait longer.
@@ -124,7 +124,7 @@ class LiveSearch:
             if bank in ([banks] if isinstance(banks, str) else banks) and self._servers.is_hindsight(link)
         ]
         if not linked or (
-            options.get("gated") and is_routine(query, has_begun=(options.get("situation") or Situation()).has_begun)
+            options.get("gated") and needs_nothing(query, has_begun=(options.get("situation") or Situation()).has_begun)
         ):
             return []
         if self._memory.read(kept_out.is_paused):

@@ -5,7 +5,7 @@ import re
 from backstory.core.records import SHORT_ID
 
 TAG = "backstory_memories"
-_ENTRY = re.compile(rf"^- \[([0-9a-f]{{{SHORT_ID}}})\] ", re.MULTILINE)
+_ENTRY = re.compile(rf"^(?:-|  Then) \[([0-9a-f]{{{SHORT_ID}}})\] ", re.MULTILINE)
 
 
 def ids_in(text: str) -> list[str]:

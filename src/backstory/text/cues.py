@@ -58,6 +58,7 @@ _ASKS_FOR_INFORMATION = re.compile(
     r"(?:^|[.,!?] +)\W*(?:\w+ )?(?:wh(?:at'?s?|ich|ere|en|y|o)|how|did(?:n'?t)? we|explain|remind)\b"
 )
 _SUMMARISE = _any_of(r"list | (?:\w+\ ){0,3}(?:summari[sz]e | recap | (?:tell|show|give|walk)\ me)")
+_WHENEVER = re.compile(r"when (?!(?:did|do|does|was|were|is|are|have|has|should|will|can)\b)")
 _QUESTION = _any_of(
     r"""(?:\w+\ ){0,1}(?:what'?s? | which | where | when | why | who(?:se|m)? | how)
     | did | does | do\ (?:we|i|you|both) | is | are | was | were | has | have | would"""
@@ -70,6 +71,7 @@ _WARNING = _any_of(
     | decided | decision | chose | because | is\ generated | breaks | silently"""
 )
 _CAUSE = _any_of(r"caused? | the\ (?:problem|issue|bug|fix|reason)(?:\ was|\ is|\b(?=:)) | turned\ out | so\ that")
+_FIX = _any_of(r"fix(?:e[sd])? | bug | cure[sd]? | workaround | crash\w* | hang(?:s|ing)? | slow | broken? | because")
 _NEXT_STEP = re.compile(
     r"""^\W*(?:(?:the\ )?next(?:\ steps?|\ up)?(?:\ is|\ are|\ i|\ we|[:,]) | remaining(?:\ \w+)?: | to-?do:
     | follow-?ups?: | what'?s\ (?:left|next):) | \bstill\ (?:needs?|to\ do|ha(?:s|ve)\ to)\b | \bleft\ to\ do\b""",
@@ -218,6 +220,10 @@ def gives_a_cause(text: str) -> bool:
     return _CAUSE.search(text.lower()) is not None
 
 
+def speaks_of_a_fix(text: str) -> bool:
+    return _FIX.search(text.lower()) is not None or gives_a_cause(text) or reports_trouble(text[:300])
+
+
 def names_a_next_step(text: str) -> bool:
     return _NEXT_STEP.search(text.lower()) is not None
 
@@ -258,6 +264,10 @@ def objects(request: str) -> bool:
     return _OBJECTION.search(request[:200].lower()) is not None
 
 
+def may_be_a_verdict(request: str) -> bool:
+    return objects(request) or marks_a_turn(request) or hedges(request) or refers_back(request) or assents(request)
+
+
 def gives_up(text: str) -> bool:
     return _GIVING_UP.search(text.lower()) is not None
 
@@ -265,6 +275,12 @@ def gives_up(text: str) -> bool:
 def is_a_question(prompt: str) -> bool:
     """Tells whether a prompt is a real question, and not a polite order such as "can you add a test?"."""
     return asks_for_information(prompt) or is_question(prompt) or _SUMMARISE.match(prompt.lower()) is not None
+
+
+def opens_with_a_question(prompt: str) -> bool:
+    """Tells a prompt that only wants to know something from one that describes work and then asks about it."""
+    first = "".join(sentences(prompt[:500].lower())[:1])
+    return (asks_for_information(first) or _SUMMARISE.match(first) is not None) and not _WHENEVER.match(first)
 
 
 def asks_for_information(prompt: str) -> bool:

@@ -2,7 +2,7 @@
 
 import re
 
-from backstory.core.records import ASSISTANT, Form
+from backstory.core.records import ASSISTANT, USER, Form
 from backstory.text import cues
 from backstory.text.sentences import sentences
 
@@ -26,6 +26,7 @@ _LOG_LINE = re.compile(
 )
 _NUMBERED_ITEM = re.compile(r"(?m)^(?:#+ +)?(?:\*\*)?(?:\w+ )?\d{1,2}[.):] +(.+)")
 _TURN_OF_A_ROLE = re.compile(r"(?im)^[#*\[ ]*(?:user|human|assistant)\b[ #\d*\]]*:")
+LONGEST_SAMPLE = 3000
 
 
 def form_of(speaker: str, passage: str, *, is_whole_message: bool) -> Form | None:
@@ -37,6 +38,11 @@ def form_of(speaker: str, passage: str, *, is_whole_message: bool) -> Form | Non
     lines = [line for line in passage.splitlines() if line.strip()]
     is_log = len(lines) >= FEWEST_LOG_LINES and sum(map(bool, map(_LOG_LINE.match, lines))) >= LOG_SHARE * len(lines)
     return "log" if is_log else None
+
+
+def written_length(prompt: str) -> int:
+    """Returns how much of a prompt says what is wanted. A pasted log does not, however long it is."""
+    return 0 if form_of(USER, prompt[:LONGEST_SAMPLE], is_whole_message=True) else len(prompt)
 
 
 def is_log_line(line: str) -> bool:

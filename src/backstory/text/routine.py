@@ -9,13 +9,15 @@ from backstory.text.terms import telling_terms, terms
 
 LONGEST = 240
 # A chore may name a thing or two besides.
-OTHER_TERMS, MOSTLY = 0.25, 0.75
+OTHER_TERMS, PARTLY, MOSTLY = 0.25, 0.5, 0.75
 _CHORES = """commit push pull merge pr mr request branch feature master main create open make run rerun review round
 test lint format build changelog readme md update change release bump version patch minor major publish tag fix apply
 implement address option plan approve start rebase squash amend checkout git github gh worktree clean cleanup delete
 local remote origin add stage message check ci step first second third last item issue latest new ensure use file edit
 necessary recommend suggest suggestion rest remaining everything retry resume finish undo revert save another left two
 three four five top bottom recent take"""
+_PLAIN_GIT = """commit push pull change git file stage add message branch main master origin remote local everything
+open create make pr mr request new merge checkout latest"""
 # Yes, no, thanks, good, please, go on and do it, in the languages that most programmers write.
 _ASSENT = """ja und está jawohl nein danke dank vielen schön gut sehr super prima passt genau klar bitte weiter mach
 machen das es so alles los geht perfekt fertig gerne sieht aus oui non merci beaucoup bien très parfait d'accord
@@ -62,6 +64,20 @@ def is_routine(prompt: str, *, has_begun: bool) -> bool:
     # No list has every form of every language's thanks, so a word beside one is let pass.
     is_foreign_assent = len(other) == 1 and len(said) <= 3 and not _foreign_assent().isdisjoint(said)
     return is_foreign_assent or len(other) <= OTHER_TERMS * len(said) * has_begun
+
+
+def needs_nothing(prompt: str, *, has_begun: bool) -> bool:
+    """Tells whether a prompt gets no memory. A first one that names a chore may need to know how that is done here."""
+    return is_routine(prompt, has_begun=has_begun) and (has_begun or len(_chores_in(prompt)) < 2)
+
+
+def names_a_chore(prompt: str) -> bool:
+    return len(prompt) <= LONGEST and len(_chores_in(prompt)) > 1 and share_of_chores(prompt) >= PARTLY
+
+
+def _chores_in(prompt: str) -> set[str]:
+    found = set(telling_terms(prompt)).intersection(terms(_CHORES))
+    return found if found.difference(terms(_PLAIN_GIT)) else set()
 
 
 def subject(prompt: str) -> str:

@@ -13,6 +13,7 @@ from backstory.text.terms import UNSPACED, telling_terms, terms
 MARK = "[forgotten]"
 _END = re.compile(r"\n\s*|(?<=[.!?])\s+|(?<=[。！？])")
 _NOT_PROSE = re.compile(r"```.*?(?:```|\Z)|^\|[^\n]*$", re.DOTALL | re.MULTILINE)
+_BOLD = re.compile(r"(?<![\w*(/])\*\*(?![\s*/])([^*\n]{1,300})(?<![\s(/])\*\*(?![\w*/])")
 _LIST_ITEM = re.compile(r"[ \t]*+\n\s*+(?:[-*]|\d+[.)]) +")
 _WORD = re.compile(rf"[{UNSPACED}]|[^\W_{UNSPACED}]+")
 # A sentence is looked for by its first words.
@@ -27,9 +28,25 @@ def sentences(text: str) -> list[str]:
     return [stripped for sentence in _END.split(text) if (stripped := sentence.strip())]
 
 
+def runs_of_sentences(text: str, least: int) -> list[tuple[int, int]]:
+    """Cuts a text into spans of whole sentences, each `least` long or more. A lead-in stays with what follows."""
+    found, start = list[tuple[int, int]](), 0
+    for gap in _END.finditer(text):
+        is_open = text[: gap.start()].rstrip("* ").endswith(":") or text.count("```", 0, gap.start()) % 2
+        if gap.start() - start >= least and len(text) - gap.end() >= least // 2 and not is_open:
+            found.append((start, gap.start()))
+            start = gap.end()
+    return [*found, (start, len(text))]
+
+
+def without_bold(markdown: str) -> str:
+    """Removes only the stars that make words bold, and so not those of `**kwargs` or `***1234`."""
+    return _BOLD.sub(r"\1", markdown)
+
+
 def prose_sentences(markdown: str) -> list[str]:
     """Returns the sentences without code, tables and markup. A list is one sentence with the line before it."""
-    prose = _LIST_ITEM.sub("\0", _NOT_PROSE.sub("", markdown).replace("**", ""))
+    prose = _LIST_ITEM.sub("\0", without_bold(_NOT_PROSE.sub("", markdown)))
     joined = re.sub(r"[.:]?\0", lambda gap: ": " if gap[0][0] == ":" else "; ", prose)
     return [stripped for sentence in sentences(joined) if (stripped := sentence.strip(" -*#;"))]
 

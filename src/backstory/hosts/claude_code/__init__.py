@@ -8,7 +8,7 @@ from functools import reduce
 from pathlib import Path
 from typing import Any
 
-from backstory.hosts import json_text, kit, wiring
+from backstory.hosts import edits, json_text, kit, wiring
 from backstory.hosts.base import Event, EventKind, Host, Installation, InstructionFile, Target, ToolCall
 from backstory.hosts.claude_code import auto_memory
 from backstory.hosts.claude_code.transcript import EDITORS, SHELLS, TranscriptReader, spoken
@@ -185,6 +185,7 @@ def _call(payload: Mapping[str, Any]) -> ToolCall:
         command=str(given.get("command", "")) if tool in SHELLS else "",
         files=(os.path.join(payload.get("cwd", ""), file),) if file else (),
         writes=tool in EDITORS,
+        changes=(edits.in_a_call(given),),
         folder=payload.get("cwd", ""),
         error=str(payload.get("error") or ""),
     )

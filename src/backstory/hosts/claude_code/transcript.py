@@ -19,9 +19,10 @@ from backstory.text.clean import without_blocks
 _INTERRUPTION = "[Request interrupted by user"
 _MACHINE_MADE = (
     *("<task-notification", "<local-command-", "<bash-input>", "<bash-stdout>", "<bash-stderr>"),
-    *("<teammate-message", "<user-prompt-submit-hook>", _INTERRUPTION),
+    *("<teammate-message", "<user-prompt-submit-hook>", "Another Claude session sent a message:", _INTERRUPTION),
 )
-_ADDED_BY_THE_CLIENT = ("system-reminder", "ide_opened_file", "ide_selection", "ide_diagnostics")
+_IN_THE_AGENTS_PLACE = re.compile(r"No response requested\.\Z|<no message>\Z|API Error: \d|You've hit your limit ·")
+_ADDED_BY_THE_CLIENT = ("system-reminder", "system_instruction", "ide_opened_file", "ide_selection", "ide_diagnostics")
 _AFTER_A_PLAN = "\nIf you need specific details from before exiting plan mode"
 _PLANNED_IN = re.compile(r"[/\\]([0-9a-f-]{36})\.jsonl")
 _WRAPPER = re.compile(r"""</?(?:channel|pasted_content)(?:\s(?:"[^"]{0,500}+"|[^<>"]){0,500}+)?>""")
@@ -34,7 +35,7 @@ _WORD = re.compile(r"[\u0e00-\u0eff\u3040-\u9fff]{1,2}|[^\s\u0e00-\u0eff\u3040-\
 SHELLS = ("Bash", "PowerShell")
 EDITORS = ("Edit", "MultiEdit", "Write", "NotebookEdit")
 _KNOWN_BLOCKS = ("text", "image", "document", "thinking", "redacted_thinking", "tool_use", "tool_result")
-_BESIDE_A_RESULT = ("Tool loaded.", "[Image", "<")
+_BESIDE_A_RESULT = ("[Image", "<")
 _REFUSAL = "The user doesn't want to"
 _REASON_FOLLOWS = "the user said:\n"
 
@@ -47,7 +48,7 @@ def spoken(text: str) -> str:
         if len(_WORD.findall(parts.get("args", ""))) < _FEWEST_ARGUMENTS:
             return ""
         text = f"{parts.get('name', '')} {parts['args']}"
-    if text.startswith((*_MACHINE_MADE, "/backstory:")):
+    if text.startswith((*_MACHINE_MADE, "/backstory:")) or text == "Tool loaded.":
         return ""
     return (_WRAPPER if text.startswith("<channel") else _PASTE_WRAPPER).sub("", text).strip()
 
@@ -121,7 +122,8 @@ class TranscriptReader:
 
     def _assistant(self, row: Row, offset: int) -> Iterator[Entry]:
         message = row["message"]
-        if row.get("isApiErrorMessage") or message.get("model") == "<synthetic>":
+        is_the_clients = row.get("isApiErrorMessage") or message.get("model") == "<synthetic>"
+        if is_the_clients or _IN_THE_AGENTS_PLACE.match(_text(message["content"])):
             return
         ending = message.get("stop_reason") == "end_turn"
         # Only a subagent's report is kept: the rest is its own running commentary.

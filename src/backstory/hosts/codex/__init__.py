@@ -122,12 +122,14 @@ class Codex(Host):
 
 def _call(payload: Mapping[str, Any]) -> ToolCall:
     given = str((payload.get("tool_input") or {}).get("command", ""))
-    files = tuple(os.path.join(payload["cwd"], file) for file in edits.in_a_patch(given))
+    changes = edits.in_a_patch(given)
+    files = tuple(os.path.join(payload["cwd"], file) for file in changes)
     is_shell = payload["tool_name"] == "Bash"
     return ToolCall(
         command=given if is_shell else "",
         files=files,
         writes=bool(files),
+        changes=tuple(changes.values()),
         folder=os.path.join(payload["cwd"], (payload.get("tool_input") or {}).get("workdir") or ""),
         error=str(payload.get("tool_response") or ""),
     )

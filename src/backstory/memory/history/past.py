@@ -6,10 +6,11 @@ from dataclasses import replace
 from datetime import datetime
 from typing import Any
 
-from backstory.core.exchanges import CLOSING, OPENING, Conversation, Exchange
+from backstory.core.exchanges import CLOSING, OPENING, Conversation, Exchange, Fate
 from backstory.core.history import Change, Explained, Recap
+from backstory.core.recording import LineMarks
 from backstory.core.records import Memory
-from backstory.memory.history import fixes, origins, recap
+from backstory.memory.history import fixes, origins, recap, undoing
 from backstory.memory.history.requests import telling
 from backstory.storage import documents, passages, periods
 from backstory.storage.history import queries, upkeep
@@ -83,12 +84,8 @@ class History:
             near = (ids[max(at - before, 0) : at + after + 1] for at, one in enumerate(ids) if one == own.id)
             return list(queries.by_id(db, next(near, []), "whole").values())
 
-    def containing(self, said: Sequence[Memory]) -> dict[str, Exchange]:
-        """Maps each memory's id to its exchange's outline. Notes, commits, facts and a server's memories have none."""
-        with self._database.reading() as db:
-            outlines = queries.containing(db, [one.number for one in said])
-        found = {(one.first.bank, one.first.document, one.first.exchange): one for one in outlines}
-        return {one.id: found[key] for one in said if (key := (one.bank, one.document, one.exchange)) in found}
+    def around_each(self, said: Sequence[Memory]) -> tuple[list[Exchange], dict[int, Fate]]:
+        return self._database.read(queries.around_each, [one.number for one in said])
 
     def recap(
         self,
@@ -118,9 +115,16 @@ class History:
         with self._database.reading() as db:
             return periods.last_before(db, self._store.bank_ids(banks), at)
 
-    def explained(self, banks: BankNames, changes: Sequence[Change], line: str = "") -> list[Explained]:
+    def explained(
+        self, banks: BankNames, changes: Sequence[Change], line: origins.Line | None = None
+    ) -> list[Explained]:
         with self._database.reading() as db:
-            return list(origins.explained(db, self._store.bank_ids(banks), changes, line))
+            return list(origins.explained(db, self._store.bank_ids(banks), changes, line or origins.Line()))
+
+    def undone_by(
+        self, banks: BankNames, conversation: str, file: str, marks: LineMarks, text: str
+    ) -> undoing.Undoing | None:
+        return self._database.read(undoing.undone_by, self._store.bank_ids(banks), conversation, file, marks, text)
 
     def files_edited(self, banks: BankNames) -> list[str]:
         with self._database.reading() as db:

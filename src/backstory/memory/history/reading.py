@@ -12,7 +12,7 @@ from sqlalchemy import Connection
 from backstory.core.errors import NotFound
 from backstory.core.exchanges import Exchange
 from backstory.core.history import Change, Opened
-from backstory.core.records import SHORT_ID, Memory
+from backstory.core.records import SHORT_ID, TRUNKS, Memory
 from backstory.memory.habits.rulebook import Rulebook
 from backstory.memory.history import origins
 from backstory.memory.history.past import History
@@ -28,6 +28,7 @@ from backstory.text.clean import shortened
 
 LONGEST_TITLE, CONVERSATIONS_COMPARED = 100, 300
 _HEX = "0123456789abcdef"
+REQUESTS_AHEAD = 3
 
 
 class Reading:
@@ -120,6 +121,9 @@ class Reading:
                     queries.listed(db, [about.id])[about.id],
                     queries.links_of(db, [one.id for one in found]),
                 )
+                chapters = [whole(one, links[one.id]) for one in found]
+                onward = self._onward(db, about.id, listed, found[-1])
+                chapters[-1] = replace(chapters[-1], related=onward | chapters[-1].related)
                 return Opened(
                     memory=memory,
                     bank=first.bank,
@@ -130,9 +134,20 @@ class Reading:
                     agent=first.agent,
                     folder=_folder(db, first.document),
                     exchanges=len(listed),
-                    chapters=tuple(whole(one, links[one.id]) for one in found),
+                    chapters=tuple(chapters),
                 )
         raise NotFound("It is gone.")
+
+    def _onward(
+        self, db: Connection, conversation_id: int, listed: Sequence[queries.Listed], last: Exchange
+    ) -> dict[str, str]:
+        """Names what came next, so that a reader can follow the work to its end."""
+        following = queries.by_id(db, [one.id for one in listed[last.place + 1 :][:REQUESTS_AHEAD]]).values()
+        onward = {one.first.id: f"Then {one.first.origin}: “{wording.titled(one, LONGEST_TITLE)}”" for one in following}
+        branch = None if last.first.branch in TRUNKS else last.first.branch
+        if later := queries.next_on_the_same_work(db, conversation_id, branch):
+            onward[later] = "The same branch or pull request goes on in"
+        return onward
 
     def _nearest(self, banks: BankNames, start: str) -> str:
         """Suggests a conversation with a similar name, or a memory whose id is one slip of the finger away."""

@@ -1,23 +1,24 @@
-"""Decides whether a prompt is given anything, and which passage speaks for each exchange."""
+"""Decides whether a prompt is given anything, and which exchanges may be in it."""
 
 from dataclasses import dataclass, field
 
 import numpy as np
 
-from backstory.core.records import Situation
+from backstory.core.records import Quotation, Situation
 from backstory.memory.search import packing
 from backstory.memory.search.packing import Pick
 from backstory.memory.search.ranking import Ranked
 from backstory.memory.search.shortlist import Shortlist
-from backstory.storage.index.catalog import KINDS
 from backstory.text import cues
+from backstory.text.forms import written_length
 from backstory.text.passages import glimpse
 
 # Far below a half, since an exchange that is missed costs more than a few lines that are skimmed.
 # What a first prompt is given serves the later ones too.
-OPENS_AT, OPENS_AT_FIRST = 0.3, 0.16
+OPENS_AT, OPENS_AT_FIRST = 0.36, 0.2
+RECALLING = 0.3  # A prompt that speaks of the past needs only this share of that chance.
 # Once the gate is open, an exchange is shown if it has this chance. A question about the past takes less.
-LEAST_CHANCE, LEAST_CHANCE_LOOKING_BACK, MOST_SHOWN, MOST_LOOKING_BACK = 0.01, 0.001, 8, 12
+LEAST_CHANCE, LEAST_CHANCE_LOOKING_BACK, MOST_SHOWN, MOST_LOOKING_BACK = 0.01, 0.001, 10, 12
 # A prompt this long, such as a plan, has said what it needs. It is given only the best few.
 SELF_CONTAINED, MOST_BESIDE_IT = 1500, 3
 # With this share of the total chance, an exchange is quoted though the briefing has a line on it.
@@ -31,6 +32,8 @@ class Verdict:
     why: str
     picks: list[Pick] = field(default_factory=list)  # Best first.
     looks_back: bool = False  # The prompt asks about the past.
+    chances: dict[int, float] = field(default_factory=dict)  # Of the exchanges from which to quote.
+    quotations: tuple[Quotation, ...] = ()
 
 
 def of_a_time(ranked: Ranked) -> Verdict | None:
@@ -46,38 +49,38 @@ def of_a_time(ranked: Ranked) -> Verdict | None:
     return Verdict("The prompt asks about a time of which there is a record.", picks, True) if picks else None
 
 
-def judge(found: Shortlist, prompt: str, asker: Situation) -> Verdict:
+def judge(found: Shortlist, prompt: str, asker: Situation, *, is_asked: bool) -> Verdict:
     # With no conversation yet to be about, a question is about what came before.
     is_a_question = len(prompt) < LONGEST_QUESTION and not asker.has_begun and cues.is_a_question(prompt)
-    looks_back, held = is_a_question or cues.recalls_the_past(prompt[:LONGEST_QUESTION]), set(asker.held)
+    recalls, held = cues.recalls_the_past(prompt[:LONGEST_QUESTION]), set(asker.held)
+    looks_back = is_asked or is_a_question or recalls
     is_briefed = np.array([glimpse(fingerprint) in held for fingerprint in found.heads["fingerprint"].tolist()])
     chances = found.chances * (
         ~is_briefed | looks_back | (found.chances >= WORTH_MORE_THAN_A_LINE * found.chances.sum())
     )
     chances /= max(1 - (found.chances - chances).sum(), 1e-6)
     opens_at = OPENS_AT if asker.has_begun else OPENS_AT_FIRST
+    opens_at *= RECALLING if recalls else 1
     why = f"The chance that something earlier helps here is {chances.sum():.2f}; the gate opens at {opens_at:.2f}."
-    if chances.sum() < opens_at:
+    if chances.sum() < opens_at and not is_asked:
         return Verdict(why)
-    pool, scores, picks = found.ranked.pool, found.ranked.scores, []
+    pool = found.ranked.pool
     order = np.array(found.ranked.order())
-    most = MOST_LOOKING_BACK if looks_back else MOST_BESIDE_IT if len(prompt) > SELF_CONTAINED else MOST_SHOWN
+    most = (
+        MOST_LOOKING_BACK if looks_back else MOST_BESIDE_IT if written_length(prompt) > SELF_CONTAINED else MOST_SHOWN
+    )
     rows = np.argsort(-chances, kind="stable").tolist()
     # An old decision has little else for it than that its passage fits best of all.
     best = [
         row for row in rows if chances[row] and found.heads["number"][row] in pool.entries["exchange"][order[:BEST]]
     ]
-    for row in list(dict.fromkeys([*rows[:FIRST], *best, *rows]))[:most]:
-        chance = float(chances[row])
-        if chance >= (LEAST_CHANCE_LOOKING_BACK if looks_back or row in best else LEAST_CHANCE):
-            places = order[pool.entries["exchange"][order] == found.heads["number"][row]]
-            telling = [one for one in places[pool.is_worth_showing[places]] if not cues.is_small_talk(pool.texts[one])]
-            # What a model drew from it comes after what was said, and never in its place.
-            drawn = [one for one in telling if pool.entries["kind"][one] == KINDS.index("fact")]
-            if said := [one for one in telling if one not in drawn]:
-                telling = [said[0], *(one for one in telling if one != said[0])]
-            picks += [
-                Pick(int(pool.entries["number"][place]), float(scores[place]), chance=chance)
-                for place in telling[: 1 + (looks_back and chance >= WORTH_MORE_THAN_A_LINE)]
-            ]
-    return Verdict(why, picks, looks_back)
+    # Whoever asks gets the likeliest, however unlikely all of them are.
+    least = chances.sum() ** is_asked * np.array([LEAST_CHANCE, LEAST_CHANCE_LOOKING_BACK])
+    kept = (
+        row
+        for row in list(dict.fromkeys([*rows[:FIRST], *best, *rows]))[:most]
+        if chances[row] >= least[int(looks_back or row in best)]
+    )
+    return Verdict(
+        why, [], looks_back, {int(found.heads["number"][row]): float(chances[row]) for row in kept if chances[row]}
+    )

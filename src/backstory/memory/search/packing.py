@@ -77,7 +77,7 @@ class Packer:
                 misses += 1
             if misses == MOST_MISSES:
                 break
-        return sorted(self._chosen.values(), key=lambda pick: (-pick.chance, -pick.score))
+        return sorted(self._chosen.values(), key=lambda pick: -pick.score)
 
     def _gather(self, pick: Pick, group: dict[int, Pick], *, with_follow_ups: bool) -> None:
         """Adds to `group` what it takes to show this memory."""
@@ -89,7 +89,8 @@ class Packer:
             if revision:
                 self._open.add(number)
                 chance = pick.chance if revision.is_sure else pick.chance * DOUBTFUL
-                self._gather(Pick(revision.number, pick.score, chance=chance), group, with_follow_ups=True)
+                score = pick.score if revision.is_sure or not chance else pick.score + math.log(DOUBTFUL)
+                self._gather(Pick(revision.number, score, chance=chance), group, with_follow_ups=True)
                 self._open.remove(number)
             revised_by = self._latest[revision.number] if revision and revision.is_sure else None
             if revised_by and revised_by not in group and revised_by not in self._chosen:

@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from sqlalchemy import Connection
 
 from backstory.core.records import Budget, Filter, Hit, Recall, Reranker, Situation
-from backstory.memory.search import gate, packing, ranking
+from backstory.memory.search import gate, packing, quotes, ranking
 from backstory.memory.search.corpus import Corpus
 from backstory.memory.search.follow_ups import FollowUps
 from backstory.memory.search.packing import Packer, Pick
@@ -21,8 +21,11 @@ from backstory.models.embedder import Embedder
 from backstory.storage import memories
 from backstory.storage.database import Database
 from backstory.storage.index.banks import BankIndex
+from backstory.text import cues
 from backstory.text.dates import zone_named
-from backstory.text.routine import is_routine, subject
+from backstory.text.routine import needs_nothing, subject
+
+PICKS, PICKS_WHEN_ASKED = 20, 36
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,6 +37,7 @@ class Request:
     where: Filter
     situation: Situation
     gated: bool
+    is_asked: bool  # It is told in threads like a gated one, but the gate is open.
     explain: bool
 
 
@@ -47,7 +51,7 @@ def recall(
     watch, corpus = Stopwatch(), Corpus(indexes, request.where, request.situation)
     if not corpus.size or request.max_tokens <= 0:
         return Recall(hits=(), why="There are no memories here yet.")
-    if request.gated and is_routine(request.query, has_begun=request.situation.has_begun):
+    if request.gated and needs_nothing(request.query, has_begun=request.situation.has_begun):
         return Recall(hits=(), why="The prompt only moves the work along.")
     is_opening = request.gated and not request.situation.has_begun
     query = understand(subject(request.query) if is_opening else request.query, request.situation, corpus, embedder)
@@ -72,16 +76,29 @@ def recall(
         hits = _hits(db, ranked, picks, request.explain)
     watch.lap("packing")
     candidates = {name: len(some) for name, some in ranked.found.items()}
-    return replace(found, hits=hits, why=verdict.why, looks_back=verdict.looks_back, candidates=candidates)
+    return replace(
+        found,
+        hits=hits,
+        why=verdict.why,
+        looks_back=verdict.looks_back,
+        chance=sum(verdict.chances.values()) or 1,
+        quotations=verdict.quotations,
+        candidates=candidates,
+    )
 
 
 def _judged(db: Connection, corpus: Corpus, ranked: Ranked, request: Request) -> tuple[Ranked, gate.Verdict]:
-    if not request.gated:
+    if not (request.gated or request.is_asked):
         return ranked, gate.Verdict("", packing.by_worth(ranked, order) if (order := ranked.order()) else [])
     if verdict := gate.of_a_time(ranked):
         return ranked, verdict
     if found := shortlist(db, corpus, ranked, request.situation, request.query):
-        return found.ranked, gate.judge(found, request.query, request.situation)
+        verdict = gate.judge(found, request.query, request.situation, is_asked=request.is_asked)
+        how = {"with_steps": request.is_asked, "is_a_question": cues.opens_with_a_question(request.query)}
+        if not (weighed := verdict.chances and quotes.weighed(db, corpus, found.ranked, verdict.chances, **how)):
+            return found.ranked, verdict
+        picks = weighed.picks(PICKS_WHEN_ASKED if request.is_asked else PICKS)
+        return weighed.ranked, replace(verdict, picks=picks, quotations=weighed.quotations)
     return ranked, gate.Verdict("Nothing was found that this conversation does not hold.")
 
 

@@ -47,6 +47,7 @@ class Searcher:
         where: Filter | None = None,
         situation: Situation | None = None,
         gated: bool = False,
+        is_asked: bool = False,
         explain: bool = False,
     ) -> Recall:
         where, situation = where or Filter(), situation or Situation()
@@ -54,7 +55,7 @@ class Searcher:
         check_choice("reranker", [reranker], get_args(Reranker))
         check_choice("type", where.types, get_args(MemoryType))
         situation = replace(situation, now=situation.now or self._store.clock())
-        request = Request(query, max_tokens, budget, reranker, where, situation, gated, explain)
+        request = Request(query, max_tokens, budget, reranker, where, situation, gated, is_asked, explain)
         with self._store.right_of_way.taken():
             embedder = self._embedding.current()
 

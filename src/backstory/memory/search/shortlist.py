@@ -11,7 +11,7 @@ from functools import cached_property, lru_cache
 import numpy as np
 from sqlalchemy import Connection
 
-from backstory.core.records import Situation
+from backstory.core.records import TRUNKS, Situation
 from backstory.memory.search import ranking, weights
 from backstory.memory.search.corpus import Corpus, Mask
 from backstory.memory.search.ranking import Ranked
@@ -19,7 +19,7 @@ from backstory.memory.search.signals import Signals, rare_terms, shares
 from backstory.models.embedder import Vector
 from backstory.storage import documents
 from backstory.storage.index.catalog import Entries
-from backstory.text import cues, routine
+from backstory.text import cues, forms, routine
 
 BY_PASSAGES, BY_FILES, OWN_LATEST, REPLY_PASSAGES = 24, 4, 2, 3
 # Of the latest conversations, how many of the last exchanges are looked at whatever the prompt says.
@@ -32,7 +32,6 @@ LARGE_BANK = 5000
 LONG_PROMPT = 1000
 # How like its conversation's last turns a prompt usually is, for when those are not stored.
 USUAL_LIKENESS = 0.45
-TRUNKS = (None, "HEAD", "main", "master")
 
 
 @dataclass(frozen=True)
@@ -63,7 +62,7 @@ def shortlist(db: Connection, corpus: Corpus, ranked: Ranked, asker: Situation, 
         *(one for last, count in zip(earlier, BY_RECENCY, strict=False) for one in corpus.exchanges_of(last)[-count:]),
         *[one for one in by_files if one not in own][:BY_FILES],
     }
-    ranked = ranking.extended(db, corpus, ranked, _requests_and_replies(corpus, [*wanted, *own[-OWN_LATEST:]]))
+    ranked = ranking.extended(db, corpus, ranked, requests_and_replies(corpus, [*wanted, *own[-OWN_LATEST:]]))
     exchanges = ranked.pool.entries["exchange"]
     unwanted = {*exchanges[[row.is_unhelpful for row in ranked.pool.rows]].tolist(), *_held(corpus, wanted), *own}
     heads = corpus.entries(wanted.intersection(exchanges[ranked.showable].tolist()) - unwanted)
@@ -129,7 +128,7 @@ def _of_the_prompt(ranked: Ranked, prompt: str, is_own: Mask, *, has_begun: bool
         "known terms": float(match.terms.max(axis=0) @ shares(query.term_weights)),
         "on topic": float(others.sum() / max(len(others), 5)),
         "asks": float("?" in prompt or cues.asks_for_information(prompt[:LONG_PROMPT])),
-        "long": min(len(prompt) / LONG_PROMPT, 1) ** 2,
+        "long": min(forms.written_length(prompt) / LONG_PROMPT, 1) ** 2,
     }
 
 
@@ -141,8 +140,9 @@ def _held(corpus: Corpus, exchanges: Iterable[int]) -> list[int]:
     return [number for number, asked, reply in rows if {asked, replies.get(reply, asked)} <= corpus.held]
 
 
-def _requests_and_replies(corpus: Corpus, exchanges: list[int]) -> list[int]:
-    numbers, reached = list(exchanges), corpus.entries(exchanges)["reply"].tolist()
+def requests_and_replies(corpus: Corpus, exchanges: list[int], *, whole: bool = False) -> list[int]:
+    """Returns each request's first passage, or with `whole` its first few, and the first few of each reply."""
+    numbers, reached = list(exchanges), [*corpus.entries(exchanges)["reply"].tolist(), *exchanges * whole]
     for _ in range(REPLY_PASSAGES):
         found = corpus.entries(reached)
         found = found[np.isin(found["exchange"], exchanges)]

@@ -19,17 +19,18 @@ from sqlalchemy import (
     literal,
     select,
     type_coerce,
+    union,
 )
 
-from backstory.core.exchanges import Digest, Exchange, ExchangeLink, Message
+from backstory.core.exchanges import Digest, Exchange, ExchangeLink, Fate, Message
 from backstory.core.records import Memory, Step
 from backstory.storage import memories as memory_store
+from backstory.storage.history import lines
 from backstory.storage.tables import (
     conversations,
     documents,
     exchange_links,
     exchanges,
-    line_marks,
     memories,
     step_from_json,
     steps,
@@ -47,9 +48,23 @@ _STEPS = (
     .select_from(steps.join(memories))
     .where(_STEP.exchange_id == _EXCHANGE.id)
 )
-_EXCHANGES = select(exchanges, _STEPS.scalar_subquery().label("steps"))
-_OWNERS = select(_EXCHANGE.id).join(memories, _ITS_PASSAGES).where(_ROW.number.in_(_GIVEN)).correlate(None)
-_BY_ID, _BY_PASSAGE = (_EXCHANGES.where(_EXCHANGE.id.in_(which)) for which in (_GIVEN, _OWNERS))
+_OTHER = exchanges.alias()
+_OTHERS = select(func.count()).where(_OTHER.c.conversation_id == _EXCHANGE.conversation_id)
+_EXCHANGES = select(
+    exchanges,
+    _STEPS.scalar_subquery().label("steps"),
+    _OTHERS.where(_OTHER.c.began < _EXCHANGE.began).scalar_subquery().label("place"),
+    _OTHERS.where(_OTHER.c.began > _EXCHANGE.began).scalar_subquery().label("later"),
+)
+_NEXT = select(_OTHER.c.id).where(
+    _OTHER.c.conversation_id == lines.OWNER.c.conversation_id, _OTHER.c.began > lines.OWNER.c.began
+)
+_FOLLOWING = lines.OWNERS.with_only_columns(
+    _NEXT.order_by(_OTHER.c.began).limit(1).correlate(lines.OWNER).scalar_subquery()
+)
+_NAMED = select(_OTHER.c.id).where(_OTHER.c.id.in_(bindparam("also", type_=Integer, expanding=True))).correlate(None)
+_BY_ID = _EXCHANGES.where(_EXCHANGE.id.in_(_GIVEN))
+_AROUND = _EXCHANGES.where(_EXCHANGE.id.in_(union(lines.OWNERS, _FOLLOWING, _NAMED)))
 _HELD = select(_EXCHANGE.id, _ROW.number).join(memories, _ITS_PASSAGES).where(_EXCHANGE.id.in_(_GIVEN))
 _HELD = _HELD.where(_ROW.true_until.is_(None), _ROW.kind != "fact")
 _LISTED = (
@@ -65,23 +80,6 @@ _STEP_ROWS = (
     .join(memories, _ROW.number == _STEP.number)
 )
 _DESCENTS = select(exchange_links, literal(0).label("lines"))
-_ADDING, _REMOVING, _AGAIN, _AGAIN_IN = steps.alias(), steps.alias(), line_marks.alias(), steps.alias()
-# An exchange that puts a line back has only moved it, or thought again.
-_IS_PUT_BACK = (
-    select(1)
-    .select_from(_AGAIN.join(_AGAIN_IN, _AGAIN_IN.c.number == _AGAIN.c.number))
-    .where(_AGAIN.c.mark == line_marks.c.mark, _AGAIN.c.at >= line_marks.c.at, _AGAIN.c.is_added)
-    .where(_AGAIN_IN.c.exchange_id + 0 == _REMOVING.c.exchange_id)
-    .exists()
-)
-_REMOVALS = (
-    select(_ADDING.c.exchange_id.label("earlier"), _REMOVING.c.exchange_id.label("later"))
-    .add_columns(literal("removal").label("kind"), func.count().label("lines"))
-    .select_from(line_marks.join(_REMOVING, _REMOVING.c.number == line_marks.c.number))
-    .join(_ADDING, _ADDING.c.number == line_marks.c.undoes)
-    .where(_ADDING.c.exchange_id != _REMOVING.c.exchange_id, ~_IS_PUT_BACK)
-    .group_by(_ADDING.c.exchange_id, _REMOVING.c.exchange_id)
-)
 
 
 class Listed(NamedTuple):
@@ -114,12 +112,15 @@ def by_id(db: Connection, ids: Sequence[int], depth: Depth = "outline") -> dict[
     return {one: found[one] for one in ids if one in found}
 
 
-def containing(db: Connection, numbers: Sequence[int]) -> list[Exchange]:
-    return list(_loaded(db, _BY_PASSAGE, numbers, "outline"))
+def around_each(db: Connection, numbers: Sequence[int]) -> tuple[list[Exchange], dict[int, Fate]]:
+    """Returns these memories' exchanges with those that followed or undid them, and the fates of the former."""
+    fates = lines.fates(db, numbers)
+    also = [one.undone_by for one in fates.values() if one.undone_by]
+    return list(_loaded(db, _AROUND, numbers, "outline", also=also)), fates
 
 
-def _loaded(db: Connection, query: Select[Any], given: Sequence[int], depth: Depth) -> Iterator[Exchange]:
-    rows = db.execute(query, {"given": list(given)}).all()
+def _loaded(db: Connection, query: Select[Any], given: Sequence[int], depth: Depth, **more: Any) -> Iterator[Exchange]:
+    rows = db.execute(query, {"given": list(given), **more}).all()
     wanted = {row.id: set(row.outline) for row in rows}
     if depth != "outline":
         held = _HELD if depth == "whole" else _HELD.where(_ROW.kind == "message")
@@ -142,7 +143,7 @@ def _loaded(db: Connection, query: Select[Any], given: Sequence[int], depth: Dep
         )
 
 
-_STORED = ("outcome", "question", "is_routine", "is_routine_later", "is_unhelpful")
+_STORED = ("place", "later", "outcome", "question", "is_routine", "is_routine_later", "is_unhelpful")
 
 
 def _messages(passages: Collection[Memory]) -> list[Message]:
@@ -159,15 +160,15 @@ def links_of(db: Connection, ids: Sequence[int]) -> defaultdict[int, list[Exchan
     found = defaultdict[int, list[ExchangeLink]](list)
     for some in chunks(ids):
         for own, other in (("later", "earlier"), ("earlier", "later")):
-            for links in (_DESCENTS, _REMOVALS):
+            for links in (_DESCENTS, lines.REMOVALS):
                 chosen = links.where(links.selected_columns[own].in_(some)).subquery()
                 query = select(chosen.c[own], chosen.c.kind, chosen.c.lines, _ROW.id).select_from(chosen)
                 query = query.join(exchanges, _EXCHANGE.id == chosen.c[other]).join(
                     memories, _ROW.number == _EXCHANGE.first
                 )
-                for one, kind, lines, memory_id in db.execute(query.order_by(chosen.c.lines.desc(), _ROW.said_at)):
+                for one, kind, count, memory_id in db.execute(query.order_by(chosen.c.lines.desc(), _ROW.said_at)):
                     found[one].append(
-                        ExchangeLink(kind=kind, to=memory_id, is_to_a_later=own == "earlier", lines=lines)
+                        ExchangeLink(kind=kind, to=memory_id, is_to_a_later=own == "earlier", lines=count)
                     )
     return found
 
@@ -205,3 +206,19 @@ def files_edited(db: Connection, bank_ids: Sequence[int], limit: int) -> list[st
 def _steps(db: Connection, *which: ColumnElement[bool]) -> Sequence[Any]:
     """Returns rows of steps with their conversation, time and bank, the latest first."""
     return db.execute(_STEP_ROWS.where(*which).order_by(_ROW.said_at.desc(), _ROW.number.desc())).all()
+
+
+def next_on_the_same_work(db: Connection, conversation_id: int, branch: str | None) -> str | None:
+    """Returns the id of the first request in a later conversation that has the same pull request or branch."""
+    own = select(documents, conversations.c.pull_request).join(conversations).where(documents.c.id == conversation_id)
+    if not (own_row := db.execute(own).first()) or not (branch or own_row.pull_request):
+        return None
+    later = select(documents.c.id).where(
+        documents.c.bank_id == own_row.bank_id, documents.c.ended_at > own_row.ended_at
+    )
+    query = select(_ROW.id).select_from(exchanges.join(conversations).join(memories, _ROW.number == _EXCHANGE.first))
+    is_the_same = (conversations.c.pull_request == (own_row.pull_request or "")) | (_ROW.branch == (branch or ""))
+    found: str | None = db.scalar(
+        query.where(_EXCHANGE.conversation_id.in_(later), is_the_same).order_by(_EXCHANGE.began).limit(1)
+    )
+    return found

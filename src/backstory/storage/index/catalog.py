@@ -31,6 +31,7 @@ ENTRY = np.dtype(
         ("exchange", np.int64),  # The first passage of its exchange. A note or a commit is one by itself.
         ("reply", np.int64),  # On that first passage: the start of the agent's last turn that is no narration.
         ("position", np.int32),  # How many passages were said before it.
+        ("part", np.int32),
         ("speaker", np.uint32),
         ("labels", np.int32),
         ("kind", np.int8),
@@ -115,7 +116,7 @@ class Catalog:
             labels = self._labels.setdefault(tuple(labelling), len(self._labels))
             times = (said_at, start or 0, end or 0)
             code = self.speakers.setdefault(speaker.casefold(), speaker_code(speaker))
-            about = (thread.position, code, labels, KINDS.index(kind), form not in (None, "digest"))
+            about = (thread.position, part, code, labels, KINDS.index(kind), form not in (None, "digest"))
             rows.append((number, document, fingerprint, *times, previous, 0, prompt, 0, exchange, 0, *about))
         self.active_at = dict(nlargest(LATEST_KEPT, self.active_at.items(), key=itemgetter(1)))
         added = np.array(rows, ENTRY)
