@@ -16,7 +16,7 @@ from backstory.text.passages import count_tokens, glimpse
 from backstory.text.terms import telling_terms
 
 # Room is kept for a line on another exchange that has this chance, or for two if none is sure to help.
-LINE_TOKENS, WORTH_A_LINE, UNSURE = 100, 0.01, 0.6
+LINE_TOKENS, WORTH_A_LINE, UNSURE = 100, 0.003, 0.6
 # A quotation twice as long must be nearly twice as likely. To introduce it, and its exchange, takes some characters.
 LENGTH_COST, INTRODUCTION, NEW_ENTRY, MOST_MISSES = 0.7, 40, 220, 6
 
@@ -70,11 +70,13 @@ class _Threads:
         hits = [hit for hit in hits if self._is_wanted(hit.memory, made)]
         room = self._reader.max_tokens
         self._quote(hits, self._room_for_quotes(hits))
+        quoted = {one.memory.id for entry in self._entries.values() for one in entry.quotes}
         lines, named = list[str](), list[Hit]()
         likely = (one for one in hits if one.chance >= WORTH_A_LINE or self._reader.asks)
         for hit in sorted(likely, key=lambda one: -one.chance):
             exchange = self._exchange_of(hit.memory)
-            if exchange and not (hit.revised_by or self._is_named(exchange, named)):
+            is_misleading = hit.revised_by and hit.revised_by not in quoted
+            if exchange and not (is_misleading or self._is_named(exchange, named)):
                 day = f"{exchange.first.said_at.astimezone(self._reader.zone):%Y-%m-%d}"
                 more = f"- [{exchange.first.short_id}] {day} {line(exchange, hit.memory, self._found.terms)}"
                 more += f" ({removal})" if (removal := self._removal(exchange)) else ""

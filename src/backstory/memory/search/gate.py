@@ -15,10 +15,10 @@ from backstory.text.passages import glimpse
 
 # Far below a half, since an exchange that is missed costs more than a few lines that are skimmed.
 # What a first prompt is given serves the later ones too.
-OPENS_AT, OPENS_AT_FIRST = 0.36, 0.2
+OPENS_AT, OPENS_AT_FIRST = 0.36, 0.13
 RECALLING = 0.3  # A prompt that speaks of the past needs only this share of that chance.
 # Once the gate is open, an exchange is shown if it has this chance. A question about the past takes less.
-LEAST_CHANCE, LEAST_CHANCE_LOOKING_BACK, MOST_SHOWN, MOST_LOOKING_BACK = 0.01, 0.001, 10, 12
+LEAST_CHANCE, LEAST_CHANCE_LOOKING_BACK, MOST_SHOWN, MOST_LOOKING_BACK = 0.003, 0.001, 10, 12
 # A prompt this long, such as a plan, has said what it needs. It is given only the best few.
 SELF_CONTAINED, MOST_BESIDE_IT = 1500, 3
 # With this share of the total chance, an exchange is quoted though the briefing has a line on it.
