@@ -11,6 +11,7 @@ from tempfile import TemporaryDirectory
 from backstory.core.home import Home
 from backstory.memory.engine import owning
 from backstory.text.lessons import lessons_in
+from backstory.text.orders import is_a_plain_order
 from benchmarks import histories, sets
 from benchmarks.replay import replaying, vectors_kept
 from tests.desk import Desk
@@ -25,9 +26,14 @@ def run(options, folder):
         print(dict(total), dialogues.result(), sep="\n")
     for path in sorted(MESSAGES.glob("*.json")):
         found = {
-            kind: f"{sum(map(bool, map(lessons_in, some)))} of {len(some)}" for kind, some in sets.read(path).items()
+            kind: f"{sum(map(bool, map(lessons_in, some)))} of {len(some)}, {sum(map(is_followed, some))} in force"
+            for kind, some in sets.read(path).items()
         }
         print(f"Messages that teach, {path.stem}: {found}")
+
+
+def is_followed(message):
+    return any(is_a_plain_order(one, message) for one in lessons_in(message))
 
 
 def listed(folder, path):
@@ -37,17 +43,22 @@ def listed(folder, path):
 
 
 def found_in(replay, name):
-    """A lesson has a label if its text is part of a prompt that has."""
-    lessons = replay.desk.memory.rulebook.lessons([replay.name])
+    """A lesson has the label of the prompt that it quotes, or one that two of its sentences have."""
+    lessons = [one for one in replay.desk.memory.rulebook.lessons([replay.name]) if one.kind != "mistake"]
     prompts = [turn for one in replay.history["conversations"] for turn in one["turns"] if turn.get("preference")]
     conversations, found, counts = defaultdict(set), set(), Counter()
     for turn in prompts:
         conversations[turn["preference"]].add(turn["id"].partition(".")[0])
+
+    def labels_of(text):
+        return {turn["preference"] for turn in prompts if text in " ".join(turn["text"].split())}
+
     for lesson in lessons:
-        labels = {turn["preference"] for turn in prompts if lesson.text in " ".join(turn["text"].split())}
-        found |= labels
-        counts.update({"listed": 1, "with a label": bool(labels)} if lesson.kind != "mistake" else {})
-        print(f"{name}: {lesson.wording} ({lesson.kind}, {lesson.conversations}) {sorted(labels)}")
+        times = Counter(label for *_, text in lesson.said for label in labels_of(text))
+        found |= (labels := labels_of(lesson.text) | {label for label in times if times[label] > 1})
+        kind = "in force" if lesson.in_force else "suggested"
+        counts.update({kind: 1, f"{kind}, with a label": bool(labels)})
+        print(f"{name}: {lesson.text} ({kind}, {lesson.conversations}) {sorted(labels)}")
     for least in (1, 2, 3):
         wanted = {label for label, some in conversations.items() if len(some) >= least}
         counts.update({f"labelled in {least} or more": len(wanted), f"found of {least} or more": len(wanted & found)})

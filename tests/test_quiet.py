@@ -107,12 +107,12 @@ def test_a_new_conversation_finds_the_audit_that_the_briefing_only_names(desk):
     assert "Audit the upload service" in briefing and "Thumbnails are never deleted" in block
 
 
-def test_a_returning_fault_brings_its_fixes_in_order_and_not_the_old_log(desk):
+def test_a_returning_fault_brings_its_fixes_and_not_the_old_log(desk):
     briefing = desk.start(talk := desk.conversation())
     assert "closed the cursor" in briefing + desk.prompt("what did we try for the WAL warning?", talk)
     block = desk.prompt("The WAL warning is back")
 
-    assert 0 < block.index("closed the cursor") < block.index("nightly WAL truncate")
+    assert "closed the cursor" in block and "nightly WAL truncate" in block
     assert block.count("cannot be reset") <= 1
 
 

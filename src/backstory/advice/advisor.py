@@ -10,7 +10,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import get_args
 
-from backstory.advice import habits, injection, recaps, threads
+from backstory.advice import habits, injection, recaps, suggestions, threads
 from backstory.advice.briefing import Briefing
 from backstory.advice.conversation import LiveConversation, mark_of
 from backstory.advice.tool_calls import Advice, ToolCalls
@@ -31,6 +31,7 @@ from backstory.text.dates import zone_named
 from backstory.text.forms import written_length
 from backstory.text.passages import count_tokens, fingerprint, glimpse, passages
 from backstory.text.routine import names_a_chore, needs_nothing
+from backstory.text.speakers import users_part
 
 log = logging.getLogger(__name__)
 LONGEST_FOLLOW_UP, LONGEST_LOGGED_PROMPT, LONGEST_LOGGED_CALL = 500, 20_000, 300
@@ -54,7 +55,7 @@ class Advisor:
     def __init__(self, service: Engine, code: CodeState, recall: Callable[..., Recall]) -> None:
         self._memory, self._code, self._recall = service, code, recall
         self.briefing, self._tool_calls = Briefing(service), ToolCalls(service, code)
-        self.habits = habits.Habits(service)
+        self.habits, self._suggestions = habits.Habits(service), suggestions.Suggestions(service)
         self._answering: defaultdict[str, threading.Lock] = defaultdict(threading.Lock)
         self._expected: dict[str, LiveConversation] = {}
         self._preparing = service.scheduler.add("next prompts", self._prepare, keeps_awake=False)
@@ -69,6 +70,7 @@ class Advisor:
             _, conversation = self._expected.popitem()
             self._memory.right_of_way.give_way()
             self.habits.listed(conversation)
+            self._suggestions.tell_the_user_if_due(conversation)
             self._memory.screening.secrets(conversation.id)
             self._memory.read(transcripts.transcript, str(conversation.transcript))
             self._memory.read(transcripts.holdings, conversation.id)
@@ -77,6 +79,7 @@ class Advisor:
     @contextmanager
     def answering(self, conversation: LiveConversation, event: Event) -> Iterator[Answer]:
         """Yields the answer to an event. If the answer reaches the agent, it is recorded after the block."""
+        event = replace(event, prompt=users_part(event.prompt))
         # A subagent does not see what its parent was given.
         holder, began = f"{conversation.id}{event.subagent}", time.perf_counter()
         with self._answering[holder]:
@@ -171,7 +174,8 @@ class Advisor:
             gist = " and ".join(filter(None, [opening.gist * bool(opening.text), found.gist]))
             text = f"{opening.text}\n{found.text}".strip()
             memories, rules = opening.memories + shown, opening.rules + found.lessons
-            return Advice(text, why=found.why, memories=memories, rules=rules, marks=marks, gist=gist)
+            advice = Advice(text, why=found.why, memories=memories, rules=rules, marks=marks, gist=gist)
+            return self._with_a_question(advice, conversation, event.prompt)
         if event.call:
             if event.kind == "call":
                 return self._tool_calls.before(conversation, event, event.call)
@@ -179,6 +183,21 @@ class Advisor:
         if event.kind in ("start", "cleared", "compacted"):
             return self._opening(conversation, own=event.kind == "compacted")
         return Advice()
+
+    def _with_a_question(self, advice: Advice, conversation: LiveConversation, prompt: str) -> Advice:
+        if not (conversation.settings.auto_recall and (found := self._suggestions.to_ask_about(conversation, prompt))):
+            return advice
+        text = f"{advice.text}\n{suggestions.question(found, conversation.zone)}".strip()
+        if not injection.fits(text):
+            return advice
+        return replace(
+            advice,
+            text=text,
+            memories=(*advice.memories, *self._memory.numbered([number for number, *_ in found.said])),
+            marks=(*advice.marks, suggestions.mark(found)),
+            gist=" and ".join(filter(None, [advice.gist * bool(advice.text), "a question on a habit"])),
+            asks_about=found,
+        )
 
     def _opening(self, conversation: LiveConversation, *, own: bool) -> Advice:
         if not conversation.settings.auto_recall:
@@ -203,6 +222,8 @@ class Advisor:
         opening = passages(clean(event.prompt[:LONGEST_LOGGED_PROMPT]))[:1]
         with self._memory.together():
             self._memory.write(transcripts.hold, holder, advice.marks, injected=True)
+            if advice.asks_about:
+                self._suggestions.note_asked(conversation, advice.asks_about)
             if (
                 conversation.scope.bank
                 and conversation.settings.auto_retain

@@ -3,7 +3,8 @@
 from collections.abc import Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from datetime import timedelta
 from pathlib import Path
 
 from backstory.advice import habits, injection, primer
@@ -12,9 +13,10 @@ from backstory.advice.primer import LOOKED_AT
 from backstory.capture import git
 from backstory.core.exchanges import Exchange
 from backstory.core.guidance import Rule
-from backstory.core.records import Memory
+from backstory.core.history import Work
+from backstory.core.records import SHORT_ID, Memory
 from backstory.memory.engine import Engine
-from backstory.render.open_work import settled
+from backstory.render import markdown
 from backstory.storage import transcripts
 from backstory.text.known_secrets import SecretFinder
 from backstory.text.passages import count_tokens
@@ -24,7 +26,7 @@ PREAMBLE = "A record, not a request. It may be out of date. `open_memory` opens 
 # A huge repository gets a briefing without the part that git could not give in this time.
 GIT_SECONDS = 0.4
 COMMITS, FILES = 5, 8
-RECENT, WITH_THEIR_LAST = 5, 4
+RECENT, COMMITS_OF_EACH = 5, 2
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,10 +49,10 @@ class Briefing:
             else None
         )
         rules, mistakes = self._habits.at_a_start(conversation) if chosen.lessons else ([], [])
-        recent = self._recent(conversation) if chosen.primer and not own else {}
+        recent = self._recent(conversation) if chosen.primer and not own else []
         parts = [
             Part("Where work stood", self.primer(conversation, own=True) if chosen.primer and own else []),
-            Part("Recent conversations", [lines for lines, _ in recent.values() if lines]),
+            Part("Recent work", [lines for lines, _ in recent]),
             Part("Git", self._git(conversation, asked) if asked else []),
             Part(habits.HEADING, list(map(habits.line, rules))),
             Part(habits.MISTAKES_HEADING, list(map(habits.line, mistakes))),
@@ -59,9 +61,11 @@ class Briefing:
         text = _fitted(parts, room)
         # What was replaced is never shown without what replaced it.
         if missing := self._habits.replacing(conversation, text) if chosen.lessons else []:
-            parts[3] = Part(habits.HEADING, list(map(habits.line, rules := list(dict.fromkeys([*missing, *rules])))))
+            rules = list(dict.fromkeys([*missing, *rules]))
+            parts[3] = Part(habits.HEADING, [habits.line(one) for one in rules if one.in_force])
+            parts.append(Part("Said since", [habits.line(one) for one in rules if not one.in_force]))
             text = _fitted(parts, room)
-        requests = [one.first for _, some in recent.values() for one in some if f"[{one.first.short_id}]" in text]
+        requests = [some[0].first for _, some in recent if f"[{some[0].first.short_id}]" in text]
         return text, [rule for rule in (*rules, *mistakes) if f"[{rule.short_id}]" in text], requests
 
     def primer(self, conversation: LiveConversation, *, own: bool = False) -> list[str]:
@@ -70,27 +74,10 @@ class Briefing:
         found = primer.chosen((past for past in latest if own or past.name != conversation.id), branch)
         return [line for past in found for line in primer.in_full(past, self._memory.clock())]
 
-    def _recent(self, conversation: LiveConversation) -> dict[str, tuple[str, list[Exchange]]]:
-        """Maps recent conversations to their entries and exchanges. Those chosen for a primer say what is open."""
-        now, history, own = self._memory.clock(), self._memory.history, conversation.scope.own
-        branch = git.branch(conversation.top) if conversation.top else None
-        latest = (past for past in history.latest(own, LOOKED_AT) if past.name != conversation.id)
-        found = {past.name: primer.entry(past, branch, now, history) for past in primer.chosen(latest, branch)}
-        told = {_sameness(exchange) for _, some in found.values() for exchange in some}
-        for ends in history.in_brief(own, RECENT + 3, WITH_THEIR_LAST):
-            new = [
-                one
-                for one in ends.exchanges
-                if primer.is_worth_a_line(one) and not one.is_unhelpful and _sameness(one) not in told
-            ]
-            if new and ends.name not in (conversation.id, *found) and len(found) < RECENT:
-                # Only a primer knows whether a check still fails.
-                found[ends.name] = (
-                    "\n  ".join(primer.lines(replace(ends, exchanges=settled(new, ())), branch, now)),
-                    new,
-                )
-                told.update(map(_sameness, new))
-        return found
+    def _recent(self, conversation: LiveConversation) -> list[tuple[str, list[Exchange]]]:
+        branch, now = git.branch(conversation.top) if conversation.top else None, self._memory.clock()
+        found = self._memory.history.latest_work(conversation.scope.own, RECENT, but=conversation.id, branch=branch)
+        return [(_entry(work, branch, now - told[-1].ended_at), told) for work, told in found]
 
     def _git(self, conversation: LiveConversation, asked: Sequence[Future[str]]) -> list[str]:
         secrets = self._memory.screening.secrets_of_bank(*conversation.scope.own)
@@ -109,8 +96,10 @@ class Briefing:
         ]
 
 
-def _sameness(exchange: Exchange) -> tuple[int, int | None]:
-    return exchange.first.fingerprint, exchange.reply.first.fingerprint if exchange.reply else None
+def _entry(work: Work, branch: str | None, elapsed: timedelta) -> str:
+    where = f" on {work.branch}" * (work.branch not in (None, branch))
+    head = f"- [{work.id[:SHORT_ID]}] {primer.age(elapsed)}{where}: {work.title}"
+    return "\n  ".join([head, *markdown.details(work, COMMITS_OF_EACH)])
 
 
 def _answer(asked: Future[str]) -> str:

@@ -5,19 +5,16 @@ from dataclasses import replace
 from datetime import datetime, timedelta
 
 from backstory.core.exchanges import Conversation, Exchange, Failure
-from backstory.memory.history.past import History
 from backstory.render import wording
-from backstory.render.exchanges import line
 from backstory.render.open_work import open_failures, open_items, settled
 from backstory.text import checks, cues
 from backstory.text.clean import shortened
-from backstory.text.forms import is_a_transcript, list_items
 from backstory.text.sentences import prose_sentences
 
 LOOKED_AT, MOST_COMPARED = 30, 6
 # A conversation that ended this shortly before the latest was probably running beside it.
 ALONGSIDE = timedelta(hours=3)
-MOST_ITEMS, LONGEST, LAST_SHOWN = 5, 240, 2
+MOST_ITEMS, LONGEST = 5, 240
 _REPLY_LABELS = {"changed": "Last done", "planned": "Approved plan, not carried out", "proposed": "Proposed"}
 _SUMMARY = "A model's summary"
 _ENDINGS = {"interrupted": " (interrupted)", "undone": " (undone)", "unanswered": " (no final answer)"}
@@ -29,44 +26,12 @@ def chosen(latest: Iterable[Conversation], branch: str | None) -> list[Conversat
     for past in latest:
         if len(found) == MOST_COMPARED or (found and found[0].ended_at - past.ended_at > ALONGSIDE):
             break
-        if any(map(is_worth_a_line, _asking(past))):
+        if not all(map(wording.is_pasted, _asking(past))):
             alike = found if branch is None or _branch(past) in (None, branch) else elsewhere
             alike.append(_as_it_stands(past, [one for one in found if alike is found]))
     unfinished = [past for past in found[1:] if _unfinished(past) or _last(past).outcome == "planned"]
     # A new branch has no past of its own.
     return [*found[:1], *unfinished[:1]] or elsewhere[:1]
-
-
-def is_worth_a_line(exchange: Exchange) -> bool:
-    """Rejects a pasted conversation on which nothing was done, since that is a program's call to the model."""
-    return bool(exchange.steps) or not is_a_transcript(exchange.first.text)
-
-
-def lines(ends: Conversation, branch: str | None, now: datetime) -> list[str]:
-    """Returns a conversation's lines. They say if it went on after the last outcome, which may have changed."""
-    first, *later = ends.exchanges
-    where = f" on {first.first.branch}" if first.first.branch not in (None, branch) else ""
-    committed = f", and committed “{shortened(ends.later_commit, 60)}”" * bool(ends.later_commit)
-    return [
-        f"- [{first.first.short_id}] {age(now - ends.ended_at)}{where}, {line(first)}",
-        *(f"Later [{one.first.short_id}]: {line(one)}" for one in later),
-        *[f"Went on for {ends.later} turn{'s' * (ends.later > 1)}{committed}."] * bool(ends.later),
-    ]
-
-
-def entry(past: Conversation, branch: str | None, now: datetime, history: History) -> tuple[str, list[Exchange]]:
-    """Returns a conversation's briefing entry (its last requests and what it left open) and the exchanges shown."""
-    asking = list({one.first.fingerprint: one for one in _asking(past)}.values())
-    asking.sort(key=lambda one: one.first.said_at)
-    shown = [one for one in (asking[0], *asking[1:][-LAST_SHOWN:]) if not one.is_unhelpful]
-    if not shown:
-        return "", []
-    since = [one for one in _holding(past) if one.first.said_at > shown[-1].first.said_at]
-    acted = [one for one in since if one.outcome == "changed" or (one.steps and one.reply)]
-    parts = {"Then": wording.result(acted[-1]) if acted else "", _SUMMARY: shortened(past.summary, 400)}
-    parts |= _unfinished(past) | {"Found, not fixed": _findings(past, history), "Left open": _question(past)}
-    ends = replace(past, exchanges=tuple(shown), later=0 if acted else len(since))
-    return "\n  ".join([*lines(ends, branch, now), *(f"{name}: {text}" for name, text in parts.items() if text)]), shown
 
 
 def in_full(past: Conversation, now: datetime) -> list[str]:
@@ -138,17 +103,6 @@ def _unfinished(past: Conversation) -> dict[str, str]:
         "To do": "; ".join(shortened(item, 100) for item in open_items(_holding(past))[:MOST_ITEMS]),
     }
     return {name: text for name, text in parts.items() if text}
-
-
-def _findings(past: Conversation, history: History) -> str:
-    """Lists what the last reply offered to fix and did not. The reply is fetched, as an outline has only its start."""
-    last = _last(past)
-    if last.outcome != "proposed" or not cues.offers_to_fix(_question(past)):
-        return ""
-    items = [item for whole in history.around(last.first) if whole.reply for item in list_items(whole.reply.text)]
-    shown = [shortened(item, 70) for item in items[:MOST_ITEMS]]
-    more = f"; and {len(items) - MOST_ITEMS} more" * (len(items) > MOST_ITEMS)
-    return f"{'; '.join(shown)}{more}. All of it is in [{last.first.short_id}]." if len(items) > 1 else ""
 
 
 def _question(past: Conversation) -> str:

@@ -47,6 +47,7 @@ class Advice:
     marks: tuple[int, ...] = ()  # What the conversation holds once it has this.
     gist: str = ""  # What the user is told of it.
     denied_by: str = ""
+    asks_about: Rule | None = None  # The agent is asked to judge this suggestion.
 
     @property
     def receipt(self) -> str:

@@ -2,18 +2,20 @@
 
 import os
 from collections.abc import Collection, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
 from backstory.capture import blame, line_marks
-from backstory.core.errors import NotFound
+from backstory.core.errors import BackstoryError, NotFound
 from backstory.core.history import Change, Why
 from backstory.memory.engine import Engine
 from backstory.memory.history.origins import Line
 from backstory.memory.history.past import History
+from backstory.text import cues
 from backstory.text.clean import shortened
 
-CHANGES, LONGEST_LINE, NEIGHBOURS = 8, 200, 3
+CHANGES, LONGEST_LINE, NEIGHBOURS, FILES_TRIED = 8, 200, 3, 5
 
 
 def why(memory: Engine, banks: Sequence[str], folder: Path, top: Path, target: str, limit: int = CHANGES) -> Why:
@@ -45,6 +47,20 @@ def _line(key: bytes, names: Collection[str], every: Sequence[str], place: int) 
 
     own, near = marks(every[place]), marks("\n".join(every[max(place - NEIGHBOURS, 0) : place + NEIGHBOURS + 1]))
     return Line(every[place], own, near - own, is_unique=every.count(every[place]) == 1)
+
+
+def of_a_recent_line(memory: Engine, banks: Sequence[str], top: Path) -> Why | None:
+    """Finds a line that an agent lately wrote, and that its mark ties to an exchange with a reason."""
+    key, found = line_marks.stored_key(memory.home), list[Why]()
+    for file in memory.history.files_edited(banks)[:FILES_TRIED]:
+        with suppress(BackstoryError):
+            every = blame.lines_of(top, file, 1) if not os.path.isabs(file) else []
+            places = {mark: place for place, one in enumerate(every) for mark in line_marks.of_a_text(key, file, one)}
+            if mark := memory.history.latest_added(banks, places):
+                found.append(why(memory, banks, top, top, f"{file}:{places[mark] + 1}"))
+    told = [(one, given) for one in found for made in one.changes[:1] for given in made.reasons if given.is_sure]
+    best = max(told, key=lambda pair: (cues.speaks_of_a_fix(pair[1].reason), bool(pair[1].reason)), default=None)
+    return best[0] if best and best[1].reason else None
 
 
 def from_memory_alone(history: History, banks: Sequence[str], target: str) -> Why:

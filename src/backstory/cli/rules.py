@@ -1,6 +1,7 @@
 """`backstory rule`."""
 
 import json
+import sys
 from collections import Counter
 from pathlib import Path
 from typing import Annotated, Literal
@@ -26,7 +27,7 @@ Command = Annotated[str | None, typer.Option(help="Show it when the agent runs t
 Pattern = Annotated[str | None, typer.Option(help="Show it when the agent opens a file that matches this pattern.")]
 Deny = Annotated[bool, typer.Option("--deny", help="Refuse that command, or a change to those files.")]
 Personal = Annotated[bool, typer.Option("--personal", help="For every project.")]
-COMMANDS_READ, DRAFTED = 2000, 8
+COMMANDS_READ, DRAFTED, OTHERS_SHOWN = 2000, 8, 2
 _WORTH_LISTING = (
     "test",
     "build",
@@ -51,10 +52,31 @@ def _banks(bank: str | None) -> tuple[str, ...]:
 
 @app.command("list")
 def list_rules(bank: BankOption = None, as_json: AsJson = False) -> None:
-    """List the rules, then what you keep asking for and what your agent keeps getting wrong."""
+    """List what agents are told to follow, and then the suggestions."""
     rules = client().rules_and_lessons(_banks(bank))
     empty = "No rules or lessons yet. `backstory rule add TEXT` adds a rule."
     common.show(as_json, {"items": list(map(_json, rules))}, "\n".join(map(_line, rules)) or empty)
+
+
+@app.command()
+def review(bank: BankOption = None) -> None:
+    """Go through the suggestions, and keep or dismiss each with one key."""
+    waiting = [one for one in client().rules_and_lessons(_banks(bank)) if not one.in_force and one.conversations]
+    if waiting and not sys.stdin.isatty():
+        raise BackstoryError("There is no terminal to ask in. Use `backstory rule confirm` and `rule remove`.")
+    kept = 0
+    for place, one in enumerate(waiting, 1):
+        print(f"\n{_line(one)}\n({place} of {len(waiting)}) y: keep, e: reword, n: dismiss, q: quit, other keys: skip")
+        match typer.getchar().lower():
+            case "y":
+                kept += client().confirm_rule(_banks(bank), one.id).confirmed
+            case "e":
+                kept += client().edit_rule(_banks(bank), one.id, typer.prompt("The rule", default=one.text)).confirmed
+            case "n":
+                client().remove_rule(_banks(bank), one.id)
+            case "q":
+                break
+    print(f"\nKept {common.count(kept, 'rule')}." if waiting else "No suggestions are waiting.")
 
 
 @app.command()
@@ -153,8 +175,9 @@ def init(yes: Yes = False) -> None:
         # The personal bank's rules are the user's own, and this file is shared.
         "Rules": [
             f"`{rule.path}`: {rule.text}" if rule.path else rule.wording
-            for rule in client().rules_and_lessons(common.scope(None).own)[:DRAFTED]
-        ],
+            for rule in client().rules_and_lessons(common.scope(None).own)
+            if rule.in_force
+        ][:DRAFTED],
     }
     blank = ["<!-- None is known yet. -->"]
     body = [
@@ -182,10 +205,11 @@ def _json(rule: Rule) -> dict[str, object]:
         {"id": one.id, "document": one.document, "said_at": one.said_at.isoformat(), "text": one.text}
         for one in rule.evidence
     ]
-    shown = {
-        name: getattr(rule, name) for name in Rule.__slots__ if name not in ("sources", "ids", "replaces", "evidence")
-    }
+    shown = {name: getattr(rule, name) for name in Rule.__slots__ if name not in ("sources", "ids", "replaces", "said")}
     return shown | {
+        "in_force": rule.in_force,
+        "sentences": list(dict.fromkeys(text for *_, text in rule.said)),
+        "when": "",
         "created_at": rule.created_at.isoformat(),
         "edited_at": rule.edited_at and rule.edited_at.isoformat(),
         "evidence": evidence,
@@ -194,10 +218,12 @@ def _json(rule: Rule) -> dict[str, object]:
 
 def _line(rule: Rule) -> str:
     trigger = " or ".join(f"`{one}`" for one in (rule.command, rule.path) if one)
-    learned = {"stated": "lesson from", "repeated": "asked for in", "mistake": "the agent's mistake in"}[rule.kind]
+    learned = {"stated": "said in", "repeated": "asked for in", "mistake": "the agent's mistake in"}[rule.kind]
     times = f"{learned} {common.count(rule.conversations, 'conversation')}"
     about = [
-        "a model's guess, not given to agents until you confirm it" * rule.is_a_guess,
+        "a suggestion, not in force" * (not rule.in_force and rule.conversations > 0),
+        "a model's guess" * rule.is_a_guess,
+        "saved by an agent" * (rule.is_saved and not rule.is_plain),
         "rule" if rule.confirmed else times if rule.conversations else "rule, not confirmed",
         trigger and f"{'shown at' if not rule.deny else 'denies' if rule.confirmed else 'would deny'} {trigger}",
         rule.amended_by and f"partly replaced by {rule.amended_by[:SHORT_ID]}",
@@ -206,7 +232,8 @@ def _line(rule: Rule) -> str:
     ]
     confirm = f"backstory rule confirm {rule.short_id}"
     lines = [
-        f"{rule.short_id}  {rule.wording}",
+        f"{rule.short_id}  {rule.wording if rule.in_force else rule.text}",
+        *[f"and: {text}" for text in dict.fromkeys(text for *_, text in rule.said) if text != rule.text][:OTHERS_SHOWN],
         "; ".join(filter(None, about)),
         ", ".join(f"{one.said_at.astimezone():%Y-%m-%d} [{one.short_id}]" for one in rule.evidence[:3]),
         f"Also said in {', '.join(rule.also_in)}. For every project: {confirm} --personal" * bool(rule.also_in),

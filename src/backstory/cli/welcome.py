@@ -10,7 +10,7 @@ from backstory.render import markdown
 from backstory.text import periods
 from backstory.text.clean import shortened
 
-WORKS, HABITS, LONGEST_QUESTION = 4, 4, 70
+WORKS, HABITS = 4, 4
 
 
 def welcome() -> str:
@@ -23,15 +23,23 @@ def welcome() -> str:
     bank = latest[0].bank
     works = here or daemon.recap([bank], *ever, common.zone(), WORKS).works
     elsewhere = "" if here else f" --bank {shlex.quote(bank)}"
-    lessons = [
-        f"  {one.wording} ({common.count(one.conversations, 'conversation')})"
-        for one in daemon.lessons([bank])[:HABITS]
-    ]
-    subject = shortened(max(works, key=lambda work: len(work.commits)).request, LONGEST_QUESTION).rstrip("…")
+    learned = daemon.lessons([bank])
+    lessons = [f"  {one.wording}" for one in learned if one.in_force][:HABITS]
+    waiting = common.count(sum(not one.in_force for one in learned), "suggestion")
     lines = [
         f"Your recent work in {bank} (more: backstory recap{elsewhere}):",
         *(f"  {work.at.astimezone():%Y-%m-%d}  {shortened(markdown.in_a_line(work), 160)}" for work in works),
-        *[f"\nHabits that it found (more: backstory rule list{elsewhere}):", *lessons] * bool(lessons),
-        f"\nTry asking your agent there: What came of “{subject}”?",
+        *[f"\nYour agents will be told (more: backstory rule list{elsewhere}):", *lessons] * bool(lessons),
+        *[f"\nIt has {waiting} of habits for you to keep or dismiss: backstory rule review{elsewhere}"]
+        * any(not one.in_force for one in learned),
     ]
-    return "\n".join(lines)
+    return "\n".join([*lines, _why_a_line(bank) or f"\nTry asking your agent there: What came of “{works[0].title}”?"])
+
+
+def _why_a_line(bank: str) -> str:
+    if not (found := client().recent_line(bank)):
+        return ""
+    reason = found.changes[0].reasons[0]
+    lines = [found.text, f"{reason.at.astimezone():%Y-%m-%d}, you asked: {reason.request}", reason.reason]
+    command = f"backstory why {shlex.quote(f'{found.file}:{found.line}')}"
+    return "\n  ".join([f"\nIt also knows why a line is as it is. In {bank}, `{command}` says:", *lines])

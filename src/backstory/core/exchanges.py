@@ -107,7 +107,11 @@ class Exchange:
 
     @property
     def files(self) -> list[str]:
-        return list(dict.fromkeys(step.file for step in self.steps if step.kind == "edit"))
+        """Returns the files that were edited, without the agent's own plans and notes."""
+        edited = (step.file for step in self.steps if step.kind == "edit")
+        return list(
+            dict.fromkeys(one for one in edited if not ("/.claude/plans/" in one or "/.claude/projects/" in one))
+        )
 
     @property
     def commits(self) -> list[Step]:
@@ -140,8 +144,6 @@ class Conversation:
     summary: str  # A model's, if there is one.
     ended_at: datetime
     exchanges: tuple[Exchange, ...]  # Those that were asked for, in order.
-    later: int = 0  # How many exchanges followed the last of those.
-    later_commit: str = ""  # The subject of the last commit in them.
 
     @property
     def closing(self) -> tuple[Exchange, ...]:

@@ -14,7 +14,7 @@ TRAITS = ("skepticism", "literalism", "empathy")
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Rule:
-    """A standing instruction. A lesson is one that was learned, and that the user has not confirmed."""
+    """A standing instruction. A lesson was learned and is not confirmed. Unless it is in force, it is a suggestion."""
 
     id: str
     bank: str
@@ -25,14 +25,17 @@ class Rule:
     path: str | None = None
     deny: bool = False
     confirmed: bool = False
+    is_plain: bool = False  # The user typed it as a plain standing order.
+    is_saved: bool = False  # An agent judged it to be a standing wish.
     author: str | None = None
     observed: bool = False  # A model saw it as a habit; the user did not say it.
-    is_a_guess: bool = False  # Only a model took it for a preference, and only once. Agents are not given it.
+    is_a_guess: bool = False  # Only a model took it for a preference, and only once.
     conversations: int = 0  # How many it was said in.
     sources: tuple[int, ...] = ()  # The numbers of the memories that say it, the latest first.
     also_in: tuple[str, ...] = ()  # Other projects' banks.
     kind: Literal["stated", "repeated", "mistake"] = "stated"  # A mistake is the agent's, and so are its words.
-    when: str = ""  # What was being done when a repeated request was made, such as "committing".
+    said: tuple[tuple[int, datetime, str], ...] = ()  # Its sentences, each with its memory's number and its time.
+    gist: str = ""  # The part of a repeated request's sentence that recurs.
     can_deny: bool = False  # It is a mistake, and a rule against its command would let the way round pass.
     ids: tuple[str, ...] = ()  # Every id that it has had.
     replaces: tuple[tuple[int, str], ...] = ()  # Earlier lessons, each with its memory's number.
@@ -40,11 +43,14 @@ class Rule:
     evidence: tuple[Memory, ...] = field(default=(), compare=False)  # In a list, the latest of its sources.
 
     @property
+    def in_force(self) -> bool:
+        """Tells whether agents are told to follow it."""
+        return self.confirmed or self.is_plain or self.is_saved or self.kind == "mistake"
+
+    @property
     def wording(self) -> str:
-        """Returns the text to show. A repeated request keeps its occasion, and never reads as an order to act."""
-        if self.kind != "repeated":
-            return self.text
-        return f"When {self.when}: “{self.text}”" if self.when else f"Where it applies: “{self.text}”"
+        """Returns the text to show. A request that was made for some task never reads as an order to act now."""
+        return f"Where it applies: “{self.text}”" if self.kind == "repeated" else self.text
 
     @property
     def short_id(self) -> str:

@@ -51,7 +51,7 @@ class Opened:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Work:
-    """One conversation on one day."""
+    """A piece of work: one conversation, or in a recap one day of it."""
 
     id: str  # It opens the first request of that day.
     conversation: str
@@ -59,12 +59,15 @@ class Work:
     at: datetime
     author: str | None
     branch: str | None
+    title: str
+    ending: str  # What followed its last commit, or all that came of it if it made none.
+    pull_request: str
     request: str
     outcome: str  # Of that request.
     later: tuple[str, ...]  # Its other requests of substance.
     last_outcome: str  # Of the last of those.
     commits: tuple[Step, ...]
-    left_open: tuple[str, ...]  # Only on the conversation's last day.
+    left_open: tuple[str, ...]  # What no later exchange has taken up.
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -20,6 +20,7 @@ PERSONAL = "personal"
 NOTES = "@notes"
 EVERY_PROJECT = "*"
 GUESSED = "lesson_guessed"  # In the metadata of a memory whose lesson only a model saw.
+JUDGED = "lesson_judged"  # In the metadata: a checksum of each of its lessons that an agent has saved.
 RULE_TAG = "backstory:rule"  # It tags the documents that carry shared rules.
 SPLIT = "::"  # Between a project's name and that of the user or agent that its bank is split by.
 TRUNKS = (None, "HEAD", "main", "master")  # Branches that tell nothing of the work.

@@ -33,6 +33,7 @@ MOST_TOKENS = 16_000
 _READING = ("recall", "reflect", "open_memory", "timeline", "why", "pages", "status")
 _HINTS = {name: {"readOnlyHint": True} for name in _READING}
 _HINTS |= {"retain": {"destructiveHint": False}, "correct": {"destructiveHint": True}}
+MOST_SUGGESTIONS = 30
 
 
 @dataclass(frozen=True, slots=True)
@@ -207,7 +208,7 @@ class Tools:
         )
 
     def status(self, bank_id: str | None = None) -> str:
-        """Show what is stored, and what was last injected."""
+        """Show what is stored, what was last injected, and the suggested habits that wait for a judge."""
         banks = self._reach(bank_id).banks
         lines = [
             f"{one.name}: {one.memories} memories in {one.documents} documents"
@@ -221,6 +222,9 @@ class Tools:
         ]
         for logged in [logged for logged in self._service.log(banks[:1], "", 50) if logged.memories][:1]:
             lines += [f"Last injected, at {logged.at.astimezone():%Y-%m-%d %H:%M}:", *map(entry, logged.memories)]
+        if waiting := [one for one in self._service.lessons(banks[:1]) if not one.in_force][:MOST_SUGGESTIONS]:
+            lines += ["Suggestions, which are no instructions:"]
+            lines += [f"- [{one.short_id}] “{one.text}” (conversations: {one.conversations})" for one in waiting]
         return "\n".join(lines) or f"{banks[0]} has no memories yet."
 
     def retain(
@@ -236,7 +240,7 @@ class Tools:
     ) -> str:
         """Remember a lasting finding or decision, in words that stand alone. It is recorded as yours.
 
-        With `preference`, `content` is the user's exact words on how they always want work done."""
+        With `preference`, `content` is a suggestion's id, or the user's exact words on how to always work."""
         reach, taught = self._reach(bank_id), ""
         if preference:
             return self._taught(reach, [content, *quotations(content)])
@@ -257,7 +261,12 @@ class Tools:
 
     def _taught(self, reach: Reach, quotes: Sequence[str]) -> str:
         lesson = self._service.teach(reach.for_writing(), quotes)
-        return f"Later conversations will open with the user's words: “{lesson}”"
+        return f"Saved as [{lesson.short_id}]. Tell the user that later conversations will open with: {lesson.wording}"
+
+    def _dismissed(self, bank: str, rule_id: str) -> str:
+        if (rule := self._service.rule([bank], rule_id)).confirmed or rule.is_plain or not rule.conversations:
+            raise BackstoryError(f"Only the user can remove that, with `backstory rule remove {rule.short_id}`.")
+        return f"Dismissed: {self._service.remove_rule([bank], rule.id).text}"
 
     def correct(
         self,
@@ -265,11 +274,16 @@ class Tools:
         text: str = "",
         reason: str = "",
         erase: bool = False,
+        preference: bool = False,
         bank_id: str | None = None,
     ) -> str:
-        """Retract a wrong memory, and with `text` retain what is right. `erase` only if the user asks to."""
+        """Retract a wrong memory, and with `text` retain what is right. `erase` only if the user asks to.
+
+        With `preference`, it dismisses the suggestion or saved wish that has this id."""
         reach = self._reach(bank_id)
-        reach.for_writing()
+        bank = reach.for_writing()
+        if preference:
+            return self._dismissed(bank, memory_id)
         old = self._service.get(reach.banks, memory_id)
         new = f" {self.retain(text, tags=list(old.tags), bank_id=bank_id)}" if text else ""
         if erase:

@@ -15,6 +15,7 @@ from backstory.hosts.edits import Change
 from backstory.text import checks, shell, steps
 from backstory.text.clean import clean, clean_ends
 from backstory.text.passages import PASSAGE_CHARACTERS
+from backstory.text.speakers import users_part
 
 COMMAND_CHARACTERS, LONGEST_ERROR = PASSAGE_CHARACTERS - 10, 20_000
 _OUR_COMMAND = re.compile(
@@ -53,6 +54,7 @@ def is_ours(tool: str, command: str) -> bool:
 def said(speaker: str, text: str, identity: str, at: str | None, kind: Kind = "message", **more: Any) -> Said:
     """Makes a turn. `identity` must be the same each time that this turn is read, and no other turn's."""
     key = hashlib.blake2b(identity.encode(errors="replace"), digest_size=16).hexdigest()
+    text = users_part(text) if speaker == USER else text
     return Said(Turn(speaker=speaker, text=text, kind=kind, at=moment(at) if at else None, key=key, **more), None)
 
 

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from backstory.core.records import ASSISTANT, USER, Step
-from backstory.hosts import actions, kit
+from backstory.hosts import actions, kit, opencode_commands
 from backstory.hosts.base import LEFT_OUT, Compacted, Entry, Fork, Injected, Installation, Interrupted, Target
 from backstory.hosts.lines import Converted, Row, unreadable
 from backstory.hosts.scripted import EDITORS, SHELLS, Scripted, files_in
@@ -66,7 +66,7 @@ class OpenCode(Scripted):
         return _Session(transcript)
 
     def reader(self, folder: Path, transcript: Path) -> "_Reader":
-        return _Reader(folder, _Session(transcript))
+        return _Reader(folder, _Session(transcript), self.folder())
 
     def origin(self, row: Row, transcript: Path) -> tuple[str | None, str] | None:
         return transcript.name, row["directory"]
@@ -133,6 +133,7 @@ class _Session(Converted):
 class _Reader:
     folder: Path
     session: _Session
+    settings: Path
 
     def unfinished_since(self) -> None:
         return None
@@ -143,6 +144,16 @@ class _Reader:
     @cached_property
     def _fork(self) -> Fork:
         return self.session.fork()
+
+    @cached_property
+    def _commands(self) -> list[tuple[str, str]]:
+        folders = (self.folder / ".opencode", self.folder, self.settings, Path.home() / ".opencode")
+        return list(opencode_commands.templates(folders))
+
+    def _typed(self, part: Row) -> str:
+        """Our plugin notes what was typed for a command. Without it, the command is known by its template."""
+        noted = (part.get("metadata") or {}).get("backstoryTyped")
+        return noted if isinstance(noted, str) else opencode_commands.as_typed(_spoken(part["text"]), self._commands)
 
     def _entries(self, row: Row) -> Sequence[Entry]:
         if "part" not in row:
@@ -155,7 +166,7 @@ class _Reader:
         elif part.get("synthetic") or part.get("ignored") or message["summary"] is True:
             return [Injected(part["text"]), LEFT_OUT]
         elif message["role"] == USER:
-            return [actions.said(USER, _spoken(part["text"]), row["id"], at, follows=actions.point(row["follows"]))]
+            return [actions.said(USER, self._typed(part), row["id"], at, follows=actions.point(row["follows"]))]
         else:
             entries = [actions.said(ASSISTANT, part["text"], row["id"], at)]
         was_stopped = (message["error"] or {}).get("name") == "MessageAbortedError"

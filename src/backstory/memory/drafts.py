@@ -16,6 +16,7 @@ from backstory.text.entities import entities
 from backstory.text.lessons import lessons_in
 from backstory.text.passages import files_named, fingerprint, spans
 from backstory.text.redact import MARK
+from backstory.text.sentences import without_bold
 from backstory.text.typed import places_of
 
 MOST_FILES = 20
@@ -65,7 +66,7 @@ def drafted(turn: Turn, now: datetime) -> Draft:
     for part, (start, end) in enumerate(pieces):
         if (passage := text[start:end]) == MARK:
             continue
-        taught = (one for one in lessons if one[:30] in " ".join(passage.replace("**", "").split()))
+        taught = (one for one in lessons if one[:30] in " ".join(without_bold(passage).split()))
         form = (
             forms.form_of(turn.speaker, passage, is_whole_message=len(pieces) == 1) if turn.kind == "message" else None
         )

@@ -31,6 +31,7 @@ from backstory.memory.learning.pages import Pages
 from backstory.memory.learning.reflect import Question, reflect
 from backstory.memory.learning.worker import Worker
 from backstory.memory.meter import Meter
+from backstory.memory.misheard import Misheard
 from backstory.memory.profiles import Profiles
 from backstory.memory.screening import Screening
 from backstory.memory.search.searcher import Searcher, check_choice
@@ -61,7 +62,8 @@ class Engine:
         self.sharing, self.tokens = Ledger(database), Tokens(database, store.clock)
         self.embedding, self.meter = Embedding(home, embedder, store), Meter(database, store.clock, home)
         self.profiles, self.pages, self.history = Profiles(store), Pages(store), History(store)
-        self.rulebook, self.screening = Rulebook(store, home), Screening(store, self.embedding)
+        self.rulebook, self.screening = Rulebook(store, home, self.embedding), Screening(store, self.embedding)
+        self.misheard = Misheard(store)
         self.reading = Reading(store, self.history, self.rulebook)
         self.searcher = Searcher(store, self.embedding)
         self.intake = Intake(store, self.embedding, self.meter, self.profiles, self.screening)
@@ -79,6 +81,7 @@ class Engine:
             self.worker.start()
             self.screening.apply_current_rules()
             self.history.apply_current_rules()
+            self.misheard.apply_current_rules()
 
     def close(self) -> None:
         self.embedding.close()
@@ -240,6 +243,7 @@ class LocalEngine(Engine):
             self.database.scrub()
         self.screening.apply_current_rules()
         self.history.apply_current_rules()
+        self.misheard.apply_current_rules()
 
 
 def shared_memory(home: Home, url: str, embedder: str, llm: LlmSettings | None = None, *, works: bool = True) -> Engine:

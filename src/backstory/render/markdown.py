@@ -12,7 +12,7 @@ from backstory.hosts.events import RESUMING
 from backstory.text.clean import shortened
 from backstory.text.passages import passages
 
-PAGE_CHARACTERS, MOST_STEPS, MOST_FILES, MOST_LATER, MOST_COMMITS = 24_000, 12, 20, 3, 5
+PAGE_CHARACTERS, MOST_STEPS, MOST_FILES, MOST_COMMITS = 24_000, 12, 20, 4
 FIRST_YEAR = 1980
 
 
@@ -84,32 +84,36 @@ def recap(found: Recap, zone: tzinfo | None = None, *, is_brief: bool = False, o
 
 
 def in_a_line(work: Work) -> str:
-    return f"{work.request} → {_result(work)}"
+    more = f" and {len(work.commits) - 1} more" * (len(work.commits) > 1)
+    result = f"committed “{shortened(work.commits[-1].subject, 80)}”{more}" if work.commits else work.ending
+    is_said = len(work.commits) == 1 and work.commits[0].subject == work.title
+    return " → ".join(filter(None, [work.title, "committed" if is_said else result]))
 
 
-def _result(work: Work) -> str:
-    later = f" (and {len(work.later)} more request{'s' * (len(work.later) > 1)})" * bool(work.later)
-    return (f"committed “{shortened(work.commits[0].subject, 80)}”" if work.commits else work.outcome) + later
+def details(work: Work, most_commits: int = MOST_COMMITS) -> list[str]:
+    """Returns what came of a piece of work, a line each."""
+    subjects = list(dict.fromkeys(shortened(step.subject, 90) for step in work.commits if step.subject != work.title))
+    is_titled = any(step.subject == work.title for step in work.commits)
+    earlier = f" (and {len(subjects) - most_commits} earlier)" * (len(subjects) > most_commits)
+    lines = [
+        f"Asked: “{work.request}”" * (is_titled and work.request != work.title),
+        f"{'Committed, and also' if is_titled else 'Committed'}: {'; '.join(subjects[-most_commits:])}{earlier}"
+        if subjects
+        else "Committed." * is_titled,
+        f"Pull request: {work.pull_request}" * bool(work.pull_request),
+        work.ending,
+        *(f"Open: {text}" for text in work.left_open),
+    ]
+    return [" ".join(one.split()) for one in lines if one]
 
 
 def _work(work: Work, has_projects: bool, is_brief: bool) -> str:
     about = [work.bank * has_projects, work.author, f"on {work.branch}" * (work.branch not in TRUNKS and not is_brief)]
     where = f" ({', '.join(filter(None, about))})" * any(about)
-    head = f"- [{work.id[:SHORT_ID]}] **{work.request}**{where}"
-    commits = [f"Committed: {_commit(step)}" for step in work.commits]
+    start = f"- [{work.id[:SHORT_ID]}] "
     if is_brief:
-        return " ".join([f"{head} → {_result(work)}", *(f"Open: {text}" for text in work.left_open[:1])])
-    *middle, last = work.later or ("",)
-    details = [
-        work.outcome[:1].upper() + work.outcome[1:],
-        *(f"Then: {text}" for text in middle[:MOST_LATER]),
-        f"… and {len(middle) - MOST_LATER} more requests" * (len(middle) > MOST_LATER),
-        f"Last: {last} → {work.last_outcome}" * bool(last),
-        f"{len(commits) - MOST_COMMITS} earlier commits" * (len(commits) > MOST_COMMITS),
-        *commits[-MOST_COMMITS:],
-        *(f"Open: {text}" for text in work.left_open),
-    ]
-    return "\n  - ".join([head, *filter(None, details)])
+        return " ".join([f"{start}{in_a_line(work)}{where}", *(f"Open: {text}" for text in work.left_open[:1])])
+    return "\n  - ".join([f"{start}**{work.title}**{where}", *details(work)])
 
 
 def _other(memory: Memory, has_projects: bool) -> str:

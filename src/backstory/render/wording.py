@@ -1,19 +1,23 @@
 """An exchange's request and outcome in a few words. Every quotation is word for word."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import islice
+from itertools import islice, takewhile
 
 from backstory.core.exchanges import Exchange
-from backstory.render.open_work import open_failures, open_items
+from backstory.render.open_work import open_failures
 from backstory.text import checks, cues
 from backstory.text.clean import shortened
 from backstory.text.excerpts import excerpt, quotable
 from backstory.text.forms import is_a_transcript
 
-SUMMARY, ENDING, HEADLINE, FILES, LONGEST_QUESTION = 130, 130, 50, 2, 200
+SUMMARY, ENDING, REQUEST, FILES = 170, 130, 110, 2
 _STARTS_WITH_A_PATH = re.compile(r"(?:\w+ ?\w*: )?`?[\w.-]+/[\w./-]+")
+# Code, tables, headings, and a line that only announces what follows.
+_NOT_PROSE = re.compile(
+    r"(?ms)^```.*?(?:^```|\Z)|^[|#][^\n]*$|(?:^|(?<=[.!] ))(?:Here(?:'s| is| are)|Let me)\b[^\n.]*[:.]$"
+)
 _FAILED = re.compile(r"(?i)[—–:|] *failed\b|❌|\bstill fail")
 _OUTCOMES = {
     "changed": "edited",
@@ -41,8 +45,12 @@ def title(request: str, limit: int) -> str:
     """Shortens a request to a title. A plan's title is its heading."""
     if is_a_transcript(request):
         return "(a pasted conversation)"
-    heading = re.search(r"\A(?:.{0,60}\n+)?# +(.{10,})", request)
-    return shortened(heading[1].removeprefix("Plan: "), limit) if heading else excerpt(request, limit)
+    return heading(request, limit) or excerpt(request, limit)
+
+
+def heading(request: str, limit: int) -> str:
+    found = re.search(r"\A(?:.{0,60}\n+)?# +(.{10,})", request)
+    return shortened(found[1].removeprefix("Plan: "), limit) if found else ""
 
 
 def titled(exchange: Exchange, limit: int) -> str:
@@ -54,18 +62,48 @@ def titled(exchange: Exchange, limit: int) -> str:
 
 def summary(exchange: Exchange) -> str:
     if exchange.reply:
-        said = excerpt(text := cues.after_second_thoughts(exchange.reply.text), SUMMARY)
+        text = cues.after_second_thoughts(exchange.reply.text)
+        said = excerpt(prose if quotable(prose := _NOT_PROSE.sub("", text)) else text, SUMMARY)
         # Half of a list of results must not read as a success.
         failed = filter(_FAILED.search, quotable(text)) if _FAILED.search(text) and not _FAILED.search(said) else ()
         return " … ".join([said, *(shortened(one, SUMMARY) for one in islice(failed, 1))])
     return f"“{shortened(exchange.commits[-1].subject, 80)}”" if exchange.commits else ", ".join(exchange.files[:FILES])
 
 
-def result(exchange: Exchange) -> str:
-    """Says what an exchange changed and how its reply begins, which may tell of more than the steps do."""
-    if exchange.outcome != "changed":
-        return summary(exchange)
-    return ending(exchange) + (f": {excerpt(exchange.reply.text, HEADLINE)}" if exchange.reply else "")
+def is_pasted(exchange: Exchange) -> bool:
+    """Tells a pasted conversation on which nothing was done, which is a program's call to the model."""
+    return not exchange.steps and is_a_transcript(exchange.first.text)
+
+
+def how_it_ended(closing: Sequence[Exchange], first: Exchange, has_commits: bool) -> str:
+    """Tells what followed the last commit: the last request of substance, the reply to it, and the steps' facts."""
+    since = list(takewhile(lambda one: not one.commits, reversed(closing)))[::-1]
+    since = [one for one in since if one.outcome != "undone" and not one.is_unhelpful]
+    # A request that nothing followed was most likely sent again elsewhere.
+    asked = [one for one in since if one.asks_something(has_begun=True) and (one.reply or one.steps)]
+    if not asked and has_commits:
+        return ""
+    since = since[since.index(asked[-1]) :] if asked else since
+    answered = [one for one in since if one.reply and (one.files or one in asked or not asked) and summary(one)]
+    files = list(dict.fromkeys(file for one in since for file in one.files))
+    parts = [f"Last asked: “{titled(one, REQUEST)}”" for one in asked[-1:] if one.id != first.id]
+    parts += [f"Edited {_some(files, FILES)}" + " after the last commit" * has_commits] * bool(files)
+    parts += [_account(one) for one in answered[-1:]]
+    if since and not answered and (since[-1].outcome == "interrupted" or not any(one.reply for one in since)):
+        parts.append("It was interrupted" if since[-1].outcome == "interrupted" else "It has no final answer")
+    return " ".join(one if one[-1] in ".!?…”" else f"{one}." for one in parts)
+
+
+def _account(exchange: Exchange) -> str:
+    # Where something went wrong, the agent's own words are safer than a model's account.
+    went_wrong = open_failures([exchange]) or (exchange.reply and cues.gives_up(exchange.reply.text))
+    if exchange.digest and not went_wrong:
+        return f"A model's summary: {exchange.digest.outcome}"
+    return f"The agent: “{summary(exchange)}”"
+
+
+def _some(files: Sequence[str], most: int) -> str:
+    return ", ".join(files[:most]) + f" and {len(files) - most} more" * (len(files) > most)
 
 
 def ending(exchange: Exchange) -> str:
@@ -80,9 +118,7 @@ def facts(exchange: Exchange, most_files: int = FILES) -> Iterator[str]:
     if exchange.outcome == "interrupted":
         yield "interrupted"
     if files and most_files:
-        yield f"edited {', '.join(files[:most_files])}" + f" and {len(files) - most_files} more" * (
-            len(files) > most_files
-        )
+        yield f"edited {_some(files, most_files)}"
     yield from (f"committed “{shortened(step.subject, 80)}”" for step in exchange.commits[-1:])
     yield from (f"`{shortened(checks.without_cd(one.step.command), 60)}` was still failing" for one in failing[-1:])
 
@@ -107,19 +143,3 @@ def in_a_line(exchange: Exchange) -> str:
     # Whether checks still fail is for the end of the conversation to say.
     speaks_for_itself = exchange.reply and exchange.outcome in ("answered", "changed")
     return said if speaks_for_itself and said else f"{label}{': ' * bool(said)}{said}"
-
-
-def left_open(final: Exchange) -> Iterator[str]:
-    if final.digest and final.digest.left_open:
-        yield final.digest.left_open
-    elif final.question:
-        yield shortened(final.question, LONGEST_QUESTION)
-    elif final.outcome in ("interrupted", "planned", "proposed"):
-        yield {"interrupted": "It was interrupted.", "planned": "A plan was approved, and not carried out."}.get(
-            final.outcome, "A plan awaits an answer."
-        )
-    for failure in open_failures([final]):
-        if failure.is_confirmed:
-            yield f"`{shortened(checks.without_cd(failure.step.command), 60)}` was still failing."
-    if items := open_items([final]):
-        yield f"To do: {shortened('; '.join(items), LONGEST_QUESTION)}"

@@ -32,6 +32,7 @@ from backstory.storage import kept_out, tallies, transcripts
 from backstory.sync.servers import Servers
 from backstory.sync.sharing import Sharing
 from backstory.text.clean import label
+from backstory.text.speakers import users_part
 
 
 class Agents:
@@ -108,7 +109,7 @@ class Agents:
         elif conversation.top:
             with suppress(git.TooSlow):
                 self._code.refresh(conversation.top, conversation.scope.own)
-        return self._advisor.at_a_prompt(conversation, spoken(prompt))
+        return self._advisor.at_a_prompt(conversation, users_part(spoken(prompt)))
 
     def briefing(self, folder: str) -> str:
         return self._advisor.briefing.compose(self._new_conversation(folder))[0]

@@ -63,6 +63,10 @@ class LocalService(Service):
         top = self._agents.checkout_of(banks[0])
         return why.why(self._engine, banks, top, top, target, limit) if top else super().why_in(banks, target)
 
+    def recent_line(self, bank: str) -> Why | None:
+        top = self._agents.checkout_of(bank)
+        return why.of_a_recent_line(self._engine, [bank], top) if top else None
+
     def status(self) -> Status:
         engine, backups = self._engine, self._engine.backups
         if backups.refill_is_due():
@@ -115,6 +119,7 @@ class LocalService(Service):
 
     def finish_jobs(self) -> None:
         self._engine.worker.finish()
+        self._engine.misheard.finish()
         with self._recorder.details.reading_the_past.running:
             self._recorder.details.read_the_past()
 

@@ -5,7 +5,7 @@ from datetime import datetime
 from itertools import pairwise
 from typing import Any
 
-from sqlalchemy import Connection, bindparam, select
+from sqlalchemy import Connection, bindparam, func, select
 
 from backstory.core.records import ASSISTANT, SUBAGENT
 from backstory.storage import copies
@@ -78,3 +78,13 @@ def undo_what_is_replaced(db: Connection, document_id: int, rows: Sequence[Mappi
     for (follows, first), (other, later) in pairwise(found):
         if follows == other and later in new:
             mark_undone(db, document_id, first, later - 1)
+
+
+def join_to_the_one_before(db: Connection, number: int) -> None:
+    """Ends the exchange that this memory opened, though it was no request."""
+    own = db.execute(select(_ROW.document_id, _ROW.exchange, _ROW.step).where(_ROW.number == number)).one()
+    here = _ROW.document_id == own.document_id
+    if not own.step and (
+        before := db.scalar(select(func.max(_ROW.exchange)).where(here, _ROW.exchange < own.exchange))
+    ):
+        db.execute(memories.update().where(here, _ROW.exchange == own.exchange).values(exchange=before))

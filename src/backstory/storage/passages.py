@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Text, cast, select
+from sqlalchemy import ColumnElement, Connection, Text, cast, or_, select
 
-from backstory.core.records import Memory, Step
+from backstory.core.records import USER, Memory, Step
 from backstory.storage.memories import matching
-from backstory.storage.tables import banks, memories
+from backstory.storage.tables import NOT_FROM_TEAM, banks, documents, memories
 from backstory.storage.values import chunks
 
 _ROW = memories.c
@@ -57,3 +57,15 @@ def message_up_to(db: Connection, passage: Memory) -> list[Memory]:
     """Returns the passages of a message from its start up to and including this one."""
     earlier = around(db, passage.number, passage.part, 0) if passage.part else [passage]
     return [one for one in earlier if (one.speaker, one.said_at) == (passage.speaker, passage.said_at)]
+
+
+def of_turn(db: Connection, conversation: str, key: str) -> list[Memory]:
+    found = matching(db, _ROW.turn_key == key, _ROW.speaker == USER, _ROW.kind == "message", NOT_FROM_TEAM)
+    return sorted((one for one in found if one.document == conversation), key=lambda one: one.part)
+
+
+def user_turns_with(db: Connection, words: Sequence[str]) -> Sequence[Any]:
+    """Returns the conversation and key of each turn that an agent's user is on record for, with any of these words."""
+    query = select(documents.c.name, _ROW.turn_key).join(documents).distinct()
+    query = query.where(_ROW.speaker == USER, _ROW.turn_key.is_not(None), documents.c.agent.is_not(None))
+    return db.execute(query.where(or_(*(_ROW.text.contains(one, autoescape=True) for one in words)))).all()

@@ -1,9 +1,10 @@
 """Counts of what agents were given, by the day. They outlast the log, and hold no text."""
 
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
-from sqlalchemy import Connection, bindparam, select
+from sqlalchemy import Connection, bindparam, func, select
 
 from backstory.storage.tables import tallies
 
@@ -30,3 +31,8 @@ def move(db: Connection, old: str, new: str | None) -> None:
     for row in db.execute(tallies.delete().where(_ROW.bank == old).returning(tallies)).all():
         if new:
             add(db, row.day, new, row.what, row.tokens, row.times)
+
+
+def totals(db: Connection, bank: str) -> Counter[str]:
+    query = select(_ROW.what, func.sum(_ROW.times)).where(_ROW.bank == bank).group_by(_ROW.what)
+    return Counter({what: int(times) for what, times in db.execute(query)})

@@ -79,6 +79,7 @@ _NEXT_STEP = re.compile(
 )
 _HANDING_IN = _any_of(r"commit | push | (?:open|create)\ (?:a|the)\ (?:pr|pull)")
 _OFFER = _any_of(r"want\ me | shall\ (?:i|we) | should\ (?:i|we) | like\ me | ready\ (?:to|for) | go\ ahead | proceed")
+_DECISION = _any_of(r"should | which\ (?!would|of\ these|area|direction)")
 _ASSENT = _any_of(r"(?:(?:ok|okay|great|good)\W+)?(?:ye[sp] | yeah | sure | go\ ahead | do\ it | approved | proceed)")
 _HEDGE = re.compile(r"\?|n't\b|\b(?:no|not|nope|never|but|dont|stop|wait|skip|later|nein|non|nie|nej|нет)\b|不|いいえ")
 _WORK_DONE = _any_of(
@@ -231,6 +232,13 @@ def names_a_next_step(text: str) -> bool:
 def offers(question: str) -> bool:
     """Tells whether a question offers to do something. An offer to commit does not count: the work is done."""
     return _OFFER.search(question.lower()) is not None and not _HANDING_IN.search(question.lower())
+
+
+def awaits_a_decision(question: str) -> bool:
+    """Tells a closing question that holds work up from one that only offers more."""
+    lowered = question.lower()
+    is_needed = _DECISION.match(lowered) or (offers(question) and re.search(r"\b(?:fix|address|resolve)\b", lowered))
+    return bool(is_needed) and not _HANDING_IN.search(lowered)
 
 
 def offers_to_fix(question: str) -> bool:

@@ -13,7 +13,7 @@ LONGEST_READ, LONGEST_HEADING = 2400, 36
 # What a sentence gains for giving a cause or a decision, and loses for being a heading; and for each one before it.
 REASONED, PER_PLACE = 0.12, 0.01
 _MARKUP = re.compile(r"^\s*(?:```\w*\s*$|(?:#+|[-*+>]|\d+[.)])\s+)+|^[\s|:=─━═-]+$", re.MULTILINE)
-_ONLY_MARKS = re.compile(r" ?(?:(?:[-*+>|]+|\d\d?[.)]) ){0,2}")
+_ONLY_MARKS = re.compile(r" ?(?:(?:[-*+>|]|\d\d?[.)]) ){0,2}")
 _CHECKLIST_OR_TABLE_HEAD = re.compile(r"^\s*[-*+] \[[ xX]\] .*$|^\|.*\n\|[ |:-]+$", re.MULTILINE)
 _PLEASANTRIES = """done finish complete ready test pass fail lint clean green typecheck type check build succeed
 success successful successfully summary change made implement following plan context everything perfect great

@@ -1,4 +1,4 @@
-"""Finds standing preferences in what a user typed. A wrong lesson opens every conversation, so doubt means no."""
+"""Finds sentences that may be standing preferences in what a user typed. `orders.py` tells which need no judge."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -22,7 +22,7 @@ _NO_VERB = r"""mind | again | before | the | an? | th(?:is|at|ese|ose|ere|ey) | 
     | saw | knew | thought | did | done | was | were | went | made | took | ran | wrote | said | told | found | came
     | gave | meant | happy | good | great | nice | get | seem | know | see | remember\ (?:that|how|what) | feel | worry
     | hesitate | forget(?!\ to) | (?:run|end)\ (?:out|into|up)"""
-_VERB = rf"(?:ever\ |just\ )?(?!(?:{_NO_VERB})\b|\w+[^e]ed\b(?<!embed)|\w+[^sua]s\b|\w{{3,}}ing\b)[`\w-]+"
+VERB = rf"(?:ever\ |just\ )?(?!(?:{_NO_VERB})\b|\w+[^e]ed\b(?<!embed)|\w+[^sua]s\b|\w{{3,}}ing\b)[`\w-]+"
 _START = r"""(?:^|[,;:]\ |\ [-–—]\ |\b(?:also|please|pls|plz|just|no|nope|ok|btw|fyi|remember(?:\ to)?|you\ to
     |(?:make|be)\ sure(?:\ to|\ that)?|ensure(?:\ that)?|habit\ to)\ |(?:^|[,;]\ |\boh\ )(?:and|but)[ ]
     |\bso\ (?=never|always)|\bmind\ (?:that\ )?)"""
@@ -31,7 +31,7 @@ _MUST = r"(?:should|must|need\ to|needs\ to|have\ to|has\ to|are\ to)"
 _WE = rf"(?:(?:we|you|u)\ (?:{_MUST}\ )?)?"
 _NOT = r"(?:do\ not|don'?t)"
 # Each of these says by itself that it holds for good.
-_FOR_GOOD = rf"""{_START}{_WE}(?:never|al+ways|alwasy|neve|nevr|{_NOT}\ ever)\ {_VERB}
+_FOR_GOOD = rf"""{_START}{_WE}(?:never|al+ways|alwasy|neve|nevr|{_NOT}\ ever)\ {VERB}
     | ,\ (?:always|(?:not\ )?ever|every\ time|period)\W*$
     | \b{_AGENT}\ (?:{_MUST}\ (?:never|always)|(?:always|never)\ {_MUST}|(?:shouldn'?t|must\ not)\ ever)\b
     | \b(?:rule|convention|policy|in\ general|reminder|remember|next\ time|future\ reference):
@@ -58,12 +58,12 @@ _SAID_BEFORE = rf"""\bi(?:'ve|\ have)?\ (?:already\ )?(?:told|asked|said|mention
       |(?:\w+ed|forgot|left|didn'?t|put|wrote)\ .*\bagain\b)
     | {_START}(?:stop|quit)\ (?!\w*thing)\w+ing\ (?!on\ th|and\b|for\ a|th(?:is|at)\b)"""
 _STANDING = _pattern(f"{_FOR_GOOD}|{_TASTE}|{_SAID_BEFORE}")
-_FROM_NOW_ON = (
+FROM_NOW_ON = (
     r"(?:from\ (?:now|here)\ on|(?:going|moving)\ forward|as\ a\ (?:general\ )?rule|in\ (?:the\ )?future(?!\ \w+s\b))"
 )
 # What follows is an order, where "the invoice shows" would be news.
 _FROM_THEN_ON = _pattern(
-    rf"""{_START}(?:{_FROM_NOW_ON}|in\ general|next\ time|for\ future\ reference)\b,?
+    rf"""{_START}(?:{FROM_NOW_ON}|in\ general|next\ time|for\ future\ reference)\b,?
       \ (?!(?:the|it|th\w+|in|is|i\ (?:might|may|will|want\ to)|i'd\ like\ to|we\ (?:can|could|may))\b|i'll|we'll)
     | \b(?:whenever|(?:every|each|any)\ ?time)\ (?:you|u)(?:'re\ about)?\ (?!are|can|get\ a|have\ (?:a\ mo|time)
       |like|want)"""
@@ -77,7 +77,7 @@ _ORDER = _pattern(
 _HERE = r"""(?:(?:in|for|across|throughout)\ (?:this|our|my|any|every|all(?:\ of)?(?:\ my|\ our)?)
     \ (?:(?:mono)?repo|project|code\ ?base|team)\w* | around\ here)"""
 _WIDE = _pattern(
-    rf"""\b(?:{_FROM_NOW_ON}|{_HERE}|anywhere|ever|(?:every|each)\ (?:single\ )?time\W*$|no\ exceptions
+    rf"""\b(?:{FROM_NOW_ON}|{_HERE}|anywhere|ever|(?:every|each)\ (?:single\ )?time\W*$|no\ exceptions
     | under\ any\ circumstances|permanently|by\ default\b(?=,?\ \w+\ \w+s\b)|(?:anything|everything)\ (?:new|you)
     | (?:after|before)\ (?:any|every|each) | (?:whenever|every\ time)\ (?:an?|we) | all\ new)\b
     | \bwe\ (?:use|{_NOT})\ .*\ here\b | \byou\ to\ .*\bwhenever\b"""
@@ -88,14 +88,14 @@ _GENERAL = _pattern(
       (?:{_MUST}|needs?|gets?|go(?:es)?)\b
     | {_START}(?!the\b|th[aieo]\w+|it\b)(?:\S+\ ){{0,2}}\w+s\ (?:{_MUST}\ (?:never|always)|(?:always|never)\ go)\b
     | {_START}we\ (?:{_NOT}|only|must\ not|should\ not|shouldn'?t)\ (?!need|have|want|support)
-      {_VERB}\b(?!\ th(?:is|at|ese|ose)\b|\ it\b)
+      {VERB}\b(?!\ th(?:is|at|ese|ose)\b|\ it\b)
     | \bwhen\ (?:you\ (?:\w+\ )(?:an?|any|new|\w+s\b)|\w+ing\ (?!the\b|this\b)).*,\ (?!it\b|the\b|i\b|there)
     | \b(?:before|after|with|in|for)\ (?:every|each|any)\ (?:commit|pr|push|change|edit|release|task)\b
       (?!\ in\b|.*\b(?:i|it|is|are)\b)
     | \b(?:(?:to|for|in|on)\ all\ (?:of\ )?your\ \w+s|(?:every|any|all)\ \w+\ you\ (?:write|add|create|make))\b
     | \b(?:is|are)\ (?:banned|forbidden)\b
     | ^{_HERE},?\ (?!there|the\b|i\b) | \b(?:live|belong|go|follow|use|always\ \w+s)\b.*\b{_HERE}
-    | \bwe\ {_VERB}\ .*(?:\ here\b|,\ not\ ) | \b(?:here\ always|is\ always\ .*{_HERE})
+    | \bwe\ {VERB}\ .*(?:\ here\b|,\ not\ ) | \b(?:here\ always|is\ always\ .*{_HERE})
     | \b(?:convention|rule|practice|standard)s?\ (?:\w+\ ){{0,4}}is\ (?:to|that)\b
     | ^default\ to\b | ^our\ team\ \w+s\b
     | \bi\ (?:{_NOT}\ like|dislike|hate|can'?t\ stand)\ (?!th\w+|it\b|how|what|your?\b)
@@ -116,7 +116,7 @@ _CORRECTION = _pattern(
     | ^(?:actually,?\ |let'?s\ |we\ )?switch(?:ed)?\ (?:back\ )?from\ \S+\ to\ \S+"""
 )
 # As the reason for refusing a call, less is enough.
-_REASON = _pattern(rf"{_START}(?:we\ )?(?:{_NOT}\ {_VERB}|use|avoid|no)\ (?!th(?:e|is|at|ese|ose)\b|it\b|an?\ |need)\w")
+_REASON = _pattern(rf"{_START}(?:we\ )?(?:{_NOT}\ {VERB}|use|avoid|no)\ (?!th(?:e|is|at|ese|ose)\b|it\b|an?\ |need)\w")
 _ONE_OFF = _pattern(
     r"""\b(?:yet|for\ now|right\ now|(?<!starting\ )(?<!from\ )today|tonight
     | this\ (?:time|once|week|sprint)|for\ the\ moment|just\ now|this\ one
@@ -154,11 +154,6 @@ _EMPTY = frozenset(
 
 def lessons_in(text: str, *, refuses_a_call: bool = False) -> list[str]:
     return [lesson for line in typed_lines(text) for lesson in _in_line(line, refuses_a_call)][:MOST]
-
-
-def holds_for_good(lesson: str) -> bool:
-    """Tells whether a lesson says in so many words that it holds for good."""
-    return re.search(rf"(?ix)\b(?:always|never|{_FROM_NOW_ON})\b", lesson) is not None
 
 
 def literals(text: str) -> list[str]:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Sequence
 
 from backstory.text import forms
-from backstory.text.sentences import sentences
+from backstory.text.sentences import sentences, without_bold
 
 # In a message longer than ALL_TYPED, all but the first paragraph is likely to be pasted.
 ALL_TYPED, LONGEST_PARAGRAPH = 700, 1500
@@ -16,10 +16,11 @@ _QUOTED = re.compile(
     | (?<!\b[iI][ ])(?<!\b[iI][ ]already[ ])(?<!\b[iI]'ve[ ])(?<!\bwe[ ])\b(?:says|said|wrote)\b.*
     # What follows "here is the log" is that log, and so is what follows a colon, unless it is a list of rules.
     | (?i:here'?s|here[ ]is|this[ ]is|look[ ]at|\bsee|below|following|pasted|attached)\b[^\n.]{0,60}[.:]?[ ]*\n.*
+    | ^(?i:(?:please[ ]|can[ ]you[ ])?(?:summari[sz]e|translate|proofread|rewrite)[ ]th)[^\n]*\n.*
     | ^(?![^\n]*(?i:rule|convention|preference|remember))[^\n]*:[ ]*\n.*""",
     re.DOTALL | re.MULTILINE | re.VERBOSE,
 )
-_MARKUP = re.compile(r"^\s*(?:[-*•]|\d+[.)])\s+|\*\*")
+_MARKUP = re.compile(r"^\s*(?:[-*•]|\d+[.)])\s+")
 
 
 def typed_lines(text: str) -> list[list[str]]:
@@ -28,7 +29,11 @@ def typed_lines(text: str) -> list[list[str]]:
     kept = _QUOTED.sub(_lead_in, text[:LONGEST_PARAGRAPH].partition("\n")[0] if is_long else text)
     if is_long and text[len(kept) :].startswith("\n") and kept.rstrip().endswith(":"):
         kept = " ".join(sentences(kept)[:-1])
-    return [_sentences(_MARKUP.sub("", line)) for line in kept.splitlines() if line and not forms.is_log_line(line)]
+    return [
+        _sentences(_MARKUP.sub("", without_bold(line)))
+        for line in kept.splitlines()
+        if line and not forms.is_log_line(line)
+    ]
 
 
 def _lead_in(quoted: re.Match[str]) -> str:

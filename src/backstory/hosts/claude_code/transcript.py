@@ -15,14 +15,15 @@ from backstory.hosts.claude_code import forks
 from backstory.hosts.lines import Row
 from backstory.text import steps
 from backstory.text.clean import without_blocks
+from backstory.text.speakers import BY_THE_CLIENT, FROM_A_TEAMMATE, users_part
 
 _INTERRUPTION = "[Request interrupted by user"
 _MACHINE_MADE = (
     *("<task-notification", "<local-command-", "<bash-input>", "<bash-stdout>", "<bash-stderr>"),
-    *("<teammate-message", "<user-prompt-submit-hook>", "Another Claude session sent a message:", _INTERRUPTION),
+    *("<teammate-message", "<user-prompt-submit-hook>", FROM_A_TEAMMATE, _INTERRUPTION),
 )
 _IN_THE_AGENTS_PLACE = re.compile(r"No response requested\.\Z|<no message>\Z|API Error: \d|You've hit your limit ·")
-_ADDED_BY_THE_CLIENT = ("system-reminder", "system_instruction", "ide_opened_file", "ide_selection", "ide_diagnostics")
+_ADDED_BY_THE_CLIENT = ("system-reminder", "ide_opened_file", "ide_selection", "ide_diagnostics")
 _AFTER_A_PLAN = "\nIf you need specific details from before exiting plan mode"
 _PLANNED_IN = re.compile(r"[/\\]([0-9a-f-]{36})\.jsonl")
 _WRAPPER = re.compile(r"""</?(?:channel|pasted_content)(?:\s(?:"[^"]{0,500}+"|[^<>"]){0,500}+)?>""")
@@ -48,7 +49,7 @@ def spoken(text: str) -> str:
         if len(_WORD.findall(parts.get("args", ""))) < _FEWEST_ARGUMENTS:
             return ""
         text = f"{parts.get('name', '')} {parts['args']}"
-    if text.startswith((*_MACHINE_MADE, "/backstory:")) or text == "Tool loaded.":
+    if text.startswith((*_MACHINE_MADE, "/backstory:")) or text == BY_THE_CLIENT:
         return ""
     return (_WRAPPER if text.startswith("<channel") else _PASTE_WRAPPER).sub("", text).strip()
 
@@ -211,7 +212,7 @@ def _attachment(row: Row) -> Iterator[Entry]:
 
 def _typed(row: Row, words: str, content: Any, **more: Any) -> Said:
     said = _said(row, USER, words, **more)
-    own_words = "\n".join(spoken(_PASTE.sub("\n", text)) for text in _texts(content))
+    own_words = users_part("\n".join(spoken(_PASTE.sub("\n", text)) for text in _texts(content)))
     return replace(said, turn=replace(said.turn, own_words=own_words))
 
 

@@ -3,18 +3,22 @@
 import shlex
 import threading
 import uuid
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
 from sqlalchemy import Connection
 
 from backstory.core.guidance import Rule
 from backstory.core.records import USER, Memory
-from backstory.memory.habits import lessons, stated
+from backstory.memory.embedding import Embedding
+from backstory.memory.habits import lessons, stated, unquoted
 from backstory.memory.habits.mistakes import mistakes
-from backstory.memory.habits.repeats import Said, repeats
+from backstory.memory.habits.repeats import Said, meanings, repeats
+from backstory.memory.habits.request_clauses import Request, requests_in
+from backstory.models.embedder import Embedder
 from backstory.storage import habits, kept_out, memories, passages
 from backstory.storage.banks import Bank
 from backstory.storage.index.banks import BankIndex
@@ -22,12 +26,13 @@ from backstory.storage.store import Store
 from backstory.storage.tombstones import DismissedLesson
 from backstory.storage.values import microseconds
 from backstory.text import shell
-from backstory.text.lessons import holds_for_good, literals
+from backstory.text.lessons import lessons_in, literals
 from backstory.text.rivals import rivals
 from backstory.text.typed import within
 
-LESSONS_READ, MESSAGES_READ, SMALL_BANK = 500, 2000, 3000
-AFTER_THE_PROMPT_SECONDS = 2
+LESSONS_READ, MESSAGES_READ, SMALL_BANK = 500, 1500, 400
+FAILURES_READ, AFTER_THE_PROMPT_SECONDS = 600, 2
+LONGEST_PROMPT, MOST_REQUESTS, REPEATS = 700, 8, 0.7  # The last is a cosine.
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,11 +51,11 @@ class _OfABank:
 
 
 class Learned:
-    def __init__(self, store: Store) -> None:
-        self._store, self._database = store, store.database
+    def __init__(self, store: Store, embedding: Embedding) -> None:
+        self._store, self._database, self._embedding = store, store.database, embedding
         self._lock, self._known = threading.RLock(), dict[int, _OfABank]()
         self._merged: dict[tuple[str, ...], tuple[list[_OfABank], list[Rule]]] = {}
-        self._due: set[str] = set()
+        self._due, self._judged = set[str](), 0
         self._task = store.scheduler.add("habits", self._prepare, keeps_awake=False)
 
     def lessons(self, banks: Sequence[str], *, is_urgent: bool = False) -> list[Rule]:
@@ -70,6 +75,19 @@ class Learned:
         found = (one for bank in self._store.banks(rule.bank) for one in self._of(bank, False).habits)
         return frozenset(mark for one in found if set(rule.ids) & set(one.rule.ids) for mark in one.marks)
 
+    def outdate(self) -> None:
+        self._judged += 1
+
+    def repeated_by(self, prompt: str, suggestions: Sequence[Rule]) -> Rule | None:
+        """Returns the suggestion that the prompt asks for once more, if any."""
+        asked = requests_in(prompt[:LONGEST_PROMPT])[:MOST_REQUESTS] if suggestions else ()
+        if not (asked and (embedder := self._embedding.embedder)):
+            return None
+        said = [(one, request) for one in suggestions for request in _requests_of(one)]
+        cosines = meanings(embedder, [one.text for one in asked]) @ meanings(embedder, [one.text for _, one in said]).T
+        cosines *= np.array([one.refuses for one in asked])[:, None] == [one.refuses for _, one in said]
+        return said[cosines.max(axis=0).argmax()][0] if cosines.max(initial=0) >= REPEATS else None
+
     def _prepare(self) -> None:
         while self._due:
             self._store.right_of_way.give_way()
@@ -78,7 +96,8 @@ class Learned:
     def _of(self, bank: Bank, is_urgent: bool) -> _OfABank:
         with self._database.reading() as db:
             last_number, changes = habits.changes(db, bank.id, LESSONS_READ)
-            state = (bank.name, bank.index_name, bank.dropped, changes)
+            embedder = self._embedding.embedder
+            state = (bank.name, bank.index_name, bank.dropped, changes, self._judged, embedder is None)
 
             def current() -> _OfABank | None:
                 known = self._known.get(bank.id)
@@ -91,14 +110,14 @@ class Learned:
             if known := current():
                 return known
             if is_urgent and (last_number or 0) > SMALL_BANK:
-                # Finding repeated requests takes half a second, which no prompt should wait for.
+                # Finding repeated requests takes seconds, which no prompt should wait for.
                 self._due.add(bank.name)
                 self._task.wake(AFTER_THE_PROMPT_SECONDS)
                 known = self._known[bank.id] = _learned(db, bank, -1, state, [*_mistaken(db, bank)])
                 return known
             with self._lock:
                 if not (known := current()):
-                    found = [*_repeated(db, bank), *_mistaken(db, bank)]
+                    found = [*(_repeated(db, bank, embedder) if embedder else ()), *_mistaken(db, bank)]
                     known = self._known[bank.id] = _learned(db, bank, last_number, state, found)
                 return known
 
@@ -123,10 +142,15 @@ class Learned:
         ]
 
 
+def _requests_of(suggestion: Rule) -> list[Request]:
+    found = requests_in(suggestion.text)
+    return [one for one in found if one.text == suggestion.gist] or list(found)
+
+
 def _changes_to(lesson: Rule, indexes: Sequence[BankIndex]) -> set[int]:
     if lesson.kind == "mistake":
         return set()
-    about, since = lessons.stance(lesson.text).about, microseconds(lesson.created_at)
+    about, since = lessons.stance(lesson.gist or lesson.text).about, microseconds(lesson.created_at)
     found = (index.keywords.matching("terms", [*about, *rivals(about)], 8, changes_since=since) for index in indexes)
     return set[int]().union(*found).difference(lesson.sources)
 
@@ -134,7 +158,7 @@ def _changes_to(lesson: Rule, indexes: Sequence[BankIndex]) -> set[int]:
 def _takes_back(memory: Memory, lesson: Rule) -> bool:
     is_later = (memory.said_at, memory.number) > (lesson.created_at, lesson.sources[0])
     counts = memory.speaker == USER and not (memory.from_team or memory.true_until)
-    return is_later and counts and lessons.takes_back(within(memory.text, memory.typed), lesson.text)
+    return is_later and counts and lessons.takes_back(within(memory.text, memory.typed), lesson.gist or lesson.text)
 
 
 def _learned(db: Connection, bank: Bank, last_number: int, state: object, found: Sequence[Habit]) -> _OfABank:
@@ -146,54 +170,65 @@ def _learned(db: Connection, bank: Bank, last_number: int, state: object, found:
 
 
 def _with(found: Sequence[Rule], habit: Rule) -> list[Rule]:
-    """Adds a habit to the lessons. One stated in the same messages is the same, and the plainer wording stands."""
-    about = lessons.stance(habit.text).about
-    guesses = [one for one in found if one.is_a_guess and set(one.sources).isdisjoint(habit.sources)]
-    return [*_with_stated([one for one in found if not one.is_a_guess], habit, about), *guesses]
-
-
-def _with_stated(found: Sequence[Rule], habit: Rule, about: frozenset[str]) -> list[Rule]:
+    """Adds a habit to the lessons. A lesson that was stated in one of its sentences is the same, and stands for it."""
+    if any(
+        one.created_at > habit.created_at and lessons.overrules(one.text, habit.gist) for one in found if habit.gist
+    ):
+        return list(found)
     same = [
         one
         for one in found
-        if habit.kind == "repeated" and one.kind == "stated" and set(one.sources) & set(habit.sources)
-        if len(about & lessons.stance(one.text).about) >= min(2, len(about))
+        if one.kind == "stated"
+        and any(number in one.sources and (text in one.text or one.text in text) for number, _, text in habit.said)
     ]
+    if not same:
+        return [*found, habit]
     # Where they name values, such as a prefix, the wording that recurs may give a different one each time.
     if any(literals(one.text) for one in same):
         return list(found)
-    if any(one.created_at > habit.created_at and lessons.overrules(one.text, habit.text) for one in found):
-        return list(found)
-    best = next((one for one in same if holds_for_good(one.text)), habit)
-    same = [one for one in same if one is best or not holds_for_good(one.text)]
-    sources = tuple(sorted({number for one in (habit, *same) for number in one.sources}, reverse=True))
-    ids = tuple(dict.fromkeys(name for one in (habit, *same) for name in one.ids))
-    best = replace(best, sources=sources, ids=ids, conversations=max(one.conversations for one in (habit, *same)))
-    return [*(one for one in found if one not in same), best]
+    best = max(same, key=lambda one: one.in_force)
+    if best.is_plain and not best.is_saved:
+        return list(found)  # Its count is of the times that it was ordered.
+    merging = [best, habit, *(one for one in same if not one.in_force)]
+    joined = replace(
+        best,
+        kind=best.kind if lessons_in(best.text) else "repeated",
+        sources=tuple(dict.fromkeys(number for one in merging for number in one.sources)),
+        ids=tuple(dict.fromkeys(name for one in merging for name in one.ids)),
+        said=tuple(dict.fromkeys(said for one in merging for said in one.said)),
+        conversations=max(one.conversations for one in merging),
+    )
+    return [*(one for one in found if one not in merging), joined]
 
 
 def _stated(db: Connection, bank_id: int) -> list[Memory]:
     return stated.one_by_one(db, passages.with_lessons(db, bank_id, LESSONS_READ))
 
 
-def _repeated(db: Connection, bank: Bank) -> Iterator[Habit]:
+def _repeated(db: Connection, bank: Bank, embedder: Embedder) -> Iterator[Habit]:
     conversations = defaultdict[int, list[Said]](list)
     for number, document_id, text, typed in habits.said_by_the_user(db, bank.id, MESSAGES_READ):
         conversations[document_id].append(Said(number, within(text, typed)))
-    found = repeats(list(conversations.values()))
-    said = memories.numbered(db, [one.number for repeat in found for one in repeat.said])
-    uses = Counter(one for repeat in found for one in repeat.said)
+    found = repeats(embedder, list(conversations.values())) if len(conversations) > 1 else []
+    stored = memories.numbered(db, [one.number for repeat in found for one in repeat])
     for repeat in found:
-        if sources := [(said[one.number], one.text) for one in repeat.said if one.number in said]:
-            # The memory that has its very words comes first, as a rule that is made from it follows that one.
-            sources.sort(key=lambda pair: repeat.text not in pair[1])
-            # One clause can ask for several things, and must not stand for any of them alone.
-            sources = [(one, words + repeat.text * (uses[Said(one.number, words)] > 1)) for one, words in sources]
-            yield _habit(sources, kind="repeated", text=repeat.text, when=repeat.when)
+        # The memory with its very words comes first, as a rule that is made from it follows that one.
+        if asked := [(stored[one.number], one.request) for one in repeat if one.number in stored]:
+            yield _habit(
+                [(memory, request.text) for memory, request in asked],
+                kind="repeated",
+                text=asked[0][1].sentence,
+                gist=asked[0][1].text,
+                said=tuple((memory.number, memory.said_at, request.sentence) for memory, request in asked),
+            )
 
 
 def _mistaken(db: Connection, bank: Bank) -> Iterator[Habit]:
-    for mistake in mistakes(db, bank.id):
+    failed = habits.failures(db, bank.id, FAILURES_READ)
+    for slip in unquoted.slips(db, failed):
+        if sources := [(one, unquoted.NAME) for one in memories.numbered(db, slip.failures).values()]:
+            yield _habit(sources, kind="mistake", text=slip.text)
+    for mistake in mistakes(db, bank.id, failed):
         command, failures = shlex.join(mistake.misuse.pattern), memories.numbered(db, mistake.failures)
         text = f"`{command}` fails here with “{mistake.misuse.error}”. What works: `{mistake.way_round}`."
         can_deny = not shell.runs(mistake.way_round, command)

@@ -8,12 +8,14 @@ from dataclasses import replace
 from datetime import datetime, timedelta
 
 from backstory.core.guidance import Rule
-from backstory.core.records import GUESSED, Memory
+from backstory.core.records import GUESSED, USER, Memory
+from backstory.memory.habits import quoting
 from backstory.memory.habits.single_values import slots
 from backstory.text import cues
 from backstory.text.lesson_meaning import Stance, essence
 from backstory.text.lesson_meaning import stance as stance
 from backstory.text.lessons import is_one_off, literals, permitted, subject
+from backstory.text.orders import is_a_plain_order
 from backstory.text.rivals import rivals
 from backstory.text.software_words import is_about_making_software
 
@@ -77,6 +79,7 @@ def weight(rule: Rule, now: datetime) -> float:
         + recency
         + 2 * (rule.kind == "mistake" or is_about_making_software(rule.text))
         - 10 * rule.is_a_guess
+        + 20 * rule.in_force
     )
 
 
@@ -135,9 +138,17 @@ def _chooses_otherwise(later: str, earlier: Stance) -> bool:
     return not (adds_to_it or new <= this.conditions)
 
 
+def _is_plain(memory: Memory) -> bool:
+    is_own = memory.speaker == USER and not (memory.from_team or memory.part or GUESSED in memory.metadata)
+    return is_own and is_a_plain_order(memory.lesson or "", memory.text)
+
+
 def _rule(group: Sequence[Memory], replaced: Sequence[Memory]) -> Rule:
     latest = group[0]
     return Rule(
+        is_plain=any(map(_is_plain, group)),
+        is_saved=any(quoting.is_judged(one, one.lesson or "") for one in group),
+        said=tuple((one.number, one.said_at, one.lesson or "") for one in group),
         id=latest.id,
         bank=latest.bank,
         text=latest.lesson or "",

@@ -2,8 +2,9 @@
 
 import shlex
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from sqlalchemy import Connection
 
@@ -11,7 +12,7 @@ from backstory.memory.habits.wrong_commands import Misuse, has, misuse_in
 from backstory.storage import habits
 from backstory.text import checks
 
-FAILURES_READ, RUNS_READ, STEPS_FOLLOWED, MOST_FOLLOWED = 600, 60, 5, 6
+RUNS_READ, STEPS_FOLLOWED, MOST_FOLLOWED = 60, 5, 6
 # A mistake must recur in this many conversations: more if the program did not say that it was called wrongly.
 RECURS_IN, OTHERWISE = 2, 3
 
@@ -23,11 +24,11 @@ class Mistake:
     failures: tuple[int, ...]  # The number of one in each conversation, the latest first.
 
 
-def mistakes(db: Connection, bank_id: int) -> Iterator[Mistake]:
+def mistakes(db: Connection, bank_id: int, failures: Sequence[Any]) -> Iterator[Mistake]:
     groups = defaultdict[object, list[tuple[int, int, Misuse]]](list)
-    for number, document_id, step in habits.failures(db, bank_id, FAILURES_READ):
+    for number, document_id, step in failures:
         if step.command and (misuse := misuse_in(step.command, step.error)):
-            groups[misuse.pattern, misuse.error].append((number, document_id, misuse))
+            groups[misuse.pattern, misuse.diagnosis].append((number, document_id, misuse))
     for group in groups.values():
         needed = RECURS_IN if group[0][2].is_refused else OTHERWISE
         if len({document_id for _, document_id, _ in group}) < needed:

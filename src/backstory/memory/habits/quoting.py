@@ -1,13 +1,14 @@
 """Checks an agent's or a model's quotation of the user against what they typed."""
 
 import re
+import zlib
 from collections.abc import Sequence
 
 from sqlalchemy import Connection
 
 from backstory.core.errors import BackstoryError
 from backstory.core.guidance import LONGEST_RULE
-from backstory.core.records import Memory
+from backstory.core.records import GUESSED, JUDGED, Memory
 from backstory.storage import kept_out, memories, passages
 from backstory.text.typed import typed_lines, within
 
@@ -16,9 +17,29 @@ def is_in(quote: str, text: str) -> bool:
     return _plain(quote) in _plain(text)
 
 
-def teach(db: Connection, memory: Memory, quote: str) -> str:
+def is_judged(memory: Memory, lesson: str) -> bool:
+    return _checksum(lesson) in memory.metadata.get(JUDGED, "").split()
+
+
+def judge(db: Connection, memory: Memory, lesson: str) -> None:
+    known = {key: value for key, value in memory.metadata.items() if key != GUESSED}
+    judged = dict.fromkeys([*known.get(JUDGED, "").split(), *(_checksum(one) for one in _holding(db, memory, lesson))])
+    memories.update(db, [memory.number], metadata=known | {JUDGED: " ".join(judged)})
+
+
+def _holding(db: Connection, memory: Memory, sentence: str) -> list[str]:
+    lessons = memories.numbered(db, [memory.number])[memory.number].lesson or ""
+    return [one for one in lessons.splitlines() if sentence in one]
+
+
+def _checksum(lesson: str) -> str:
+    """It is too short to confirm a guess of words that were edited out."""
+    return f"{zlib.crc32(lesson.encode()) & 0xFFF:03x}"
+
+
+def teach(db: Connection, memory: Memory, quote: str, *, is_suggested: bool = False) -> str:
     """Makes a lesson of the whole sentence around `quote` and returns it, or "" if the user did not type that."""
-    if lesson := _sentence_with(quote, passages.message_up_to(db, memory)):
+    if lesson := quote if is_suggested else _sentence_with(quote, passages.message_up_to(db, memory)):
         if kept_out.among(db, kept_out.lesson_keys(memory, lesson)):
             raise BackstoryError("The user has dismissed that lesson.")
         known = (memory.lesson or "").splitlines()

@@ -1,29 +1,33 @@
-"""Finds what the user asks for again and again, after the agent has left it out.
+"""Finds what the user asks for again and again, by its meaning. Each is only a suggestion, for a judge to settle.
 
-The subject of some work comes up in a conversation's first request, and often after that. A habit comes up once, in
-passing, in conversations that are about other things.
+The subject of some work comes up all through its conversation. A habit comes up in passing, in conversations that
+are about other things, and is about how work is done.
 """
 
-import math
-import re
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
-from backstory.memory.habits import request_clauses
-from backstory.memory.habits.request_clauses import OCCASIONS, Request
-from backstory.text.software_words import is_about_making_software
-from backstory.text.terms import terms
+import numpy as np
 
-# What a conversation counts for if the request is not worded as a reminder: in a short message, and in a longer one.
-SHORT, IN_PASSING, IN_A_DISCUSSION = 140, 0.6, 0.24
-# What recurs only in conversations this close together is more likely the subject of that day's work.
-CLOSE, OF_ONE_DAY = 2, 0.6
-DIMINISHING, OF_THE_CRAFT, WIDER, ENOUGH = 0.7, 1.4, 2.1, 2.6
-# These words stand for something that was said before them.
-_DANGLES = re.compile(r"(?i)\b(?:ensure|sure|check) (?:that|it|this) is\b|\bthe same\b")
-_NAME = re.compile(r"(?<= )[A-Z]\w+")
+from backstory.memory.habits.request_clauses import Request, requests_in
+from backstory.models.embedder import Embedder, Vector
+
+# Cosines: requests this alike count as the same, and one that is nearly so starts no suggestion of its own.
+ALIKE, SUBSUMED = 0.5, 0.45
+LEAST_CHANCE, LEAST_PRACTICE, ENOUGH, BEST_FEW, MOST, MOST_COMPARED = 0.02, 0.3, 0.08, 4, 25, 1500
+# Nobody types a text this long twice. It was pasted or sent again, and counts once.
+LONG = 120
+# Each adds to the log of the odds that a request states a preference. They were fitted on real histories.
+_ODDS = {"constant": -3.5, "practice": 3.5, "craft": 1, "reminds": 1, "refuses": 1.2, "reports": -1.1}
+_ON_TOPIC, _FIRST = -2.4, -0.9
+_PRACTICES = """run the tests|write unit tests for it|test it yourself end to end|update the documentation
+|update the changelog|bump the version|work on a separate branch|pull the latest main first|keep it simple
+|open a pull request with a description|have the code reviewed|do not over-engineer|follow the existing conventions
+|do not use mocks|ask me before you do that|do not write code, only explain|check the official docs
+|be critical and honest|keep the answer short|never expose secrets|run the linter and type check|remove dead code
+|no backwards compatibility|find the root cause, not a workaround|keep the plan up to date|use subagents
+|follow best practices|clean up afterwards|use this tool instead of that one|verify that it works"""
 
 
 class Said(NamedTuple):
@@ -31,114 +35,88 @@ class Said(NamedTuple):
     text: str
 
 
-@dataclass(frozen=True, slots=True)
-class Repeat:
-    text: str
-    when: str
-    said: tuple[Said, ...]  # The latest first, each with only these words.
-
-
-class _Asked(NamedTuple):
+class Asked(NamedTuple):
     conversation: int
     number: int
     request: Request
-    message: str
-    before: str  # The user's previous message.
+    is_first: bool  # It is in the message that opened its conversation.
 
 
-def repeats(conversations: Sequence[Sequence[Said]]) -> list[Repeat]:
+Repeat = tuple[Asked, ...]  # The clearest first, and then the latest.
+
+
+@lru_cache(maxsize=6000)
+def meaning(embedder: Embedder, clause: str) -> Vector:
+    return embedder.encode(clause.lower()).vector.astype(np.float16)
+
+
+def meanings(embedder: Embedder, clauses: Sequence[str]) -> Vector:
+    return np.array([meaning(embedder, one) for one in clauses], np.float32).reshape(len(clauses), embedder.dimensions)
+
+
+def repeats(embedder: Embedder, conversations: Sequence[Sequence[Said]]) -> list[Repeat]:
     """Returns the requests that recur, the surest first. It takes each conversation's user messages, in order."""
-    mentions, asked = Counter[str](), defaultdict[str, list[_Asked]](list)
-    for place, messages in enumerate(conversations):
-        before = ""
-        for text, number in {one.text: one.number for one in messages}.items():
-            reading = request_clauses.read(text)
-            mentions.update(reading.subjects)
-            for request in reading.requests if before else ():
-                for subject in request.subjects:
-                    asked[subject].append(_Asked(place, number, request, text, before))
-            before = text
-    groups = {
-        subject: _agreeing(some) for subject, some in asked.items() if some[0].conversation != some[-1].conversation
-    }
-    scores = {subject: _evidence(group, mentions[subject]) for subject, group in groups.items()}
-    found, taken = list[Repeat](), set[str]()
-    for subject in sorted((one for one in groups if scores[one] >= ENOUGH), key=lambda one: (-scores[one], one)):
-        core = _core(groups[subject])
-        # "Feature" alone also finds requests for a feature, among those for a feature branch.
-        group = [one for one in groups[subject] if len(one.request.about & core) >= min(2, len(core))]
-        repeat = _repeat(group)
-        if (
-            taken.isdisjoint(request_clauses.beyond_routine(core))
-            and _conversations(group) > 1
-            and not _DANGLES.search(repeat.text)
-        ):
-            found.append(repeat)
-            taken |= core | {term for one in group if repeat.text in one.request.text for term in one.request.about}
+    asked = list(_asked(conversations))
+    vectors = meanings(embedder, [one.request.text for one in asked])
+    chances = _chances(embedder, asked, vectors)
+    rows = [row for row in np.argsort(-chances, kind="stable")[:MOST_COMPARED].tolist() if chances[row] >= LEAST_CHANCE]
+    asked, chances, cosines = [asked[row] for row in rows], chances[rows], vectors[rows] @ vectors[rows].T
+    places, sides = np.array([one.conversation for one in asked]), np.array([one.request.refuses for one in asked])
+    free, found = np.ones(len(asked), np.bool_), list[Repeat]()
+
+    def group_of(row: int) -> list[int]:
+        # "Commit to master" is close to "never commit to master", and is not the same.
+        alike = free & (cosines[row] >= ALIKE) & (places != places[row]) & (sides == sides[row])
+        return [row, *np.flatnonzero(alike).tolist()]
+
+    def evidence(row: int) -> float:
+        best = {places[one]: chances[one] for one in reversed(group_of(row)[1:])}
+        return float((chances[row] + sum(sorted(best.values())[-BEST_FEW:])) * chances[row] ** 0.5) if best else 0
+
+    for row in sorted(range(len(asked)), key=evidence, reverse=True):
+        if free[row] and len(found) < MOST and evidence(row) >= ENOUGH:
+            group = group_of(row)
+            clearest = max(group, key=lambda one: _clarity(asked[one].request, chances[one] / chances[row]))
+            others = sorted((asked[one] for one in group if one != clearest), key=lambda one: -one.number)
+            found.append((asked[clearest], *others))
+            free &= (cosines[row] < SUBSUMED) | (sides != sides[row])
     return found
 
 
-def _agreeing(group: Sequence[_Asked]) -> list[_Asked]:
-    """Returns the requests that ask for the thing or those that refuse it, whichever are more."""
-    return max(([one for one in group if one.request.refuses == side] for side in (False, True)), key=len)
+def _asked(conversations: Sequence[Sequence[Said]]) -> Iterator[Asked]:
+    seen = set[object]()
+    for place, messages in enumerate(conversations):
+        for said in messages:
+            for request in requests_in(said.text):
+                where = (
+                    request.sentence
+                    if len(request.sentence) > LONG
+                    else said.text
+                    if len(said.text) > 2 * LONG
+                    else place
+                )
+                if (key := (where, request.text.lower())) not in seen:
+                    seen.add(key)
+                    yield Asked(place, said.number, request, said is messages[0])
 
 
-def _evidence(group: Sequence[_Asked], mentions: int) -> float:
-    votes: dict[int, float] = {}
-    for one in group:
-        is_a_reminder = one.request.reminds or one.request.refuses
-        vote = 1 if is_a_reminder else IN_PASSING if len(one.message) <= SHORT else IN_A_DISCUSSION
-        votes[one.conversation] = max(vote, votes.get(one.conversation, 0))
-    if len(votes) < 2 or sum(vote == 1 for vote in votes.values()) < min(len(votes) / 4, 3):
-        return 0
-    core = _core(group)
-    # Likeness is how much of its requests the subject is, and purity how many of its mentions are requests.
-    likeness = sum(len(core) / len(one.request.about | core) for one in group) / len(group)
-    purity = len(votes) / mentions
-    evidence = math.pow(sum(votes.values()) * purity, DIMINISHING) * (1 + likeness)
-    evidence *= OF_THE_CRAFT if is_about_making_software(" ".join(core)) else 1
-    return evidence if max(votes) - min(votes) > CLOSE else evidence * OF_ONE_DAY
-
-
-def _core(group: Sequence[_Asked]) -> frozenset[str]:
-    """Returns the terms that more than half of the requests have."""
-    counts = Counter(term for one in group for term in one.request.about)
-    return frozenset(term for term, count in counts.items() if count > len(group) / 2)
-
-
-def _conversations(group: Iterable[_Asked]) -> int:
-    return len({one.conversation for one in group})
-
-
-def _repeat(group: Sequence[_Asked]) -> Repeat:
-    core = _core(group)
-    usual = Counter(term for one in group for term in one.request.about)
-
-    def clarity(one: _Asked) -> tuple[float, int]:
-        text, about = one.request.text, one.request.about
-        is_an_order = re.match(r"[A-Za-z]", text) and not re.search(r"(?i)\?|^(?:you|what|did|let|the)\b", text)
-        is_of_one_time = re.search(r"(?i)\d|\b(?:th(?:is|ese|em)|it|now|both)\b", text)
-        form = bool(is_an_order) - bool(is_of_one_time) / 2 + one.request.reminds * 0.7
-        fit = len(about & core) / len(core) - sum(1 - usual[term] / len(group) for term in about - core) / 4
-        # The count that it is shown with would not hold for a name that few of the others have.
-        names = about.intersection(terms(" ".join(_NAME.findall(text))))
-        fit -= any(usual[name] < len(group) / 4 for name in names)
-        return fit + form + min(len(text.split()), 7) / 50, one.number
-
-    text = request_clauses.up_to(
-        max(group, key=clarity).request.text, {term for term, count in usual.items() if count > 1}
+def _chances(embedder: Embedder, asked: Sequence[Asked], vectors: Vector) -> Vector:
+    practice = (vectors @ meanings(embedder, _PRACTICES.replace("\n", "").split("|")).T).max(axis=1)
+    craft, reminds, refuses, reports = (
+        np.array([getattr(one.request, name) for one in asked])
+        for name in ("is_about_the_craft", "reminds", "refuses", "reports")
     )
-    said = {one.number: one.request.text for one in reversed(group)}
-    return Repeat(text, _occasion(group, text), tuple(map(Said._make, said.items())))
+    known = {"practice": practice, "craft": craft, "reminds": reminds, "refuses": refuses, "reports": reports}
+    odds = _ODDS["constant"] + np.sum([_ODDS[name] * values for name, values in known.items()], axis=0)
+    places, numbers = np.array([one.conversation for one in asked]), np.array([one.number for one in asked])
+    for row, one in enumerate(asked):
+        beside = vectors[(places == one.conversation) & (numbers != one.number)]
+        odds[row] += _ON_TOPIC * (beside @ vectors[row]).max(initial=0) + _FIRST * one.is_first
+    is_a_practice = practice + 0.1 * craft + 0.1 * refuses + 0.05 * reminds >= LEAST_PRACTICE
+    chances: Vector = is_a_practice / (1 + np.exp(-odds))
+    return chances
 
 
-def _occasion(group: Sequence[_Asked], text: str) -> str:
-    """Names what was being done at least half the times that this was asked, unless `text` says so itself."""
-    counts = {
-        name: _conversations(one for one in group if re.search(words, f"{one.message} {one.before[:SHORT]}".lower()))
-        for name, words in OCCASIONS.items()
-    }
-    # A release has a commit in it, and what goes with releases does not go with every commit.
-    best = max(counts, key=lambda name: counts[name] * (WIDER if name in ("releasing", "deploying") else 1))
-    is_usual = counts[best] >= max(2, _conversations(group) / 2)
-    return best if is_usual and not re.search(OCCASIONS[best], text.lower()) else ""
+def _clarity(request: Request, chance: float) -> float:
+    """The best sentence to show is one that says little else."""
+    return len(request.text) / len(request.sentence) / 2 + min(chance, 1) + min(len(request.text), 40) / 80

@@ -1,19 +1,17 @@
-"""Cuts a follow-up into the things that it asks for, so that one which recurs can be counted."""
+"""Cuts a message into the things that it asks for, so that one which recurs can be counted."""
 
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache, lru_cache
-from itertools import pairwise
 
 from backstory.text import cues
-from backstory.text.lessons import is_one_off
+from backstory.text.software_words import is_about_making_software
 from backstory.text.terms import telling_terms, terms
 from backstory.text.typed import typed_lines
 
-LONGEST, MOST_TERMS, FEW_WORDS = 160, 7, 6
+MOST_WORDS, LONGEST_SENTENCE = 25, 400
 _JOINT = re.compile(r"(?i)(\.{2,} *|[,;] +(?:and |but |then |so )*| +(?:and|but|then|plus|&|[-–—]) +(?:then )?)")
-_PHRASE = re.compile(r" (?:by|and|so|because) ")
 _FILE = re.compile(r"@?(?:[\w.~-]*/)*([\w-]+)\.(?:mdx?|mdc|rst|txt|json|ya?ml|toml)\b")
 _MENTION = re.compile(r'@"([^"(]+)[^"]*"')
 _REFUSES = re.compile(r"(?i)\b(?:do ?n[o']?t|never|avoid|stop|no(?![,.!])|not|without|instead of|rather than)\b")
@@ -35,10 +33,6 @@ _REPORTS = re.compile(
 _NO_REQUEST = re.compile(
     r"(?i)^/|\b(?:hesitate|feel free|let me know|reach out|thank)|^(?:as well as|such as|or|like)\b"
 )
-_SAYS_WHAT_IS_OWED = re.compile(
-    r"(?i)\b(?:(?:we|you|it) (?:should|must|have to)|needs?|missing|stale|outdated|out of date"
-    r"|you (?:have|did) ?n[o']?t)\b"
-)
 # These words get work handed in, or give assent. A request of nothing else is routine.
 _ROUTINE = """commit push merge pr prs pull request create open branch raise submit git gh github publish release
 implement implementation proceed plan fix address option approach approve try retry continue review run rerun test
@@ -51,63 +45,41 @@ anything something accordingly small little bit proper properly actually really 
 follow complete finish move set come back lot able instead rather avoid stop without pls plz didn haven still yet
 usual already ask say said let detail agent mind few list read leave above below down explain describe
 understand consider recommend mention share verify confirm purpose point part"""
-OCCASIONS = {
-    "committing": r"commit",
-    "releasing": r"release|publish|\btag\b",
-    "opening a pull request": r"\bprs?\b|pull request",
-    "pushing": r"\bpush",
-    "deploying": r"deploy",
-}
 
 
 @dataclass(frozen=True, slots=True)
 class Request:
-    text: str  # Word for word.
-    about: frozenset[str]
-    subjects: frozenset[str]  # Each of its terms that is more than routine, alone and with its neighbours.
-    refuses: bool
+    text: str  # Word for word, as is the sentence that it is a part of.
+    sentence: str
+    is_about_the_craft: bool
     reminds: bool  # It is worded as one more thing that should have been thought of.
-
-
-@dataclass(frozen=True, slots=True)
-class Reading:
-    requests: tuple[Request, ...]
-    subjects: frozenset[str]  # The subjects of the whole message.
+    refuses: bool
+    reports: bool
 
 
 @lru_cache(maxsize=4000)
-def read(message: str) -> Reading:
-    requests, subjects = [], set[str]()
-    for sentence in (sentence for line in typed_lines(message) for sentence in line):
-        for clause, is_added in _clauses(sentence):
-            about = _about(clause)
-            subjects |= (own := _subjects(about))
-            asks = not _REPORTS.match(clause) or _SAYS_WHAT_IS_OWED.search(clause)
-            is_whole = len(clause.split()) > 1 or len(message.split()) <= FEW_WORDS
-            if own and asks and is_whole and len(about) <= MOST_TERMS and len(clause) <= LONGEST:
-                reminds = is_added or bool(_REMINDS.search(clause))
-                request = Request(clause, frozenset(about), own, _refuses(clause), reminds)
-                requests += [request] * (not is_one_off(sentence) and not _NO_REQUEST.search(clause))
-    return Reading(tuple(requests), frozenset(subjects))
+def requests_in(message: str) -> tuple[Request, ...]:
+    return tuple(
+        Request(
+            clause,
+            sentence,
+            is_about_making_software(clause),
+            is_added or bool(_REMINDS.search(clause)),
+            _refuses(clause),
+            bool(_REPORTS.match(clause)),
+        )
+        for line in typed_lines(message)
+        for sentence in line
+        for clause, is_added in _clauses(sentence)
+        if 1 < len(clause.split()) <= MOST_WORDS and len(sentence) <= LONGEST_SENTENCE
+        if _is_more_than_routine(clause) and not _NO_REQUEST.search(clause)
+    )
 
 
-def beyond_routine(about: frozenset[str]) -> frozenset[str]:
-    return about - _routine()
-
-
-def up_to(request: str, usual: Collection[str]) -> str:
-    """Drops last phrases that were said only that once, as "by one" in "bump the version by one"."""
-    for found in () if _refuses(request) else reversed(list(_PHRASE.finditer(request))):
-        if not (rest := _about(request[found.start() :])) or set(rest).intersection(usual):
-            break
-        request = request[: found.start()]
-    return request
-
-
-def _subjects(about: Sequence[str]) -> frozenset[str]:
-    pairs = (sorted(pair) for pair in (*pairwise(about), *zip(about, about[2:], strict=False)))
-    found = (*([term] for term in about), *pairs)
-    return frozenset(" ".join(some) for some in found if not _routine().issuperset(some))
+def _is_more_than_routine(clause: str) -> bool:
+    about = _about(clause)
+    # "Does it need tests?" has no other word, and is no step of handing work in.
+    return not _routine().issuperset(about) or ("test" in about and bool(re.search(r"(?i)\?|\b(?:add|write)", clause)))
 
 
 def _clauses(sentence: str) -> Iterator[tuple[str, bool]]:
@@ -119,12 +91,12 @@ def _clauses(sentence: str) -> Iterator[tuple[str, bool]]:
         is_a_list = joint in ("and", "&") and (len(following.split()) == 1 or following.startswith("@"))
         is_open = re.match(r"(?i)(?:if|when|unless|before|after|once|for|in)\b[^,]*$", clause) and joint[:1] == ","
         is_limited = re.match(r"(?i)(?:only|unless|except|if|when|not|until)\b", following)
-        if following and (is_open or is_limited or (is_a_list and _subjects(_about(following)))):
+        if following and (is_open or is_limited or (is_a_list and _is_more_than_routine(following))):
             continue
         if following and joint in ("and", "&") and _REFUSES.search(clause):
             continue
         yield clause.strip(" ."), follows_routine and start > 0
-        follows_routine, start = bool(_about(clause)) and not _subjects(_about(clause)), end + 2
+        follows_routine, start = bool(_about(clause)) and not _is_more_than_routine(clause), end + 2
 
 
 def _refuses(clause: str) -> bool:

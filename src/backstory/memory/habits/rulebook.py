@@ -12,11 +12,12 @@ from sqlalchemy import Connection
 from backstory.core.errors import BackstoryError, NotFound
 from backstory.core.guidance import LONGEST_RULE, Rule
 from backstory.core.home import Home
-from backstory.core.records import GUESSED, NOTES, next_version
+from backstory.core.records import NOTES, USER, Memory, next_version
+from backstory.memory.embedding import Embedding
 from backstory.memory.habits import lessons, quoting, stated
 from backstory.memory.habits.learned import Learned
 from backstory.storage import banks as bank_store
-from backstory.storage import habits, injections, kept_out, memories, rules
+from backstory.storage import habits, injections, kept_out, memories, news, rules
 from backstory.storage.store import Store
 from backstory.storage.tombstones import RemovedRule, Rewording, Tombstone, WithdrawnRule
 from backstory.text import shell
@@ -27,9 +28,9 @@ _STORED = ("id", "text", "command", "path", "deny", "confirmed", "author", "crea
 
 
 class Rulebook:
-    def __init__(self, store: Store, home: Home) -> None:
+    def __init__(self, store: Store, home: Home, embedding: Embedding) -> None:
         self._store, self._database = store, store.database
-        self._home, self.learned = home, Learned(store)
+        self._home, self.learned = home, Learned(store, embedding)
 
     def rules(self, banks: Sequence[str]) -> list[Rule]:
         return self._database.read(rules.in_banks, banks)
@@ -57,19 +58,40 @@ class Rulebook:
             replace(rule, evidence=tuple(said[one] for one in rule.sources[:EVIDENCE] if one in said)) for rule in found
         ]
 
-    def teach(self, bank: str, quotes: Sequence[str]) -> str:
-        """An agent points out a preference. Returns the lesson, which is the whole sentence as the user typed it."""
-        quotes = [one for one in quotes if len(one.split()) >= FEWEST_QUOTED_WORDS]
+    def teach(self, bank: str, quotes: Sequence[str]) -> Rule:
+        """Saves what an agent judges to be a standing wish: a suggestion, or a sentence that the user typed."""
+        suggested = [
+            (number, sentence)
+            for one in self.lessons([bank])
+            for number, _, sentence in one.said
+            if any(_names(quote, one, sentence) for quote in quotes)
+        ]
         with self._database.writing() as db:
-            for memory in habits.last_from_the_user(db, self._store.bank(bank).id, MESSAGES_SEARCHED):
-                quote = next((one for one in quotes if quoting.is_in(one, memory.text)), None)
-                if quote and (lesson := quoting.teach(db, memory, quote)):
-                    sure = {key: value for key, value in memory.metadata.items() if key != GUESSED}
-                    memories.update(db, [memory.number], metadata=sure)
-                    return lesson
+            memory, lesson = self._taught(db, bank, quotes, suggested[:1])
+            quoting.judge(db, memory, lesson)
+        self.learned.outdate()
+        saved = (one for one in self.learned.lessons([bank]) if one.is_saved and memory.number in one.sources)
+        if not (rule := max(saved, key=lambda one: lesson in one.text, default=None)):
+            raise BackstoryError("The user has since said otherwise, so that is no standing wish.")
+        undo = f"`backstory rule remove {rule.short_id}` undoes that."
+        self._database.write(news.add, [f"Your agent saved a standing wish of yours, [{rule.short_id}]. {undo}"])
+        return rule
+
+    def _taught(
+        self, db: Connection, bank: str, quotes: Sequence[str], suggested: Sequence[tuple[int, str]]
+    ) -> tuple[Memory, str]:
+        for number, sentence in suggested:
+            for memory in memories.numbered(db, [number]).values():
+                if memory.speaker == USER and not memory.from_team and quoting.is_in(sentence, memory.text):
+                    return memory, quoting.teach(db, memory, sentence, is_suggested=True)
+        quotes = [one for one in quotes if len(one.split()) >= FEWEST_QUOTED_WORDS]
+        for memory in habits.last_from_the_user(db, self._store.bank(bank).id, MESSAGES_SEARCHED):
+            quote = next((one for one in quotes if quoting.is_in(one, memory.text)), None)
+            if quote and (lesson := quoting.teach(db, memory, quote)):
+                return memory, lesson
         raise NotFound(
-            f"The user has not typed those words lately. Quote {FEWEST_QUOTED_WORDS} or more of their own exactly. "
-            "What they pasted does not count."
+            f"The user has not typed those words lately. Give a suggestion's id, or quote {FEWEST_QUOTED_WORDS} or "
+            "more of their own words exactly. What they pasted does not count."
         )
 
     def get(self, banks: Sequence[str], rule_id: str) -> Rule:
@@ -199,6 +221,14 @@ class Rulebook:
                 self._home.denying.touch(0o600)
 
 
+def _names(quote: str, suggestion: Rule, sentence: str) -> bool:
+    if quote.strip("[] ").lower() in (suggestion.short_id, suggestion.id):
+        return sentence == suggestion.text
+    return quoting.is_in(quote, sentence) and (
+        len(quote.split()) >= FEWEST_QUOTED_WORDS or quoting.is_in(sentence, quote)
+    )
+
+
 def _settles(rule: Rule, lesson: Rule) -> bool:
     """Tells whether a rule makes a lesson needless. One with a trigger is not briefed, so it covers only its own."""
     if _is_made_of(rule, lesson):
@@ -218,7 +248,14 @@ def _is_made_of(rule: Rule, lesson: Rule) -> bool:
 def _as_a_rule(lesson: Rule, now: datetime) -> Rule:
     lesson = lesson if lesson.confirmed else replace(lesson, created_at=now)
     return replace(
-        lesson, text=lesson.wording, kind="stated", when="", is_a_guess=False, can_deny=False, confirmed=True
+        lesson,
+        text=lesson.wording,
+        kind="stated",
+        is_plain=False,
+        is_saved=False,
+        is_a_guess=False,
+        can_deny=False,
+        confirmed=True,
     )
 
 

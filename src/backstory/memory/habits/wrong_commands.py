@@ -34,6 +34,12 @@ class Misuse:
     error: str
     is_refused: bool  # The program said that it was called wrongly.
 
+    @property
+    def diagnosis(self) -> str:
+        """Returns the error without the arguments that it repeats, since those vary from one time to the next."""
+        varying = set(self.words) - set(self.pattern)
+        return " ".join(word for word in self.error.split() if word.strip("'\"`:,.") not in varying)
+
     def way_round_in(self, line: str) -> str:
         """Returns the command in `line` that does the same job in other words, or ""."""
         wanted = {word for word in self.words if not word.isdigit()}

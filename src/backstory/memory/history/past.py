@@ -1,24 +1,24 @@
 """Conversations as exchanges."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 from datetime import datetime
 from typing import Any
 
 from backstory.core.exchanges import CLOSING, OPENING, Conversation, Exchange, Fate
-from backstory.core.history import Change, Explained, Recap
+from backstory.core.history import Change, Explained, Recap, Work
 from backstory.core.recording import LineMarks
-from backstory.core.records import Memory
-from backstory.memory.history import fixes, origins, recap, undoing
+from backstory.core.records import TRUNKS, Memory
+from backstory.memory.history import fixes, origins, recap, undoing, work
 from backstory.memory.history.requests import telling
 from backstory.storage import documents, passages, periods
-from backstory.storage.history import queries, upkeep
+from backstory.storage.history import lines, queries, upkeep
 from backstory.storage.store import BankNames, Store
 from backstory.storage.values import moment
 from backstory.text.dates import zone_named
 
-FILES_COMPARED = 3000
+FILES_COMPARED, LOOKED_AT = 3000, 30
 BETWEEN_TRANSACTIONS = 0.02
 
 
@@ -57,23 +57,22 @@ class History:
             if ends:
                 yield replace(_conversation(document, ends.values()), ended_at=[*ends.values()][-1].ended_at)
 
-    def in_brief(self, banks: BankNames, limit: int, with_last: int) -> list[Conversation]:
-        """Returns the latest conversations with their first request of substance, and a few with their last."""
+    def latest_work(
+        self, banks: BankNames, limit: int, *, but: str, branch: str | None
+    ) -> list[tuple[Work, list[Exchange]]]:
+        """Returns the latest pieces of work with an agent, each with its requests. One on this branch comes first."""
         with self._database.reading() as db:
-            found = documents.latest(db, self._store.bank_ids(banks), limit, "", with_agent=True)
-            listed, commits = queries.listed(db, ids := [one.id for one in found]), queries.commits(db, ids)
-            wanted = (row.id for place, one in enumerate(ids) for row in telling(listed[one], place < with_last))
-            asking = {key: one for key, one in queries.by_id(db, list(wanted)).items() if one.asks_something()}
-        conversations = []
-        for document in found:
-            order = [row.id for row in listed[document.id]]
-            if shown := [asking[one] for one in order if one in asking]:
-                later = order[order.index(shown[-1].id) + 1 :]
-                subjects = ["", *(step.subject for one in later for step in commits[one])]
-                conversations.append(
-                    replace(_conversation(document, shown), later=len(later), later_commit=subjects[-1])
-                )
-        return conversations
+            found = documents.latest(db, self._store.bank_ids(banks), LOOKED_AT, "", with_agent=True)
+            listed = queries.listed(db, ids := [one.id for one in found if one.name != but])
+            asked = {key: [one for one in listed[key] if one.has_request] for key in ids}
+            ids = [key for key in ids if telling(asked[key], True) or any(one.has_changed for one in asked[key])]
+            here = [key for key in ids if branch not in TRUNKS and asked[key][-1].branch == branch][:1]
+            chosen = list(dict.fromkeys([*here, *ids]))[: 2 * limit]
+            told = work.works(db, [work.Stretch(key, asked[key], asked[key]) for key in chosen])
+            shown = {(one.title, one.ending, one.commits): (one, some) for one, some in list(told)[::-1]}
+        order = {one.name: (one.id not in here, place) for place, one in enumerate(found)}
+        helpful = (pair for pair in shown.values() if not pair[1][0].is_unhelpful)
+        return sorted(helpful, key=lambda pair: order[pair[0].conversation])[:limit]
 
     def around(self, memory: Memory, before: int = 0, after: int = 0) -> list[Exchange]:
         """Returns a memory's exchange with some before and after it. A note, a commit or a fact has none."""
@@ -125,6 +124,10 @@ class History:
         self, banks: BankNames, conversation: str, file: str, marks: LineMarks, text: str
     ) -> undoing.Undoing | None:
         return self._database.read(undoing.undone_by, self._store.bank_ids(banks), conversation, file, marks, text)
+
+    def latest_added(self, banks: BankNames, marks: Collection[int]) -> int | None:
+        known = self._database.read(lines.touches, self._store.bank_ids(banks), marks)
+        return max((one for one in known if known[one][-1].is_added), key=lambda one: known[one][-1].at, default=None)
 
     def files_edited(self, banks: BankNames) -> list[str]:
         with self._database.reading() as db:

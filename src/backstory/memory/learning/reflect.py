@@ -118,7 +118,7 @@ def rules_for(learner: Learner, question: Question) -> list[Rule]:
     rulebook, wanted = learner.rulebook, set(telling_terms(question.text))
     found = [one for one in rulebook.rules(question.banks) if one.confirmed]
     if _ASKS_FOR_RULES.search(question.text):
-        return [*found, *(one for one in rulebook.lessons(question.banks) if not one.is_a_guess)][:MOST_RULES]
+        return [*found, *(one for one in rulebook.lessons(question.banks) if one.in_force)][:MOST_RULES]
     return [one for one in found if len(wanted.intersection(telling_terms(one.text))) >= max(len(wanted) / 2, 1)]
 
 

@@ -12,7 +12,7 @@ from backstory.core.errors import Conflict, NotFound
 from backstory.core.history import Given
 from backstory.hosts import wiring
 from backstory.hosts.known import HOSTS
-from backstory.server.ui.rules import in_force
+from backstory.server.ui.rules import listed_rules
 from backstory.server.ui.view import Offset, Text, View, Viewer, Writer
 
 router = APIRouter()
@@ -38,7 +38,7 @@ def overview(view: Viewer) -> Response:
         troubles=_troubles(view, health["problems"], is_paused=health["paused"], has_failed=bool(failed)),
         stats=next(iter(service.banks(view.bank)), None),
         recent=service.recap(own, last - RECENT_FOR, last + timedelta(seconds=1), None, RECENT, with_team=True),
-        waiting=[one for one in in_force(view) if not one.confirmed],
+        waiting=[one for one in listed_rules(view) if not one.in_force],
         habits=HABITS,
         week={date.fromisoformat(day): counted.get(day, Given(first_day=day)) for day in days},
         failed=failed,
@@ -84,7 +84,7 @@ def log(view: Viewer, conversation: str = "", offset: Offset = 0) -> Response:
         "told",
         groups=groups,
         titles=view.service.titles(view.scope.own, [name for name, _ in groups]),
-        rules={name: rule for rule in in_force(view) for name in (rule.id, *rule.ids)},
+        rules={name: rule for rule in listed_rules(view) for name in (rule.id, *rule.ids)},
         conversation=conversation,
         paging=(offset, PER_PAGE, offset + len(entries)),
     )

@@ -21,15 +21,15 @@ def _banks(view: View) -> list[str]:
     return list(dict.fromkeys([*view.scope.own, *[view.scope.personal] * bool(is_personal_too)]))
 
 
-def in_force(view: View) -> list[Rule]:
-    """Returns the rules that agents get here."""
+def listed_rules(view: View) -> list[Rule]:
+    """Returns the rules, lessons and suggestions of this view."""
     listed = view.service.rules_and_lessons(_banks(view))
     return [replace(rule, also_in=tuple(filter(view.access.reaches, rule.also_in))) for rule in listed]
 
 
 @router.get("/rules")
 def rules(view: Viewer) -> Response:
-    return view.show("rules", rules=in_force(view))
+    return view.show("rules", rules=listed_rules(view))
 
 
 @router.post("/rules")

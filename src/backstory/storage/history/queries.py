@@ -35,7 +35,7 @@ from backstory.storage.tables import (
     step_from_json,
     steps,
 )
-from backstory.storage.values import chunks
+from backstory.storage.values import chunks, microseconds
 
 # An outline has the request's start and the last turn, and `words` has every message but no tool call.
 Depth = Literal["outline", "words", "whole"]
@@ -69,7 +69,7 @@ _HELD = select(_EXCHANGE.id, _ROW.number).join(memories, _ITS_PASSAGES).where(_E
 _HELD = _HELD.where(_ROW.true_until.is_(None), _ROW.kind != "fact")
 _LISTED = (
     select(_EXCHANGE.conversation_id, _EXCHANGE.id, _ROW.said_at, _ROW.text, _EXCHANGE.has_request)
-    .add_columns(_EXCHANGE.is_routine, _EXCHANGE.is_routine_later)
+    .add_columns(_EXCHANGE.is_routine, _EXCHANGE.is_routine_later, _EXCHANGE.outcome == "changed", _ROW.branch)
     .join(memories, _ROW.number == _EXCHANGE.first)
     .where(_EXCHANGE.conversation_id.in_(_GIVEN))
     .order_by(_EXCHANGE.conversation_id, _EXCHANGE.began)
@@ -91,6 +91,8 @@ class Listed(NamedTuple):
     has_request: bool
     is_routine: bool
     is_routine_later: bool
+    has_changed: bool
+    branch: str | None
 
 
 def listed(db: Connection, conversation_ids: Collection[int]) -> defaultdict[int, list[Listed]]:
@@ -222,3 +224,49 @@ def next_on_the_same_work(db: Connection, conversation_id: int, branch: str | No
         query.where(_EXCHANGE.conversation_id.in_(later), is_the_same).order_by(_EXCHANGE.began).limit(1)
     )
     return found
+
+
+class Sequel(NamedTuple):
+    """A later exchange, as far as it shows what was taken up."""
+
+    at: datetime
+    conversation: str
+    branch: str | None
+    text: str  # The start of its request, and the subjects of its commits.
+    files: tuple[str, ...]
+
+
+def sequels(db: Connection, bank_ids: Sequence[int], since: datetime, limit: int) -> list[Sequel]:
+    """Returns the latest exchanges since a time."""
+    recent = select(documents.c.id).where(documents.c.bank_id.in_(bank_ids), documents.c.ended_at > since)
+    query = select(_EXCHANGE.id, _ROW.said_at, documents.c.name, _ROW.branch, _ROW.text)
+    query = query.select_from(exchanges.join(memories, _ROW.number == _EXCHANGE.first).join(documents))
+    query = query.where(_EXCHANGE.conversation_id.in_(recent.correlate(None)), _EXCHANGE.began > microseconds(since))
+    rows, done = (
+        db.execute(query.order_by(_EXCHANGE.began.desc()).limit(limit)).all(),
+        defaultdict[int, list[Any]](list),
+    )
+    for step in db.execute(select(steps).where(_STEP.exchange_id.in_([row.id for row in rows]))) if rows else ():
+        done[step.exchange_id].append(step)
+    return [
+        Sequel(
+            *row[1:4],
+            text=" ".join([row.text, *(one.subject for one in done[row.id] if one.subject)]),
+            files=tuple(one.file for one in done[row.id] if one.kind == "edit"),
+        )
+        for row in rows
+    ]
+
+
+def described(db: Connection, conversation_ids: Collection[int]) -> dict[int, Any]:
+    """Maps conversations to their rows, each with `planned_in` and `planned_for`: a plan's other conversation."""
+    own, link = exchanges.alias(), exchange_links.c
+
+    def across(here: Any, there: Any) -> Any:
+        query = select(_OTHER.c.conversation_id).select_from(exchange_links).join(own, own.c.id == here)
+        query = query.join(_OTHER, _OTHER.c.id == there).where(link.kind == "plan")
+        return query.where(own.c.conversation_id == conversations.c.id).limit(1).scalar_subquery()
+
+    plans = across(link.later, link.earlier).label("planned_in"), across(link.earlier, link.later).label("planned_for")
+    query = select(conversations, documents.c.bank_id, documents.c.summary, *plans).join(documents)
+    return {row.id: row for row in db.execute(query.where(conversations.c.id.in_(conversation_ids)))}

@@ -17,12 +17,17 @@ export const Backstory = async ({ client, directory }) => {
       if (type === "session.idle") await tell("Stop", id);
       if (type === "session.compacted" && !parents.has(id)) afterCompaction.set(id, tell("Compacted", id));
     },
+    "command.execute.before": async ({ command, arguments: given }, { parts }) => {
+      // The text is the command's template, and must not pass for the user's words.
+      for (const part of parts.filter((part) => part.type === "text"))
+        part.metadata = { ...part.metadata, backstoryTyped: `/${command} ${given ?? ""}`.trim() };
+    },
     "chat.message": async ({ sessionID }, { message, parts }) => {
       if (parents.has(sessionID) || !parts.length) return;
       const typed = parts.filter((part) => part.type === "text" && !part.synthetic);
       const earlier = await afterCompaction.get(sessionID);
       afterCompaction.delete(sessionID);
-      const { context, notice } = await tell("Prompt", sessionID, { prompt: typed.map((part) => part.text).join("\n\n") });
+      const { context, notice } = await tell("Prompt", sessionID, { prompt: typed.map((part) => part.metadata?.backstoryTyped ?? part.text).join("\n\n") });
       const text = [earlier?.context, context].filter(Boolean).join("\n");
       // Parts are sorted by their ids.
       if (text) parts.push({ id: `${parts.at(-1).id}b`, sessionID, messageID: message.id, type: "text", text, synthetic: true });

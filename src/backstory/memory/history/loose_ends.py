@@ -1,0 +1,106 @@
+"""What a piece of work left open in so many words, unless a later exchange may have taken it up."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from functools import cached_property
+
+from sqlalchemy import Connection
+
+from backstory.core.exchanges import Exchange
+from backstory.core.records import TRUNKS
+from backstory.render import wording
+from backstory.render.open_work import open_failures, open_items
+from backstory.storage.history import queries
+from backstory.text import checks, cues
+from backstory.text.clean import shortened
+from backstory.text.forms import list_items
+from backstory.text.sentences import prose_sentences
+from backstory.text.terms import telling_terms, terms
+
+# After this many later requests, nobody can tell what is still open.
+LATER_READ, LONGEST, MOST_ITEMS, MOST = 150, 220, 5, 3
+# A later request takes an item up if it has two of its terms, or this share of them.
+SHARE = 0.34
+_PUT_OFF = re.compile(
+    r"""(?ix)^next: | \b(?:
+    (?:is|are|remains?)\ still\ (?:open|outstanding|unaddressed|unfixed|to\ do|missing|not\ (?:done|fixed))
+    | remains?\ (?:open|outstanding|unaddressed|unfixed|to\ be) | still\ (?:needs?|ha(?:s|ve))\ to\ be
+    | remaining\ (?:task|work|item)\ is | i(?:'ve|\ have)?\ (?:deferred|postponed|put\ off)
+    | i\ (?:haven't|have\ not|didn't|did\ not)\ (?:yet\ \w+|(?:\S+\ ){1,8}yet)
+    | (?:left|leave|leaving|save)\ (?:\S+\ ){1,8}(?:for\ (?:later|tomorrow|next|another)|(?:as|for)\ a\ follow)
+    | (?:let'?s|we'll|we\ can|i'll)\ (?:do|fix|handle|tackle|address|finish)\ (?:\S+\ ){1,8}(?:later|tomorrow)
+    )\b"""
+)
+_ANY_WORK = """still open remain left leave later need next item fix want like yet add update make change use test run
+follow tomorrow should proceed go ahead implement start now"""
+
+
+@dataclass(frozen=True)
+class Later:
+    """The requests and commits that followed some time, in whatever conversation."""
+
+    db: Connection
+    bank_ids: Sequence[int]
+    since: datetime
+
+    @cached_property
+    def _said(self) -> list[queries.Sequel]:
+        return queries.sequels(self.db, self.bank_ids, self.since, LATER_READ)
+
+    def may_have_taken_up(self, words: str, exchange: Exchange) -> bool:
+        wanted, first = set(telling_terms(words)).difference(terms(_ANY_WORK)), exchange.first
+        later = [one for one in self._said if one.at > exchange.ended_at]
+        if len(later) >= LATER_READ:
+            return True
+        for one in later:
+            shared = len(wanted.intersection(telling_terms(one.text)))
+            goes_on = one.branch == first.branch not in TRUNKS and one.conversation != first.document
+            if (
+                goes_on
+                or shared >= max(min(2, SHARE * len(wanted)), 1)
+                or not set(exchange.files).isdisjoint(one.files)
+            ):
+                return True
+        return False
+
+
+def left_open(closing: Sequence[Exchange], title: str, later: Later) -> tuple[str, ...]:
+    """`closing` are a conversation's last exchanges."""
+    holding = [one for one in closing if one.outcome != "undone" and not one.is_unhelpful]
+    found = (text for text, about, source in _candidates(holding, title) if not later.may_have_taken_up(about, source))
+    return tuple(dict.fromkeys(found))[: MOST + 1]
+
+
+def _candidates(closing: Sequence[Exchange], title: str) -> Iterator[tuple[str, str, Exchange]]:
+    """Yields each item with the words by which a later request would name it, and the exchange that left it."""
+    if not closing:
+        return
+    final = closing[-1]
+    for failure in (one.step for one in open_failures(closing)[-2:] if one.is_confirmed):
+        command = shortened(checks.without_cd(failure.command), 80)
+        yield f"Still failing: `{command}` ({shortened(failure.error, 120)})", f"{title} {failure.error} fail", final
+    if items := open_items(closing):
+        text = "; ".join(shortened(item, 100) for item in items[:MOST_ITEMS])
+        yield f"To do: {text}", f"{title} {text}", final
+    for place, exchange in enumerate(closing):
+        # "Yes" or "go on" takes up whatever was put off before it.
+        if not any(one.files and one.is_routine_later for one in closing[place + 1 :]):
+            yield from ((one, one, exchange) for one in _put_off(exchange))
+    if final.digest and final.digest.left_open:
+        yield final.digest.left_open, f"{title} {final.digest.left_open}", final
+    elif final.outcome == "planned":
+        yield "A plan was approved, and not carried out.", title, final
+    elif final.reply and cues.awaits_a_decision(final.question):
+        found = list_items(final.reply.text) if cues.offers_to_fix(final.question) else []
+        listed = f" It listed: {'; '.join(shortened(one, 70) for one in found[:MOST_ITEMS])}; …" * (len(found) > 1)
+        yield shortened(final.question, LONGEST) + listed, f"{title} {final.question}{listed}", final
+
+
+def _put_off(exchange: Exchange) -> Iterator[str]:
+    for message in filter(None, (exchange.request, exchange.reply)):
+        is_typed = message is exchange.reply or len(message.text) <= 2 * LONGEST
+        for sentence in prose_sentences(message.text) if is_typed and not wording.is_pasted(exchange) else ():
+            if len(sentence) <= LONGEST and _PUT_OFF.search(sentence) and sentence[-1] not in '?:",':
+                yield sentence if message is exchange.reply else f"{message.first.origin}: {sentence}"

@@ -1,0 +1,96 @@
+"""Tells each piece of work as a colleague would: its title, what was committed, and how it ended."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from sqlalchemy import Connection
+
+from backstory.core.exchanges import CLOSING, Exchange
+from backstory.core.history import Work
+from backstory.core.records import Step
+from backstory.memory.history.loose_ends import Later, left_open
+from backstory.memory.history.requests import telling
+from backstory.render import wording
+from backstory.storage.history import queries
+from backstory.storage.history.queries import Listed
+from backstory.text.clean import shortened
+
+LONGEST_TITLE = 110
+_A_CHORE = re.compile(r"(?i)chore|merge|bump|release|wip\b|revert|v?\d")
+
+
+class Stretch(NamedTuple):
+    """Some of a conversation's exchanges, and all of them."""
+
+    conversation_id: int
+    own: Sequence[Listed]
+    every: Sequence[Listed]
+
+
+def works(db: Connection, stretches: Sequence[Stretch]) -> Iterator[tuple[Work, list[Exchange]]]:
+    """Yields each with its first and last request of substance. A plan and its implementation are one."""
+    if not (stretches := [one for one in stretches if one.own]):
+        return
+    ids = {one.conversation_id for one in stretches}
+    about, commits = queries.described(db, ids), queries.commits(db, ids)
+    about |= (
+        queries.described(db, plans) if (plans := {one.planned_in for one in about.values()} - {None, *ids}) else {}
+    )
+    wanted = (row.id for one in stretches for row in (*telling(one.own, True), one.own[0], *one.own[-CLOSING:]))
+    found = queries.by_id(db, list(dict.fromkeys(wanted)))
+    since = min(one.own[0].at for one in stretches)
+    later = {bank: Later(db, [bank], since) for bank in {one.bank_id for one in about.values()}}
+    for stretch in stretches:
+        row, made = about[stretch.conversation_id], [step for one in stretch.own for step in commits[one.id]]
+        told = [found[one.id] for one in telling(stretch.own, True) or stretch.own[:1] if one.id in found]
+        closing = [found[one.id] for one in stretch.own[-CLOSING:] if one.id in found]
+        is_the_end, has_changed = stretch.own[-1] is stretch.every[-1], made or any(one.files for one in closing)
+        is_handed_over = is_the_end and row.planned_for is not None
+        if told and closing and (has_changed or not (is_handed_over or wording.is_pasted(told[0]))):
+            title = _title(stretch, told[0], made, row, about)
+            loose = (
+                left_open(closing, f"{title} {wording.titled(told[0], LONGEST_TITLE)}", later[row.bank_id])
+                if is_the_end and not is_handed_over
+                else ()
+            )
+            ending = wording.how_it_ended(
+                closing[: -1 if is_handed_over and closing[1:] else None], told[0], bool(made)
+            )
+            yield _work(stretch, told, made, title=title, ending=ending, left_open=loose, row=row), told
+
+
+def _title(stretch: Stretch, first: Exchange, commits: Sequence[Step], row: Any, about: Mapping[int, Any]) -> str:
+    """Prefers what was written as a title: the host's, a plan's or a commit's. The host's is of the first day."""
+    opening = next(iter(telling(stretch.every, False)), stretch.own[0])
+    given = row.title or (about[row.planned_in].title if row.planned_in in about else "")
+    given = given or wording.heading(opening.text, LONGEST_TITLE)
+    committed = next((one.subject for one in commits if not _A_CHORE.match(one.subject)), "")
+    if opening in stretch.own:
+        return (
+            given or (not first.digest and shortened(committed, LONGEST_TITLE)) or wording.titled(first, LONGEST_TITLE)
+        )
+    asked = wording.titled(first, LONGEST_TITLE) * first.asks_something(has_begun=True)
+    return shortened(committed, LONGEST_TITLE) or given or asked or wording.title(opening.text, LONGEST_TITLE)
+
+
+def _work(stretch: Stretch, told: Sequence[Exchange], commits: Sequence[Step], *, row: Any, **more: Any) -> Work:
+    first = told[0].first
+    after = (
+        one for one in stretch.own if one.at >= first.said_at and one.id != told[0].id and not one.is_routine_later
+    )
+    return Work(
+        id=first.id,
+        conversation=first.document,
+        bank=first.bank,
+        at=first.said_at,
+        author=first.author,
+        branch=told[-1].messages[-1].first.branch,
+        pull_request=row.pull_request or "",
+        request=wording.titled(told[0], LONGEST_TITLE),
+        outcome=wording.in_a_line(told[0]),
+        later=tuple(wording.title(text, LONGEST_TITLE) for text in dict.fromkeys(one.text for one in after)),
+        last_outcome=wording.in_a_line(told[-1]) if told[1:] else "",
+        commits=tuple(commits),
+        **more,
+    )
