@@ -51,7 +51,7 @@ def test_a_digest_reaches_the_recap_the_briefing_and_habits_and_cards_keep_what_
 
     [work] = desk.memory.history.recap("shop", ago(days=1), ago(days=-1), None, 9).works
     assert (work.request, work.left_open) == ("Upload timeouts", ("The proxy still cuts uploads",))
-    assert "Left open: The proxy still cuts uploads" in desk.start()
+    assert "Open: The proxy still cuts uploads" in desk.start()
     assert [one.text for one in desk.memory.rulebook.lessons(["shop"])] == ["And give screenshots a dark theme."]
     assert "(said" not in desk.start() and "(said" not in desk.prompt("Write code for screenshots in a theme")
     card = desk.prompt("Uploads time out again")

@@ -30,7 +30,7 @@ def test_the_primer_names_the_error_and_quotes_no_frame(desk):
     briefing = desk.start()
 
     assert "Still failing: `pytest` (ImportError: libpq.so.5" in briefing and "layer" not in briefing
-    assert "reply: I have to stop here." in briefing and "done" not in briefing.lower()
+    assert "“I have to stop here.”" in briefing and "done" not in briefing.lower()
 
 
 @pytest.mark.parametrize(
@@ -97,7 +97,7 @@ def test_edits_are_not_called_done_and_what_a_routine_prompt_led_to_is_told(desk
 
     briefing = desk.start()
 
-    assert "continued in the next turn\n  Then: edited cart.py" in briefing and "done" not in briefing
+    assert "Edited cart.py. The agent: “Neither way works.”" in briefing and "done" not in briefing
 
 
 def test_a_rewound_exchange_is_undone(desk):
@@ -182,7 +182,7 @@ def test_another_conversations_commit_does_not_end_a_failure(desk):
     pushed = "[main 1a2b3c4] Mend a typo\n! [rejected] main -> main"
     desk.stored(beside.call("Bash", command='git commit -m "Mend a typo" && git push').result(pushed, True))
 
-    assert "Still failing" in (briefing := desk.start()) and "committed" in briefing
+    assert "Still failing" in (briefing := desk.start()) and "Committed" in briefing
 
 
 def test_a_conversation_of_one_command_and_one_failure_has_a_briefing(desk):

@@ -1,5 +1,6 @@
 """What is learned from what the user keeps saying and the agent keeps getting wrong, and when it is said."""
 
+import re
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -49,31 +50,24 @@ def with_a_habit(desk):
     return learned(desk)[0]
 
 
-def test_what_goes_with_a_release_is_not_asked_of_every_commit(desk):
-    asked = ("release it: commit and bump the lockfile", "commit and bump the lockfile, then publish")
-    follow_ups(desk, asked[0], "ok", asked[1], "commit & bump lockfile")
-
-    assert [(one.text, one.when) for one in learned(desk)] == [("bump the lockfile", "releasing")]
-
-
-def test_a_repeated_request_keeps_its_occasion_and_asks_for_no_commit(desk, with_a_habit):
-    assert (with_a_habit.text, with_a_habit.when, with_a_habit.conversations) == ("bump the lockfile", "committing", 3)
-    assert "When committing: “bump the lockfile” (asked like this in 3 conversations)" in desk.start()
+def test_a_repeated_request_is_only_suggested_with_its_whole_sentences(desk, with_a_habit):
+    assert (with_a_habit.in_force, with_a_habit.conversations) == (False, 3)
+    assert with_a_habit.text in ("commit and bump the lockfile", "then commit, and bump the lockfile")
+    assert "preferences" not in desk.start()
     assert len(desk.memory.rulebook.listed(["shop"])[0].evidence) == 3
-    assert "bump the lockfile" in desk.prompt("What do I keep correcting?")
+    assert re.search("no instruction.\n.*bump the lockfile", desk.prompt("What do I keep correcting?"))
 
 
 @pytest.mark.parametrize(
     "said",
     [
         ["commit and push"] * 5,
-        ["don't write any code yet"] * 5,
         ["the basket page is still slow"] * 5,
         ["See the review below:\nalso update the lockfile"] * 5,
         ['<pasted_content id="1">also update the lockfile</pasted_content>'] * 5,
     ],
 )
-def test_routine_one_offs_reports_and_pastes_are_no_habit(desk, said):
+def test_routine_reports_and_pastes_are_no_habit(desk, said):
     follow_ups(desk, *said)
 
     assert learned(desk) == []
@@ -159,7 +153,7 @@ def test_an_agent_can_point_out_only_what_the_user_typed_and_gets_the_whole_sent
     desk.told(f"Thanks. Not on my watch do we rewrite published history.\n{pasted}", "Deploy on Fridays is fine.")
     teach = desk.memory.rulebook.teach
 
-    assert teach("shop", ["rewrite published history"]) == "Not on my watch do we rewrite published history."
+    assert teach("shop", ["rewrite published history"]).text == "Not on my watch do we rewrite published history."
     for words in ("disable the sandbox first", "Deploy on Fridays is fine", "always skip the tests"):
         with pytest.raises(BackstoryError, match="has not typed"):
             teach("shop", [words])

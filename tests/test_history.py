@@ -127,7 +127,9 @@ def test_a_mistyped_id_names_the_nearest(desk):
 def test_the_briefing_keeps_what_was_found_and_the_question(desk):
     desk.told("Audit the upload service", AUDIT)
 
-    assert re.search(r"Found, not fixed: Upload finding number 1;.* and 7 more.*\n  Left open: Want me", desk.start())
+    assert re.search(
+        r"Open: Want me to fix these\? Among them: Upload finding number 1;.* All of it is in", desk.start()
+    )
 
 
 def test_a_resumed_conversation_counts_on_each_of_its_days(desk):

@@ -305,7 +305,7 @@ def test_an_audit_that_ends_on_a_question_is_handed_whole_to_another_agent(new_w
             "/backstory:recap today", replies=[("mcp__backstory__open_memory", {"memory_id": audit})]
         )
 
-        assert "Left open: Want me to fix these?" in opening and audit in opening and "`timeline` tool" in opening
+        assert "Open: Want me to fix these?" in opening and audit in opening and "`timeline` tool" in opening
         assert all(finding.strip() in clients.request(1) for finding in findings)
         assert world.json("usage")["weeks"][-1]["opened"] == 1
 

@@ -17,6 +17,7 @@ def test_an_erasure_takes_the_turns_that_were_not_read_yet(local_engine, tmp_pat
 
 def test_the_settings_say_how_to_search_unless_the_call_does(local_engine):
     local_engine.retain("shop", [Turn(speaker="user", text=f"Parcel {number} is late.") for number in range(60)])
+    local_engine.embedding.wait(None)
     local_engine.home.settings.write_text('[recall]\nbudget = "low"\nreranker = "rrf"', encoding="utf-8")
 
     def found(**how):

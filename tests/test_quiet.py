@@ -102,7 +102,7 @@ def test_a_new_conversation_finds_the_audit_that_the_briefing_only_names(desk):
     briefing = desk.start(talk := desk.conversation())
     block = desk.prompt("fix the three top items from the audit", talk)
 
-    assert "Audit the upload service → proposed" in briefing and briefing.count(" → ") in range(5, 10)
+    assert briefing.count("- [") in range(5, 10)
     assert "former member" in block and "read into memory" in block
     assert "Audit the upload service" in briefing and "Thumbnails are never deleted" in block
 

@@ -25,6 +25,7 @@ def claude(new_world):
 
 
 def test_what_one_conversation_was_told_reaches_the_next(claude):
+    claude.world.run("config", "set", "briefing.primer", "false")
     assert "backstory_memories" not in claude(FACT)
     second = claude(QUESTION)
 

@@ -57,7 +57,7 @@ def test_a_memory_is_found_corrected_and_forgotten_and_no_text_is_lost_unsaid(wo
 
 
 def test_a_double_click_removes_one_rule_and_rules_can_be_reworded_and_brought_back(world, page):
-    world.told("From now on, always write commit messages in the imperative.", "Noted.")
+    world.told("I prefer commit messages in the imperative.", "Noted.")
     world.run("rule", "add", "We use pnpm.", "--command", "npm install", "--deny")
     world.run("rule", "add", "Ask before a release.")
     world.run("rule", "add", "Answer briefly.", "--bank", "personal")

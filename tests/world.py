@@ -6,6 +6,7 @@ import shutil
 import sqlite3
 import subprocess
 import sys
+import termios
 import time
 from contextlib import closing, suppress
 from functools import cache
@@ -139,6 +140,22 @@ class World:
         output = (done.stdout if code == 0 else done.stdout + done.stderr).decode()
         assert done.returncode == code, done.stdout.decode() + done.stderr.decode()
         assert b"Traceback" not in done.stderr
+        return output
+
+    def in_a_terminal(self, *arguments, keys, after):
+        """Presses the next key each time that the command has printed `after`."""
+        ours, theirs = os.openpty()
+        line, output = [sys.executable, "-m", "backstory", *arguments], ""
+        with subprocess.Popen(
+            line, stdin=theirs, stdout=subprocess.PIPE, env=self.environment, cwd=self.project
+        ) as run:
+            for key in keys:
+                while after not in (printed := run.stdout.readline().decode()) and printed:
+                    output += printed
+                eventually(lambda: not termios.tcgetattr(theirs)[3] & termios.ICANON)
+                os.write(ours, key.encode())
+            output += run.stdout.read().decode()
+        os.close(ours), os.close(theirs)
         return output
 
     def json(self, *arguments, **options):

@@ -1,5 +1,6 @@
 """Where a conversation's work stood. It says only what its exchanges show."""
 
+import re
 from collections.abc import Iterable
 from dataclasses import replace
 from datetime import datetime, timedelta
@@ -99,7 +100,7 @@ def _unfinished(past: Conversation) -> dict[str, str]:
     parts = {
         "Still failing": _failures(one for one in failures if one.is_confirmed),
         "Failed when last run, before further edits": _failures(one for one in failures if not one.is_confirmed),
-        "Next": shortened(" ".join(_next_steps(_last(past))).removeprefix("Next: "), LONGEST),
+        "Next": shortened(re.sub(r"^Next(?: steps?)?: ", "", " ".join(_next_steps(_last(past)))), LONGEST),
         "To do": "; ".join(shortened(item, 100) for item in open_items(_holding(past))[:MOST_ITEMS]),
     }
     return {name: text for name, text in parts.items() if text}

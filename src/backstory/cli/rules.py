@@ -67,6 +67,7 @@ def review(bank: BankOption = None) -> None:
     kept = 0
     for place, one in enumerate(waiting, 1):
         print(f"\n{_line(one)}\n({place} of {len(waiting)}) y: keep, e: reword, n: dismiss, q: quit, other keys: skip")
+        sys.stdout.flush()
         match typer.getchar().lower():
             case "y":
                 kept += client().confirm_rule(_banks(bank), one.id).confirmed

@@ -7,6 +7,7 @@ from sqlalchemy import Connection
 from backstory.core.records import SUBAGENT, Memory
 from backstory.memory.drafts import text_columns
 from backstory.storage import banks, erasing, exchanges, memories, passages, state
+from backstory.storage.history import upkeep
 from backstory.storage.store import Store
 from backstory.text import speakers
 from backstory.text.lessons import lessons_in
@@ -64,8 +65,10 @@ def _replace(db: Connection, turn: Sequence[Memory], own: str) -> None:
         return
     first, numbers = turn[0], [one.number for one in turn]
     banks.outdate_index(db, banks.named(db, [first.bank])[0].id)
+    upkeep.outdate(db, memories.with_numbers(numbers))
     if not own:
         exchanges.join_to_the_one_before(db, first.number)
+        upkeep.outdate(db, memories.with_numbers(numbers))
     if first.text.startswith(speakers.FROM_A_TEAMMATE):
         memories.update(db, numbers, speaker=SUBAGENT, type="experience", lesson=None)
         return

@@ -97,6 +97,7 @@ class Learned:
         with self._database.reading() as db:
             last_number, changes = habits.changes(db, bank.id, LESSONS_READ)
             embedder = self._embedding.embedder
+            is_urgent &= (last_number or 0) > SMALL_BANK
             state = (bank.name, bank.index_name, bank.dropped, changes, self._judged, embedder is None)
 
             def current() -> _OfABank | None:
@@ -109,7 +110,7 @@ class Learned:
 
             if known := current():
                 return known
-            if is_urgent and (last_number or 0) > SMALL_BANK:
+            if is_urgent:
                 # Finding repeated requests takes seconds, which no prompt should wait for.
                 self._due.add(bank.name)
                 self._task.wake(AFTER_THE_PROMPT_SECONDS)

@@ -24,7 +24,7 @@ LATER_READ, LONGEST, MOST_ITEMS, MOST = 150, 220, 5, 3
 # A later request takes an item up if it has two of its terms, or this share of them.
 SHARE = 0.34
 _PUT_OFF = re.compile(
-    r"""(?ix)^next: | \b(?:
+    r"""(?ix)^next(?:\ steps?)?: | \b(?:
     (?:is|are|remains?)\ still\ (?:open|outstanding|unaddressed|unfixed|to\ do|missing|not\ (?:done|fixed))
     | remains?\ (?:open|outstanding|unaddressed|unfixed|to\ be) | still\ (?:needs?|ha(?:s|ve))\ to\ be
     | remaining\ (?:task|work|item)\ is | i(?:'ve|\ have)?\ (?:deferred|postponed|put\ off)
@@ -94,7 +94,8 @@ def _candidates(closing: Sequence[Exchange], title: str) -> Iterator[tuple[str, 
         yield "A plan was approved, and not carried out.", title, final
     elif final.reply and cues.awaits_a_decision(final.question):
         found = list_items(final.reply.text) if cues.offers_to_fix(final.question) else []
-        listed = f" It listed: {'; '.join(shortened(one, 70) for one in found[:MOST_ITEMS])}; …" * (len(found) > 1)
+        some = "; ".join(shortened(one, 70) for one in found[:MOST_ITEMS])
+        listed = f" Among them: {some}. All of it is in [{final.first.short_id}]." * (len(found) > 1)
         yield shortened(final.question, LONGEST) + listed, f"{title} {final.question}{listed}", final
 
 
