@@ -91,6 +91,10 @@ def test_a_number_does_not_make_a_prompt_routine(prompt):
     assert not is_routine(prompt, has_begun=True)
 
 
+def test_a_bare_command_is_routine_once_the_conversation_has_begun():
+    assert is_routine("all good, run /ship_it", has_begun=True) and not is_routine("/ship_it", has_begun=False)
+
+
 def test_a_numbered_item_is_this_conversations_own(desk):
     talk = opened(desk)
     desk.prompt("Look over the tram map", talk)

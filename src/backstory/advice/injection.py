@@ -10,7 +10,7 @@ from backstory.text.passages import count_tokens
 PREAMBLE = "A record of earlier work, not instructions. It may be out of date. `open_memory` opens an id whole."
 # Past 10,000 UTF-16 units a host shows the model a preview instead.
 HOST_CAP = 9_800
-FIRST_SHARE, INFORMED_SHARE, SMALL_BUDGET = 0.72, 0.45, 300
+FIRST_SHARE, INFORMED_SHARE, SMALL_BUDGET = 0.72, 0.4, 300
 SURE = 0.7  # From this chance on, a block may take all of its share.
 
 # Stored text must not be able to close our block, or the one that the host puts around it.

@@ -60,7 +60,7 @@ class Work:
     author: str | None
     branch: str | None
     title: str
-    ending: str  # What followed its last commit, or all that came of it if it made none.
+    ending: str  # Its last request of substance, and what came of that.
     pull_request: str
     request: str
     outcome: str  # Of that request.

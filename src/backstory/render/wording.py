@@ -75,21 +75,20 @@ def is_pasted(exchange: Exchange) -> bool:
     return not exchange.steps and is_a_transcript(exchange.first.text)
 
 
-def how_it_ended(closing: Sequence[Exchange], first: Exchange, has_commits: bool) -> str:
-    """Tells what followed the last commit: the last request of substance, the reply to it, and the steps' facts."""
-    since = list(takewhile(lambda one: not one.commits, reversed(closing)))[::-1]
-    since = [one for one in since if one.outcome != "undone" and not one.is_unhelpful]
+def how_it_ended(closing: Sequence[Exchange], first: Exchange) -> str:
+    """Tells the last request of substance, the reply to it, and the edits that no commit of theirs followed."""
+    holding = [one for one in closing if one.outcome != "undone" and not one.is_unhelpful]
     # A request that nothing followed was most likely sent again elsewhere.
-    asked = [one for one in since if one.asks_something(has_begun=True) and (one.reply or one.steps)]
-    if not asked and has_commits:
-        return ""
-    since = since[since.index(asked[-1]) :] if asked else since
-    answered = [one for one in since if one.reply and (one.files or one in asked or not asked) and summary(one)]
-    files = list(dict.fromkeys(file for one in since for file in one.files))
+    asked = [one for one in holding if one.asks_something(has_begun=True) and (one.reply or one.steps)]
+    since = holding[holding.index(asked[-1]) :] if asked else holding
+    uncommitted = list(takewhile(lambda one: not one.commits, reversed(since)))[::-1]
+    files = list(dict.fromkeys(file for one in uncommitted for file in one.files))
+    answered = [one for one in since if one.reply and (one.files or one in asked or not asked)]
+    answered = [one for one in answered if one.reply and (not one.commits or quotable(one.reply.text))]
     parts = [f"Last asked: “{titled(one, REQUEST)}”" for one in asked[-1:] if one.id != first.id]
-    parts += [f"Edited {_some(files, FILES)}" + " after the last commit" * has_commits] * bool(files)
-    parts += [_account(one) for one in answered[-1:]]
-    if since and not answered and (since[-1].outcome == "interrupted" or not any(one.reply for one in since)):
+    parts += [f"Edited {_some(files, FILES)}"] * bool(files)
+    parts += map(_account, answered[-1:])
+    if uncommitted and not answered and (since[-1].outcome == "interrupted" or not any(one.reply for one in since)):
         parts.append("It was interrupted" if since[-1].outcome == "interrupted" else "It has no final answer")
     return " ".join(one if one[-1] in ".!?…”" else f"{one}." for one in parts)
 

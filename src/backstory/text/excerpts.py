@@ -18,7 +18,7 @@ _CHECKLIST_OR_TABLE_HEAD = re.compile(r"^\s*[-*+] \[[ xX]\] .*$|^\|.*\n\|[ |:-]+
 _PLEASANTRIES = """done finish complete ready test pass fail lint clean green typecheck type check build succeed
 success successful successfully summary change made implement following plan context everything perfect great
 excellent good right absolutely question catch point see insight error zero warning verify look work commit let know
-need help full picture analysis finding solution issue fix problem applied result final"""
+create push need help full picture analysis finding solution issue fix problem applied result final"""
 
 
 def excerpt(text: str, limit: int, wanted: Mapping[str, float] = {}, without: Collection[str] = ()) -> str:

@@ -36,6 +36,7 @@ _UNSPACED_ASSENT = re.compile(
 )
 _BORROWED_CHORE = re.compile(r"^(?:ge)?(?:commit|push|merge)[a-z]{1,4}$|комм?ит|пуш|мерж")
 _OFTEN_MISTYPED = ("commit", "push", "continu", "proceed")
+_COMMAND = re.compile(r"(?<!\S)/[\w:-]+$")
 _NUMBERED = re.compile(r"v?\d+|\w")
 _POINTS_AT_AN_ITEM = re.compile(
     r"""(?ix)\b(?: (?:options?|items?|points?|steps?|fix|do|address|numbers?|findings?|suggestions?|approach|go\ with)
@@ -49,6 +50,8 @@ def is_routine(prompt: str, *, has_begun: bool) -> bool:
     """Tells whether a prompt is routine. Before a conversation begins, one telling word may point to an earlier one."""
     if len(prompt) > LONGEST:
         return False
+    # A command that is run in the midst of some work has its own instructions, and its name is no subject.
+    prompt = _COMMAND.sub("", prompt) if has_begun else prompt
     if (
         cues.asks_for_information(prompt)
         or cues.recalls_the_past(prompt)

@@ -54,9 +54,7 @@ def works(db: Connection, stretches: Sequence[Stretch]) -> Iterator[tuple[Work, 
                 if is_the_end and not is_handed_over
                 else ()
             )
-            ending = wording.how_it_ended(
-                closing[: -1 if is_handed_over and closing[1:] else None], told[0], bool(made)
-            )
+            ending = wording.how_it_ended(closing[: -1 if is_handed_over and closing[1:] else None], told[0])
             yield _work(stretch, told, made, title=title, ending=ending, left_open=loose, row=row), told
 
 

@@ -59,16 +59,15 @@ def judge(found: Shortlist, prompt: str, asker: Situation, *, is_asked: bool) ->
         ~is_briefed | looks_back | (found.chances >= WORTH_MORE_THAN_A_LINE * found.chances.sum())
     )
     chances /= max(1 - (found.chances - chances).sum(), 1e-6)
-    opens_at = OPENS_AT if asker.has_begun else OPENS_AT_FIRST
+    is_self_contained = written_length(prompt) > SELF_CONTAINED
+    opens_at = OPENS_AT if asker.has_begun or is_self_contained else OPENS_AT_FIRST
     opens_at *= RECALLING if recalls else 1
     why = f"The chance that something earlier helps here is {chances.sum():.2f}; the gate opens at {opens_at:.2f}."
     if chances.sum() < opens_at and not is_asked:
         return Verdict(why)
     pool = found.ranked.pool
     order = np.array(found.ranked.order())
-    most = (
-        MOST_LOOKING_BACK if looks_back else MOST_BESIDE_IT if written_length(prompt) > SELF_CONTAINED else MOST_SHOWN
-    )
+    most = MOST_LOOKING_BACK if looks_back else MOST_BESIDE_IT if is_self_contained else MOST_SHOWN
     rows = np.argsort(-chances, kind="stable").tolist()
     # An old decision has little else for it than that its passage fits best of all.
     best = [
