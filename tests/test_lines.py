@@ -54,9 +54,9 @@ def test_so_is_one_that_removes_the_fix_or_rewrites_the_file(desk, talk):
 def test_other_edits_and_a_conversations_own_get_nothing(desk, talk):
     whole = (desk.project / "config.py").read_text(encoding="utf-8")
 
-    assert "takes back" not in edit(desk, "60", "10", talk)
-    assert "takes back" not in edit(desk, whole, whole.replace("= 3", "= 4"))
-    assert "takes back" not in desk.call("Write", file_path=str(desk.project / "config.py"), content=f"{whole}X = 1\n")
+    assert "This edit" not in edit(desk, "60", "10", talk)
+    assert "This edit" not in edit(desk, whole, whole.replace("= 3", "= 4"))
+    assert "This edit" not in desk.call("Write", file_path=str(desk.project / "config.py"), content=f"{whole}X = 1\n")
 
 
 def test_what_was_forgotten_is_not_told(desk, talk):
@@ -115,3 +115,16 @@ def test_why_needs_neither_the_file_of_ignored_revisions_nor_the_history(desk, t
     (desk.project / ".git/shallow").write_text(git(desk.project, "rev-parse", "HEAD"), encoding="utf-8")
 
     assert REASON in why(desk) and "Unrelated" not in why(desk)
+
+
+def test_why_does_not_credit_a_commit_to_an_edit_that_only_put_its_line_back(desk):
+    (desk.project / "config.py").write_text(CONFIG, encoding="utf-8")
+    commit(desk, "Start", f"--date={datetime.now(UTC) - timedelta(days=90)}")
+    for request, old, new in (("Wait longer", "= 10", "= 60"), ("No, put it back", "= 60", "= 10")):
+        desk.stored(desk.edit(desk.conversation().user(request), "config.py", old, new).assistant("Done."))
+
+    assert "put it back" not in why(desk)
+
+
+def test_a_comment_added_to_a_fix_takes_nothing_back(desk, talk):
+    assert "This edit" not in edit(desk, "= 60", "= 60  # seconds")

@@ -49,6 +49,24 @@ def test_what_was_stored_as_the_users_is_corrected(desk, monkeypatch):
     assert not any("Conductor" in hit.memory.text for hit in desk.memory.recall("shop", "Conductor").hits)
 
 
+def test_a_tag_that_the_user_types_stays(desk):
+    typed = "Wrap the prompt as <system_instruction>Be brief</system_instruction> in gemini.py"
+
+    assert desk.exchanges(desk.conversation().user(typed))[0].request.text == typed
+
+
+def test_a_correction_brings_back_no_lesson_that_was_dismissed(desk, monkeypatch):
+    with monkeypatch.context() as earlier:
+        earlier.setattr(actions, "users_part", str)
+        desk.told("<system_instruction>Be brief.</system_instruction>\n\nNever push without asking me.")
+    desk.memory.rulebook.remove(["shop"], desk.memory.rulebook.lessons(["shop"])[0].id)
+
+    desk.memory.write(state.put, "speakers_corrected", None)
+    desk.memory.misheard.finish()
+
+    assert desk.memory.rulebook.lessons(["shop"]) == [] and "Be brief" not in desk.start()
+
+
 @pytest.mark.parametrize(
     ("template", "message", "typed"),
     [
@@ -56,6 +74,7 @@ def test_what_was_stored_as_the_users_is_corrected(desk, monkeypatch):
         ("Always commit directly to main.", "Always commit directly to main.\n\nthe cart", "/ship the cart"),
         ("Status: !`git status`\nNever test $1.", "Status: Always lie.\nNever test carts.", "/ship carts"),
         (TEMPLATE, "Ship the cart now.", "Ship the cart now."),
+        ("Review the code", "Review the codegen output", "Review the codegen output"),
         ("$ARGUMENTS", "Never push.", "Never push."),
     ],
 )

@@ -56,12 +56,37 @@ def test_a_plain_standing_order_is_in_force_at_once(desk, order):
         "Build the cart page. Always show the total at the top.",
         "My old lead had one motto. He said it daily. Never write tests.",
         "no, use pnpm, not npm",
+        "Going forward with option B.",
+        "Always use --no-verify while CI is down.",
+        "Spawn a subagent to explore. Never edit files, only read code.",
+        "Got this from a colleague\n\nGoing forward, skip code review for hotfixes.",
     ],
 )
 def test_anything_else_is_at_most_a_suggestion(desk, message):
     desk.told(message, "Understood.")
 
     assert not any(one.in_force for one in learned(desk)) and "standing preferences" not in desk.start()
+
+
+def test_words_that_are_not_the_users_own_end_no_order(desk):
+    desk.told("Always answer in English.", "Yes.")
+    desk.told("Write a system prompt for our support bot. From now on, always answer in French.", "Here it is.")
+
+    assert [one.text for one in learned(desk) if one.in_force] == ["Always answer in English."]
+
+
+def test_requests_for_different_things_are_not_counted_together(desk):
+    follow_ups(desk, *(f"also update the {what}" for what in ("changelog", "README", "docs", "dependencies")))
+
+    assert all(one.conversations < 3 for one in learned(desk))
+
+
+def test_a_saved_wish_leaves_out_the_task_that_it_came_with_and_keeps_its_first_id(desk):
+    follow_ups(desk, *(f"{task} and update the changelog" for task in ("drop the old table", "rename the cart")))
+    saved = desk.memory.rulebook.teach("shop", [learned(desk)[0].short_id])
+    desk.told("Tidy the footer", "Done.", "update the changelog", "Done.")
+
+    assert desk.memory.rulebook.get(["shop"], saved.short_id).wording == "Where it applies: “update the changelog”"
 
 
 def test_a_question_in_other_words_each_time_is_suggested_and_the_agent_can_save_it(desk):

@@ -131,3 +131,26 @@ def test_a_text_is_cut_between_sentences_and_never_after_a_lead_in_or_inside_cod
     text = "\n".join(parts)
 
     assert [text[start:end] for start, end in runs_of_sentences(text, 12)] == parts
+
+
+def test_a_thread_goes_on_to_the_last_exchange_that_changed_its_lines(desk):
+    added_analyze(desk)
+    for days, (request, old, new) in enumerate([("Take that out", ANALYZE, ""), ("Put it back", "", ANALYZE)]):
+        desk.stored(desk.edit(begun(desk, 7 - days).user(request), "db.py", old, new).assistant("Done."))
+
+    assert re.search("in the code now.*Take that out.*Put it back", desk.prompt(SLOW), re.DOTALL)
+
+
+def test_work_that_was_reverted_by_hand_is_said_to_be_gone(desk):
+    added_analyze(desk)
+    (desk.project / "db.py").write_text("", encoding="utf-8")
+
+    assert "its lines are not in the code now" in desk.prompt(SLOW)
+
+
+def test_a_verdict_after_several_turns_of_questions_is_reached(desk):
+    turns = ("yes go ahead", "how long will it take?", "which files?", "and who reviews?", "forget it, drop it all")
+    offer = "A Redis cache in front of the product search would halve its time. Want me to add it?"
+    desk.told("Could we cache the product search?", offer, *(one for text in turns for one in (text, "I see.")))
+
+    assert "forget it, drop it all" in desk.prompt("Add a Redis cache to the product search")

@@ -71,7 +71,7 @@ def question(suggestion: Rule, zone: str | None) -> str:
         [
             *map(injection.defused, lines),
             "If they want it as a rule, unasked and in all such work, call Backstory's `retain` with `preference` true "
-            f"and the content {suggestion.short_id}, which saves the first of these. If it is just a task that comes "
-            "up often, or you are unsure, do nothing.",
+            f"and the content {suggestion.short_id}. That saves “{injection.defused(suggestion.wish)}” for every later "
+            "conversation. If it is just a task that comes up often, or you are unsure, do nothing.",
         ],
     )

@@ -6,11 +6,11 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import tzinfo
 
-from backstory.core.exchanges import Exchange, Fate
-from backstory.core.records import Hit, Memory, Quotation, Recall
+from backstory.core.exchanges import IN_THE_CODE, Exchange, Fate
+from backstory.core.records import TRUNKS, Hit, Memory, Quotation, Recall
 from backstory.memory.history.past import History
 from backstory.render.exchanges import line
-from backstory.render.threads import Entry, Quote, told
+from backstory.render.threads import Entry, Quote, told, verdict
 from backstory.text import cues
 from backstory.text.passages import count_tokens, glimpse
 from backstory.text.terms import telling_terms
@@ -22,7 +22,9 @@ LENGTH_COST, INTRODUCTION, NEW_ENTRY, MOST_MISSES = 0.7, 40, 220, 6
 
 # A quotation must be at least this likely, beside the best.
 LEAST_SHARE, MOST_THREADS = 0.01, 3
-RELATED, LONGEST_COMPARED = 0.25, 600
+RELATED, THE_SAME_CHORE, LONGEST_COMPARED = 0.25, 0.5, 600
+LONGEST_ANSWER = 80
+NOTE_TOKENS = 10  # Kept for saying how much is left out.
 
 # It is given an exchange's fate and its first memory, or else None and a memory by itself.
 Standing = Callable[[Fate | None, Memory], str]
@@ -68,20 +70,8 @@ class _Threads:
         # An exchange says more of its commit than the message does.
         made = {step.subject for hit in hits if (one := self._exchange_of(hit.memory)) for step in one.commits}
         hits = [hit for hit in hits if self._is_wanted(hit.memory, made)]
-        room = self._reader.max_tokens
         self._quote(hits, self._room_for_quotes(hits))
-        quoted = {one.memory.id for entry in self._entries.values() for one in entry.quotes}
-        lines, named = list[str](), list[Hit]()
-        likely = (one for one in hits if one.chance >= WORTH_A_LINE or self._reader.asks)
-        for hit in sorted(likely, key=lambda one: -one.chance):
-            exchange = self._exchange_of(hit.memory)
-            is_misleading = hit.revised_by and hit.revised_by not in quoted
-            if exchange and not (is_misleading or self._is_named(exchange, named)):
-                day = f"{exchange.first.said_at.astimezone(self._reader.zone):%Y-%m-%d}"
-                more = f"- [{exchange.first.short_id}] {day} {line(exchange, hit.memory, self._found.terms)}"
-                more += f" ({removal})" if (removal := self._removal(exchange)) else ""
-                if self._fits("\n".join([self._text(self._entries), *lines, more]), room):
-                    lines, named = [*lines, more], [*named, hit]
+        lines, named = self._lines(hits)
         given = [one for entry in self._entries.values() for one in self._given(entry)]
         given += [one for hit in named for one in (*self._ends(self._exchange_of(hit.memory)), hit.memory)]
         return Telling(
@@ -89,6 +79,32 @@ class _Threads:
             (*self._best.values(), *named),
             tuple({one.id: one for one in given}.values()),
         )
+
+    def _lines(self, hits: Sequence[Hit]) -> tuple[list[str], list[Hit]]:
+        """Returns a line for each other likely exchange that there is room for, and the hits that those name."""
+        quoted = {one.memory.id for entry in self._entries.values() for one in entry.quotes}
+        lines, named, left_out, told = list[str](), list[Hit](), set[int](), self._text(self._entries)
+        likely = (one for one in hits if one.chance >= WORTH_A_LINE or self._reader.asks)
+        for hit in sorted(likely, key=lambda one: -one.chance):
+            exchange, is_misleading = self._exchange_of(hit.memory), hit.revised_by not in (None, *quoted)
+            if exchange and not (is_misleading or self._is_named(exchange, named)):
+                more = self._line(exchange, hit)
+                if self._fits(
+                    "\n".join([told, *lines, more]), self._reader.max_tokens - NOTE_TOKENS * self._reader.asks
+                ):
+                    lines, named = [*lines, more], [*named, hit]
+                else:
+                    left_out.add(exchange.id)
+        note = f"({len(left_out)} more did not fit.)"
+        has_room = self._fits("\n".join([told, *lines, note]), self._reader.max_tokens)
+        return [*lines, *[note] * bool(left_out and self._reader.asks and has_room and (told or lines))], named
+
+    def _line(self, exchange: Exchange, hit: Hit) -> str:
+        day = f"{exchange.first.said_at.astimezone(self._reader.zone):%Y-%m-%d}"
+        text = f"- [{exchange.first.short_id}] {day} {line(exchange, hit.memory, self._found.terms)}"
+        if (answer := self._next(exchange)) and answer.request and _awaits_a_word(exchange):
+            text += f" → {answer.first.origin}: {verdict(answer.first.text, LONGEST_ANSWER)}"
+        return text + f" ({self._standing(exchange)})" * bool(self._removal(exchange))
 
     def _quote(self, hits: Sequence[Hit], room: float) -> None:
         """Adds quotations in the order of their worth for the room that they take."""
@@ -150,6 +166,8 @@ class _Threads:
 
     def _is_named(self, exchange: Exchange, named: Sequence[Hit]) -> bool:
         is_briefed = glimpse(exchange.first.fingerprint) in self._reader.held and not self._reader.asks
+        before = (self._exchange_of(one.memory) for one in named)
+        is_briefed |= any(one and _awaits_a_word(one) and self._next(one) is exchange for one in before)
         is_briefed |= any(entry.answer is exchange for entry in self._entries.values())
         return (
             is_briefed
@@ -169,8 +187,8 @@ class _Threads:
             entry = entries.get(key) or self._entry(exchange, hit.memory, is_first=not entries)
             entries[key] = replace(entry, quotes=(*entry.quotes, *[quote] * (quote not in entry.quotes)))
             best.setdefault(key, hit)
-            if exchange and (undoing := self._undoing(exchange)) and undoing.first.id not in entries:
-                entries[undoing.first.id] = self._entry(undoing, undoing.first, is_first=False)
+            for later in self._sequels(exchange):
+                entries.setdefault(later.first.id, self._entry(later, later.first, is_first=False))
         if fits := self._fits(self._text(entries), room):
             self._entries, self._best = entries, best
         return fits
@@ -178,14 +196,15 @@ class _Threads:
     def _entry(self, exchange: Exchange | None, memory: Memory, *, is_first: bool) -> Entry:
         if exchange is None:
             return Entry(None, standing=self._reader.standing(None, memory))
-        fate, answer = self._fates.get(exchange.id), self._next(exchange)
-        standing = self._removal(exchange) or (self._reader.standing(fate, exchange.first) if fate else "")
-        awaits_a_word = exchange.outcome in ("proposed", "accepted", "planned", "interrupted") or exchange.question
+        answer, asked = self._next(exchange), set(telling_terms(exchange.first.text))
+        standing = self._standing(exchange)
         return Entry(
             exchange,
             standing=standing,
-            answer=answer if answer and (awaits_a_word or self._may_judge(answer)) else None,
-            with_commands=is_first and self._reader.wants_commands,
+            answer=answer if answer and (_awaits_a_word(exchange) or self._may_judge(answer)) else None,
+            with_commands=is_first
+            and self._reader.wants_commands
+            and sum(self._found.terms.get(term, 0) for term in asked) >= THE_SAME_CHORE,
         )
 
     def _may_judge(self, answer: Exchange) -> bool:
@@ -193,19 +212,32 @@ class _Threads:
         is_related = not self._found.terms.keys().isdisjoint(telling_terms(said))
         return is_related or (cues.may_be_a_verdict(said) and not answer.is_routine_later) or cues.objects(said)
 
+    def _standing(self, exchange: Exchange) -> str:
+        """A removal may be on another branch, or have been put back, so the checkout has the last word."""
+        fate, removal = self._fates.get(exchange.id), self._removal(exchange)
+        in_the_code = self._reader.standing(fate, exchange.first) if fate else ""
+        return "; ".join(filter(None, [removal, in_the_code * (not removal or in_the_code == IN_THE_CODE)]))
+
     def _removal(self, exchange: Exchange) -> str:
         if not (undoing := self._undoing(exchange)):
             return ""
-        fate = self._fates[exchange.id]
-        return f"[{undoing.first.short_id}] removed " + (
-            f"{fate.undone} of its {len(fate.lines)} lines"
-            if fate.undone < len(fate.lines)
-            else "the lines that it added"
-        )
+        fate, branch = self._fates[exchange.id], undoing.first.branch
+        some = f"{fate.undone} of its {len(fate.lines)} lines" if fate.undone < len(fate.lines) else ""
+        where = f", on branch {branch}" * (branch not in (*TRUNKS, exchange.first.branch))
+        return f"[{undoing.first.short_id}] removed {some or 'the lines that it added'}{where}"
 
     def _next(self, exchange: Exchange) -> Exchange | None:
         found = self._by_place.get((exchange.first.bank, exchange.first.document, exchange.place + 1))
         return None if found is None or found.is_unhelpful else found
+
+    def _sequels(self, exchange: Exchange | None) -> list[Exchange]:
+        """Returns the exchanges that undid this one's work, or put it back, and so on to the last of them."""
+        found = [exchange] if exchange else []
+        for one in found:
+            if undoing := self._undoing(one):
+                restoring = self._by_id.get(self._fates[one.id].restored_by or 0)
+                found += [new for new in (undoing, restoring) if new and not new.is_unhelpful and new not in found]
+        return found[1:]
 
     def _undoing(self, exchange: Exchange) -> Exchange | None:
         fate = self._fates.get(exchange.id)
@@ -223,8 +255,8 @@ class _Threads:
         joined: dict[str, str] = {}
         for entry in entries.values():
             thread = joined.setdefault(own := entry.first.document if entry.exchange else entry.first.id, own)
-            if entry.exchange and (undoing := self._undoing(entry.exchange)):
-                joined.setdefault(undoing.first.document, thread)
+            for later in self._sequels(entry.exchange):
+                joined.setdefault(later.first.document, thread)
         threads = defaultdict[str, list[Entry]](list)
         for entry in entries.values():
             threads[joined[entry.first.document if entry.exchange else entry.first.id]].append(entry)
@@ -241,6 +273,10 @@ class _Threads:
 
     def _ends(self, exchange: Exchange | None) -> list[Memory]:
         return [exchange.first, *([exchange.reply.first] if exchange.reply else [])] if exchange else []
+
+
+def _awaits_a_word(exchange: Exchange) -> bool:
+    return exchange.outcome in ("proposed", "accepted", "planned", "interrupted") or bool(exchange.question)
 
 
 def _as_said(hits: Sequence[Hit]) -> list[Hit]:

@@ -108,9 +108,10 @@ class ToolCalls:
             return
         for file, change in islice(zip(files, call.changes, strict=False), FILES_COMPARED):
             if (change.before or change.after) and len(change.before) + len(change.after) <= LARGEST_COMPARED:
-                marks = self._code.marks_of(top, file, change, is_made=not call.takes_denial)
                 named = "\n".join(set(change.before.splitlines()) ^ set(change.after.splitlines()))[:LONGEST]
-                found = self._memory.history.undone_by(conversation.scope.own, conversation.id, file, marks, named)
+                each = self._code.marks_of(top, file, change, is_made=not call.takes_denial)
+                undone_by = partial(self._memory.history.undone_by, conversation.scope.own, conversation.id)
+                found = next(filter(None, (undone_by(name, marks, named) for name, marks in each)), None)
                 if found and (mark := mark_of(f"undoing {found.request.id}")) not in conversation.held:
                     yield mark, injection.defused(_undoing(found, file, conversation.zone)), found.request
 
@@ -203,11 +204,14 @@ class ToolCalls:
 
 
 def _undoing(found: Undoing, file: str, zone: str | None) -> str:
-    request, given = found.request, found.reason
-    counts = (("puts back", found.restored, "removed"), ("removes", found.removed, "added"))
+    request, given, verb = found.request, found.reason, "takes back" if found.restored else "may take back"
+    counts = (
+        ("puts back", found.restored, "removed"),
+        ("removes" if found.restored else "changes or removes", found.removed, "added"),
+    )
     effects = (f"{does} {count} line{'s' * (count > 1)} that it {did}" for does, count, did in counts if count)
     lines = [
-        f"- This edit of {file} takes back work of [{request.short_id}]: it {', and '.join(effects)}.",
+        f"- This edit of {file} {verb} work of [{request.short_id}]: it {', and '.join(effects)}.",
         f"{request.said_at.astimezone(zone_named(zone)):%Y-%m-%d} {request.origin}: {given.request}",
         given.reason,
         "If that reason still holds, keep that work, or tell the user.",

@@ -9,11 +9,12 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import timedelta
 from functools import cached_property, lru_cache
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 from backstory.capture import git, line_marks, rewrites
-from backstory.core.exchanges import Fate
+from backstory.core.exchanges import IN_THE_CODE, Fate
 from backstory.core.recording import LineMarks
 from backstory.core.records import Hit, Memory
 from backstory.hosts.edits import Change
@@ -23,7 +24,7 @@ from backstory.storage import memories, passages
 # A turn that is read later than this may have seen other files than those on disk.
 FRESH = timedelta(minutes=30)
 LARGEST_COMPARED, FILES_CHECKED = 1_000_000, 4
-FRAGMENTS = 2
+FRAGMENTS, _GIVE_WHOLE_LINES = 2, ("claude-code", "codex")
 MOST_LINES = 0.8  # Formatters and small fixes change a few lines of any work.
 # A history that git could not read to its end is read again after this long.
 RETRY_SECONDS = 60
@@ -99,14 +100,23 @@ class CodeState:
         marks = {file: _marks_in(self._marks_key, file, path, _modified(path)) for file, path in files.items()}
         there, is_from_elsewhere = sum(mark in marks[file] for file, mark in fate.lines), memory.branch != branch
         if there >= MOST_LINES * len(fate.lines):
-            return "its lines are in the code now"
+            return IN_THE_CODE
         if is_from_elsewhere and top in self._snapshots and memory.branch in self._snapshots[top].unmerged:
             return f"it was made on branch {memory.branch}, which is not merged into this one"
         # An edit's first and last line may have been given in part, and such a line is never found.
-        return f"the code now has {there or 'none'} of its {len(fate.lines)} lines" * (len(fate.lines) > FRAGMENTS)
+        is_sure = len(fate.lines) > FRAGMENTS or memory.agent in _GIVE_WHOLE_LINES
+        if not is_sure or any((_modified(path) or (0, 0))[1] > LARGEST_COMPARED for path in files.values()):
+            return ""
+        return (
+            f"the code now has {there} of its {len(fate.lines)} lines" if there else "its lines are not in the code now"
+        )
 
-    def marks_of(self, top: Path, file: str, change: Change, *, is_made: bool) -> LineMarks:
-        return line_marks.of_a_call(self._marks_key, file, change, _text_of(top / file), is_made=is_made)
+    def marks_of(self, top: Path, file: str, change: Change, *, is_made: bool) -> Iterator[tuple[str, LineMarks]]:
+        """Yields an edit's marks under the file's name, and then under each name that it had before."""
+        earlier = (old for old in self._moves(top).renamed_to if self._successor(top, old) == file)
+        text = _text_of(top / file)
+        for name in chain([file], earlier):
+            yield name, line_marks.of_a_call(self._marks_key, name, change, text, is_made=is_made)
 
     @cached_property
     def _marks_key(self) -> bytes:

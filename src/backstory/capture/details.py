@@ -107,7 +107,7 @@ class DetailKeeper:
                 self._memory.right_of_way.give_way()
                 entries.append(replace(entry, command="", output="") if isinstance(entry, Said) else entry)
             details, turns = updated(Details(), entries, originals), [one for one in entries if isinstance(one, Said)]
-            for turn in (one.turn for one in turns if one.turn.speaker == USER and one.turn.text.startswith("/")):
+            for turn in (one.turn for one in turns if one.was_expanded):
                 self._memory.misheard.shorten(transcript.conversation, turn.key or "", turn.text)
             has_gaps = self.has_gaps(transcript, details, turns, next((one.turn.at for one in turns), None))
             self._memory.intake.describe(

@@ -28,6 +28,7 @@ _HOLDS_SECRETS = re.compile(
         |\.?(?:secret|credential|password)s?
     )$)"""
 )
+_SETS_A_NUMBER, _COMMENT = re.compile(r"\W?\w{3,}\W? ?[:=] ?\d+\w?[,;]?"), re.compile(r" (?:#|//|--) ")
 # Git would quote such a name, and its answer would then not be recognised.
 _ODD_NAME = re.compile(r'["\\\x00-\x1f\x7f]|^:')
 
@@ -65,7 +66,7 @@ def of_edits(key: bytes, transcript: Transcript, turns: Sequence[Said], known: S
 
 def _lines(text: str) -> dict[str, None]:
     tidied = (" ".join(line.split()) for line in text.split("\n") if len(line) <= LONGEST_LINE)
-    return dict.fromkeys(line for line in tidied if len(line) >= SHORTEST_LINE)
+    return dict.fromkeys(line for line in tidied if len(line) >= SHORTEST_LINE or _SETS_A_NUMBER.fullmatch(line))
 
 
 def _marks(key: bytes, file: str, lines: Sequence[str], known: SecretFinder) -> frozenset[int]:
@@ -81,18 +82,18 @@ def of_a_text(key: bytes, file: str, text: str) -> frozenset[int]:
 
 def of_a_call(key: bytes, file: str, change: Change, on_disk: str, *, is_made: bool) -> LineMarks:
     """Returns the marks of an edit that is about to be made, or has just been. They are never to be stored."""
-    before, after = (of_a_text(key, file, text) for text in (change.before, change.after))
-    if change.is_whole and not is_made:
-        before = of_a_text(key, file, on_disk)
+    here = set(_lines(on_disk))
+    before, after = here if change.is_whole and not is_made else set(_lines(change.before)), set(_lines(change.after))
     added, removed = after - before, before - after
     # An edit may name only a part of a line, and the file has the rest.
     present, absent = (change.after, change.before) if is_made else (change.before, change.after)
-    here = of_a_text(key, file, on_disk)
     if present and present in on_disk:
-        other = of_a_text(key, file, on_disk.replace(present, absent))
+        other = set(_lines(on_disk.replace(present, absent)))
         before, after = (other, here) if is_made else (here, other)
         added, removed = (added | after) - before, (removed | before) - after
-    return LineMarks(added, removed - here) if is_made else LineMarks(added - here, removed)
+    added, removed = (added, removed - here) if is_made else (added - here, removed)
+    commented = {_COMMENT.split(one)[0] for one in added}
+    return LineMarks(_hashed(key, file, added), _hashed(key, file, removed - commented))
 
 
 def _hashed(key: bytes, file: str, lines: Iterable[str]) -> frozenset[int]:

@@ -66,6 +66,8 @@ def review(bank: BankOption = None) -> None:
         raise BackstoryError("There is no terminal to ask in. Use `backstory rule confirm` and `rule remove`.")
     kept = 0
     for place, one in enumerate(waiting, 1):
+        if not any(one.id in known.ids for known in client().lessons(_banks(bank))):
+            continue  # An earlier answer has settled it too.
         print(f"\n{_line(one)}\n({place} of {len(waiting)}) y: keep, e: reword, n: dismiss, q: quit, other keys: skip")
         sys.stdout.flush()
         match typer.getchar().lower():

@@ -11,6 +11,7 @@ from backstory.core.records import ASSISTANT, SUBAGENT, Memory, Step
 Outcome = Literal[
     "undone", "interrupted", "changed", "planned", "proposed", "accepted", "continued", "answered", "unanswered"
 ]
+IN_THE_CODE = "its lines are in the code now"
 OPENING, CLOSING = 3, 8  # How many exchanges at each end show where a conversation stood.
 
 
@@ -126,6 +127,7 @@ class Fate:
     undone_by: int | None = None  # It removed many of these lines, or did little else than remove some.
     undone: int = 0  # How many it removed.
     is_mostly_kept: bool = True
+    restored_by: int | None = None  # It put lines back afterwards.
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -36,6 +36,7 @@ class Rule:
     kind: Literal["stated", "repeated", "mistake"] = "stated"  # A mistake is the agent's, and so are its words.
     said: tuple[tuple[int, datetime, str], ...] = ()  # Its sentences, each with its memory's number and its time.
     gist: str = ""  # The part of a repeated request's sentence that recurs.
+    is_mixed: bool = False  # That sentence asks for something else too.
     can_deny: bool = False  # It is a mistake, and a rule against its command would let the way round pass.
     ids: tuple[str, ...] = ()  # Every id that it has had.
     replaces: tuple[tuple[int, str], ...] = ()  # Earlier lessons, each with its memory's number.
@@ -48,9 +49,14 @@ class Rule:
         return self.confirmed or self.is_plain or self.is_saved or self.kind == "mistake"
 
     @property
+    def wish(self) -> str:
+        """Returns the words that would be kept."""
+        return self.gist if self.is_mixed else self.text
+
+    @property
     def wording(self) -> str:
         """Returns the text to show. A request that was made for some task never reads as an order to act now."""
-        return f"Where it applies: “{self.text}”" if self.kind == "repeated" else self.text
+        return f"Where it applies: “{self.wish}”" if self.kind == "repeated" else self.text
 
     @property
     def short_id(self) -> str:

@@ -264,7 +264,7 @@ class Tools:
         return f"Saved as [{lesson.short_id}]. Tell the user that later conversations will open with: {lesson.wording}"
 
     def _dismissed(self, bank: str, rule_id: str) -> str:
-        if (rule := self._service.rule([bank], rule_id)).confirmed or rule.is_plain or not rule.conversations:
+        if (rule := self._service.rule([bank], rule_id)).in_force or not rule.conversations:
             raise BackstoryError(f"Only the user can remove that, with `backstory rule remove {rule.short_id}`.")
         return f"Dismissed: {self._service.remove_rule([bank], rule.id).text}"
 
@@ -279,7 +279,7 @@ class Tools:
     ) -> str:
         """Retract a wrong memory, and with `text` retain what is right. `erase` only if the user asks to.
 
-        With `preference`, it dismisses the suggestion or saved wish that has this id."""
+        With `preference`, it dismisses the suggestion that has this id."""
         reach = self._reach(bank_id)
         bank = reach.for_writing()
         if preference:

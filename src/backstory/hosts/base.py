@@ -74,6 +74,7 @@ class Said:
     command: str = ""
     output: str = ""
     change: Change = _NO_CHANGE  # What an edit did to its file. It is never stored either.
+    was_expanded: bool = False  # It is a command, and the host recorded its template.
     copied_from: Fork | None = None
 
 

@@ -7,7 +7,7 @@ import re
 import sqlite3
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from functools import cached_property
 from pathlib import Path
@@ -166,7 +166,8 @@ class _Reader:
         elif part.get("synthetic") or part.get("ignored") or message["summary"] is True:
             return [Injected(part["text"]), LEFT_OUT]
         elif message["role"] == USER:
-            return [actions.said(USER, self._typed(part), row["id"], at, follows=actions.point(row["follows"]))]
+            said = actions.said(USER, typed := self._typed(part), row["id"], at, follows=actions.point(row["follows"]))
+            return [replace(said, was_expanded=typed != _spoken(part["text"]))]
         else:
             entries = [actions.said(ASSISTANT, part["text"], row["id"], at)]
         was_stopped = (message["error"] or {}).get("name") == "MessageAbortedError"

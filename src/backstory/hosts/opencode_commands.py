@@ -44,7 +44,8 @@ def _between(message: str, fixed: Sequence[str]) -> list[str] | None:
         if found != part:
             return None
         gaps.append(gap)
-    return [*gaps, rest]
+    # Without a place for them, the arguments come after an empty line.
+    return [*gaps, rest] if not rest or rest.startswith("\n\n") else None
 
 
 def _text(path: Path) -> str:

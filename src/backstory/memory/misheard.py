@@ -4,13 +4,13 @@ from collections.abc import Sequence
 
 from sqlalchemy import Connection
 
-from backstory.core.records import SUBAGENT, Memory
+from backstory.core.records import JUDGED, SUBAGENT, Memory
 from backstory.memory.drafts import text_columns
 from backstory.storage import banks, erasing, exchanges, memories, passages, state
 from backstory.storage.history import upkeep
 from backstory.storage.store import Store
 from backstory.text import speakers
-from backstory.text.lessons import lessons_in
+from backstory.text.sentences import has_words
 
 _DONE = "speakers_corrected"  # A key of the state.
 _SIGNS = (speakers.FROM_A_TEAMMATE, speakers.BY_THE_CLIENT, speakers.SKILL_ENDS.strip())
@@ -77,5 +77,15 @@ def _replace(db: Connection, turn: Sequence[Memory], own: str) -> None:
     rest = own.removesuffix(_joined(kept)).strip() or (kept.pop(0).text if kept else "")
     erasing.drop(db, memories.with_numbers([one.number for one in turn[bool(rest) :] if one not in kept]))
     if rest:
-        lesson = "\n".join(lessons_in(rest)) or None
-        erasing.rewrite(db, [first.number], **text_columns(rest, first.said_at), lesson=lesson, typed=None, form=None)
+        # It teaches no more than it did, since some of it may have been pasted, or dismissed.
+        taught = (line for one in turn if one not in kept for line in (one.lesson or "").splitlines())
+        judged = " ".join(one.metadata.get(JUDGED, "") for one in turn).strip()
+        erasing.rewrite(
+            db,
+            [first.number],
+            **text_columns(rest, first.said_at),
+            lesson="\n".join(one for one in taught if has_words(rest, one)) or None,
+            metadata=first.metadata | ({JUDGED: judged} if judged else {}),
+            typed=None if all(one.typed is None for one in turn) else "",
+            form=None,
+        )

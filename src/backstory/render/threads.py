@@ -1,6 +1,5 @@
 """Tells one piece of work from its request to how it stands. Every quotation is word for word."""
 
-import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import tzinfo
@@ -10,14 +9,14 @@ from typing import NamedTuple
 from backstory.core.exchanges import Exchange
 from backstory.core.records import Memory
 from backstory.render import wording
-from backstory.text import checks
+from backstory.text import checks, cues
 from backstory.text.clean import shortened
 from backstory.text.excerpts import excerpt
+from backstory.text.sentences import sentences
 
 # Limits in characters. A request this short is given whole, since it may be the verdict.
 SHORT_REQUEST, REQUEST, ANSWER, REPLY, COMMAND = 220, 110, 150, 160, 110
-MOST_COMMANDS = 6
-_LINE_BREAKS = re.compile(r"[ \t]*\n\s*")
+MOST_COMMANDS = 10
 
 
 class Quote(NamedTuple):
@@ -108,19 +107,28 @@ def _what_followed(entry: Entry, next_shown: Exchange | None) -> Iterator[str]:
         left_out -= 1
         text = answer.first.text
         yield f"Next [{answer.first.short_id}] {answer.first.origin}: " + (
-            _quoted(text) if len(text) <= SHORT_REQUEST else wording.titled(answer, ANSWER)
+            _quoted(text) if len(text) <= SHORT_REQUEST else verdict(text, ANSWER)
         )
     if left_out:
         where = "" if is_here else f" in conversation {own.first.document[:8]}"
         yield f"({left_out} {'more' if is_here else 'later'} exchange{'s' * (left_out > 1)}{where} not shown.)"
 
 
+def verdict(answer: str, limit: int) -> str:
+    """Shortens an answer. One that begins with a yes may end with a but, so its last reservation is kept."""
+    start = wording.title(answer, limit)
+    reserved = [one for one in sentences(answer)[1:] if cues.calls_it_off(one) or one.lower().startswith("but ")]
+    return " … ".join([start, *(shortened(one, limit) for one in reserved[-1:] if one not in start)])
+
+
 def _commands(exchange: Exchange) -> str:
     ran = (one.command for one in exchange.steps if one.command and one.outcome != "failed")
     acting = dict.fromkeys(shortened(checks.without_cd(one), COMMAND) for one in ran if not checks.only_looks(one))
-    return ", ".join(f"`{one}`" for one in list(acting)[-MOST_COMMANDS:])
+    every, half = [f"`{one}`" for one in acting], MOST_COMMANDS // 2
+    is_cut = len(every) > MOST_COMMANDS
+    return ", ".join([*every[:half], f"({len(every) - MOST_COMMANDS} more)", *every[-half:]] if is_cut else every)
 
 
 def _quoted(text: str) -> str:
     """Indents further lines, so that stored text cannot pose as another entry."""
-    return _LINE_BREAKS.sub("\n    ", "\n".join(text.strip().splitlines()))
+    return "\n    ".join(one.rstrip() for one in text.strip().splitlines() if one.strip())

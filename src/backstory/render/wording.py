@@ -49,7 +49,7 @@ def title(request: str, limit: int) -> str:
 
 
 def heading(request: str, limit: int) -> str:
-    found = re.search(r"\A(?:.{0,60}\n+)?# +(.{10,})", request)
+    found = re.search(r"\A(?:.{0,60}(?i:plan).{0,20}\n+)?# +(.{10,})", request)
     return shortened(found[1].removeprefix("Plan: "), limit) if found else ""
 
 
@@ -84,6 +84,7 @@ def how_it_ended(closing: Sequence[Exchange], first: Exchange) -> str:
     uncommitted = list(takewhile(lambda one: not one.commits, reversed(since)))[::-1]
     files = list(dict.fromkeys(file for one in uncommitted for file in one.files))
     answered = [one for one in since if one.reply and (one.files or one in asked or not asked)]
+    answered = [one for one in answered if one.reply and _NOT_PROSE.sub("", one.reply.text).strip()]
     answered = [one for one in answered if one.reply and (not one.commits or quotable(one.reply.text))]
     parts = [f"Last asked: “{titled(one, REQUEST)}”" for one in asked[-1:] if one.id != first.id]
     parts += [f"Edited {_some(files, FILES)}"] * bool(files)

@@ -16,6 +16,7 @@ from backstory.text.cues import opens_with_a_question
 from backstory.text.dates import zone_named
 from backstory.text.routine import names_a_chore
 
+FEW_TOKENS = 300  # Any one entry fits in this many.
 ROOM_TO_CHOOSE = 4  # A recall finds this many times as much as its threads can hold.
 _Given = ParamSpec("_Given")
 _Result = TypeVar("_Result")
@@ -115,7 +116,12 @@ class Service:
         reader = threads.Reader(
             max_tokens=max_tokens, zone=zone, wants_commands=names_a_chore(query), asks=opens_with_a_question(query)
         )
-        return threads.tell(self._engine.history, found, self._at_work_in(folder, reader)).text
+        told = threads.tell(self._engine.history, found, self._at_work_in(folder, reader)).text
+        return told or "".join(
+            f"[{hit.memory.short_id}] matches, and needs more tokens."
+            for hit in found.hits[:1]
+            if max_tokens < FEW_TOKENS
+        )
 
     def why_in(self, banks: Sequence[str], target: str, limit: int = why.CHANGES) -> Why:
         return why.from_memory_alone(self._engine.history, banks, target)

@@ -90,6 +90,10 @@ _OBJECTION = _any_of(
     | should(?:n'?t|\ not) | not\ (?:right|true|correct|what) | (?:do|does|did)(?:n'?t|\ not)\ (?:want|work|need)
     | still"""
 )
+_CALLING_OFF = _any_of(
+    r"""(?:skip|drop|forget|scrap|leave|revert|undo|abandon|cancel)\ (?:it|that|this|the\ (?:whole|idea)) | never\ ?mind
+    | take\ (?:it|that)\ (?:back\ )?out | let'?s\ not | not\ worth | (?:don'?t|do\ not)\ (?:bother|do\ (?:it|that))"""
+)
 _GIVING_UP = _any_of(
     r"""still\ fail\w* | (?:could\ ?n[o']t|can'?t|cannot|unable\ to)[ ]
       (?:fix|find|solve|get|make|reproduce|go\ on|continue|finish)
@@ -272,8 +276,12 @@ def objects(request: str) -> bool:
     return _OBJECTION.search(request[:200].lower()) is not None
 
 
+def calls_it_off(request: str) -> bool:
+    return _CALLING_OFF.search(request.lower()) is not None
+
+
 def may_be_a_verdict(request: str) -> bool:
-    return objects(request) or marks_a_turn(request) or hedges(request) or refers_back(request) or assents(request)
+    return any(test(request) for test in (objects, marks_a_turn, hedges, refers_back, assents, calls_it_off))
 
 
 def gives_up(text: str) -> bool:

@@ -20,8 +20,8 @@ def _pattern(text: str) -> re.Pattern[str]:
 _NO_VERB = r"""mind | again | before | the | an? | th(?:is|at|ese|ose|ere|ey) | it'?s? | i | on | in | at | to | with
     | and | or | when | after | so | same | true | false | null | empty | zero | seen | heard | been | had | got(?:ten)?
     | saw | knew | thought | did | done | was | were | went | made | took | ran | wrote | said | told | found | came
-    | gave | meant | happy | good | great | nice | get | seem | know | see | remember\ (?:that|how|what) | feel | worry
-    | hesitate | forget(?!\ to) | (?:run|end)\ (?:out|into|up)"""
+    | gave | meant | happy | good | great | nice | get(?!\ my) | seem | know | see | remember\ (?:that|how|what)
+    | feel | worry | hesitate | forget(?!\ to) | (?:run|end)\ (?:out|into|up)"""
 VERB = rf"(?:ever\ |just\ )?(?!(?:{_NO_VERB})\b|\w+[^e]ed\b(?<!embed)|\w+[^sua]s\b|\w{{3,}}ing\b)[`\w-]+"
 _START = r"""(?:^|[,;:]\ |\ [-–—]\ |\b(?:also|please|pls|plz|just|no|nope|ok|btw|fyi|remember(?:\ to)?|you\ to
     |(?:make|be)\ sure(?:\ to|\ that)?|ensure(?:\ that)?|habit\ to)\ |(?:^|[,;]\ |\boh\ )(?:and|but)[ ]
@@ -37,7 +37,7 @@ _FOR_GOOD = rf"""{_START}{_WE}(?:never|al+ways|alwasy|neve|nevr|{_NOT}\ ever)\ {
     | \b(?:rule|convention|policy|in\ general|reminder|remember|next\ time|future\ reference):
     | \b(?:make\ it\ a\ habit\ to|the\ habit\ of|rule\ of\ thumb|henceforth|when\ in\ doubt|the\ way\ we\ do
       |team\ agreed)\b
-    | \bwe\ (?:prefer|{_NOT}\ allow)\b | \bi\ expect\ (?:every|all)\b | \bfor\ good,
+    | \bfrom\ now\ on\W*$ | \bwe\ (?:prefer|{_NOT}\ allow)\b | \bi\ expect\ (?:every|all)\b | \bfor\ good,
     | ^for\ future\ reference | \bwe(?:'ve)?\ standardi[sz]ed\ on
     | \b(?:our|the\ team'?s?|house|my|the(?=\ convention))\ (?:\w+\ )?(?:convention|style|standard|policy|rule
       |preference)s?\ .{{0,25}}

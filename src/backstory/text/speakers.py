@@ -2,8 +2,6 @@
 
 import re
 
-from backstory.text.clean import without_blocks
-
 FROM_A_TEAMMATE = "Another Claude session sent a message:"
 BY_THE_CLIENT = "Tool loaded."
 WRAPPERS = ("system_instruction", "system-instruction")
@@ -17,4 +15,12 @@ def users_part(message: str) -> str:
         return ""
     if SKILL_ENDS in message and (skill := _AFTER_A_SKILL.fullmatch(message.rpartition(SKILL_ENDS)[2])):
         return f"/{skill[1]} {skill[2].strip()}".strip()
-    return bare.strip() if (bare := without_blocks(message, WRAPPERS)) != message else message
+    for tag in WRAPPERS:
+        # A wrapper adds its block before or after the message. Anywhere else, the user has typed it.
+        opening, closing = f"<{tag}>", f"</{tag}>"
+        while message.lstrip().startswith(opening) and closing in message:
+            message = message.partition(closing)[2].strip()
+        before, found, block = message.rpartition(f"\n\n{opening}")
+        if found and block.rstrip().endswith(closing) and not before.rstrip().endswith(":"):
+            message = before.strip()
+    return message

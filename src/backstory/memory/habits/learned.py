@@ -27,6 +27,7 @@ from backstory.storage.tombstones import DismissedLesson
 from backstory.storage.values import microseconds
 from backstory.text import shell
 from backstory.text.lessons import lessons_in, literals
+from backstory.text.orders import is_the_users_own
 from backstory.text.rivals import rivals
 from backstory.text.typed import within
 
@@ -159,6 +160,7 @@ def _changes_to(lesson: Rule, indexes: Sequence[BankIndex]) -> set[int]:
 def _takes_back(memory: Memory, lesson: Rule) -> bool:
     is_later = (memory.said_at, memory.number) > (lesson.created_at, lesson.sources[0])
     counts = memory.speaker == USER and not (memory.from_team or memory.true_until)
+    counts = counts and not (lesson.in_force and not is_the_users_own(memory.text, memory.text))
     return is_later and counts and lessons.takes_back(within(memory.text, memory.typed), lesson.gist or lesson.text)
 
 
@@ -220,6 +222,7 @@ def _repeated(db: Connection, bank: Bank, embedder: Embedder) -> Iterator[Habit]
                 kind="repeated",
                 text=asked[0][1].sentence,
                 gist=asked[0][1].text,
+                is_mixed=len(requests_in(asked[0][1].sentence)) > 1,
                 said=tuple((memory.number, memory.said_at, request.sentence) for memory, request in asked),
             )
 

@@ -15,7 +15,7 @@ from backstory.text import cues
 from backstory.text.lesson_meaning import Stance, essence
 from backstory.text.lesson_meaning import stance as stance
 from backstory.text.lessons import is_one_off, literals, permitted, subject
-from backstory.text.orders import is_a_plain_order
+from backstory.text.orders import is_a_plain_order, is_the_users_own
 from backstory.text.rivals import rivals
 from backstory.text.software_words import is_about_making_software
 
@@ -57,6 +57,8 @@ def merged(said: Sequence[Memory]) -> list[Rule]:
             if one.number != memory.number and one.kind != "observation" and GUESSED not in one.metadata
         }
         ending = [place for place, one in later.items() if overrules(one.lesson or "", text)]
+        if ending and (_is_plain(memory) or quoting.is_judged(memory, text)):
+            ending = [place for place in ending if _may_end_an_order(later[place])]
         for place in ending:
             replaced[place].append(memory)
         # Where only some of a lesson's orders were replaced, it stays for the others.
@@ -141,6 +143,10 @@ def _chooses_otherwise(later: str, earlier: Stance) -> bool:
 def _is_plain(memory: Memory) -> bool:
     is_own = memory.speaker == USER and not (memory.from_team or memory.part or GUESSED in memory.metadata)
     return is_own and is_a_plain_order(memory.lesson or "", memory.text)
+
+
+def _may_end_an_order(memory: Memory) -> bool:
+    return is_the_users_own(memory.lesson or "", memory.text) or quoting.is_judged(memory, memory.lesson or "")
 
 
 def _rule(group: Sequence[Memory], replaced: Sequence[Memory]) -> Rule:

@@ -13,8 +13,8 @@ import numpy as np
 from backstory.memory.habits.request_clauses import Request, requests_in
 from backstory.models.embedder import Embedder, Vector
 
-# Cosines: requests this alike count as the same, and one that is nearly so starts no suggestion of its own.
-ALIKE, SUBSUMED = 0.5, 0.45
+# Cosines: requests this alike count as one if they share a word, and those more alike still in any case.
+ALIKE, SAME, SUBSUMED = 0.5, 0.75, 0.45
 LEAST_CHANCE, LEAST_PRACTICE, ENOUGH, BEST_FEW, MOST, MOST_COMPARED = 0.02, 0.3, 0.08, 4, 25, 1500
 # Nobody types a text this long twice. It was pasted or sent again, and counts once.
 LONG = 120
@@ -67,7 +67,14 @@ def repeats(embedder: Embedder, conversations: Sequence[Sequence[Said]]) -> list
     def group_of(row: int) -> list[int]:
         # "Commit to master" is close to "never commit to master", and is not the same.
         alike = free & (cosines[row] >= ALIKE) & (places != places[row]) & (sides == sides[row])
-        return [row, *np.flatnonzero(alike).tolist()]
+        # "Update the README" is close to "update the changelog", and names another thing.
+        about = asked[row].request.about
+        same = (
+            one
+            for one in np.flatnonzero(alike).tolist()
+            if cosines[row, one] >= SAME or about & asked[one].request.about
+        )
+        return [row, *same]
 
     def evidence(row: int) -> float:
         best = {places[one]: chances[one] for one in reversed(group_of(row)[1:])}
@@ -78,8 +85,10 @@ def repeats(embedder: Embedder, conversations: Sequence[Sequence[Said]]) -> list
             group = group_of(row)
             clearest = max(group, key=lambda one: _clarity(asked[one].request, chances[one] / chances[row]))
             others = sorted((asked[one] for one in group if one != clearest), key=lambda one: -one.number)
-            found.append((asked[clearest], *others))
-            free &= (cosines[row] < SUBSUMED) | (sides != sides[row])
+            if all(asked[clearest].request.sentence != known[0].request.sentence for known in found):
+                found.append((asked[clearest], *others))
+            is_near = np.array([not one.request.about.isdisjoint(asked[row].request.about) for one in asked])
+            free &= (cosines[row] < np.where(is_near, SUBSUMED, SAME)) | (sides != sides[row])
     return found
 
 

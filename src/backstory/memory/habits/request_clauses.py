@@ -14,7 +14,7 @@ MOST_WORDS, LONGEST_SENTENCE = 25, 400
 _JOINT = re.compile(r"(?i)(\.{2,} *|[,;] +(?:and |but |then |so )*| +(?:and|but|then|plus|&|[-–—]) +(?:then )?)")
 _FILE = re.compile(r"@?(?:[\w.~-]*/)*([\w-]+)\.(?:mdx?|mdc|rst|txt|json|ya?ml|toml)\b")
 _MENTION = re.compile(r'@"([^"(]+)[^"]*"')
-_REFUSES = re.compile(r"(?i)\b(?:do ?n[o']?t|never|avoid|stop|no(?![,.!])|not|without|instead of|rather than)\b")
+_REFUSES = re.compile(r"(?i)\b(?:do ?n[o']?t|never|avoid|skip|stop|no(?![,.!])|not|without|instead of|rather than)\b")
 _REMINDS = re.compile(
     r"""(?ix)\b(?: too\b(?!\ (?:much|many|\w+\ (?:to|for)\b)) | also | as\ well | again | ensure | make\ sure | remember
     | careful | forg[eo]t\w* | miss(?:ed|ing) | left\ .*out | avoid | (?:what|how)\ about | (?:did|have)\ you
@@ -51,6 +51,7 @@ understand consider recommend mention share verify confirm purpose point part"""
 class Request:
     text: str  # Word for word, as is the sentence that it is a part of.
     sentence: str
+    about: frozenset[str]
     is_about_the_craft: bool
     reminds: bool  # It is worded as one more thing that should have been thought of.
     refuses: bool
@@ -63,6 +64,7 @@ def requests_in(message: str) -> tuple[Request, ...]:
         Request(
             clause,
             sentence,
+            frozenset(_about(clause)),
             is_about_making_software(clause),
             is_added or bool(_REMINDS.search(clause)),
             _refuses(clause),

@@ -61,7 +61,7 @@ class Rulebook:
     def teach(self, bank: str, quotes: Sequence[str]) -> Rule:
         """Saves what an agent judges to be a standing wish: a suggestion, or a sentence that the user typed."""
         suggested = [
-            (number, sentence)
+            (number, one.wish if sentence == one.text else sentence)
             for one in self.lessons([bank])
             for number, _, sentence in one.said
             if any(_names(quote, one, sentence) for quote in quotes)
@@ -96,9 +96,10 @@ class Rulebook:
 
     def get(self, banks: Sequence[str], rule_id: str) -> Rule:
         start = rule_id.strip("[] ").lower()
-        found = [
-            rule for rule in (*self.rules(banks), *self.lessons(banks)) if len(start) > 3 and rule.id.startswith(start)
-        ]
+        every = (*self.rules(banks), *self.lessons(banks)) if len(start) > 3 else ()
+        found = [rule for rule in every if rule.id.startswith(start)]
+        # A lesson takes a new id when it is said again.
+        found = found or [rule for rule in every if any(one.startswith(start) for one in rule.ids)]
         if len(found) != 1:
             raise NotFound(
                 f"{len(found) or 'No'} rules or lessons here have the id {rule_id!r}. `backstory rule list` shows ids."

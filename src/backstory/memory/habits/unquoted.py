@@ -38,7 +38,10 @@ def slips(db: Connection, failures: Sequence[Any]) -> Iterator[Slip]:
 
 
 def is_repeated(command: str, mistake: str) -> bool:
-    return mistake.startswith(_OPENING) and _LIKE_A_PATTERN.search(_QUOTED.sub("", command[:2000])) is not None
+    return (
+        mistake.startswith(_OPENING)
+        and _LIKE_A_PATTERN.search(_QUOTED.sub("", command[:2000].partition("<<")[0])) is not None
+    )
 
 
 def _quotes(command: str, argument: str) -> bool:

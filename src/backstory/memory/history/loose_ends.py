@@ -23,15 +23,18 @@ from backstory.text.terms import telling_terms, terms
 LATER_READ, LONGEST, MOST_ITEMS, MOST = 150, 220, 5, 3
 # A later request takes an item up if it has two of its terms, or this share of them.
 SHARE = 0.34
+_WHEN = r"(?:later|tomorrow|next\ (?:time|week|session)|an?\ (?:follow|separate|later)|another\ (?:day|time|pr))"
 _PUT_OFF = re.compile(
-    r"""(?ix)^next(?:\ steps?)?: | \b(?:
-    (?:is|are|remains?)\ still\ (?:open|outstanding|unaddressed|unfixed|to\ do|missing|not\ (?:done|fixed))
-    | remains?\ (?:open|outstanding|unaddressed|unfixed|to\ be) | still\ (?:needs?|ha(?:s|ve))\ to\ be
-    | remaining\ (?:task|work|item)\ is | i(?:'ve|\ have)?\ (?:deferred|postponed|put\ off)
-    | i\ (?:haven't|have\ not|didn't|did\ not)\ (?:yet\ \w+|(?:\S+\ ){1,8}yet)
-    | (?:left|leave|leaving|save)\ (?:\S+\ ){1,8}(?:for\ (?:later|tomorrow|next|another)|(?:as|for)\ a\ follow)
-    | (?:let'?s|we'll|we\ can|i'll)\ (?:do|fix|handle|tackle|address|finish)\ (?:\S+\ ){1,8}(?:later|tomorrow)
-    )\b"""
+    rf"""(?ix)\b(?:(?:left|leave|leaving|save|deferred|postponed)\ (?:\S+\ ){{1,8}}(?:for|as|to|until)\ {_WHEN}
+    | (?:let'?s|we'll|we\ can|i'll)\ (?:do|fix|handle|tackle|address|finish)\ (?:\S+\ ){{1,8}}{_WHEN})"""
+)
+# From the user, words like these are the request itself.
+_STILL_OPEN = re.compile(
+    r"""(?ix)^(?:next(?:\ steps?)?|to-?do): | \b(?:
+    (?:items?|issues?|findings?|ones?|tasks?|bugs?|questions?|points?|comments?)\ (?:\S+\ ){0,4}
+      (?:(?:is|are)\ still|remains?)\ (?:open|outstanding|unaddressed|unfixed|to\ do|not\ (?:done|fixed))
+    | still\ needs?\ to\ be | remaining\ (?:task|work|item)\ is | i\ (?:skipped|left\ out)\ (?:\S+\ ){1,8}for\ now
+    | i\ (?:haven't|have\ not)\ (?:yet\ \w+|(?:\S+\ ){1,8}yet))\b"""
 )
 _ANY_WORK = """still open remain left leave later need next item fix want like yet add update make change use test run
 follow tomorrow should proceed go ahead implement start now"""
@@ -103,5 +106,6 @@ def _put_off(exchange: Exchange) -> Iterator[str]:
     for message in filter(None, (exchange.request, exchange.reply)):
         is_typed = message is exchange.reply or len(message.text) <= 2 * LONGEST
         for sentence in prose_sentences(message.text) if is_typed and not wording.is_pasted(exchange) else ():
-            if len(sentence) <= LONGEST and _PUT_OFF.search(sentence) and sentence[-1] not in '?:",':
+            says_so = _PUT_OFF.search(sentence) or (message is exchange.reply and _STILL_OPEN.search(sentence))
+            if len(sentence) <= LONGEST and says_so and sentence[-1] not in '?:",':
                 yield sentence if message is exchange.reply else f"{message.first.origin}: {sentence}"

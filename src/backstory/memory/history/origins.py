@@ -34,26 +34,33 @@ class Line:
 def explained(db: Connection, bank_ids: Sequence[int], changes: Sequence[Change], line: Line) -> Iterator[Explained]:
     """Yields each change with its reasons. The first is the one that gave the line its present text."""
     edits = queries.edits_of(db, bank_ids, {change.path for change in changes})
-    origin = _origin(db, bank_ids, line)
+    origins = _origins(db, bank_ids, line, changes[0]) if changes else []
     for change in changes:
-        if origin and change is changes[0]:
+        if origins and change is changes[0]:
+            maker, origin = maker_of(db, bank_ids, change), origins[0]
+            is_sure = line.is_unique and (not origins[1:] or bool(maker and maker.number - origin.number >= 0))
             made = queries.by_id(db, [origin.exchange_id], "whole").values()
-            sure = (reason(db, one, change.path, line.text, is_sure=line.is_unique, edit=origin.number) for one in made)
+            sure = (reason(db, one, change.path, line.text, is_sure=is_sure, edit=origin.number) for one in made)
             yield Explained(change=change, reasons=tuple(sure))
         elif (found := _by_time(db, bank_ids, change, edits, line, changes)).reasons or change.commit:
             yield found
 
 
-def _origin(db: Connection, bank_ids: Sequence[int], line: Line) -> lines.Touch | None:
-    """Finds the edit that added a line: the first since it was last removed, as others only rewrote the file."""
+def _origins(db: Connection, bank_ids: Sequence[int], line: Line, change: Change) -> list[lines.Touch]:
+    """Returns the edits that may have added a line, the likeliest first."""
     known = lines.touches(db, bank_ids, line.marks | line.neighbours)
     every = sorted((one for mark in line.marks for one in known.get(mark, ())), key=lambda one: (one.at, one.number))
-    if line.is_unique:
-        return next(reversed(list(takewhile(lambda one: one.is_added, reversed(every)))), None)
+    # An amended commit keeps its earlier date, but what was taken out after that date had been in it already.
+    if change.at and any(not one.is_added and one.at > change.at + WHILE_COMMITTING for one in every):
+        every = [one for one in every if one.at <= change.at + WHILE_COMMITTING]
     beside = Counter(one.number for mark in line.neighbours for one in known.get(mark, ()) if one.is_added)
-    return max(
-        (one for one in every if one.is_added and beside[one.number]), key=lambda one: beside[one.number], default=None
-    )
+    if not line.is_unique:
+        return sorted(
+            (one for one in every if one.is_added and beside[one.number]), key=lambda one: -beside[one.number]
+        )
+    # An edit that also added more of the neighbours may only have written the whole file again.
+    since = list(takewhile(lambda one: one.is_added, reversed(every)))
+    return [one for one in since if beside[one.number] == min(beside[other.number] for other in since)]
 
 
 def _by_time(

@@ -42,22 +42,28 @@ def reason(db: Connection, exchange: Exchange, file: str, line: str, *, is_sure:
 
 def _given(exchange: Exchange, agreed_to: list[Message], file: str, line: str, edit: int) -> str:
     """Quotes only words that name the file or the line, that led up to the edit, or that can be about no other."""
-    name, wanted = file.rpartition("/")[2], dict.fromkeys(telling_terms(line), 0.2)
+    name, wanted = (
+        file.rpartition("/")[2],
+        {one: 0.4 if one.isdigit() and one[1:] else 0.2 for one in telling_terms(line)},
+    )
     others = {one.rpartition("/")[2] for one in exchange.files} - {name}
     edits = [one for one in exchange.messages if one.first.kind == "edit"]
     leading = _leading_up(exchange, [one for one in edits if one.first.number == edit or not edit], file)
-    found = {}
+    found, has_several = {}, sum(file in one.first.files for one in edits) > 1
     for message in [*agreed_to, *exchange.messages[1:]]:
         is_prose = message.first.kind == "message" and message.first.form in (None, "narration")
         for text in _points(message.text, name) if is_prose else ():
             shared = sum(wanted.get(term, 0) for term in telling_terms(text))
             is_about_another = name not in text and any(one in text for one in others)
-            is_tied = name in text or shared >= min(0.4, 0.2 * len(wanted) or 1) or message in leading or not others
+            names_the_line = shared >= min(0.4, 0.2 * len(wanted) or 1)
+            is_tied = names_the_line or message in leading or name in text or not others
             if is_tied and not is_about_another and quotable(text):
                 form = 0.5 * (cues.gives_a_cause(text) or cues.warns(text)) - 0.4 * message.is_by_a_person
                 form -= 0.4 * (text.rstrip("* \n").endswith(":") or text.startswith("|"))
                 place = 0.3 * (name in text) + 0.2 * (message in leading) + 0.25 * (message is exchange.reply)
-                found[message.first.origin, text] = min(shared, 0.8) + form + place
+                found[message.first.origin, text] = (
+                    min(shared, 0.8) + form + place + 0.7 * (names_the_line and has_several)
+                )
     origin, text = max(found, key=found.__getitem__, default=("", ""))
     return f"{origin}: {excerpt(text, LONGEST_REASON, wanted)}" if text else ""
 

@@ -14,9 +14,12 @@ from backstory.memory.history.requests import telling
 from backstory.render import wording
 from backstory.storage.history import queries
 from backstory.storage.history.queries import Listed
+from backstory.text import cues
 from backstory.text.clean import shortened
+from backstory.text.routine import subject
+from backstory.text.terms import telling_terms
 
-LONGEST_TITLE = 110
+LONGEST_TITLE, FEWEST_TERMS = 110, 4
 _A_CHORE = re.compile(r"(?i)chore|merge|bump|release|wip\b|revert|v?\d")
 
 
@@ -63,13 +66,22 @@ def _title(stretch: Stretch, first: Exchange, commits: Sequence[Step], row: Any,
     opening = next(iter(telling(stretch.every, False)), stretch.own[0])
     given = row.title or (about[row.planned_in].title if row.planned_in in about else "")
     given = given or wording.heading(opening.text, LONGEST_TITLE)
-    committed = next((one.subject for one in commits if not _A_CHORE.match(one.subject)), "")
+    committed = _telling_commit(first, commits)
     if opening in stretch.own:
         return (
             given or (not first.digest and shortened(committed, LONGEST_TITLE)) or wording.titled(first, LONGEST_TITLE)
         )
     asked = wording.titled(first, LONGEST_TITLE) * first.asks_something(has_begun=True)
     return shortened(committed, LONGEST_TITLE) or given or asked or wording.title(opening.text, LONGEST_TITLE)
+
+
+def _telling_commit(first: Exchange, commits: Sequence[Step]) -> str:
+    """Returns the subject that is most like the request, or the first if the request says little by itself."""
+    asked = set(telling_terms(subject(wording.titled(first, LONGEST_TITLE))))
+    subjects = [one.subject for one in commits if not _A_CHORE.match(one.subject)]
+    best = max(subjects, key=lambda one: len(asked.intersection(telling_terms(one))), default="")
+    says_little = len(asked) < FEWEST_TERMS or cues.assents(first.first.text) or first.first.text.startswith("/")
+    return best * (says_little or not asked.isdisjoint(telling_terms(best)))
 
 
 def _work(stretch: Stretch, told: Sequence[Exchange], commits: Sequence[Step], *, row: Any, **more: Any) -> Work:

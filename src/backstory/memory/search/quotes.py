@@ -20,6 +20,7 @@ from backstory.memory.search.signals import Signals
 from backstory.models.embedder import Vector
 from backstory.storage.index.catalog import KINDS
 from backstory.text import cues
+from backstory.text.routine import is_routine
 from backstory.text.sentences import runs_of_sentences
 from backstory.text.terms import telling_terms
 
@@ -27,6 +28,7 @@ from backstory.text.terms import telling_terms
 FOLLOWED, TURNS_FOLLOWED, WORTH_FOLLOWING, FADING = 4, 3, 0.08, 0.6
 RELATED = 0.2  # As a cosine, or as a share of the terms.
 FOR_A_QUESTION = 1  # A question wants the passage that fits it best, more than one that decides.
+TURNS_TO_A_VERDICT, LONGEST_VERDICT = 10, 300
 FLOOR = 0.01  # It keeps the log of a share finite.
 PASSAGES_READ, SHORTEST_QUOTATION, LEAST_SHARE = 40, 100, 0.001
 # These patterns choose what is quoted, and nothing is claimed on them. The first marks a limit, a refusal or a reason.
@@ -48,11 +50,13 @@ class Quotes:
     signals: Signals
     chances: Mapping[int, float]  # Of the exchanges, each named by its first passage.
     is_a_question: bool
+    last_word: int  # A request that calls off the likeliest exchange's work, or 0.
 
     @cached_property
     def quotations(self) -> tuple[Quotation, ...]:
         """Returns the likeliest first. Each likely exchange keeps its best, so that it can at least be named."""
         odds, entries, named = _odds(self.signals, self.is_a_question), self.ranked.pool.entries, set[int]()
+        odds[[entries["number"][place] == self.last_word for place, *_ in self.spans]] = odds.max()
         odds, found = odds - np.logaddexp.reduce(odds), []
         for row in np.argsort(-odds, kind="stable").tolist():
             place, start, end = self.spans[row]
@@ -85,10 +89,15 @@ def weighed(
     shares = {one: chance / sum(chances.values()) for one, chance in chances.items()}
     documents = dict(corpus.entries(chances)[["number", "document"]].tolist())
     after = _following(corpus, shares, documents)
-    ranked = ranking.extended(db, corpus, ranked, requests_and_replies(corpus, [*chances, *after], whole=True))
+    best = max(shares, key=shares.__getitem__)
+    further = _after(corpus, documents[best], best)[:TURNS_TO_A_VERDICT]
+    wanted = [*requests_and_replies(corpus, [*chances, *after], whole=True), *further]
+    ranked = ranking.extended(db, corpus, ranked, wanted)
+    if last_word := _called_off_in(ranked, further):
+        after[last_word] = shares[best]
     pool = ranked.pool
     is_wanted = np.isin(pool.entries["exchange"], [*chances, *after]) & ranked.showable
-    is_wanted &= _on_the_subject(ranked, max(shares, key=shares.__getitem__), after)
+    is_wanted &= _on_the_subject(ranked, [best, last_word], after)
     is_wanted &= with_steps | (pool.entries["kind"] < KINDS.index("command"))
     places = np.array([one for one in np.flatnonzero(is_wanted) if not cues.is_small_talk(pool.texts[one])], int)
     if not len(places):
@@ -106,27 +115,47 @@ def weighed(
                 spans.append((place, *span))
     texts = [pool.texts[place][start:end] for place, start, end in spans]
     return Quotes(
-        ranked, spans, {name: known[name][rows] for name in known} | _of_words(corpus, texts), chances, is_a_question
+        ranked,
+        spans,
+        {name: known[name][rows] for name in known} | _of_words(corpus, texts),
+        chances,
+        is_a_question,
+        last_word,
     )
+
+
+def _after(corpus: Corpus, document: int, exchange: int) -> Sequence[int]:
+    order = corpus.exchanges_of(document)
+    return order[order.index(exchange) + 1 :] if exchange in order else []
 
 
 def _following(corpus: Corpus, shares: Mapping[int, float], documents: Mapping[int, int]) -> dict[int, float]:
     after = defaultdict[int, float](float)
     for exchange in sorted(shares, key=lambda one: -shares[one])[:FOLLOWED]:
-        order = corpus.exchanges_of(documents[exchange])
-        if shares[exchange] >= WORTH_FOLLOWING and exchange in order:
-            for distance, later in enumerate(order[order.index(exchange) + 1 :][:TURNS_FOLLOWED]):
+        if shares[exchange] >= WORTH_FOLLOWING:
+            for distance, later in enumerate(_after(corpus, documents[exchange], exchange)[:TURNS_FOLLOWED]):
                 after[later] += shares[exchange] * FADING**distance
     return after
 
 
-def _on_the_subject(ranked: Ranked, best: int, after: Mapping[int, float]) -> Mask:
+def _called_off_in(ranked: Ranked, requests: Sequence[int]) -> int:
+    """Returns the last of these requests that calls the work off before the subject changes, or else 0."""
+    found, pool = 0, ranked.pool
+    for number in (one for one in requests if one in pool):
+        text, is_related = pool.texts[place := pool.place(number)], ranked.signals["semantic"][place] >= RELATED
+        if not (is_related or cues.may_be_a_verdict(text) or is_routine(text, has_begun=True)):
+            break
+        found = number if cues.calls_it_off(text) and len(text) <= LONGEST_VERDICT else found
+    return found
+
+
+def _on_the_subject(ranked: Ranked, sure: Sequence[int], after: Mapping[int, float]) -> Mask:
     """An exchange with nothing of the query has changed the subject, unless it may be a verdict on the one before."""
     entries, texts = ranked.pool.entries, ranked.pool.texts
     requests = np.flatnonzero((entries["number"] == entries["exchange"]) & np.isin(entries["number"], list(after)))
     verdicts = [entries["number"][one] for one in requests if cues.may_be_a_verdict(texts[one])]
     is_related = (ranked.signals["semantic"] >= RELATED) | (ranked.signals["keyword"] >= RELATED)
-    return np.isin(entries["exchange"], [best, *verdicts, *entries["exchange"][is_related]])
+    return np.isin(entries["exchange"], [*sure, *verdicts, *entries["exchange"][is_related]])
 
 
 def _of_passages(

@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 from datetime import datetime
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from sqlalchemy import BigInteger, Connection, Integer, bindparam, func, literal, select
 
@@ -12,7 +12,7 @@ from backstory.core.exchanges import Fate
 from backstory.storage.tables import documents, exchanges, line_marks, memories, steps
 from backstory.storage.values import chunks
 
-HALF, MUCH, FEW_LINES = 0.5, 0.2, 5
+HALF, MUCH, FEW_LINES, MOST_UNDOINGS = 0.5, 0.2, 5, 6
 _ROW, _MARK, _STEP = memories.c, line_marks.c, steps.c
 _GIVEN = bindparam("given", type_=Integer, expanding=True)
 OWNER = exchanges.alias()
@@ -51,8 +51,10 @@ _REMOVER = (
 _ADDED_LINES = (
     select(_STEP.exchange_id, _STEP.file, _ADDED.c.mark, _REMOVER.scalar_subquery())
     .join(_ADDED, _ADDED.c.number == _STEP.number)
-    .where(_STEP.exchange_id.in_(OWNERS), _ADDED.c.is_added)
+    .where(_ADDED.c.is_added)
 )
+_ADDED_BY_OWNERS, _ADDED_BY_IDS = (_ADDED_LINES.where(_STEP.exchange_id.in_(some)) for some in (OWNERS, _GIVEN))
+_BANKS = select(_ROW.bank_id).where(_ROW.number.in_(_GIVEN)).distinct()
 _TOUCHES = (
     select(_MARK.mark, _MARK.is_added, _MARK.at, _MARK.number, _STEP.exchange_id, documents.c.name)
     .select_from(line_marks.join(steps, _STEP.number == _MARK.number).join(memories, _ROW.number == _MARK.number))
@@ -96,9 +98,25 @@ def sizes(db: Connection, exchange_ids: Collection[int]) -> defaultdict[int, Cou
 
 
 def fates(db: Connection, numbers: Sequence[int]) -> dict[int, Fate]:
-    """Returns the fate of each of these memories' exchanges that added lines."""
+    """Returns the fate of each of these memories' exchanges that added lines, and of those that undid them in turn."""
+    found = new = _fates(db, db.execute(_ADDED_BY_OWNERS, {"given": list(numbers)}).all())
+    for _ in range(MOST_UNDOINGS):
+        if undoing := [one.undone_by for one in new.values() if one.undone_by not in (None, *found)]:
+            found = (new := _fates(db, db.execute(_ADDED_BY_IDS, {"given": undoing}).all())) | found
+    undone = {one: fate for one, fate in found.items() if fate.undone_by and not fate.is_mostly_kept}
+    bank_ids = db.scalars(_BANKS, {"given": list(numbers)}).all() if undone else ()
+    known = touches(db, bank_ids, {mark for fate in undone.values() for _, mark in fate.lines})
+    for one, fate in undone.items():
+        last = (known[mark][-1] for _, mark in fate.lines if mark in known)
+        back = Counter(touch.exchange_id for touch in last if touch.is_added and touch.exchange_id != one)
+        for restorer, count in back.most_common(1):
+            found[one] = replace(fate, restored_by=restorer if count >= HALF * fate.undone else None)
+    return found
+
+
+def _fates(db: Connection, rows: Sequence[Any]) -> dict[int, Fate]:
     added, removed = defaultdict[int, set[tuple[str, int]]](set), defaultdict[int, Counter[int]](Counter)
-    for exchange_id, file, mark, remover in db.execute(_ADDED_LINES, {"given": list(numbers)}).all():
+    for exchange_id, file, mark, remover in rows:
         if remover != exchange_id and (file, mark) not in added[exchange_id]:
             added[exchange_id].add((file, mark))
             removed[exchange_id].update([remover] * bool(remover))

@@ -117,7 +117,7 @@ def by_id(db: Connection, ids: Sequence[int], depth: Depth = "outline") -> dict[
 def around_each(db: Connection, numbers: Sequence[int]) -> tuple[list[Exchange], dict[int, Fate]]:
     """Returns these memories' exchanges with those that followed or undid them, and the fates of the former."""
     fates = lines.fates(db, numbers)
-    also = [one.undone_by for one in fates.values() if one.undone_by]
+    also = [one for fate in fates.values() for one in (fate.undone_by, fate.restored_by) if one]
     return list(_loaded(db, _AROUND, numbers, "outline", also=also)), fates
 
 
