@@ -86,7 +86,7 @@ def test_a_double_click_removes_one_rule_and_rules_can_be_reworded_and_brought_b
         expect(page.locator(".field", has_text="Only at this command")).to_contain_text("names one command")
         expect(page.get_by_label("Rule", exact=True)).to_have_value("No force.")
         page.get_by_role("link", name="Source").click()
-        expect(page.locator("#here")).to_contain_text("From now on")
+        expect(page.locator("#here")).to_contain_text("I prefer commit messages")
 
 
 def test_the_log_has_all_that_was_given_keeps_your_place_and_obeys_edits_and_forgetting(world, page):

@@ -15,7 +15,7 @@ from backstory.text.passages import glimpse
 
 # Far below a half, since an exchange that is missed costs more than a few lines that are skimmed.
 # What a first prompt is given serves the later ones too.
-OPENS_AT, OPENS_AT_FIRST = 0.36, 0.13
+OPENS_AT, OPENS_AT_FIRST = 0.36, 0.09
 RECALLING = 0.3  # A prompt that speaks of the past needs only this share of that chance.
 # Once the gate is open, an exchange is shown if it has this chance. A question about the past takes less.
 LEAST_CHANCE, LEAST_CHANCE_LOOKING_BACK, MOST_SHOWN, MOST_LOOKING_BACK = 0.003, 0.001, 10, 12
