@@ -1,5 +1,6 @@
 """What happened in a conversation. Hosts make the steps, and nothing reads them back out of prose."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Literal, Self
@@ -108,11 +109,7 @@ class Exchange:
 
     @property
     def files(self) -> list[str]:
-        """Returns the files that were edited, without the agent's own plans and notes."""
-        edited = (step.file for step in self.steps if step.kind == "edit")
-        return list(
-            dict.fromkeys(one for one in edited if not ("/.claude/plans/" in one or "/.claude/projects/" in one))
-        )
+        return list(dict.fromkeys(files_edited(self.steps)))
 
     @property
     def commits(self) -> list[Step]:
@@ -150,3 +147,9 @@ class Conversation:
     @property
     def closing(self) -> tuple[Exchange, ...]:
         return self.exchanges[-CLOSING:]
+
+
+def files_edited(steps: Iterable[Step]) -> list[str]:
+    """Returns each edit's file, without the agent's own plans and notes."""
+    edited = (step.file for step in steps if step.kind == "edit")
+    return [one for one in edited if not ("/.claude/plans/" in one or "/.claude/projects/" in one)]

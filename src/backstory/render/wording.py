@@ -1,16 +1,19 @@
 """An exchange's request and outcome in a few words. Every quotation is word for word."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import islice, takewhile
 
-from backstory.core.exchanges import Exchange
+from backstory.core.exchanges import Exchange, files_edited
+from backstory.core.records import Step
 from backstory.render.open_work import open_failures
 from backstory.text import checks, cues
 from backstory.text.clean import shortened
 from backstory.text.excerpts import excerpt, quotable
 from backstory.text.forms import is_a_transcript
+from backstory.text.sentences import sentences, without_bold
 
 SUMMARY, ENDING, REQUEST, FILES = 170, 130, 110, 2
 _STARTS_WITH_A_PATH = re.compile(r"(?:\w+ ?\w*: )?`?[\w.-]+/[\w./-]+")
@@ -19,6 +22,15 @@ _NOT_PROSE = re.compile(
     r"(?ms)^```.*?(?:^```|\Z)|^[|#][^\n]*$|(?:^|(?<=[.!] ))(?:Here(?:'s| is| are)|Let me)\b[^\n.]*[:.]$"
 )
 _FAILED = re.compile(r"(?i)[—–:|] *failed\b|❌|\bstill fail")
+_LISTED = re.compile(r"(?m)^(?:\s*(?:[-*+>]|\d+[.)]) .*|\W+)$")
+_HANDED_IN = re.compile(r"(?i)/pull/\d|\bPR #?\d|\bmerged\b")
+_A_RESULT = re.compile(
+    r"(?i)\b(?:pass(?:es|ing)?|complete[d]?|fixed|merged|created|pushed|implemented|works?|working)\b"
+)
+_NOT_DONE = re.compile(
+    r"(?i)\b(?:still (?:un\w+ed|needs?|open|pending)|(?:not|n't) (?:yet |been )*(?:done|run|tested|verified|fixed))\b"
+)
+_A_LONG_PATH = re.compile(r"(?<![\w:/])@?(?:[\w.~()-]+/){2,}(?=[\w-]{12})")
 _OUTCOMES = {
     "changed": "edited",
     "answered": "reply",
@@ -45,7 +57,8 @@ def title(request: str, limit: int) -> str:
     """Shortens a request to a title. A plan's title is its heading."""
     if is_a_transcript(request):
         return "(a pasted conversation)"
-    return heading(request, limit) or excerpt(request, limit)
+    # The end of a path says more than its folders.
+    return heading(request, limit) or excerpt(_A_LONG_PATH.sub("…/", request) if request[limit:] else request, limit)
 
 
 def heading(request: str, limit: int) -> str:
@@ -75,31 +88,55 @@ def is_pasted(exchange: Exchange) -> bool:
     return not exchange.steps and is_a_transcript(exchange.first.text)
 
 
-def how_it_ended(closing: Sequence[Exchange], first: Exchange) -> str:
-    """Tells the last request of substance, the reply to it, and the edits that no commit of theirs followed."""
+def how_it_ended(closing: Sequence[Exchange], first: Exchange, done: Sequence[Step]) -> str:
+    """Tells the last request of substance, the edits of `done` that no commit followed, and the last reply."""
     holding = [one for one in closing if one.outcome != "undone" and not one.is_unhelpful]
     # A request that nothing followed was most likely sent again elsewhere.
     asked = [one for one in holding if one.asks_something(has_begun=True) and (one.reply or one.steps)]
     since = holding[holding.index(asked[-1]) :] if asked else holding
-    uncommitted = list(takewhile(lambda one: not one.commits, reversed(since)))[::-1]
-    files = list(dict.fromkeys(file for one in uncommitted for file in one.files))
-    answered = [one for one in since if one.reply and (one.files or one in asked or not asked)]
-    answered = [one for one in answered if one.reply and _NOT_PROSE.sub("", one.reply.text).strip()]
-    answered = [one for one in answered if one.reply and (not one.commits or quotable(one.reply.text))]
+    void = {file for one in closing for file in one.files}.difference(*(one.files for one in holding))
+    uncommitted = Counter(files_edited(takewhile(lambda step: not step.subject, reversed(done))))
+    files = [file for file, _ in uncommitted.most_common() if file not in void]
+    answered = [one for one in since if _says_how_it_went(one)]
     parts = [f"Last asked: “{titled(one, REQUEST)}”" for one in asked[-1:] if one.id != first.id]
     parts += [f"Edited {_some(files, FILES)}"] * bool(files)
-    parts += map(_account, answered[-1:])
-    if uncommitted and not answered and (since[-1].outcome == "interrupted" or not any(one.reply for one in since)):
-        parts.append("It was interrupted" if since[-1].outcome == "interrupted" else "It has no final answer")
+    parts += [_account(one, is_the_answer=one is since[0]) for one in answered[-1:]]
+    if since and not (answered or since[-1].commits):
+        is_silent = not any(one.reply or one.commits for one in since)
+        parts += (
+            ["It was interrupted"] if since[-1].outcome == "interrupted" else ["It has no final answer"] * is_silent
+        )
     return " ".join(one if one[-1] in ".!?…”" else f"{one}." for one in parts)
 
 
-def _account(exchange: Exchange) -> str:
+def _says_how_it_went(exchange: Exchange) -> bool:
+    """A reply to "commit" adds nothing to the commit, unless it names a pull request."""
+    if not (exchange.reply and _NOT_PROSE.sub("", text := exchange.reply.text).strip()):
+        return False
+    if exchange.commits:
+        return bool(_HANDED_IN.search(text) or (quotable(text) and (exchange.files or not exchange.is_routine_later)))
+    return bool(quotable(text) or exchange.files or not exchange.is_routine_later)
+
+
+def _account(exchange: Exchange, *, is_the_answer: bool) -> str:
     # Where something went wrong, the agent's own words are safer than a model's account.
     went_wrong = open_failures([exchange]) or (exchange.reply and cues.gives_up(exchange.reply.text))
     if exchange.digest and not went_wrong:
         return f"A model's summary: {exchange.digest.outcome}"
-    return f"The agent: “{summary(exchange)}”"
+    return f"The agent{'' if is_the_answer else ', at the end'}: “{_verdict(exchange)}”"
+
+
+def _verdict(exchange: Exchange) -> str:
+    """Quotes a reply's own statement of the result, what it says first besides, and what it admits is not done."""
+    text = cues.after_second_thoughts(exchange.reply.text) if exchange.reply else ""
+    prose = sentences(without_bold(_LISTED.sub("", _NOT_PROSE.sub("", text))))
+    said = summary(exchange)
+    result = [one for one in prose[:2] if _A_RESULT.search(one) and len(one.split()) > 2 and one[-1] not in ":?"][:1]
+    caveat = [one for one in prose if _NOT_DONE.search(one) and one[-1] not in ":?"][-1:]
+    if result and len(result[0]) > SUMMARY // 2 and not _FAILED.search(said):
+        said = shortened(result[0], SUMMARY)
+    before, after = ([shortened(one, ENDING) for one in some if one[:30] not in said] for some in (result, caveat))
+    return " … ".join(dict.fromkeys([*before, said, *after]))
 
 
 def _some(files: Sequence[str], most: int) -> str:

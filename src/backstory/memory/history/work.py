@@ -1,12 +1,13 @@
 """Tells each piece of work as a colleague would: its title, what was committed, and how it ended."""
 
+import math
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from sqlalchemy import Connection
 
-from backstory.core.exchanges import CLOSING, Exchange
+from backstory.core.exchanges import CLOSING, Exchange, files_edited
 from backstory.core.history import Work
 from backstory.core.records import Step
 from backstory.memory.history.loose_ends import Later, left_open
@@ -14,12 +15,11 @@ from backstory.memory.history.requests import telling
 from backstory.render import wording
 from backstory.storage.history import queries
 from backstory.storage.history.queries import Listed
-from backstory.text import cues
 from backstory.text.clean import shortened
 from backstory.text.routine import subject
 from backstory.text.terms import telling_terms
 
-LONGEST_TITLE, FEWEST_TERMS = 110, 4
+LONGEST_TITLE = 150
 _A_CHORE = re.compile(r"(?i)chore|merge|bump|release|wip\b|revert|v?\d")
 
 
@@ -36,7 +36,7 @@ def works(db: Connection, stretches: Sequence[Stretch]) -> Iterator[tuple[Work, 
     if not (stretches := [one for one in stretches if one.own]):
         return
     ids = {one.conversation_id for one in stretches}
-    about, commits = queries.described(db, ids), queries.commits(db, ids)
+    about, changes = queries.described(db, ids), queries.changes(db, ids)
     about |= (
         queries.described(db, plans) if (plans := {one.planned_in for one in about.values()} - {None, *ids}) else {}
     )
@@ -45,28 +45,29 @@ def works(db: Connection, stretches: Sequence[Stretch]) -> Iterator[tuple[Work, 
     since = min(one.own[0].at for one in stretches)
     later = {bank: Later(db, [bank], since) for bank in {one.bank_id for one in about.values()}}
     for stretch in stretches:
-        row, made = about[stretch.conversation_id], [step for one in stretch.own for step in commits[one.id]]
+        row, done = about[stretch.conversation_id], [step for one in stretch.own for step in changes[one.id]]
+        made = [step for step in done if step.subject]
         told = [found[one.id] for one in telling(stretch.own, True) or stretch.own[:1] if one.id in found]
         closing = [found[one.id] for one in stretch.own[-CLOSING:] if one.id in found]
-        is_the_end, has_changed = stretch.own[-1] is stretch.every[-1], made or any(one.files for one in closing)
+        is_the_end, has_changed = stretch.own[-1] is stretch.every[-1], made or files_edited(done)
         is_handed_over = is_the_end and row.planned_for is not None
         if told and closing and (has_changed or not (is_handed_over or wording.is_pasted(told[0]))):
-            title = _title(stretch, told[0], made, row, about)
+            title = _title(stretch, told[0], done, row, about)
             loose = (
                 left_open(closing, f"{title} {wording.titled(told[0], LONGEST_TITLE)}", later[row.bank_id])
                 if is_the_end and not is_handed_over
                 else ()
             )
-            ending = wording.how_it_ended(closing[: -1 if is_handed_over and closing[1:] else None], told[0])
+            ending = wording.how_it_ended(closing[: -1 if is_handed_over and closing[1:] else None], told[0], done)
             yield _work(stretch, told, made, title=title, ending=ending, left_open=loose, row=row), told
 
 
-def _title(stretch: Stretch, first: Exchange, commits: Sequence[Step], row: Any, about: Mapping[int, Any]) -> str:
+def _title(stretch: Stretch, first: Exchange, done: Sequence[Step], row: Any, about: Mapping[int, Any]) -> str:
     """Prefers what was written as a title: the host's, a plan's or a commit's. The host's is of the first day."""
     opening = next(iter(telling(stretch.every, False)), stretch.own[0])
     given = row.title or (about[row.planned_in].title if row.planned_in in about else "")
     given = given or wording.heading(opening.text, LONGEST_TITLE)
-    committed = _telling_commit(first, commits)
+    committed = _main_commit(first, done)
     if opening in stretch.own:
         return (
             given or (not first.digest and shortened(committed, LONGEST_TITLE)) or wording.titled(first, LONGEST_TITLE)
@@ -75,13 +76,15 @@ def _title(stretch: Stretch, first: Exchange, commits: Sequence[Step], row: Any,
     return shortened(committed, LONGEST_TITLE) or given or asked or wording.title(opening.text, LONGEST_TITLE)
 
 
-def _telling_commit(first: Exchange, commits: Sequence[Step]) -> str:
-    """Returns the subject that is most like the request, or the first if the request says little by itself."""
-    asked = set(telling_terms(subject(wording.titled(first, LONGEST_TITLE))))
-    subjects = [one.subject for one in commits if not _A_CHORE.match(one.subject)]
-    best = max(subjects, key=lambda one: len(asked.intersection(telling_terms(one))), default="")
-    says_little = len(asked) < FEWEST_TERMS or cues.assents(first.first.text) or first.first.text.startswith("/")
-    return best * (says_little or not asked.isdisjoint(telling_terms(best)))
+def _main_commit(first: Exchange, done: Sequence[Step]) -> str:
+    """Returns the subject of the commit that took in the most work and is most like the request."""
+    asked, worth, start = set(telling_terms(subject(wording.titled(first, LONGEST_TITLE)))), dict[str, float](), 0
+    for place, step in enumerate(done):
+        if step.subject and not _A_CHORE.match(step.subject):
+            shared = asked.intersection(telling_terms(step.subject))
+            worth[step.subject] = math.log1p(len(set(files_edited(done[start:place])))) + math.log1p(len(shared))
+        start = place if step.subject else start
+    return max(worth, key=worth.__getitem__, default="")
 
 
 def _work(stretch: Stretch, told: Sequence[Exchange], commits: Sequence[Step], *, row: Any, **more: Any) -> Work:

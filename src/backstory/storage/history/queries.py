@@ -181,11 +181,12 @@ def conversations_named(db: Connection, bank_ids: Sequence[int], names: Collecti
     return db.execute(query.where(documents.c.bank_id.in_(bank_ids), documents.c.name.in_(names))).all()
 
 
-def commits(db: Connection, conversation_ids: Collection[int]) -> defaultdict[int, list[Step]]:
-    """Maps the id of each exchange of these conversations to the commits that it made, in order."""
-    found = defaultdict[int, list[Step]](list)
-    for row in _steps(db, _EXCHANGE.conversation_id.in_(conversation_ids), _STEP.subject + "" != "")[::-1]:
-        found[row.exchange_id].append(Step(kind="command", commit=row.commit or "", subject=row.subject))
+def changes(db: Connection, conversation_ids: Collection[int]) -> defaultdict[int, list[Step]]:
+    """Maps the id of each exchange of these conversations to its edits and commits, in order."""
+    found, is_a_change = defaultdict[int, list[Step]](list), (_STEP.subject + "" != "") | (_STEP.kind + "" == "edit")
+    for row in _steps(db, _EXCHANGE.conversation_id.in_(conversation_ids), is_a_change)[::-1]:
+        step = Step(kind=row.kind, commit=row.commit or "", subject=row.subject or "", file=row.file or "")
+        found[row.exchange_id].append(step)
     return found
 
 
