@@ -69,6 +69,7 @@ parser.add_argument("--postgres", help="The URL of an empty database with pgvect
 parser.add_argument("--questions", type=int, help="For `answers`: how many of each conversation's.")
 parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-360M-Instruct", help="For `small-model`.")
 parser.add_argument("--history", help="For `decisions` and the parts with a model: only this one.")
+parser.add_argument("--recording", action="store_true", help="For `recorded-model`: wait for missing replies.")
 parser.add_argument("--runs", type=int, default=2000, help="For `mishaps`.")
 parser.add_argument("--first-seed", type=int, default=0, help="For `mishaps`.")
 parser.add_argument("--keep", type=Path, help="Work in this folder and leave it, instead of a temporary one.")

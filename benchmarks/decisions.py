@@ -26,14 +26,18 @@ def report(data, results):
 
 def measured(data, folder, path):
     """Returns each case with what it was given, which is also left in the folder, to be read."""
-    cases = json.loads(path.read_bytes())
     with replaying(data / "histories" / path.name, folder) as replay:
         replay.store()
-        replay.write_the_code()
-        replay.now += timedelta(days=1)
-        given = [asked(replay.desk, case["prompt"]) for case in cases]
-    (folder / f"{path.stem}.decisions.json").write_text(json.dumps(given, indent=1), encoding="utf-8")
-    return list(zip(cases, given, strict=True))
+        pairs = of(replay, json.loads(path.read_bytes()))
+    given = json.dumps([one for _, one in pairs], indent=1)
+    (folder / f"{path.stem}.decisions.json").write_text(given, encoding="utf-8")
+    return pairs
+
+
+def of(replay, cases):
+    replay.write_the_code()
+    replay.now += timedelta(days=1)
+    return [(case, asked(replay.desk, case["prompt"])) for case in cases]
 
 
 def asked(desk, prompt):

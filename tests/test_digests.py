@@ -214,7 +214,7 @@ def test_setup_asks_about_claude_itself_and_keeps_its_login(new_world, providers
     require("claude")
     world = new_world(CLAUDE_CODE_OAUTH_TOKEN="dummy-oauth", ANTHROPIC_BASE_URL=providers.url)
     assert "tokens a day" in world.run("setup", "--yes", "--agent", "claude-code") and not world.json("status")["llm"]
-    providers.answer = lambda _: {"facts": [], "exchanges": [], "preferences": [], "summary": ""}
+    providers.answer = lambda _: {"facts": [], "exchanges": [], "preferences": [], "wishes": [], "summary": ""}
     ours, theirs = pty.openpty()
     os.write(ours, b"y\n")
     command = [sys.executable, "-m", "backstory", "setup", "--agent", "claude-code"]

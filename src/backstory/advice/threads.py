@@ -8,8 +8,10 @@ from datetime import tzinfo
 
 from backstory.core.exchanges import IN_THE_CODE, Exchange, Fate
 from backstory.core.records import TRUNKS, Hit, Memory, Quotation, Recall
+from backstory.core.standings import Standing
 from backstory.memory.history.past import History
 from backstory.render.exchanges import line
+from backstory.render.standings import with_its_proof
 from backstory.render.threads import Entry, Quote, told, verdict
 from backstory.text import cues
 from backstory.text.passages import count_tokens, glimpse
@@ -24,10 +26,11 @@ LENGTH_COST, INTRODUCTION, NEW_ENTRY, MOST_MISSES = 0.7, 40, 220, 6
 LEAST_SHARE, MOST_THREADS = 0.003, 3
 RELATED, THE_SAME_CHORE, LONGEST_COMPARED = 0.25, 0.5, 600
 LONGEST_ANSWER = 80
+FOR_STANDINGS = 0.6  # Of the room. The rest is for what was said, since a model may have missed the point.
 NOTE_TOKENS = 10  # Kept for saying how much is left out.
 
 # It is given an exchange's fate and its first memory, or else None and a memory by itself.
-Standing = Callable[[Fate | None, Memory], str]
+InTheCode = Callable[[Fate | None, Memory], str]
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -40,7 +43,7 @@ class Reader:
     held: frozenset[int] = frozenset()
     wants_commands: bool = False
     asks: bool = False  # A question may span many conversations.
-    standing: Standing = lambda _fate, _memory: ""
+    standing: InTheCode = lambda _fate, _memory: ""
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,6 +66,7 @@ class _Threads:
         self._by_time = {(one.first.bank, one.first.document, one.first.exchange): one for one in exchanges}
         self._by_place = {(one.first.bank, one.first.document, one.place): one for one in exchanges}
         self._entries: dict[str, Entry] = {}  # By the id that opens each, the best first.
+        self._settled: dict[str, Standing] = {}  # By id, the best first.
         self._best: dict[str, Hit] = {}
         self._best_odds = max((one.odds for one in found.quotations), default=-math.inf)
 
@@ -70,9 +74,13 @@ class _Threads:
         # An exchange says more of its commit than the message does.
         made = {step.subject for hit in hits if (one := self._exchange_of(hit.memory)) for step in one.commits}
         hits = [hit for hit in hits if self._is_wanted(hit.memory, made)]
+        for hit in (one for one in hits if Standing.of(one.memory)):
+            room = self._reader.max_tokens * (FOR_STANDINGS if self._settled else 1)
+            self._add([(hit, Quotation(hit.memory.number, 0, 0))], room)
         self._quote(hits, self._room_for_quotes(hits))
-        lines, named = self._lines(hits)
-        given = [one for entry in self._entries.values() for one in self._given(entry)]
+        lines, named = self._lines([one for one in hits if not Standing.of(one.memory)])
+        given = [one.memory for one in self._settled.values()]
+        given += [one for entry in self._entries.values() for one in self._given(entry)]
         given += [one for hit in named for one in (*self._ends(self._exchange_of(hit.memory)), hit.memory)]
         return Telling(
             "\n".join(filter(None, [self._text(self._entries), *lines])),
@@ -82,7 +90,7 @@ class _Threads:
 
     def _lines(self, hits: Sequence[Hit]) -> tuple[list[str], list[Hit]]:
         """Returns a line for each other likely exchange that there is room for, and the hits that those name."""
-        quoted = {one.memory.id for entry in self._entries.values() for one in entry.quotes}
+        quoted = {*self._settled, *(one.memory.id for entry in self._entries.values() for one in entry.quotes)}
         lines, named, left_out, told = list[str](), list[Hit](), set[int](), self._text(self._entries)
         likely = (one for one in hits if one.chance >= WORTH_A_LINE or self._reader.asks)
         for hit in sorted(likely, key=lambda one: -one.chance):
@@ -123,7 +131,8 @@ class _Threads:
             return pair[1].odds - LENGTH_COST * math.log(size)
 
         revisions = {hit.revised_by for hit in hits}
-        waiting, misses = [(hit, one) for hit in hits for one in parts_of(hit)], 0
+        said = (hit for hit in hits if not Standing.of(hit.memory))
+        waiting, misses = [(hit, one) for hit in said for one in parts_of(hit) if not self._is_proof(hit, one)], 0
         while waiting and misses < MOST_MISSES:
             together = [waiting.pop(max(range(len(waiting)), key=lambda place: worth(waiting[place])))]
             if not self._is_worth_it(*together[0]):
@@ -132,7 +141,12 @@ class _Threads:
             while (later := by_id.get(together[-1][0].revised_by or "")) and len(together) <= len(hits):
                 together.append((later, parts_of(later)[0]))
             if together[-1][0].revised_by is None:
-                misses += not self._add(together, room if self._entries else self._reader.max_tokens)
+                misses += not self._add(together, room if self._best else self._reader.max_tokens)
+
+    def _is_proof(self, hit: Hit, part: Quotation) -> bool:
+        """Tells whether a standing has quoted these words already."""
+        words = " ".join(hit.memory.text[part.start : part.end].split())
+        return any(words in (one.memory.quote or "") for one in self._settled.values())
 
     def _is_worth_it(self, hit: Hit, part: Quotation) -> bool:
         """Spare room is no reason to quote more, let alone to tell another thread."""
@@ -177,8 +191,11 @@ class _Threads:
 
     def _add(self, quoted: Sequence[tuple[Hit, Quotation]], room: float) -> bool:
         """Adds these quotations, each with the exchange that undid its own, if all of that fits."""
-        entries, best = dict(self._entries), dict(self._best)
+        entries, best, before = dict(self._entries), dict(self._best), dict(self._settled)
         for hit, part in quoted:
+            if standing := Standing.of(hit.memory):
+                self._settled[hit.memory.id], best[hit.memory.id] = standing, hit
+                continue
             exchange, key, quote = (
                 self._exchange_of(hit.memory),
                 self._key(hit),
@@ -191,6 +208,8 @@ class _Threads:
                 entries.setdefault(later.first.id, self._entry(later, later.first, is_first=False))
         if fits := self._fits(self._text(entries), room):
             self._entries, self._best = entries, best
+        else:
+            self._settled = before
         return fits
 
     def _entry(self, exchange: Exchange | None, memory: Memory, *, is_first: bool) -> Entry:
@@ -263,7 +282,14 @@ class _Threads:
         ordered = [sorted(some, key=lambda one: (one.first.said_at, one.first.number)) for some in threads.values()]
         if self._found.looks_back:
             ordered.sort(key=lambda some: some[0].first.said_at)
-        return "\n".join(told(some, self._reader.zone, self._found.terms) for some in ordered)
+        settled = (with_its_proof(one, self._reader.zone, self._fate_of(one)) for one in self._settled.values())
+        return "\n".join([*settled, *(told(some, self._reader.zone, self._found.terms) for some in ordered)])
+
+    def _fate_of(self, standing: Standing) -> str:
+        """A model may never have seen the exchange that took this work back."""
+        exchange = self._exchange_of(standing.memory)
+        is_undone = exchange and standing.kind != "rejected" and self._removal(exchange)
+        return self._standing(exchange) if exchange and is_undone else ""
 
     def _fits(self, text: str, room: float) -> bool:
         return count_tokens(text) <= room and self._reader.fits(text)
@@ -284,7 +310,7 @@ def _as_said(hits: Sequence[Hit]) -> list[Hit]:
     said, kept = " ".join(hit.memory.text for hit in hits if hit.memory.kind != "fact"), []
     for hit in hits:
         fact = hit.memory
-        if not (fact.kind == "fact" and fact.exchange and fact.quote):
+        if Standing.of(fact) or not (fact.kind == "fact" and fact.exchange and fact.quote):
             kept.append(hit)
         elif fact.quote not in said:
             kept.append(hit if fact.edited_at else replace(hit, memory=replace(fact, kind="message", text=fact.quote)))

@@ -9,6 +9,7 @@ import typer
 
 from backstory.cli import common
 from backstory.cli.common import AsJson, BankOption, Yes, client, count
+from backstory.cli.models import cost_of_the_past
 from backstory.core import settings
 from backstory.core.errors import BackstoryError
 from backstory.core.history import Given
@@ -66,12 +67,10 @@ def learn(
     if llm.provider is None:
         raise BackstoryError("No model is set. `backstory config set llm.provider NAME` sets one.")
     banks = [known.name for known in client().banks()] if everything else common.scope(bank).own
-    passages, tokens = client().estimate_learning(banks)
-    if not passages:
+    if not (cost := cost_of_the_past(banks, llm)):
         print("The model has been given everything here.")
         return
-    days = count(tokens // max(llm.daily_tokens, 1) + 1, "day")
-    print(f"{count(passages, 'passage')}: about {tokens:,} tokens, which takes {days} at the daily cap.", flush=True)
+    print(cost, flush=True)
     common.confirm(f"Send them to {llm.provider}?", yes)
     client().learn_history(banks)
     print("Queued. `backstory jobs` shows how far it is.")

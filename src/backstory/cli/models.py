@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import sys
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 
@@ -13,6 +14,7 @@ from backstory.cli import common
 from backstory.core import settings
 from backstory.core.errors import BackstoryError
 from backstory.core.home import Home, write_atomically
+from backstory.core.records import NOTES
 from backstory.core.settings import LlmSettings
 from backstory.models.llm import VENDORS, endpoint, programs, web
 
@@ -60,8 +62,8 @@ def offer_a_model(home: Home, yes: bool) -> None:
         return
     tokens = common.client().tokens_a_day() or USUAL_TOKENS_A_DAY
     print(
-        "\nBackstory needs no LLM. One adds titles, outcomes and answers, and is sent your new conversations in brief: "
-        f"about {max(round(tokens, -3), 1000):,} tokens a day."
+        "\nBackstory needs no LLM. One keeps each project's decisions and handbook, and is sent your new "
+        f"conversations in brief: about {max(round(tokens, -3), 1000):,} tokens a day."
     )
     if yes or not sys.stdin.isatty():
         print(f"It stays off. To turn it on: `backstory config set llm.provider {' | '.join(offers)}`.")
@@ -71,7 +73,28 @@ def offer_a_model(home: Home, yes: bool) -> None:
             choose_provider(home, provider)
             for key, value in more.items():
                 settings.change(home.settings, key, value)
+            _offer_the_past(settings.load(home.settings).llm)
             return
+
+
+def _offer_the_past(llm: LlmSettings) -> None:
+    banks = [one.name for one in common.client().banks() if one.name != NOTES]
+    if not (cost := cost_of_the_past(banks, llm)):
+        return
+    print(f"It can read your past conversations too, newest first and in the background. {cost}")
+    if typer.confirm(f"Send those of every project to {llm.provider}?", default=False):
+        common.client().learn_history(banks)
+        print("It has begun. `backstory jobs` shows how far it is, and `backstory page list` the handbook.")
+    else:
+        print("They stay here. `backstory learn` in a project's folder sends that project's.")
+
+
+def cost_of_the_past(banks: Sequence[str], llm: LlmSettings) -> str:
+    """Returns "" if the model has been given everything."""
+    passages, tokens = common.client().estimate_learning(banks)
+    days = common.count(tokens // max(llm.daily_tokens, 1) + 1, "day")
+    cost = f"{common.count(passages, 'passage')}: about {tokens:,} tokens, which takes {days} at the daily cap."
+    return cost * bool(passages)
 
 
 def _ollama() -> dict[str, tuple[str, dict[str, str]]]:

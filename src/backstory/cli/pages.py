@@ -23,7 +23,7 @@ def list_pages(bank: BankOption = None, as_json: AsJson = False) -> None:
     """List the pages."""
     every = client().pages(common.bank_named(bank))
     lines = sorted(f"{path_of(page, every)}: {page.question}" for page in every if page.kind != "folder")
-    empty = "No pages yet. `backstory page starters` adds three."
+    empty = "No pages yet. `backstory page starters` adds the project's handbook."
     common.show(as_json, {"roots": wire.tree(every, None)}, "\n".join(lines) or empty)
 
 
@@ -48,7 +48,7 @@ def add(name: Name, question: str, bank: BankOption = None, as_json: AsJson = Fa
 
 @app.command()
 def starters(bank: BankOption = None) -> None:
-    """Add pages on architecture, conventions and work in flight."""
+    """Add the handbook: decisions, what was dropped, constraints, chores and what is open."""
     for name, question in STARTERS.items():
         add(name, question, bank)
 
@@ -93,7 +93,7 @@ def export(folder: Path, bank: BankOption = None, yes: Yes = False) -> None:
         path = folder.joinpath(*folders, f"{name}.md")
         files[path.with_stem(f"{name} {len(files)}") if path in files else path] = page
     if not files:
-        raise BackstoryError("There are no pages. `backstory page starters` adds three.")
+        raise BackstoryError("There are no pages. `backstory page starters` adds the project's handbook.")
     if existing := [path for path in files if path.exists()]:
         common.confirm(f"Replace {common.count(len(existing), 'file')}, such as {existing[0]}?", yes)
     for path, page in files.items():

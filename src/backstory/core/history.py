@@ -68,6 +68,7 @@ class Work:
     last_outcome: str  # Of the last of those.
     commits: tuple[Step, ...]
     left_open: tuple[str, ...]  # What no later exchange has taken up.
+    standings: tuple[str, ...] = ()  # What it settled, by a model's reading, if that still holds.
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -197,7 +197,7 @@ class Tools:
         )
 
     def pages(self, name: str = "", bank_id: str | None = None) -> str:
-        """Read a page, a kept-current answer on a topic such as architecture. Without a name, list them."""
+        """Read a page, such as Decisions, Tried and dropped, Constraints, Chores or Open. Without a name, list them."""
         bank = self._reach(bank_id).banks[0]
         if name:
             return self._service.page(bank, name).answer or "It has not been written yet."

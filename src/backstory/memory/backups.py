@@ -5,24 +5,33 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import closing, suppress
 from dataclasses import replace
 from datetime import datetime
+from pathlib import Path
 
 from backstory.core import sqlite_files
 from backstory.core.errors import BackstoryError
+from backstory.core.listings import Restored
 from backstory.storage import banks, memories, news, state
 from backstory.storage.damage import Damage
 from backstory.storage.sqlite.backups import KEPT_ASIDE_FOR, time_of
 from backstory.storage.sqlite.database import SqliteFile
-from backstory.storage.sqlite.local import LocalDatabase
 from backstory.storage.sqlite.recovery import REFILL_DUE
+from backstory.storage.store import LocalStore
 
 DAMAGE_SHOWN_SECONDS = 7 * 86_400
 
 
 class Backups:
-    def __init__(self, database: LocalDatabase) -> None:
-        self._database = database
-        self.mend, self.verify, self.restore = database.mend, database.verify, database.restore
+    def __init__(self, store: LocalStore) -> None:
+        self._store, self._database = store, (database := store.database)
+        self.mend, self.verify = database.mend, database.verify
         self.examine, self.commits_by_this_thread = database.examine, database.commits_by_this_thread
+
+    def restore(self, backup: Path | None, *, with_forgotten: bool = False) -> Restored:
+        restored = self._database.restore(backup, with_forgotten=with_forgotten)
+        with self._database.writing() as db:  # Pages that quoted what has been forgotten since were emptied.
+            for bank in banks.every(db):
+                self._store.note_change(db, bank.id)
+        return restored
 
     def set_aside(self) -> list[str]:
         return list(map(str, self._database.set_aside()))

@@ -230,7 +230,7 @@ class LocalEngine(Engine):
     def __init__(self, home: Home, embedder: str, llm: LlmSettings | None = None, clock: Clock = utc_now) -> None:
         store = LocalStore(home, clock)
         super().__init__(home, store, embedder, llm, works=True)
-        self.backups = Backups(store.database)
+        self.backups = Backups(store)
         store.database.on_replaced = self._after_replacement
         self.rulebook.mark_whether_any_denies()
 

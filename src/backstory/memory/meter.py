@@ -81,7 +81,7 @@ class Meter:
         return self._model().room()
 
     def cost_of(self, shape: type[Shape], instructions: str) -> int:
-        return size_of(Call(instructions=instructions, text="", schema=_schema(shape), max_tokens=0, is_strict=True))
+        return size_of(Call(instructions=instructions, text="", schema=_schema(shape), max_tokens=0))
 
     def _model(self) -> LanguageModel:
         if self.settings.provider is None:
@@ -93,7 +93,7 @@ class Meter:
     def ask_for(
         self, shape: type[_Shape], bank: str, purpose: str, instructions: str, text: str, max_tokens: int
     ) -> tuple[_Shape, Reply]:
-        reply = self.ask(_schema(shape), bank, purpose, instructions, text, max_tokens, is_strict=True)
+        reply = self.ask(_schema(shape), bank, purpose, instructions, text, max_tokens)
         try:
             return shape.model_validate(reply.parsed()), reply
         except ValidationError:
@@ -102,18 +102,10 @@ class Meter:
             ) from None
 
     def ask(
-        self,
-        schema: dict[str, Any],
-        bank: str,
-        purpose: str,
-        instructions: str,
-        text: str,
-        max_tokens: int,
-        *,
-        is_strict: bool = False,
+        self, schema: dict[str, Any], bank: str, purpose: str, instructions: str, text: str, max_tokens: int
     ) -> Reply:
         model, settings, now = self._model(), self.settings, self._clock().astimezone()
-        call = Call(instructions=instructions, text=text, schema=schema, max_tokens=max_tokens, is_strict=is_strict)
+        call = Call(instructions=instructions, text=text, schema=schema, max_tokens=max_tokens)
         day, estimate = now.date().isoformat(), size_of(call)
         if estimate > settings.daily_tokens > 0:
             raise ModelError(f"One call takes {estimate:,} tokens, more than a day's cap. Raise `llm.daily_tokens`.")

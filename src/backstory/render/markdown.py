@@ -102,6 +102,7 @@ def details(work: Work, most_commits: int = MOST_COMMITS) -> list[str]:
         else "Committed." * is_titled,
         f"Pull request: {work.pull_request}" * bool(work.pull_request),
         work.ending,
+        *work.standings[: max(most_commits // 2, 1)],
         *(f"Open: {text}" for text in work.left_open),
     ]
     return [" ".join(one.split()) for one in lines if one]

@@ -23,7 +23,7 @@ _NOT_PROSE = re.compile(
 )
 _FAILED = re.compile(r"(?i)[—–:|] *failed\b|❌|\bstill fail")
 _LISTED = re.compile(r"(?m)^(?:\s*(?:[-*+>]|\d+[.)]) .*|\W+)$")
-_HANDED_IN = re.compile(r"(?i)/pull/\d|\bPR #?\d|\bmerged\b")
+_HANDED_IN = re.compile(r"(?i)/pull/\d|\bPR #?\d|\b(?:merged|pushed|published|released)\b")
 _A_RESULT = re.compile(
     r"(?i)\b(?:pass(?:es|ing)?|complete[d]?|fixed|merged|created|pushed|implemented|works?|working)\b"
 )
@@ -99,8 +99,12 @@ def how_it_ended(closing: Sequence[Exchange], first: Exchange, done: Sequence[St
     files = [file for file, _ in uncommitted.most_common() if file not in void]
     answered = [one for one in since if _says_how_it_went(one)]
     parts = [f"Last asked: “{titled(one, REQUEST)}”" for one in asked[-1:] if one.id != first.id]
-    parts += [f"Edited {_some(files, FILES)}"] * bool(files)
-    parts += [_account(one, is_the_answer=one is since[0]) for one in answered[-1:]]
+    parts += [f"Edited {some_of(files, FILES)}"] * bool(files)
+    for last in answered[-1:]:
+        is_overtaken = any(one.commits or one.files for one in since[since.index(last) + 1 :])
+        parts.append(
+            _account(last, ", before the last changes" if is_overtaken else ", later" * (last is not since[0]))
+        )
     if since and not (answered or since[-1].commits):
         is_silent = not any(one.reply or one.commits for one in since)
         parts += (
@@ -115,15 +119,15 @@ def _says_how_it_went(exchange: Exchange) -> bool:
         return False
     if exchange.commits:
         return bool(_HANDED_IN.search(text) or (quotable(text) and (exchange.files or not exchange.is_routine_later)))
-    return bool(quotable(text) or exchange.files or not exchange.is_routine_later)
+    return bool(quotable(text) or _A_RESULT.search(text) or exchange.files or not exchange.is_routine_later)
 
 
-def _account(exchange: Exchange, *, is_the_answer: bool) -> str:
+def _account(exchange: Exchange, when: str) -> str:
     # Where something went wrong, the agent's own words are safer than a model's account.
     went_wrong = open_failures([exchange]) or (exchange.reply and cues.gives_up(exchange.reply.text))
     if exchange.digest and not went_wrong:
         return f"A model's summary: {exchange.digest.outcome}"
-    return f"The agent{'' if is_the_answer else ', at the end'}: “{_verdict(exchange)}”"
+    return f"The agent{when}: “{_verdict(exchange)}”"
 
 
 def _verdict(exchange: Exchange) -> str:
@@ -139,7 +143,7 @@ def _verdict(exchange: Exchange) -> str:
     return " … ".join(dict.fromkeys([*before, said, *after]))
 
 
-def _some(files: Sequence[str], most: int) -> str:
+def some_of(files: Sequence[str], most: int) -> str:
     return ", ".join(files[:most]) + f" and {len(files) - most} more" * (len(files) > most)
 
 
@@ -155,7 +159,7 @@ def facts(exchange: Exchange, most_files: int = FILES) -> Iterator[str]:
     if exchange.outcome == "interrupted":
         yield "interrupted"
     if files and most_files:
-        yield f"edited {_some(files, most_files)}"
+        yield f"edited {some_of(files, most_files)}"
     yield from (f"committed “{shortened(step.subject, 80)}”" for step in exchange.commits[-1:])
     yield from (f"`{shortened(checks.without_cd(one.step.command), 60)}` was still failing" for one in failing[-1:])
 

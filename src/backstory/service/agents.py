@@ -10,7 +10,7 @@ from pathlib import Path
 
 from backstory.advice.advisor import Advisor, Answer
 from backstory.advice.conversation import LiveConversation
-from backstory.advice.threads import Standing
+from backstory.advice.threads import InTheCode
 from backstory.advice.why import CHANGES
 from backstory.advice.why import why as explain
 from backstory.capture import git
@@ -123,7 +123,7 @@ class Agents:
             raise BackstoryError("This folder is in `retain.exclude`, so nothing is known of its files.")
         return explain(self._memory, here.scope.own, Path(folder), here.top, target, limit)
 
-    def standing_in(self, folder: str) -> Standing:
+    def standing_in(self, folder: str) -> InTheCode:
         here = self._new_conversation(folder)
         return partial(self._code.standing, here.top, here.scope.own)
 

@@ -8,7 +8,7 @@ from typing import Any
 from sqlalchemy import ColumnElement, Connection, func, select
 
 from backstory.core.guidance import Job, Usage
-from backstory.storage.tables import banks, jobs, usage
+from backstory.storage.tables import banks, documents, jobs, usage
 
 KEPT_FOR = timedelta(days=30)
 _JOB = select(*(column for column in jobs.c if column.name != "bank_id"), banks.c.name.label("bank")).join(banks)
@@ -33,11 +33,14 @@ def expect(db: Connection, bank_id: int, kind: str, subject: str, now: datetime,
 
 
 def claim(db: Connection, kinds: Sequence[str], now: datetime, lease: timedelta) -> Job | None:
-    """Takes a lease on a job that is due, or on one whose worker has died."""
+    """Takes a lease on a job that is due, or on one whose worker has died. Conversations come last, newest first."""
     twin = jobs.alias()
     same_work = (twin.c.bank_id == jobs.c.bank_id) & (twin.c.kind == jobs.c.kind) & (twin.c.subject == jobs.c.subject)
     in_hand = select(twin.c.id).where(same_work, twin.c.status == "processing", twin.c.due_at > now).exists()
-    due = _JOB.where(_OPEN, jobs.c.due_at <= now, jobs.c.kind.in_(kinds), ~in_hand).order_by(jobs.c.due_at).limit(1)
+    due = _JOB.where(_OPEN, jobs.c.due_at <= now, jobs.c.kind.in_(kinds), ~in_hand)
+    same_document = (documents.c.bank_id == jobs.c.bank_id) & (documents.c.name == jobs.c.subject)
+    ended_at = select(documents.c.ended_at).where(same_document, documents.c.agent.is_not(None)).scalar_subquery()
+    due = due.order_by(ended_at.desc().nulls_first(), jobs.c.due_at).limit(1)
     row = db.execute(due.with_for_update(skip_locked=True, of=jobs)).mappings().first()
     if row:
         update(db, row["id"], now, status="processing", due_at=now + lease)

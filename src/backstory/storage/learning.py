@@ -3,13 +3,17 @@
 from collections.abc import Collection, Sequence
 from datetime import datetime
 
-from sqlalchemy import Connection, case, func, select
+from sqlalchemy import ColumnElement, Connection, case, func, or_, select
 
 from backstory.core.records import Memory
+from backstory.core.standings import LABELS, Standing, StandingKind
 from backstory.storage import memories as store
-from backstory.storage.tables import changes, documents, drafts, evidence, memories
+from backstory.storage.history import queries
+from backstory.storage.tables import changes, documents, drafts, evidence, exchanges, memories
 
+LONGEST_COURSE = 8
 _ROW = memories.c
+_HOLDING_FACT = (_ROW.kind == "fact") & _ROW.form.is_(None) & _ROW.true_until.is_(None)
 
 
 def due_passages(db: Connection, bank_id: int, document: str, limit: int) -> list[Memory]:
@@ -27,6 +31,43 @@ def same_facts(db: Connection, fact: Memory) -> list[Memory]:
         db, _ROW.fingerprint == fact.fingerprint, _ROW.kind == "fact", _ROW.true_until.is_(None), limit=10
     )
     return [one for one in same if one.bank == fact.bank]
+
+
+def of_the_same_work(db: Connection, numbers: Sequence[int]) -> list[Memory]:
+    """Returns the facts that hold about these requests' conversation, and about those that it continues or undoes."""
+    own = select(exchanges.c.id).where(exchanges.c.first.in_(numbers))
+    linked = {link.to for some in queries.links_of(db, db.scalars(own).all()).values() for link in some}
+    conversations = select(_ROW.document_id).where(_ROW.number.in_(numbers[:1]) | _ROW.id.in_(linked))
+    return store.matching(db, _ROW.document_id.in_(db.scalars(conversations).all()), _HOLDING_FACT)
+
+
+def standings(db: Connection, which: ColumnElement[bool], limit: int, *kinds: StandingKind) -> list[Standing]:
+    """Returns those that hold, the latest first."""
+    labelled = or_(*(_ROW.text.startswith(label) for label, kind in LABELS.items() if kind in kinds or not kinds))
+    query = select(_ROW.number).where(which, labelled, _ROW.kind.in_(("fact", "note")), _ROW.true_until.is_(None))
+    numbers = db.scalars(query.order_by(_ROW.said_at.desc(), _ROW.number.desc()).limit(limit)).all()
+    found = store.numbered(db, numbers)
+    return [one for number in numbers if number in found and (one := Standing.of(found[number]))]
+
+
+def standings_in(db: Connection, document_ids: Collection[int], limit: int) -> list[Standing]:
+    return standings(db, _ROW.document_id.in_(document_ids), limit)
+
+
+def course_of_standings(db: Connection, document_id: int) -> list[list[Standing]]:
+    """Returns each standing of a conversation, followed by those that replaced it in turn."""
+    courses = []
+    for fact in store.matching(db, _ROW.document_id == document_id, _ROW.kind == "fact", _ROW.reason.is_(None)):
+        course = [fact]
+        while course[-1].true_until and len(course) < LONGEST_COURSE and (later := _replacing(db, course[-1])):
+            course += later
+        courses += [list(filter(None, map(Standing.of, course)))] * bool(Standing.of(fact))
+    return courses
+
+
+def _replacing(db: Connection, fact: Memory) -> list[Memory]:
+    number = db.scalar(select(_ROW.revised_by).where(_ROW.number == fact.number))
+    return store.matching(db, _ROW.number == number, _ROW.reason.is_(None))
 
 
 def held_back(db: Connection, bank_ids: Sequence[int]) -> list[tuple[int, str, int, int, bool]]:

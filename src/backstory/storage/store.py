@@ -21,12 +21,14 @@ from backstory.storage.database import Database
 from backstory.storage.index.banks import BankIndex, Indexes, LocalIndexes, SharedIndexes
 from backstory.storage.postgres import Postgres
 from backstory.storage.sqlite.local import LocalDatabase
+from backstory.text.page_layout import HANDBOOK
 
 _Result = TypeVar("_Result")
 Clock = Callable[[], datetime]
 BankNames = str | Sequence[str]
 
-# How long things must be quiet before each kind of job is due.
+# How long things must be quiet before each kind of job is due.from backstory.text.page_layout import HANDBOOK
+
 QUIET = {"extract": timedelta(minutes=5), "consolidate": timedelta(minutes=1), "page": timedelta(minutes=10)}
 _ID = re.compile(r"[0-9a-f-]{4,36}")
 
@@ -97,7 +99,7 @@ class Store(ABC):
         """Queues a refresh of the bank's pages, which may have other evidence now."""
         for page in pages.pages_of(db, bank_id):
             if page.kind != "folder":
-                self.expect_job(db, bank_id, "page", page.id)
+                self.expect_job(db, bank_id, "page", page.id, at_once=page.question in HANDBOOK and not page.answer)
 
     @contextmanager
     def erasing(self) -> Iterator[tuple[Connection, list[Bank]]]:

@@ -301,3 +301,19 @@ def opens_with_a_question(prompt: str) -> bool:
 
 def asks_for_information(prompt: str) -> bool:
     return _ASKS_FOR_INFORMATION.search(prompt.lower()) is not None
+
+
+_DECIDES = re.compile(
+    r"(?i)\b(?:not?|never|instead|only|but|without|rather|because|since|so|skip|drop\w*|remov\w+|revert\w*|keep"
+    r"|should|must|decid\w+|defer\w*)\b|n't\b"
+)
+_NOT_PROSE = re.compile(r"[^\w ]|[\d_]")
+
+
+def sounds_decisive(text: str) -> float:
+    """Scores from 0 to 1 how much a text sounds like a limit, a refusal or a reason."""
+    return min(len(_DECIDES.findall(text)), 3) / 3
+
+
+def share_of_prose(text: str) -> float:
+    return 1 - len(_NOT_PROSE.findall(text)) / max(len(text), 1)

@@ -8,12 +8,18 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from backstory.core.guidance import Page
+    from backstory.core.standings import StandingKind
 
-STARTERS = {
-    "Architecture": "How is this project structured: its main parts, its stack, and why they were chosen?",
-    "Conventions": "Which conventions and rules must always be followed in this project, and what must never be done?",
-    "Work in flight": "What did we do in the past 7 days, and what is still open?",
-}
+_HANDBOOK: tuple[tuple[StandingKind, str, str], ...] = (
+    ("decided", "Decisions", "What was decided in this project, and why?"),
+    ("rejected", "Tried and dropped", "What was tried or proposed in this project, and then dropped?"),
+    ("constraint", "Constraints", "Which rules and limits hold in this project?"),
+    ("chore", "Chores", "How are this project's recurring jobs done?"),
+    ("open", "Open", "What was put off in this project, and is still open?"),
+)
+STARTERS = {name: question for _, name, question in _HANDBOOK}
+# A page with one of these questions belongs to the handbook, whatever its name.
+HANDBOOK = {question: kind for kind, _, question in _HANDBOOK}
 
 
 def lineage(page: Page, every: Sequence[Page]) -> list[str]:

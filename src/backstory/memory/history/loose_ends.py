@@ -10,6 +10,7 @@ from sqlalchemy import Connection
 
 from backstory.core.exchanges import Exchange
 from backstory.core.records import TRUNKS, Memory
+from backstory.core.standings import Standing
 from backstory.render import wording
 from backstory.render.open_work import open_failures, open_items
 from backstory.storage.history import queries
@@ -38,6 +39,7 @@ _STILL_OPEN = re.compile(
     | i\ (?:haven't|have\ not)\ (?:yet\ \w+|(?:\S+\ ){1,8}yet))\b"""
 )
 _NEXT_STEPS = re.compile(r"(?i)(?:next(?: steps?)?|to-?do):")
+_POINTS_BACK = re.compile(r"(?i)^what would you|\bproceed with (?:\w+ )?th(?:is|at|ese)\b")
 _GO_AHEAD = re.compile(r"(?i)\b(?:proceed|go ahead|continue|start)\b")
 _ANY_WORK = """option approach way prefer which call
 still open remain left leave later need next item fix want like yet add update make change use test run
@@ -111,7 +113,9 @@ def _candidates(closing: Sequence[Exchange], title: str) -> Iterator[tuple[str, 
         some = "; ".join(shortened(one, 70) for one in found[:MOST_ITEMS])
         listed = f" Among them: {some}. All of it is in [{final.first.short_id}]." * (len(found) > 1)
         about = [f"{title} {final.question}{listed}", *[""] * bool(_GO_AHEAD.search(final.question))]
-        if listed or _particular(final.question.partition("?")[0]):  # "Which option?" tells nobody what is open.
+        # "Which option?" and "shall I start on this?" tell nobody what is open.
+        asked = final.question.partition("?")[0]
+        if listed or (_particular(asked) and not _POINTS_BACK.search(asked)):
             yield shortened(final.question, LONGEST) + listed, about, final
 
 
@@ -127,3 +131,7 @@ def _put_off(exchange: Exchange, *, is_final: bool) -> Iterator[str]:
             says_so = _PUT_OFF.search(sentence) or (message is exchange.reply and is_left)
             if len(sentence) <= LONGEST and says_so and sentence[-1] not in '?:",':
                 yield sentence if message is exchange.reply else f"{message.first.origin}: {sentence}"
+
+
+def still_open(db: Connection, bank_id: int, put_off: Sequence[Standing]) -> list[Standing]:
+    return list(put_off)

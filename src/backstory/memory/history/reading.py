@@ -11,15 +11,17 @@ from sqlalchemy import Connection
 
 from backstory.core.errors import NotFound
 from backstory.core.exchanges import Exchange
-from backstory.core.history import Change, Opened
+from backstory.core.history import Change, Chapter, Opened
 from backstory.core.records import SHORT_ID, TRUNKS, Memory
+from backstory.core.standings import Standing
 from backstory.memory.habits.rulebook import Rulebook
 from backstory.memory.history import origins
 from backstory.memory.history.past import History
 from backstory.memory.history.requests import telling
 from backstory.render import wording
 from backstory.render.exchanges import whole
-from backstory.storage import documents, memories, transcripts
+from backstory.render.standings import beside_its_exchange
+from backstory.storage import documents, learning, memories, transcripts
 from backstory.storage.history import queries
 from backstory.storage.history.queries import Listed
 from backstory.storage.store import BankNames, Store
@@ -121,7 +123,8 @@ class Reading:
                     queries.listed(db, [about.id])[about.id],
                     queries.links_of(db, [one.id for one in found]),
                 )
-                chapters = [whole(one, links[one.id]) for one in found]
+                settled = learning.course_of_standings(db, about.id)
+                chapters = [_with_standings(whole(one, links[one.id]), one, settled) for one in found]
                 onward = self._onward(db, about.id, listed, found[-1])
                 chapters[-1] = replace(chapters[-1], related=onward | chapters[-1].related)
                 return Opened(
@@ -168,6 +171,11 @@ class Reading:
         for name in difflib.get_close_matches(start, names, 1, 0.8):
             return f"the conversation {names[name]}"
         return next((f"{one.short_id}, “{shortened(one.text, 60)}”" for one in near), "")
+
+
+def _with_standings(chapter: Chapter, exchange: Exchange, settled: Sequence[Sequence[Standing]]) -> Chapter:
+    own = (one for course in settled if course[0].memory.exchange == exchange.first.exchange for one in course)
+    return replace(chapter, related={one.memory.id: beside_its_exchange(one) for one in own} | chapter.related)
 
 
 def _title(listed: Sequence[Listed]) -> str:

@@ -10,16 +10,20 @@ from sqlalchemy import Connection
 from backstory.core.exchanges import CLOSING, Exchange, files_edited
 from backstory.core.history import Work
 from backstory.core.records import Step
+from backstory.core.standings import Standing
 from backstory.memory.history.loose_ends import Later, left_open
 from backstory.memory.history.requests import telling
-from backstory.render import wording
+from backstory.render import standings, wording
+from backstory.storage import learning
 from backstory.storage.history import queries
 from backstory.storage.history.queries import Listed
+from backstory.storage.values import microseconds
 from backstory.text.clean import shortened
 from backstory.text.routine import subject
 from backstory.text.terms import telling_terms
 
-LONGEST_TITLE = 150
+LONGEST_TITLE, MOST_STANDINGS = 150, 2000
+_BY_WEIGHT = ("rejected", "decided", "cause", "constraint")
 _A_CHORE = re.compile(r"(?i)chore|merge|bump|release|wip\b|revert|v?\d")
 
 
@@ -44,6 +48,7 @@ def works(db: Connection, stretches: Sequence[Stretch]) -> Iterator[tuple[Work, 
     found = queries.by_id(db, list(dict.fromkeys(wanted)))
     since = min(one.own[0].at for one in stretches)
     later = {bank: Later(db, [bank], since) for bank in {one.bank_id for one in about.values()}}
+    settled = learning.standings_in(db, ids, MOST_STANDINGS)
     for stretch in stretches:
         row, done = about[stretch.conversation_id], [step for one in stretch.own for step in changes[one.id]]
         made = [step for step in done if step.subject]
@@ -59,7 +64,15 @@ def works(db: Connection, stretches: Sequence[Stretch]) -> Iterator[tuple[Work, 
                 else ()
             )
             ending = wording.how_it_ended(closing[: -1 if is_handed_over and closing[1:] else None], told[0], done)
-            yield _work(stretch, told, made, title=title, ending=ending, left_open=loose, row=row), told
+            began = {microseconds(one.at) for one in stretch.own}
+            own = [one for one in settled if one.memory.exchange in began and one.memory.bank == told[0].first.bank]
+            more = {"ending": ending, "left_open": loose, "standings": _weightiest(own)}
+            yield _work(stretch, told, made, title=title, row=row, **more), told
+
+
+def _weightiest(own: Sequence[Standing]) -> tuple[str, ...]:
+    kept = sorted((one for one in own if one.kind in _BY_WEIGHT), key=lambda one: _BY_WEIGHT.index(one.kind))
+    return tuple(map(standings.in_a_line, kept))
 
 
 def _title(stretch: Stretch, first: Exchange, done: Sequence[Step], row: Any, about: Mapping[int, Any]) -> str:

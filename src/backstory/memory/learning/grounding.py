@@ -6,9 +6,11 @@ from itertools import groupby
 
 from backstory.core.records import Memory
 from backstory.text.passages import PASSAGE_CHARACTERS
+from backstory.text.sentences import runs_of_sentences
 from backstory.text.terms import telling_terms
 
 SHORTEST_QUOTE = 12  # In bytes.
+LONGEST_QUOTATION = 400
 # This share of a text's terms must be in what it was drawn from.
 GROUNDED = 0.4
 
@@ -32,6 +34,16 @@ def as_written(quote: str, source: Memory) -> str:
     pattern = r"[\W_]*".join(map(re.escape, _letters(quote)[:PASSAGE_CHARACTERS]))
     found = re.search(rf"\S*?{pattern}\S*", source.text, re.IGNORECASE)
     return found[0] if found else source.text
+
+
+def in_full(quote: str, source: Memory) -> str:
+    """Returns the whole sentences of a quote on one line, since a part of one can say the opposite."""
+    start = source.text.find(written := as_written(quote, source))
+    end, spans = start + len(written), runs_of_sentences(source.text, 1)
+    first, last = max(one for one, _ in spans if one <= start), min(one for _, one in spans if one >= end)
+    if last - first > LONGEST_QUOTATION:
+        written = "… " * (first < start) + written + " …" * (end < last)
+    return " ".join((written if last - first > LONGEST_QUOTATION else source.text[first:last]).split())
 
 
 def is_grounded(text: str, known: Iterable[str]) -> bool:

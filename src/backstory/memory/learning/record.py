@@ -10,14 +10,16 @@ from backstory.text import cues
 from backstory.text.clean import clip, shortened
 from backstory.text.excerpts import quotable
 from backstory.text.passages import count_tokens
+from backstory.text.sentences import runs_of_sentences
 from backstory.text.typed import within
 
 MOST_EXCHANGES, MOST_STEPS, MOST_FILES = 60, 3, 4
 # This share of a conversation's message tokens is sent, but at least ALWAYS_SENT: a short one has little to spare.
-SHARE_SENT, ALWAYS_SENT = 0.46, 300
+SHARE_SENT, ALWAYS_SENT = 0.47, 300
 # Lengths are in characters. The user's words are worth more than the agent's, and a reply more than what led to it.
 LONGEST_PIECE, SHORTEST_PIECE = 4000, 60
-OF_THE_USER, OF_A_REPLY, MIDWAY = 1.5, 1, 0.25
+OF_THE_USER, OF_A_REPLY, MIDWAY, OF_STEPS = 2.5, 1, 0.5, 0.55
+SHORTEST_RUN, PROSE, AT_AN_END, _CUT = 60, 4, 1, " […] "
 ENTRY_TOKENS, WHOLE_BATCH_TOKENS = 6, 6000
 
 
@@ -75,13 +77,13 @@ def _pieces(exchange: Sequence[Memory]) -> list[_Piece]:
             if text := _findings(text) if weight == MIDWAY else text:
                 pieces.append(_Piece(first.origin, text, weight))
     if done := _done(held):
-        pieces.insert(max(len(pieces) - 1, 1), _Piece("steps", done, OF_A_REPLY / 2))
+        pieces.insert(max(len(pieces) - 1, 1), _Piece("steps", done, OF_STEPS))
     return pieces
 
 
 def _findings(midway: str) -> str:
-    said = (one for one in quotable(midway) if cues.gives_a_cause(one) or cues.warns(one))
-    return " ".join(one for one in said if not one.endswith(":"))
+    said = (one for one in quotable(midway) if cues.sounds_decisive(one) or cues.gives_a_cause(one) or cues.warns(one))
+    return _CUT.join(one for one in said if not one.endswith(":"))
 
 
 def _done(exchange: Sequence[Memory]) -> str:
@@ -113,6 +115,25 @@ def _kept(piece: _Piece, longest: int) -> int:
     return 0 if piece.weight == MIDWAY and kept < 2 * SHORTEST_PIECE else kept
 
 
+def _abridged(text: str, limit: int) -> str:
+    """Keeps a text's start and end, and between them the prose that most sounds like a choice or a reason."""
+    if len(text) <= limit or limit < 3 * SHORTEST_RUN:
+        return clip(text, limit)
+    spans, kept, room = runs_of_sentences(text, SHORTEST_RUN), set[int](), limit
+
+    def worth(place: int) -> float:
+        run = text[slice(*spans[place])]
+        return cues.share_of_prose(run) * PROSE + cues.sounds_decisive(run) + AT_AN_END * (place in (0, len(spans) - 1))
+
+    for place in sorted(range(len(spans)), key=lambda place: -worth(place)):
+        if (size := spans[place][1] - spans[place][0] + len(_CUT)) <= room:
+            kept, room = kept | {place}, room - size
+    if room > limit / 2:
+        return clip(text, limit)
+    runs = [(is_kept, list(some)) for is_kept, some in groupby(range(len(spans)), kept.__contains__)]
+    return "".join(text[spans[some[0]][0] : spans[some[-1]][1]] if is_kept else _CUT for is_kept, some in runs)
+
+
 def _entry(exchange: Sequence[Memory], pieces: Sequence[_Piece], longest: int) -> str:
-    lines = (f"{one.speaker}: {quoted(clip(one.text, kept))}" for one in pieces if (kept := _kept(one, longest)))
+    lines = (f"{one.speaker}: {quoted(_abridged(one.text, kept))}" for one in pieces if (kept := _kept(one, longest)))
     return "\n".join([f"{exchange[0].said_at.astimezone():%Y-%m-%d}", *lines])

@@ -1,5 +1,6 @@
 """Answers a question from memory: by a bounded loop with a model, or else with the evidence itself."""
 
+import json
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
@@ -13,6 +14,7 @@ from backstory.memory.learning.learner import Learner
 from backstory.memory.meter import Shape, quoted
 from backstory.memory.search.stopwatch import Stopwatch
 from backstory.models.llm.calls import ModelError
+from backstory.models.llm.schemas import strict
 from backstory.storage import memories, pages
 from backstory.text import cues
 from backstory.text.clean import clean, clip
@@ -276,18 +278,18 @@ def _validator(schema: dict[str, Any]) -> Any:
 def _structured(learner: Learner, question: Question, answer: Reflection, validator: Any) -> Reflection:
     from referencing.exceptions import Unresolvable
 
-    instructions = "Put the answer into the JSON shape asked for. Add nothing to it."
-    text = f"Question: {quoted(question.text)}\nAnswer: {quoted(answer.text)}"
+    instructions, form = "Put the answer into JSON that fits the schema. Add nothing to it.", strict(validator.schema)
+    text = f"Schema: {json.dumps(validator.schema)}\nQuestion: {quoted(question.text)}\nAnswer: {quoted(answer.text)}"
     try:
         reply = learner.meter.ask(
-            validator.schema, question.banks[0], question.purpose, instructions, text, question.max_tokens
+            form.schema, question.banks[0], question.purpose, instructions, text, question.max_tokens
         )
         answer = replace(
             answer,
             input_tokens=answer.input_tokens + reply.input_tokens,
             output_tokens=answer.output_tokens + reply.output_tokens,
         )
-        if mistake := next(validator.iter_errors(structured := reply.parsed()), None):
+        if mistake := next(validator.iter_errors(structured := form.unwrapped(reply.parsed())), None):
             return replace(answer, problem=f"The model's reply does not fit the schema: {mistake.message[:200]}")
     except (ModelError, Unresolvable, RecursionError) as error:
         return replace(answer, problem=str(error))

@@ -10,7 +10,7 @@ from backstory.core.errors import BackstoryError, Conflict, NotFound
 from backstory.core.guidance import Job, Profile
 from backstory.core.records import JobChange
 from backstory.core.settings import LlmSettings
-from backstory.memory.learning import facts, observations, page_answers, record
+from backstory.memory.learning import context, facts, observations, page_answers, record
 from backstory.memory.learning.learner import Learner
 from backstory.models.llm.calls import TooLarge, Unavailable
 from backstory.storage import jobs, learning
@@ -90,7 +90,7 @@ class Worker:
             if of_an_agent
             else characters / 3 + fixed
         )
-        return int(sent * (1 + WRITTEN))
+        return int(sent * (1 + context.KNOWN_SHARE) * (1 + WRITTEN))
 
     def learn_history(self, banks: Sequence[str]) -> None:
         bank_ids = [bank.id for bank in self._store.banks(banks)]

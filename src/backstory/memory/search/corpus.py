@@ -62,6 +62,10 @@ class Corpus:
             found.append(within[self._passes(index, within)])
         return _joined(found)
 
+    def facts(self) -> Entries:
+        every = (index.catalog.entries for index in self._indexes)
+        return _joined(entries[entries["kind"] == KINDS.index("fact")] for entries in every)
+
     def last_conversation(self) -> tuple[int, int] | None:
         """Returns the start and end of the last conversation that the asker does not hold."""
         recent = _joined(index.catalog.latest_of_each_document() for index in self._indexes)

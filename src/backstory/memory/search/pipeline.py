@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from sqlalchemy import Connection
 
 from backstory.core.records import Budget, Filter, Hit, Recall, Reranker, Situation
-from backstory.memory.search import gate, packing, quotes, ranking
+from backstory.memory.search import gate, packing, quotes, ranking, standings
 from backstory.memory.search.corpus import Corpus
 from backstory.memory.search.follow_ups import FollowUps
 from backstory.memory.search.packing import Packer, Pick
@@ -95,9 +95,12 @@ def _judged(db: Connection, corpus: Corpus, ranked: Ranked, request: Request) ->
     if found := shortlist(db, corpus, ranked, request.situation, request.query):
         verdict = gate.judge(found, request.query, request.situation, is_asked=request.is_asked)
         how = {"with_steps": request.is_asked, "is_a_question": cues.opens_with_a_question(request.query)}
-        if not (weighed := verdict.chances and quotes.weighed(db, corpus, found.ranked, verdict.chances, **how)):
+        if not verdict.chances:
             return found.ranked, verdict
-        picks = weighed.picks(PICKS_WHEN_ASKED if request.is_asked else PICKS)
+        ranked, settled = standings.chosen(db, corpus, found.ranked, verdict.chances)
+        if not (weighed := quotes.weighed(db, corpus, ranked, verdict.chances, **how)):
+            return ranked, replace(verdict, picks=settled)
+        picks = [*settled, *weighed.picks(PICKS_WHEN_ASKED if request.is_asked else PICKS)]
         return weighed.ranked, replace(verdict, picks=picks, quotations=weighed.quotations)
     return ranked, gate.Verdict("Nothing was found that this conversation does not hold.")
 

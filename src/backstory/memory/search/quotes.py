@@ -10,7 +10,7 @@ import numpy as np
 from sqlalchemy import Connection
 
 from backstory.core.records import Quotation
-from backstory.memory.search import ranking, weights
+from backstory.memory.search import ranking, standings, weights
 from backstory.memory.search.corpus import Corpus, Mask
 from backstory.memory.search.packing import Pick
 from backstory.memory.search.pool import Places
@@ -31,14 +31,9 @@ FOR_A_QUESTION = 1  # A question wants the passage that fits it best, more than 
 TURNS_TO_A_VERDICT, LONGEST_VERDICT = 10, 300
 FLOOR = 0.01  # It keeps the log of a share finite.
 PASSAGES_READ, SHORTEST_QUOTATION, LEAST_SHARE = 40, 100, 0.001
-# These patterns choose what is quoted, and nothing is claimed on them. The first marks a limit, a refusal or a reason.
-_DECIDES = re.compile(
-    r"(?i)\b(?:not?|never|instead|only|but|without|rather|because|since|so|skip|drop\w*|remov\w+|revert\w*|keep"
-    r"|should|must|decid\w+|defer\w*)\b|n't\b"
-)
+# These patterns choose what is quoted, and nothing is claimed on them.
 _ANNOUNCES = re.compile(r"(?i)\b(?:let me|let's|i'll|i will|now i|go ahead|want me to|let you know)\b")
 _ONLY_ANNOUNCES = re.compile(r"(?:[\w ]{0,20}[.!,] )?(?:Now,? )?(?:[Ll]et me|[Ll]et's|I'll) (?:(?!\. )[^\n]){0,200}")
-_NOT_PROSE = re.compile(r"[^\w ]|[\d_]")
 
 
 @dataclass(frozen=True)
@@ -97,7 +92,7 @@ def weighed(
         after[last_word] = shares[best]
     pool = ranked.pool
     is_wanted = np.isin(pool.entries["exchange"], [*chances, *after]) & ranked.showable
-    is_wanted &= _on_the_subject(ranked, [best, last_word], after)
+    is_wanted &= ~standings.are_in(pool) & _on_the_subject(ranked, [best, last_word], after)
     is_wanted &= with_steps | (pool.entries["kind"] < KINDS.index("command"))
     places = np.array([one for one in np.flatnonzero(is_wanted) if not cues.is_small_talk(pool.texts[one])], int)
     if not len(places):
@@ -191,8 +186,8 @@ def _of_words(corpus: Corpus, texts: Sequence[str]) -> Signals:
     rarity = dict(zip(every, np.log(counts.max(initial=1) / counts).tolist(), strict=True))
     return {
         "particular": np.array([sum(map(rarity.__getitem__, some)) / max(len(some), 1) for some in each]),
-        "prose": np.array([1 - len(_NOT_PROSE.findall(text)) / len(text) for text in texts]),
-        "decides": np.array([min(len(_DECIDES.findall(text)), 3) / 3 for text in texts]),
+        "prose": np.array(list(map(cues.share_of_prose, texts))),
+        "decides": np.array(list(map(cues.sounds_decisive, texts))),
         "announces": np.array([bool(_ANNOUNCES.search(text)) for text in texts]),
     }
 

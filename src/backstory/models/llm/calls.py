@@ -36,9 +36,8 @@ class TooLarge(ModelError):
 class Call:
     instructions: str
     text: str
-    schema: Json
+    schema: Json  # It requires every field and allows no other, or some providers would refuse it.
     max_tokens: int
-    is_strict: bool  # The schema requires every field and allows no other, so that a provider can enforce it.
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import tempfile
@@ -12,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from backstory import hook
-from backstory.models.llm.calls import Call, Endpoint, Reply, Unavailable, too_slow
+from backstory.models.llm.calls import Call, Endpoint, ModelError, Reply, Unavailable, too_slow
 
 PROGRAMS = {"claude-code": "claude", "codex": "codex"}
 # The starts of the variables that say how each logs in. The daemon has none of them.
@@ -23,6 +24,8 @@ _LOGINS = {
     ),
     "codex": ("OPENAI_", "CODEX_API_KEY", "CODEX_ACCESS_TOKEN", "CODEX_CA_", "AZURE_OPENAI_"),
 }
+_NOT_LOGGED_IN = re.compile(r"(?i)\b40[13]\b|\b(?:log(?:ged)?|sign(?:ed)?) ?in\b|authenticat|unauthori[sz]ed|api.key")
+_REFUSED = re.compile(r"(?i)invalid.(?:json.)?schema|text\.format|input_schema")
 _CODEX_FEATURES = """shell_tool unified_exec hooks apps plugins multi_agent multi_agent_v2 view_image image_generation
 browser_use
 computer_use goals sleep_tool tool_suggest shell_snapshot daemon_auto_start unbounded_connection_retries memories"""
@@ -143,6 +146,10 @@ def _run(
     return done.stdout.decode(errors="replace"), done.stderr.decode(errors="replace")
 
 
-def _no_answer(to: Endpoint, said: str) -> Unavailable:
-    program = PROGRAMS[to.provider]
-    return Unavailable(f"`{program}` could not answer ({to.safe(said)}). Log in to it, then run `backstory doctor`.")
+def _no_answer(to: Endpoint, said: str) -> ModelError:
+    what = f"`{PROGRAMS[to.provider]}` could not answer ({to.safe(said)})."
+    if _NOT_LOGGED_IN.search(said):
+        return Unavailable(f"{what} Log in to it, then run `backstory doctor`.")
+    if _REFUSED.search(said):
+        return ModelError(f"{what} The request was refused. Check `llm.model`, and any schema that you gave.")
+    return Unavailable(f"{what} Backstory will try again, and `backstory doctor` tries now.")

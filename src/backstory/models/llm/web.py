@@ -22,7 +22,7 @@ _BLOCKED = ("SAFETY", "RECITATION", "BLOCKLIST", "PROHIBITED_CONTENT", "SPII", "
 
 def openai(to: Endpoint, call: Call) -> Reply:
     url = to.url + ("/openai/v1" if to.provider == "groq" else "/v1") * (to.url.count("/") == 2)
-    shape = {"name": "reply", "schema": call.schema, "strict": call.is_strict}
+    shape = {"name": "reply", "schema": call.schema, "strict": True}
     body = {
         "model": to.model,
         "messages": _messages(call),

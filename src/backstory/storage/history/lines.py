@@ -97,6 +97,14 @@ def sizes(db: Connection, exchange_ids: Collection[int]) -> defaultdict[int, Cou
     return found
 
 
+def with_lines_removed(db: Connection, bank_id: int, limit: int) -> list[int]:
+    """Returns the first passages of the exchanges whose lines were most lately removed by another."""
+    removals = REMOVALS.subquery()
+    query = select(exchanges.c.first).join(removals, removals.c.earlier == exchanges.c.id)
+    query = query.join(documents, documents.c.id == exchanges.c.conversation_id).where(documents.c.bank_id == bank_id)
+    return list(dict.fromkeys(db.scalars(query.order_by(removals.c.later.desc()).limit(limit))))
+
+
 def fates(db: Connection, numbers: Sequence[int]) -> dict[int, Fate]:
     """Returns the fate of each of these memories' exchanges that added lines, and of those that undid them in turn."""
     found = new = _fates(db, db.execute(_ADDED_BY_OWNERS, {"given": list(numbers)}).all())

@@ -230,7 +230,7 @@ def next_on_the_same_work(db: Connection, conversation_id: int, branch: str | No
 class Sequel(NamedTuple):
     """A later exchange, as far as it shows what was taken up."""
 
-    at: datetime
+    at: datetime  # Of its last step, since conversations overlap.
     conversation: str
     branch: str | None
     text: str  # The start of its request, and the subjects of its commits.
@@ -247,11 +247,12 @@ def sequels(db: Connection, bank_ids: Sequence[int], since: datetime, limit: int
         db.execute(query.order_by(_EXCHANGE.began.desc()).limit(limit)).all(),
         defaultdict[int, list[Any]](list),
     )
-    for step in db.execute(select(steps).where(_STEP.exchange_id.in_([row.id for row in rows]))) if rows else ():
+    for step in db.execute(_STEP_ROWS.where(_STEP.exchange_id.in_([row.id for row in rows]))) if rows else ():
         done[step.exchange_id].append(step)
     return [
         Sequel(
-            *row[1:4],
+            max(one.said_at for one in (row, *done[row.id])),
+            *row[2:4],
             text=" ".join([row.text, *(one.subject for one in done[row.id] if one.subject)]),
             files=tuple(one.file for one in done[row.id] if one.kind == "edit"),
         )
