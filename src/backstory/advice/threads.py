@@ -26,7 +26,7 @@ LENGTH_COST, INTRODUCTION, NEW_ENTRY, MOST_MISSES = 0.7, 40, 220, 6
 LEAST_SHARE, MOST_THREADS = 0.003, 3
 RELATED, THE_SAME_CHORE, LONGEST_COMPARED = 0.25, 0.5, 600
 LONGEST_ANSWER = 80
-FOR_STANDINGS = 0.6  # Of the room. The rest is for what was said, since a model may have missed the point.
+FOR_STANDINGS = 0.45  # Of the room. The rest is for what was said, since a model may have missed the point.
 NOTE_TOKENS = 10  # Kept for saying how much is left out.
 
 # It is given an exchange's fate and its first memory, or else None and a memory by itself.

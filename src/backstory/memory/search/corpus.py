@@ -25,10 +25,14 @@ MOST_EDITORS = 50
 
 
 class Corpus:
-    def __init__(self, indexes: Sequence[BankIndex], where: Filter, situation: Situation) -> None:
+    def __init__(
+        self, indexes: Sequence[BankIndex], where: Filter, situation: Situation, *, as_said: bool = False
+    ) -> None:
+        """With `as_said`, a search of all memories leaves out what a model wrote about exchanges."""
         self._indexes = [index for index in indexes if len(index.catalog.entries)]
         every_type = set(where.types) == set(get_args(MemoryType))
         self._where = replace(where, types=()) if every_type else where
+        self._as_said = as_said
         self._narrowed = self._where != Filter()
         self.bank_ids = [index.bank_id for index in self._indexes]
         self.held = frozenset(situation.held)
@@ -62,9 +66,8 @@ class Corpus:
             found.append(within[self._passes(index, within)])
         return _joined(found)
 
-    def facts(self) -> Entries:
-        every = (index.catalog.entries for index in self._indexes)
-        return _joined(entries[entries["kind"] == KINDS.index("fact")] for entries in every)
+    def drawn_from_exchanges(self) -> Entries:
+        return _joined(index.catalog.entries[are_drawn(index.catalog.entries)] for index in self._indexes)
 
     def last_conversation(self) -> tuple[int, int] | None:
         """Returns the start and end of the last conversation that the asker does not hold."""
@@ -109,10 +112,10 @@ class Corpus:
 
     def nearest(self, vector: Vector, limit: int, among: Entries | None = None) -> list[int]:
         numbers = None if among is None else among["number"]
-        return self._best(limit, lambda index, depth: index.matrix.nearest(vector, depth, numbers))
+        return self._best(limit, lambda index, depth: index.matrix.nearest(vector, depth, numbers), among is None)
 
     def matching(self, field: Field, wanted: Sequence[str], limit: int) -> list[int]:
-        return self._best(limit, lambda index, depth: index.keywords.matching(field, wanted, depth))
+        return self._best(limit, lambda index, depth: index.keywords.matching(field, wanted, depth), True)
 
     def changes_to(self, wanted: Sequence[str], limit: int, after: int) -> list[int]:
         """Returns the memories with these terms that announce a change, and were said at `after` or later."""
@@ -137,17 +140,20 @@ class Corpus:
             passes &= entries["said_at"] < microseconds(where.until.astimezone())
         return passes
 
-    def _best(self, limit: int, search: Callable[[BankIndex, int], list[int]]) -> list[int]:
+    def _best(self, limit: int, search: Callable[[BankIndex, int], list[int]], of_all: bool) -> list[int]:
         """Takes each bank's best results by turns, since scores from different banks do not compare."""
-        ranked = [self._enough(index, limit, search) for index in self._indexes]
+        ranked = [self._enough(index, limit, search, of_all and self._as_said) for index in self._indexes]
         return [number for rank in zip_longest(*ranked) for number in rank if number]
 
-    def _enough(self, index: BankIndex, limit: int, search: Callable[[BankIndex, int], list[int]]) -> list[int]:
+    def _enough(
+        self, index: BankIndex, limit: int, search: Callable[[BankIndex, int], list[int]], as_said: bool
+    ) -> list[int]:
         """Searches deeper while filters, repeats and held memories leave too few."""
         depth = limit * 3 // 2
         while True:
             numbers = search(index, depth)
             found = index.catalog.of(np.array(numbers, np.int64))
+            found = found[~are_drawn(found)] if as_said else found
             kept = self._distinct(found[self._passes(index, found)] if self._narrowed else found)
             if len(kept) >= limit or len(numbers) < depth:
                 return kept[:limit]
@@ -164,6 +170,11 @@ class Corpus:
             del groups[fingerprint]
         # The first time is where a fix is likeliest to follow; the last is the one to show.
         return [number for group in groups.values() for number in _ends(sorted(group))]
+
+
+def are_drawn(entries: Entries) -> Mask:
+    """Tells which memories a model wrote about an exchange."""
+    return np.asarray((entries["kind"] == KINDS.index("fact")) & (entries["exchange"] != entries["number"]))
 
 
 def _ends(numbers: list[int]) -> list[int]:

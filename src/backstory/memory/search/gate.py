@@ -34,6 +34,7 @@ class Verdict:
     looks_back: bool = False  # The prompt asks about the past.
     chances: dict[int, float] = field(default_factory=dict)  # Of the exchanges from which to quote.
     quotations: tuple[Quotation, ...] = ()
+    standings: tuple[Pick, ...] = ()
 
 
 def of_a_time(ranked: Ranked) -> Verdict | None:

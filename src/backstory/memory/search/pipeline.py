@@ -48,7 +48,8 @@ def recall(
     cross_encoder: CrossEncoder,
     indexes: Sequence[BankIndex],
 ) -> Recall:
-    watch, corpus = Stopwatch(), Corpus(indexes, request.where, request.situation)
+    in_threads = request.gated or request.is_asked
+    watch, corpus = Stopwatch(), Corpus(indexes, request.where, request.situation, as_said=in_threads)
     if not corpus.size or request.max_tokens <= 0:
         return Recall(hits=(), why="There are no memories here yet.")
     if request.gated and needs_nothing(request.query, has_begun=request.situation.has_begun):
@@ -73,6 +74,7 @@ def recall(
         ranked, verdict = _judged(db, corpus, ranked, request)
         watch.lap("choosing")
         picks = _packed(db, corpus, ranked, verdict.picks, request) if verdict.picks else []
+        picks = list({one.number: one for one in (*verdict.standings, *picks)}.values())
         hits = _hits(db, ranked, picks, request.explain)
     watch.lap("packing")
     candidates = {name: len(some) for name, some in ranked.found.items()}
@@ -94,13 +96,11 @@ def _judged(db: Connection, corpus: Corpus, ranked: Ranked, request: Request) ->
         return ranked, verdict
     if found := shortlist(db, corpus, ranked, request.situation, request.query):
         verdict = gate.judge(found, request.query, request.situation, is_asked=request.is_asked)
+        verdict = standings.added_to(verdict, db, corpus, ranked.query, may_open=not request.situation.has_begun)
         how = {"with_steps": request.is_asked, "is_a_question": cues.opens_with_a_question(request.query)}
-        if not verdict.chances:
+        if not (weighed := verdict.chances and quotes.weighed(db, corpus, found.ranked, verdict.chances, **how)):
             return found.ranked, verdict
-        ranked, settled = standings.chosen(db, corpus, found.ranked, verdict.chances)
-        if not (weighed := quotes.weighed(db, corpus, ranked, verdict.chances, **how)):
-            return ranked, replace(verdict, picks=settled)
-        picks = [*settled, *weighed.picks(PICKS_WHEN_ASKED if request.is_asked else PICKS)]
+        picks = weighed.picks(PICKS_WHEN_ASKED if request.is_asked else PICKS)
         return weighed.ranked, replace(verdict, picks=picks, quotations=weighed.quotations)
     return ranked, gate.Verdict("Nothing was found that this conversation does not hold.")
 

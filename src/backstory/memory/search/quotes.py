@@ -10,8 +10,8 @@ import numpy as np
 from sqlalchemy import Connection
 
 from backstory.core.records import Quotation
-from backstory.memory.search import ranking, standings, weights
-from backstory.memory.search.corpus import Corpus, Mask
+from backstory.memory.search import ranking, weights
+from backstory.memory.search.corpus import Corpus, Mask, are_drawn
 from backstory.memory.search.packing import Pick
 from backstory.memory.search.pool import Places
 from backstory.memory.search.ranking import Ranked
@@ -92,7 +92,7 @@ def weighed(
         after[last_word] = shares[best]
     pool = ranked.pool
     is_wanted = np.isin(pool.entries["exchange"], [*chances, *after]) & ranked.showable
-    is_wanted &= ~standings.are_in(pool) & _on_the_subject(ranked, [best, last_word], after)
+    is_wanted &= ~are_drawn(pool.entries) & _on_the_subject(ranked, [best, last_word], after)
     is_wanted &= with_steps | (pool.entries["kind"] < KINDS.index("command"))
     places = np.array([one for one in np.flatnonzero(is_wanted) if not cues.is_small_talk(pool.texts[one])], int)
     if not len(places):

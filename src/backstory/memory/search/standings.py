@@ -1,49 +1,55 @@
-"""Chooses the standings that bear on a query, by their own words and by the chances of their exchanges."""
+"""Chooses the standings that bear on a query, by their own words and by the chances of their exchanges.
+
+They are ranked apart from what was said, so that a model's words never push that out of the search.
+"""
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 import numpy as np
 from sqlalchemy import Connection
 
 from backstory.core.standings import LABELS
-from backstory.memory.search import ranking
-from backstory.memory.search.corpus import Corpus, Mask
+from backstory.memory.search.corpus import Corpus
+from backstory.memory.search.gate import Verdict
 from backstory.memory.search.packing import Pick
 from backstory.memory.search.pool import Pool
-from backstory.memory.search.ranking import Ranked
-from backstory.storage.index.catalog import KINDS
+from backstory.memory.search.query import Query
+from backstory.memory.search.signals import compare, shares
 
-NEAREST, OF_LIKELY_EXCHANGES, MOST, FLOOR = 16, 40, 6, 0.02
-MEANING, WORDS, ITS_EXCHANGE, ITS_CONVERSATION = 8, 6, 0.2, 0.3
-# A standing is shown if it is this like the query, and has this share of the best one's odds.
-RELATED, LEAST_SHARE = 0.3, 0.15
-
-
-def are_in(pool: Pool) -> Mask:
-    has_a_label = np.array([text.startswith(tuple(LABELS)) for text in pool.texts])
-    is_drawn = (pool.entries["kind"] == KINDS.index("fact")) & (pool.entries["exchange"] != pool.entries["number"])
-    return np.asarray(is_drawn & has_a_label)
+NEAREST, OF_LIKELY_EXCHANGES, MOST, FLOOR = 60, 40, 4, 0.02
+# Each adds to the log of the odds.
+WORDS, MEANING, ITS_EXCHANGE, ITS_CONVERSATION = 15, 2, 0.6, 0.6
+# How well a standing must match the query's words, if the gate is open and if it is not.
+RELATED, SURE = 0.2, 0.55
+LEAST_SHARE = 0.1  # Of the best one's odds.
 
 
-def chosen(db: Connection, corpus: Corpus, ranked: Ranked, chances: Mapping[int, float]) -> tuple[Ranked, list[Pick]]:
-    if not len(facts := corpus.facts()):
-        return ranked, []
-    near = [] if ranked.query.vector is None else corpus.nearest(ranked.query.vector, NEAREST, facts)
+def added_to(verdict: Verdict, db: Connection, corpus: Corpus, query: Query, *, may_open: bool) -> Verdict:
+    """With `may_open`, a standing that fits closely is given though the gate is shut."""
+    picks = tuple(_chosen(db, corpus, query, verdict.chances, may_open))
+    why = "A standing fits the prompt closely." if picks and not verdict.chances else verdict.why
+    return replace(verdict, why=why, standings=picks)
+
+
+def _chosen(db: Connection, corpus: Corpus, query: Query, chances: Mapping[int, float], may_open: bool) -> list[Pick]:
+    if not ((chances or may_open) and len(facts := corpus.drawn_from_exchanges())):
+        return []
+    near = facts["number"][-NEAREST:].tolist() if query.vector is None else corpus.nearest(query.vector, NEAREST, facts)
     own = [one for exchange in chances for one in facts["number"][facts["exchange"] == exchange].tolist()]
-    ranked = ranking.extended(db, corpus, ranked, [*near, *own[:OF_LIKELY_EXCHANGES]])
-    pool, known = ranked.pool, ranked.signals
-    is_related = np.maximum(known["semantic"], known["keyword"]) >= RELATED
-    is_helpful = np.array([not one.is_unhelpful for one in pool.rows])
-    if not len(places := np.flatnonzero(are_in(pool) & ranked.showable & is_related & is_helpful)):
-        return ranked, []
-    entries, total = pool.entries[places], sum(chances.values())
-    documents = dict(corpus.entries(chances)[["number", "document"]].tolist())
-    of_exchange = np.array([chances.get(one, 0) / total for one in entries["exchange"].tolist()])
-    of_conversation = [sum(chances[one] for one in chances if documents[one] == own) for own in entries["document"]]
-    odds = MEANING * known["semantic"][places] + WORDS * known["keyword"][places]
-    odds += ITS_EXCHANGE * np.log(of_exchange + FLOOR) + ITS_CONVERSATION * np.log(
-        np.array(of_conversation) / total + FLOOR
-    )
-    odds -= odds.max()
-    rows = [row for row in np.argsort(-odds, kind="stable")[:MOST].tolist() if odds[row] >= np.log(LEAST_SHARE)]
-    return ranked, [Pick(int(entries["number"][row]), float(odds[row])) for row in rows]
+    pool = Pool.load(db, corpus, [*near, *own[:OF_LIKELY_EXCHANGES]], 0 if query.vector is None else len(query.vector))
+    is_wanted = [row.text.startswith(tuple(LABELS)) and not row.is_unhelpful for row in pool.rows]
+    if not any(is_wanted):
+        return []
+    match, entries = compare(query, pool), pool.entries
+    words = match.words @ shares(query.word_weights)
+    is_new = [one not in corpus.held for one in entries["fingerprint"].tolist()]
+    places = np.flatnonzero(corpus.passing(entries) & is_wanted & is_new & (words >= (RELATED if chances else SURE)))
+    total, documents = sum(chances.values()) or 1, dict(corpus.entries(chances)[["number", "document"]].tolist())
+    of_exchange = np.array([chances.get(one, 0) for one in entries["exchange"].tolist()]) / total
+    together = [sum(chances[one] for one in documents if documents[one] == own) for own in entries["document"].tolist()]
+    odds = WORDS * words + MEANING * match.cosines + ITS_EXCHANGE * np.log(of_exchange + FLOOR)
+    odds += ITS_CONVERSATION * np.log(np.array(together) / total + FLOOR)
+    best = sorted(places.tolist(), key=lambda place: -odds[place])[:MOST]
+    picks = (Pick(int(entries["number"][place]), float(odds[place] - odds[best[0]])) for place in best)
+    return [pick for pick in picks if pick.score >= np.log(LEAST_SHARE)]
