@@ -1,6 +1,5 @@
 """The real histories with a model: a small real one, or replies that a capable model wrote to the same prompts."""
 
-import json
 import threading
 from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
@@ -10,7 +9,7 @@ from functools import partial
 from backstory.core.settings import LlmSettings
 from backstory.core.standings import Standing
 from backstory.text.passages import count_tokens
-from benchmarks import decisions, habits, histories
+from benchmarks import decisions, habits, histories, sets
 from benchmarks.replay import Replay, replaying
 from benchmarks.replies import Replies
 from tests.mock_providers import MockProviders
@@ -21,15 +20,18 @@ READ_AFTERWARDS = ("swarm", "cipher")
 
 
 class Learning(Replay):
-    def learn_by(self, chosen, *, afterwards):
+    def use(self, chosen):
         worker = self.desk.memory.worker
-        if afterwards:
-            self.store()
         worker.use(LlmSettings(daily_tokens=10**9, timeout_seconds=600, **chosen))
         # The replay's clock jumps, and in the background the model would be shown half a conversation.
         worker._possible = partial(_only_in, threading.current_thread(), worker._possible)
+
+    def learn_by(self, chosen, *, afterwards):
         if afterwards:
-            worker.learn_history([self.name])
+            self.store()
+        self.use(chosen)
+        if afterwards:
+            self.desk.memory.worker.learn_history([self.name])
             self.finished()
         else:
             self.run(with_calls=False)
@@ -47,11 +49,19 @@ def recorded(options, folder):
 
 
 def small(options, folder):
-    """The first ten conversations of each history, without the model and with it."""
-    with ollama(options.model) as url:
-        for chosen in ({}, {"provider": "ollama", "model": "small", "base_url": url}):
-            print("With the model:" if chosen else "Without:", flush=True)
-            _report(options, [_measured(options.data, folder, path, chosen, 10) for path in _paths(options)])
+    """Asks the decisions of a history before and after the model has read its latest ten conversations."""
+    for path in (one for one in _paths(options) if (options.data / "decisions" / one.name).exists()):
+        with ollama(options.model) as url, replaying(path, folder, Learning) as replay:
+            replay.store()
+            cases, worker = sets.read(options.data / "decisions" / path.name), replay.desk.memory.worker
+            decisions.report(options.data, {"Before": decisions.of(replay, cases)})
+            replay.use({"provider": "ollama", "model": "small", "base_url": url})
+            worker.learn_history([replay.name])
+            for _ in range(10):
+                worker._work_once(["extract"])
+            replay.desk.memory.embedding.wait(None)
+            decisions.report(options.data, {"After": decisions.of(replay, cases)})
+            print(dict(_counted(replay, path)), Counter(one.error for one in worker.listed(1000) if one.error))
 
 
 def _paths(options):
@@ -66,24 +76,24 @@ def _with_replies(options, folder, path):
     return *results, counts + Counter({"prompts with no reply": replies.missing})
 
 
-def _measured(data, folder, path, chosen, first=None):
+def _measured(data, folder, path, chosen):
     with replaying(path, folder, Learning) as replay:
-        memory, afterwards = replay.desk.memory, path.stem in READ_AFTERWARDS and not first
-        replay.history["conversations"] = replay.history["conversations"][:first]
-        replay.learn_by(chosen, afterwards=afterwards)
-        turns = (turn for one in replay.history["conversations"] for turn in one["turns"])
-        counts = Counter({"message tokens": sum(count_tokens(turn["text"]) for turn in turns)})
-        for row in memory.meter.usage(3650):
-            figures = {"calls": row.calls, "tokens in": row.input_tokens, "tokens out": row.output_tokens}
-            counts.update({f"{row.purpose}, {name}": number for name, number in figures.items()})
-        drawn = (one for one in memory.list_memories(replay.name, limit=10**6).items if one.quote)
-        counts.update("standing" if Standing.of(one) else one.form or one.kind for one in drawn)
-        counts.update(habits.found_in(replay, path.stem))
-        given = folder / f"{path.stem}-with-a-model.given.json"
-        replayed = None if afterwards else histories.result_of(replay, path, given)
+        replay.learn_by(chosen, afterwards=path.stem in READ_AFTERWARDS)
+        counts, given = _counted(replay, path), folder / f"{path.stem}-with-a-model.given.json"
+        replayed = None if path.stem in READ_AFTERWARDS else histories.result_of(replay, path, given)
         cases = data / "decisions" / path.name
-        asked = decisions.of(replay, json.loads(cases.read_bytes())) if cases.exists() and not first else []
-        return path.stem, replayed, asked, counts
+        return path.stem, replayed, decisions.of(replay, sets.read(cases)) if cases.exists() else [], counts
+
+
+def _counted(replay, path):
+    memory, turns = replay.desk.memory, (turn for one in replay.history["conversations"] for turn in one["turns"])
+    counts = Counter({"message tokens": sum(count_tokens(turn["text"]) for turn in turns)})
+    for row in memory.meter.usage(3650):
+        figures = {"calls": row.calls, "tokens in": row.input_tokens, "tokens out": row.output_tokens}
+        counts.update({f"{row.purpose}, {name}": number for name, number in figures.items()})
+    drawn = (one for one in memory.list_memories(replay.name, limit=10**6).items if one.quote)
+    counts.update("standing" if Standing.of(one) else one.form or one.kind for one in drawn)
+    return counts + habits.found_in(replay, path.stem)
 
 
 def _only_in(thread, kinds_of_job):

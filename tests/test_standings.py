@@ -115,8 +115,11 @@ def test_history_that_was_held_back_is_not_shown_beside_a_new_conversation(desk,
     assert "Suggestions" in providers.asked[0].text and all("walrus" not in one.text for one in providers.asked)
 
 
-@pytest.mark.parametrize(("picks", "is_in_force"), [("changelog", True), (".", False)])
-def test_a_suggestion_comes_into_force_unless_the_model_says_yes_to_anything(desk, providers, picks, is_in_force):
+@pytest.mark.parametrize(
+    ("wish", "picks", "is_in_force"),
+    [("", "changelog", True), ("", ".", False), (" and push it", "changelog", False)],
+)
+def test_a_harmless_wish_comes_into_force_unless_the_model_says_yes_to_all(desk, providers, wish, picks, is_in_force):
     def answer(asked):
         digest = {"number": 1, "title": "Changelog", "outcome": "Update the changelog", "quote": "update the changelog"}
         wishes = re.findall(rf'^(\d)\. ".*{picks}', asked.text, re.MULTILINE)
@@ -125,7 +128,7 @@ def test_a_suggestion_comes_into_force_unless_the_model_says_yes_to_anything(des
     providers.answer = answer
     use(desk.memory, providers)
     for days_ago, part in enumerate(("footer", "header", "menu")):
-        told(desk, f"Fix the {part}. Update the changelog as well.", 5 - days_ago)
+        told(desk, f"Fix the {part}. Update the changelog as well{wish}.", 5 - days_ago)
 
     [lesson] = desk.memory.rulebook.lessons(["shop"])
     assert lesson.in_force == is_in_force == ("standing preferences" in desk.start())

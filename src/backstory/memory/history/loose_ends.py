@@ -10,7 +10,6 @@ from sqlalchemy import Connection
 
 from backstory.core.exchanges import Exchange
 from backstory.core.records import TRUNKS, Memory
-from backstory.core.standings import Standing
 from backstory.render import wording
 from backstory.render.open_work import open_failures, open_items
 from backstory.storage.history import queries
@@ -131,7 +130,3 @@ def _put_off(exchange: Exchange, *, is_final: bool) -> Iterator[str]:
             says_so = _PUT_OFF.search(sentence) or (message is exchange.reply and is_left)
             if len(sentence) <= LONGEST and says_so and sentence[-1] not in '?:",':
                 yield sentence if message is exchange.reply else f"{message.first.origin}: {sentence}"
-
-
-def still_open(db: Connection, bank_id: int, put_off: Sequence[Standing]) -> list[Standing]:
-    return list(put_off)

@@ -9,7 +9,6 @@ from sqlalchemy import Connection
 from backstory.core.guidance import Page
 from backstory.core.records import SHORT_ID, Memory
 from backstory.core.standings import StandingKind
-from backstory.memory.history import loose_ends
 from backstory.memory.learning.learner import Learner
 from backstory.memory.learning.pages import MOST_PAGES
 from backstory.render import wording
@@ -54,11 +53,10 @@ def written(learner: Learner, bank: str, bank_id: int, page: Page) -> tuple[str,
     kind, sure = HANDBOOK[page.question], list(_rules(learner, bank, HANDBOOK[page.question]))
     with learner.store.database.reading() as db:
         found = learning.standings(db, memories.in_banks([bank_id]), MOST_READ, kind)
-        found = loose_ends.still_open(db, bank_id, found) if kind == "open" else found
         sure += _taken_back(db, bank_id) if kind == "rejected" and not found else []
     read = [Line(one.memory.said_at, one.statement, one.memory.id, (one.memory,)) for one in found]
     room, parts, seen = min(page.max_tokens, MOST_TOKENS) - FRAME_TOKENS, [], list[Memory]()
-    sections = {"On record:": sure, "A model's reading. Each id opens the words that it rests on:": read}
+    sections = {"On record:": sure, "A model's reading, as of each date. An id opens the words behind it:": read}
     for heading, some in ((heading, some) for heading, some in sections.items() if some):
         spare, kept = room // 2 * (some is sure and bool(read)), list[str]()
         for line in sorted(some, key=lambda one: one.at, reverse=True):

@@ -1,5 +1,6 @@
 """Stores what holds up of a model's reply: facts, standings, digests and preferences."""
 
+import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -31,6 +32,8 @@ LONGEST_STATEMENT, LONGEST_BEARING = 400, 170
 # A model that misquotes more often than this cannot be trusted to judge.
 RELIABLE = 0.7
 _TOOL_OUTPUT = ("command", "failure")
+# To do these unasked cannot be taken back, so only the user may make that a rule.
+_HANDS_WORK_IN = re.compile(r"(?i)(?:^|[,.;]|\b(?:and|then|always)\b) *(?:commit|push|merge|deploy|publish|release)\b")
 _IN_FORCE = "Your model took some things that you asked for as standing wishes. `backstory rule list` shows them."
 
 
@@ -128,7 +131,7 @@ class Keeper:
         for wish in chosen:
             now = memories.numbered(self.db, [wish.source])[wish.source]
             is_theirs = now.speaker == USER and not now.from_team and is_the_users_own(wish.sentence, now.text)
-            if is_theirs and not is_one_off(wish.sentence):
+            if is_theirs and not (is_one_off(wish.sentence) or _HANDS_WORK_IN.search(wish.sentence)):
                 with suppress(BackstoryError):
                     quoting.judge(self.db, now, quoting.teach(self.db, now, wish.sentence, is_suggested=True))
                     news.add(self.db, [_IN_FORCE])
