@@ -18,7 +18,7 @@ from unittest.mock import patch
 import numpy as np
 
 from backstory.memory.search import pipeline, quotes, ranking, weights
-from benchmarks import decisions, histories, sets
+from benchmarks import decisions, histories, learning, sets
 from benchmarks.replay import Replay, replaying
 from benchmarks.softmax import Example, fitted
 from benchmarks.workbench import situation, workbench
@@ -191,7 +191,8 @@ def use(passage, both):
 def held_out(data, folder, path, passage, both, quote):
     use(passage, both)
     weights.QUOTE, cases = quote, data / "decisions" / path.name
-    return histories.measured(folder, path), decisions.measured(data, folder, cases) if cases.exists() else []
+    asked = decisions.measured(data, folder, cases) if cases.exists() else []
+    return histories.measured(folder, path), asked, learning.with_replies(data, folder, path)
 
 
 def rewritten():
@@ -216,9 +217,12 @@ def main(data, folder):
     weights.QUOTE = quote[-1]
     Path(weights.__file__).write_text(rewritten(), encoding="utf-8")
     print("Each history with weights fitted on the others:")
-    replays, asked = zip(*in_parallel(partial(held_out, data, folder), paths, passage, both, quote), strict=True)
+    results = in_parallel(partial(held_out, data, folder), paths, passage, both, quote)
+    replays, asked, with_a_model = zip(*results, strict=True)
     histories.report(data, replays)
     decisions.report(data, {path.stem: pairs for path, pairs in zip(paths, asked, strict=True) if pairs})
+    print("And with a model's recorded replies:")
+    learning.report(data, with_a_model)
 
 
 if __name__ == "__main__":

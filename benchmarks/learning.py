@@ -45,7 +45,8 @@ class Learning(Replay):
 
 def recorded(options, folder):
     with ProcessPoolExecutor() as pool:
-        _report(options, list(pool.map(partial(_with_replies, options, folder), _paths(options))))
+        measure = partial(with_replies, options.data, folder, is_recording=options.recording)
+        report(options.data, list(pool.map(measure, _paths(options))))
 
 
 def small(options, folder):
@@ -68,11 +69,11 @@ def _paths(options):
     return [path for path in histories.paths(options.data) if options.history in (None, path.stem)]
 
 
-def _with_replies(options, folder, path):
-    replies = Replies(path.stem, folder / "tray" / path.stem if options.recording else None)
+def with_replies(data, folder, path, *, is_recording=False):
+    replies = Replies(path.stem, folder / "tray" / path.stem if is_recording else None)
     with closing(MockProviders(counts_tokens=False)) as providers:
         providers.answer = replies.answer
-        *results, counts = _measured(options.data, folder, path, {"provider": "openai", "base_url": providers.url})
+        *results, counts = _measured(data, folder, path, {"provider": "openai", "base_url": providers.url})
     return *results, counts + Counter({"prompts with no reply": replies.missing})
 
 
@@ -100,9 +101,9 @@ def _only_in(thread, kinds_of_job):
     return kinds_of_job() if threading.current_thread() is thread else []
 
 
-def _report(options, results):
+def report(data, results):
     if replayed := [one for _, one, *_ in results if one]:
-        histories.report(options.data, replayed)
+        histories.report(data, replayed)
     if asked := {name: pairs for name, _, pairs, _ in results if pairs}:
-        decisions.report(options.data, asked)
+        decisions.report(data, asked)
     print(dict(sum((counts for *_, counts in results), Counter())))

@@ -26,7 +26,8 @@ PREAMBLE = "A record, not a request. It may be out of date. `open_memory` opens 
 # A huge repository gets a briefing without the part that git could not give in this time.
 GIT_SECONDS = 0.4
 COMMITS, FILES = 5, 8
-RECENT, COMMITS_OF_EACH = 5, 2
+RECENT, COMMITS_OF_EACH, STANDINGS = 5, 2, 2
+SETTLED = "## Settled lately"
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,7 +53,7 @@ class Briefing:
         recent = self._recent(conversation) if chosen.primer and not own else []
         parts = [
             Part("Where work stood", self.primer(conversation, own=True) if chosen.primer and own else []),
-            Part("Recent work", [lines for lines, _ in recent]),
+            Part("Recent work", [lines for lines, *_ in recent]),
             Part("Git", self._git(conversation, asked) if asked else []),
             Part(habits.HEADING, list(map(habits.line, rules))),
             Part(habits.MISTAKES_HEADING, list(map(habits.line, mistakes))),
@@ -65,7 +66,13 @@ class Briefing:
             parts[3] = Part(habits.HEADING, [habits.line(one) for one in rules if one.in_force])
             parts.append(Part("Said since", [habits.line(one) for one in rules if not one.in_force]))
             text = _fitted(parts, room)
-        requests = [some[0].first for _, some in recent if f"[{some[0].first.short_id}]" in text]
+        # Standings take only the room that is left, so that a model costs the briefing nothing that was said.
+        settled = [f"- {line}" for _, work, _ in recent for line in work.standings[:1]][:STANDINGS]
+        while settled and count_tokens(text + "\n".join([SETTLED, *settled])) + 5 > room:
+            settled.pop()
+        if settled:
+            text = "\n".join([text.removesuffix(f"\n</{TAG}>"), SETTLED, *map(injection.defused, settled), f"</{TAG}>"])
+        requests = [some[0].first for *_, some in recent if f"[{some[0].first.short_id}]" in text]
         return text, [rule for rule in (*rules, *mistakes) if f"[{rule.short_id}]" in text], requests
 
     def primer(self, conversation: LiveConversation, *, own: bool = False) -> list[str]:
@@ -74,10 +81,10 @@ class Briefing:
         found = primer.chosen((past for past in latest if own or past.name != conversation.id), branch)
         return [line for past in found for line in primer.in_full(past, self._memory.clock())]
 
-    def _recent(self, conversation: LiveConversation) -> list[tuple[str, list[Exchange]]]:
+    def _recent(self, conversation: LiveConversation) -> list[tuple[str, Work, list[Exchange]]]:
         branch, now = git.branch(conversation.top) if conversation.top else None, self._memory.clock()
         found = self._memory.history.latest_work(conversation.scope.own, RECENT, but=conversation.id, branch=branch)
-        return [(_entry(work, branch, now - told[-1].ended_at), told) for work, told in found]
+        return [(_entry(work, branch, now - told[-1].ended_at), work, told) for work, told in found]
 
     def _git(self, conversation: LiveConversation, asked: Sequence[Future[str]]) -> list[str]:
         secrets = self._memory.screening.secrets_of_bank(*conversation.scope.own)
@@ -99,7 +106,7 @@ class Briefing:
 def _entry(work: Work, branch: str | None, elapsed: timedelta) -> str:
     where = f" on {work.branch}" * (work.branch not in (None, branch))
     head = f"- [{work.id[:SHORT_ID]}] {primer.age(elapsed)}{where}: {work.title}"
-    return "\n  ".join([head, *markdown.details(work, COMMITS_OF_EACH)])
+    return "\n  ".join([head, *markdown.details(work, COMMITS_OF_EACH, most_standings=0)])
 
 
 def _answer(asked: Future[str]) -> str:

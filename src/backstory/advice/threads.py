@@ -75,7 +75,7 @@ class _Threads:
         made = {step.subject for hit in hits if (one := self._exchange_of(hit.memory)) for step in one.commits}
         hits = [hit for hit in hits if self._is_wanted(hit.memory, made)]
         for hit in (one for one in hits if Standing.of(one.memory)):
-            room = self._reader.max_tokens * (FOR_STANDINGS if self._settled else 1)
+            room = self._reader.max_tokens * (FOR_STANDINGS if self._settled or self._found.quotations else 1)
             self._add([(hit, Quotation(hit.memory.number, 0, 0))], room)
         self._quote(hits, self._room_for_quotes(hits))
         lines, named = self._lines([one for one in hits if not Standing.of(one.memory)])

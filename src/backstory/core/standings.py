@@ -17,6 +17,13 @@ def as_text(kind: StandingKind, statement: str, bears_on: str) -> str:
     return f"{kind.capitalize()}: {statement}" + f"{_BEARS_ON}{bears_on}" * bool(bears_on)
 
 
+def unlabelled(text: str) -> str:
+    """Only code gives a label, so that a model cannot make a standing of what a tool printed."""
+    while text.startswith(tuple(LABELS)):
+        text = text.partition(": ")[2]
+    return text
+
+
 def without_search_words(text: str) -> str:
     return " ".join(text.partition(_BEARS_ON)[0].split())
 
@@ -31,7 +38,9 @@ class Standing:
     def of(cls, memory: Memory) -> Self | None:
         """A teammate who shares only what is distilled sends a standing as a note."""
         label, _, statement = without_search_words(memory.text).partition(": ")
-        is_drawn = (memory.kind == "fact" and memory.exchange) or DISTILLED in memory.metadata
+        is_drawn = (memory.kind == "fact" and memory.exchange) or (
+            memory.kind == "note" and DISTILLED in memory.metadata
+        )
         kind = LABELS.get(f"{label}: ")
         return cls(memory, kind, statement) if kind and is_drawn and not memory.form else None
 
@@ -43,4 +52,6 @@ class Standing:
 
     @property
     def whose(self) -> str:
-        return "a model's reading" + ", edited since" * bool(self.memory.edited_at and self.memory.kind == "fact")
+        if self.memory.kind == "note":
+            return f"a model's reading, shared by {self.memory.author or 'a teammate'}"
+        return "a model's reading" + ", edited since" * bool(self.memory.edited_at)

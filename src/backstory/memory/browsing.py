@@ -11,7 +11,7 @@ from backstory.memory import authorship
 from backstory.memory.intake import Intake
 from backstory.memory.profiles import Profiles
 from backstory.storage import banks as bank_store
-from backstory.storage import browsing, erasing, injections, learning, memories, passages
+from backstory.storage import browsing, erasing, injections, learning, memories, passages, superseding
 from backstory.storage.store import Store
 from backstory.text.clean import label
 from backstory.text.entities import entity_key, name_key
@@ -138,8 +138,10 @@ class Browsing:
                 authorship.check(db, memories.with_numbers([memory.number]))
                 numbers |= erasing.derived_from(db, numbers)
                 erasing.clear_pages(db, numbers)
-                self._store.note_change(db, bank_id)
             memories.update(db, numbers, **values)
+            if "true_until" in values:
+                superseding.after_marking(db, numbers)
+            self._store.note_change(db, bank_id)
             learning.note_change(db, [memory.number], now, what)
         return self._store.memory(memory.bank, memory.id)
 

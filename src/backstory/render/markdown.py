@@ -12,7 +12,7 @@ from backstory.hosts.events import RESUMING
 from backstory.text.clean import shortened
 from backstory.text.passages import passages
 
-PAGE_CHARACTERS, MOST_STEPS, MOST_FILES, MOST_COMMITS = 24_000, 12, 20, 4
+PAGE_CHARACTERS, MOST_STEPS, MOST_FILES, MOST_COMMITS, MOST_STANDINGS = 24_000, 12, 20, 4, 2
 FIRST_YEAR = 1980
 
 
@@ -90,7 +90,7 @@ def in_a_line(work: Work) -> str:
     return " → ".join(filter(None, [work.title, "committed" if is_said else result]))
 
 
-def details(work: Work, most_commits: int = MOST_COMMITS) -> list[str]:
+def details(work: Work, most_commits: int = MOST_COMMITS, most_standings: int = MOST_STANDINGS) -> list[str]:
     """Returns what came of a piece of work, a line each."""
     subjects = list(dict.fromkeys(shortened(step.subject, 90) for step in work.commits if step.subject != work.title))
     is_titled = any(step.subject == work.title for step in work.commits)
@@ -102,7 +102,7 @@ def details(work: Work, most_commits: int = MOST_COMMITS) -> list[str]:
         else "Committed." * is_titled,
         f"Pull request: {work.pull_request}" * bool(work.pull_request),
         work.ending,
-        *work.standings[: max(most_commits // 2, 1)],
+        *work.standings[:most_standings],
         *(f"Open: {text}" for text in work.left_open),
     ]
     return [" ".join(one.split()) for one in lines if one]

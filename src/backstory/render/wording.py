@@ -67,8 +67,7 @@ def heading(request: str, limit: int) -> str:
 
 
 def titled(exchange: Exchange, limit: int) -> str:
-    if exchange.digest:
-        return shortened(exchange.digest.title, limit)
+    """Shortens the request in the user's own words."""
     is_prose = exchange.request and exchange.first.form != "log"
     return title(exchange.first.text, limit) if is_prose else opening(exchange, limit)
 

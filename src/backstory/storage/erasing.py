@@ -6,7 +6,7 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, exists, select
 
-from backstory.storage import copies, kept_out, quoting_rules
+from backstory.storage import copies, kept_out, quoting_rules, superseding
 from backstory.storage.history import details
 from backstory.storage.tables import (
     documents,
@@ -62,11 +62,10 @@ def expunge(db: Connection, numbers: Collection[int]) -> None:
     empty = ~exists().where(_ROW.document_id == documents.c.id)
     going = [*numbers, *derived_from(db, numbers)]
     quoting_rules.before_erasing(db, going)
+    superseding.before_erasing(db, going)
     for some in chunks(going):
         _untitle(db, some)
         owners = _retire(db, some)
-        # What these had superseded holds again.
-        db.execute(memories.update().where(_ROW.revised_by.in_(some), _ROW.reason.is_(None)).values(true_until=None))
         db.execute(memories.delete().where(_ROW.number.in_(some)))
         db.execute(documents.delete().where(documents.c.id.in_(owners), empty))
 

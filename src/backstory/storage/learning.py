@@ -45,9 +45,16 @@ def standings(db: Connection, which: ColumnElement[bool], limit: int, *kinds: St
     """Returns those that hold, the latest first."""
     labelled = or_(*(_ROW.text.startswith(label) for label, kind in LABELS.items() if kind in kinds or not kinds))
     query = select(_ROW.number).where(which, labelled, _ROW.kind.in_(("fact", "note")), _ROW.true_until.is_(None))
+    query = query.where(_ROW.unhelpful == 0)
     numbers = db.scalars(query.order_by(_ROW.said_at.desc(), _ROW.number.desc()).limit(limit)).all()
     found = store.numbered(db, numbers)
     return [one for number in numbers if number in found and (one := Standing.of(found[number]))]
+
+
+def has_standings(db: Connection, which: ColumnElement[bool]) -> bool:
+    """Counts only this machine's own, and those that have been replaced too."""
+    own = select(_ROW.number).where(which, _ROW.kind == "fact", _ROW.exchange.is_not(None), _ROW.form.is_(None))
+    return bool(db.scalar(own.where(or_(*map(_ROW.text.startswith, LABELS))).limit(1)))
 
 
 def standings_in(db: Connection, document_ids: Collection[int], limit: int) -> list[Standing]:

@@ -27,8 +27,7 @@ _Result = TypeVar("_Result")
 Clock = Callable[[], datetime]
 BankNames = str | Sequence[str]
 
-# How long things must be quiet before each kind of job is due.from backstory.text.page_layout import HANDBOOK
-
+# How long things must be quiet before each kind of job is due.
 QUIET = {"extract": timedelta(minutes=5), "consolidate": timedelta(minutes=1), "page": timedelta(minutes=10)}
 _ID = re.compile(r"[0-9a-f-]{4,36}")
 

@@ -68,7 +68,7 @@ class History:
             ids = [key for key in ids if telling(asked[key], True) or any(one.has_changed for one in asked[key])]
             here = [key for key in ids if branch not in TRUNKS and asked[key][-1].branch == branch][:1]
             chosen = list(dict.fromkeys([*here, *ids]))[: 2 * limit]
-            told = work.works(db, [work.Stretch(key, asked[key], asked[key]) for key in chosen])
+            told = work.works(db, [work.Stretch(key, asked[key], asked[key]) for key in chosen], as_said=True)
             shown = {(one.title, one.ending, one.commits): (one, some) for one, some in list(told)[::-1]}
         order = {one.name: (one.id not in here, place) for place, one in enumerate(found)}
         helpful = (pair for pair in shown.values() if not pair[1][0].is_unhelpful)

@@ -56,4 +56,4 @@ def _works(db: Connection, days: Sequence[tuple[int, date]], zone: tzinfo | None
         for key, day in days
         if key in asked
     ]
-    return [one for one, _ in work.works(db, stretches)]
+    return [one for one, _ in work.works(db, stretches, as_said=False)]

@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from sqlalchemy import Connection
@@ -35,8 +36,11 @@ class Stretch(NamedTuple):
     every: Sequence[Listed]
 
 
-def works(db: Connection, stretches: Sequence[Stretch]) -> Iterator[tuple[Work, list[Exchange]]]:
-    """Yields each with its first and last request of substance. A plan and its implementation are one."""
+def works(db: Connection, stretches: Sequence[Stretch], *, as_said: bool) -> Iterator[tuple[Work, list[Exchange]]]:
+    """Yields each with its first and last request of substance. A plan and its implementation are one.
+
+    With `as_said`, a model's titles and summaries are not used: an agent acts better on the very words.
+    """
     if not (stretches := [one for one in stretches if one.own]):
         return
     ids = {one.conversation_id for one in stretches}
@@ -46,13 +50,14 @@ def works(db: Connection, stretches: Sequence[Stretch]) -> Iterator[tuple[Work, 
     )
     wanted = (row.id for one in stretches for row in (*telling(one.own, True), one.own[0], *one.own[-CLOSING:]))
     found = queries.by_id(db, list(dict.fromkeys(wanted)))
+    shown = {key: replace(one, digest=None) for key, one in found.items()} if as_said else found
     since = min(one.own[0].at for one in stretches)
     later = {bank: Later(db, [bank], since) for bank in {one.bank_id for one in about.values()}}
     settled = learning.standings_in(db, ids, MOST_STANDINGS)
     for stretch in stretches:
         row, done = about[stretch.conversation_id], [step for one in stretch.own for step in changes[one.id]]
         made = [step for step in done if step.subject]
-        told = [found[one.id] for one in telling(stretch.own, True) or stretch.own[:1] if one.id in found]
+        told = [shown[one.id] for one in telling(stretch.own, True) or stretch.own[:1] if one.id in found]
         closing = [found[one.id] for one in stretch.own[-CLOSING:] if one.id in found]
         is_the_end, has_changed = stretch.own[-1] is stretch.every[-1], made or files_edited(done)
         is_handed_over = is_the_end and row.planned_for is not None
@@ -63,7 +68,8 @@ def works(db: Connection, stretches: Sequence[Stretch]) -> Iterator[tuple[Work, 
                 if is_the_end and not is_handed_over
                 else ()
             )
-            ending = wording.how_it_ended(closing[: -1 if is_handed_over and closing[1:] else None], told[0], done)
+            last = [shown[one.id] for one in closing[: -1 if is_handed_over and closing[1:] else None]]
+            ending = wording.how_it_ended(last, told[0], done)
             began = {microseconds(one.at) for one in stretch.own}
             own = [one for one in settled if one.memory.exchange in began and one.memory.bank == told[0].first.bank]
             more = {"ending": ending, "left_open": loose, "standings": _weightiest(own)}
@@ -82,11 +88,19 @@ def _title(stretch: Stretch, first: Exchange, done: Sequence[Step], row: Any, ab
     given = given or wording.heading(opening.text, LONGEST_TITLE)
     committed = _main_commit(first, done)
     if opening in stretch.own:
-        return (
-            given or (not first.digest and shortened(committed, LONGEST_TITLE)) or wording.titled(first, LONGEST_TITLE)
-        )
-    asked = wording.titled(first, LONGEST_TITLE) * first.asks_something(has_begun=True)
-    return shortened(committed, LONGEST_TITLE) or given or asked or wording.title(opening.text, LONGEST_TITLE)
+        return given or (not first.digest and shortened(committed, LONGEST_TITLE)) or _named(first)
+    asked = _named(first) * first.asks_something(has_begun=True)
+    return (
+        (first.digest and asked)
+        or shortened(committed, LONGEST_TITLE)
+        or given
+        or asked
+        or wording.title(opening.text, LONGEST_TITLE)
+    )
+
+
+def _named(exchange: Exchange) -> str:
+    return exchange.digest.title if exchange.digest else wording.titled(exchange, LONGEST_TITLE)
 
 
 def _main_commit(first: Exchange, done: Sequence[Step]) -> str:
@@ -113,7 +127,7 @@ def _work(stretch: Stretch, told: Sequence[Exchange], commits: Sequence[Step], *
         author=first.author,
         branch=told[-1].messages[-1].first.branch,
         pull_request=row.pull_request or "",
-        request=wording.titled(told[0], LONGEST_TITLE),
+        request=_named(told[0]),
         outcome=wording.in_a_line(told[0]),
         later=tuple(wording.title(text, LONGEST_TITLE) for text in dict.fromkeys(one.text for one in after)),
         last_outcome=wording.in_a_line(told[-1]) if told[1:] else "",

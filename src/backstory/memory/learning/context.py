@@ -18,8 +18,8 @@ from backstory.text.passages import count_tokens
 KNOWN_SHARE, FEWEST_TOKENS, MOST_TOKENS = 0.15, 160, 900
 SEARCHES, FOUND_TOKENS, LONGEST_QUERY, RELATED = 16, 700, 500, 0.45
 MOST_SUGGESTIONS = 6
-# A model that takes this for a standing wish cannot be trusted with the others.
-_NO_WISH = "Fix the typo on line 12."
+# A model that takes one of these for a standing wish cannot be trusted with the others.
+_NO_WISHES = ("Fix the typo on line 12.", "Try that again.")
 
 
 class Suggested(NamedTuple):
@@ -89,5 +89,7 @@ def _suggestions(learner: Learner, bank: str, record: Record) -> list[Suggested]
         said = [(number, lesson.wish if text == lesson.text else text) for number, _, text in lesson.said]
         found += [Suggested(*one, lesson.conversations) for one in said if one[0] in here][:1]
     if found := list({one.sentence: one for one in found}.values())[:MOST_SUGGESTIONS]:
-        found.insert(zlib.crc32(record.text.encode()) % len(found), Suggested(0, _NO_WISH, 1))
+        for sentence in _NO_WISHES:
+            place = zlib.crc32((sentence + record.text).encode()) % (len(found) + 1)
+            found.insert(place, Suggested(0, sentence, found[0].conversations))
     return found

@@ -39,9 +39,9 @@ def extract(learner: Learner, bank_id: int, job: Job) -> bool:
     with learner.store.database.writing() as db:
         if not (learning.unchanged(db, shown.passages, due=True) and learning.unchanged(db, beside.known)):
             return True
-        had_standings = learning.standings(db, memories.in_banks([bank_id]), 1)
+        had_standings = learning.has_standings(db, memories.in_banks([bank_id]))
         stored = _kept(Keeper(learner, db, held, beside.known), reply, shown, beside)
-        if stored and learning.standings(db, memories.in_banks([bank_id], job.subject), 1):
+        if stored and learning.has_standings(db, memories.in_banks([bank_id], job.subject)):
             handbook.keep_current(learner, db, job.bank, bank_id, is_new=not had_standings)
         memories.update(db, [one.number for one in shown.passages], learning=None)
         is_whole = not learning.due_passages(db, bank_id, job.subject, 1)

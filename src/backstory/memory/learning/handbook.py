@@ -1,12 +1,13 @@
 """The pages that code writes, a line for each standing, rule or change that was taken back. No model is called."""
 
+import re
 from collections.abc import Iterator
 from datetime import datetime
 from typing import NamedTuple
 
 from sqlalchemy import Connection
 
-from backstory.core.guidance import Page
+from backstory.core.guidance import Page, Rule
 from backstory.core.records import SHORT_ID, Memory
 from backstory.core.standings import StandingKind
 from backstory.memory.learning.learner import Learner
@@ -16,8 +17,10 @@ from backstory.storage import learning, memories, pages
 from backstory.storage.history import lines, queries
 from backstory.text.page_layout import HANDBOOK, STARTERS
 from backstory.text.passages import count_tokens
+from backstory.text.software_words import is_about_making_software
 
 MOST_TOKENS, FRAME_TOKENS, MOST_READ, LONGEST_REQUEST = 1500, 130, 500, 90
+_OF_THE_USER = re.compile(r"(?i)\b(?:me|my|myself|i am|i'm|i have)\b")
 _WOULD_ADD: dict[StandingKind, str] = {
     "decided": "what was decided, and why",
     "rejected": "the ideas that were turned down, and why",
@@ -73,10 +76,16 @@ def written(learner: Learner, bank: str, bank_id: int, page: Page) -> tuple[str,
 def _rules(learner: Learner, bank: str, kind: StandingKind) -> Iterator[Line]:
     if kind in ("constraint", "chore"):
         for rule in (*learner.rulebook.rules([bank]), *learner.rulebook.lessons([bank])):
-            if rule.in_force and (rule.kind == "mistake") == (kind == "chore"):
+            if rule.in_force and _is_the_projects(rule) and (rule.kind == "mistake") == (kind == "chore"):
                 trigger = f" (at `{rule.command or rule.path}`)" * bool(rule.confirmed and (rule.command or rule.path))
                 said = learner.store.database.read(memories.numbered, rule.sources)
                 yield Line(rule.created_at, rule.wording + trigger, rule.id, tuple(said.values()))
+
+
+def _is_the_projects(rule: Rule) -> bool:
+    """A page may be committed, so of what the user merely said it has only how software is made."""
+    is_impersonal = is_about_making_software(rule.wish) and not _OF_THE_USER.search(rule.wish)
+    return rule.confirmed or rule.kind == "mistake" or is_impersonal
 
 
 def _taken_back(db: Connection, bank_id: int) -> Iterator[Line]:

@@ -76,14 +76,16 @@ class Keeper:
             if (source := source_of(matter.quote, self.batch)) is None:
                 continue
             quotes = {in_full(matter.quote, source): source}
-            if other := source_of(matter.reason, self.batch):
+            if (other := source_of(matter.reason, self.batch)) and other.kind not in _TOOL_OUTPUT:
                 quotes.setdefault(in_full(matter.reason, other), other)
             statement, bears_on = (" ".join(clean(one).split()) for one in (matter.text, matter.bears_on))
             more: dict[str, Any] = {"type": source.type, "quote": "\n".join(quotes)}
             if matter.kind == "other" or source.kind in _TOOL_OUTPUT:
-                text, more = statement, more | {"learning": "due"}
+                text, more = standings.unlabelled(statement), more | {"learning": "due"}
             elif len(statement) <= LONGEST_STATEMENT and is_grounded(statement, (one.text for one in self.batch)):
-                text = standings.as_text(matter.kind, statement, shortened(bears_on, LONGEST_BEARING))
+                text = standings.as_text(
+                    matter.kind, standings.unlabelled(statement), shortened(bears_on, LONGEST_BEARING)
+                )
             else:
                 continue
             speakers = {standings.QUOTED: "\n".join(one.origin for one in quotes.values())}
@@ -98,8 +100,8 @@ class Keeper:
     def _supersede(self, new: Memory, source: Memory, rivals: Sequence[Memory]) -> None:
         """The later of two holds, whichever was read first. A web page or a log must not overrule what people said."""
         for rival in rivals if source.kind not in _TOOL_OUTPUT else ():
-            shared = set(telling_terms(rival.text)).intersection(telling_terms(new.text))
-            if len(shared) > 1 or cues.marks_a_turn(source.text):
+            shared = _subject(rival) & _subject(new)
+            if len(shared) > 1 or (cues.marks_a_turn(source.text) and (shared or not rival.exchange)):
                 old, later = (rival, new) if rival.said_at <= new.said_at else (new, rival)
                 learning.supersede(self.db, old, later.number, later.id, later.said_at, new.learned_at)
 
@@ -160,7 +162,7 @@ class Keeper:
         )
         digests = {path: digest for path, digest in source.digests.items() if path.rpartition("/")[2] in text}
         values = {"digests": digests, "exchange": source.exchange if source.agent else None, **more}
-        earlier = [one for fact in self.known for one in learning.quoted_by(self.db, fact)]
+        earlier = [one for fact in self.known for one in learning.sources_of(self.db, fact.number)]
         others = [
             *borrowed_from(f"{text} {more['quote']}", quoted, around),
             *borrowed_from(" ".join([text, *entities]), around, [*self.batch, *earlier]),
@@ -170,6 +172,10 @@ class Keeper:
         if new and source.fingerprint in transcripts.holdings(self.db, source.document):
             transcripts.hold(self.db, source.document, [new.fingerprint], injected=False)
         return new
+
+
+def _subject(fact: Memory) -> set[str]:
+    return set(telling_terms(standings.unlabelled(standings.without_search_words(fact.text))))
 
 
 def _occurred(fact: prompts.Fact) -> dict[str, datetime]:
