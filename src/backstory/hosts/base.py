@@ -16,7 +16,9 @@ from backstory.hosts.lines import Lines
 # What a row of an unexpected shape raises.
 MALFORMED = (KeyError, TypeError, AttributeError, ValueError, OverflowError)
 _NO_CHANGE = Change()
-EventKind = Literal["start", "resumed", "cleared", "compacted", "prompt", "call", "failure", "stop", "end", "other"]
+EventKind = Literal[
+    "start", "resumed", "cleared", "compacted", "prompt", "subagent", "call", "failure", "stop", "end", "other"
+]
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -48,6 +50,7 @@ class Event:
     transcript: Path | None
     folder: Path
     prompt: str = ""  # The person's own words; empty if a machine wrote it.
+    brief: str = ""  # What a subagent that is starting was asked by its parent.
     call: ToolCall | None = None
     subagent: str = ""
     with_briefing: bool = False  # A prompt that should bring the briefing, if none was given yet.
