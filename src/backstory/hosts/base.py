@@ -152,6 +152,7 @@ class Host(Protocol):
     programs: tuple[str, ...]
     variable: str = ""  # The environment variable that moves its folder.
     dates_turns: bool = True  # If not, a turn may get the time at which it is read.
+    has_hooks: bool = True  # If not, its transcripts are watched, and it reaches memory only through MCP.
 
     def folder(self) -> Path:
         """Returns the folder of the host's settings."""
