@@ -50,7 +50,8 @@ class Event:
     transcript: Path | None
     folder: Path
     prompt: str = ""  # The person's own words; empty if a machine wrote it.
-    brief: str = ""  # What a subagent that is starting was asked by its parent.
+    brief: str = ""  # What a subagent is asked by its parent.
+    role: str = ""  # That subagent's kind, if the brief and the start are different events.
     call: ToolCall | None = None
     subagent: str = ""
     with_briefing: bool = False  # A prompt that should bring the briefing, if none was given yet.
