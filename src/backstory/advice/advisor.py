@@ -176,6 +176,8 @@ class Advisor:
             memories, rules = opening.memories + shown, opening.rules + found.lessons
             advice = Advice(text, why=found.why, memories=memories, rules=rules, marks=marks, gist=gist)
             return self._with_a_question(advice, conversation, event.prompt)
+        if event.kind == "subagent":
+            return self._for_a_subagent(conversation, event.brief)
         if event.call:
             if event.kind == "call":
                 return self._tool_calls.before(conversation, event, event.call)
@@ -183,6 +185,24 @@ class Advisor:
         if event.kind in ("start", "cleared", "compacted"):
             return self._opening(conversation, own=event.kind == "compacted")
         return Advice()
+
+    def _for_a_subagent(self, conversation: LiveConversation, brief: str) -> Advice:
+        """A brief is an agent's words, so it only finds memories: it asks for no recap, and repeats no habit."""
+        chosen = conversation.settings
+        if not chosen.auto_recall:
+            return Advice()
+        rules, mistakes = self.habits.at_a_start(conversation) if chosen.briefing.lessons else ([], [])
+        unseen = [one for one in (*rules, *mistakes) if mark_of(one.id) not in conversation.held]
+        told, rules = habits.block(unseen, chosen.recall.max_tokens // 2)
+        brief, room = self._memory.screening.secrets(conversation.id).masked(brief), chosen.recall.max_tokens
+        found = self._recalled(conversation, brief, room - count_tokens(told)) if brief else Injection(text="", why="")
+        return Advice(
+            f"{found.text}\n{told}".strip(),
+            why=found.why or "A subagent has started." * bool(told),
+            memories=(*(hit.memory for hit in found.hits), *self._sources(rules)),
+            rules=tuple(rules),
+            marks=(*(one.fingerprint for one in found.memories), *(mark_of(one.id) for one in rules)),
+        )
 
     def _with_a_question(self, advice: Advice, conversation: LiveConversation, prompt: str) -> Advice:
         if not (conversation.settings.auto_recall and (found := self._suggestions.to_ask_about(conversation, prompt))):

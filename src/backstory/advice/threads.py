@@ -42,6 +42,7 @@ class Reader:
     zone: tzinfo | None = None
     held: frozenset[int] = frozenset()
     wants_commands: bool = False
+    with_banks: bool = False  # Each thread names its project.
     asks: bool = False  # A question may span many conversations.
     standing: InTheCode = lambda _fate, _memory: ""
 
@@ -109,10 +110,15 @@ class _Threads:
 
     def _line(self, exchange: Exchange, hit: Hit) -> str:
         day = f"{exchange.first.said_at.astimezone(self._reader.zone):%Y-%m-%d}"
-        text = f"- [{exchange.first.short_id}] {day} {line(exchange, hit.memory, self._found.terms)}"
+        text = self._placed(
+            f"- [{exchange.first.short_id}] {day} {line(exchange, hit.memory, self._found.terms)}", hit.memory
+        )
         if (answer := self._next(exchange)) and answer.request and _awaits_a_word(exchange):
             text += f" → {answer.first.origin}: {verdict(answer.first.text, LONGEST_ANSWER)}"
         return text + f" ({self._standing(exchange)})" * bool(self._removal(exchange))
+
+    def _placed(self, text: str, memory: Memory) -> str:
+        return f"- In {memory.bank}: {text.removeprefix('- ')}" if self._reader.with_banks else text
 
     def _quote(self, hits: Sequence[Hit], room: float) -> None:
         """Adds quotations in the order of their worth for the room that they take."""
@@ -282,8 +288,10 @@ class _Threads:
         ordered = [sorted(some, key=lambda one: (one.first.said_at, one.first.number)) for some in threads.values()]
         if self._found.looks_back:
             ordered.sort(key=lambda some: some[0].first.said_at)
-        settled = (with_its_proof(one, self._reader.zone, self._fate_of(one)) for one in self._settled.values())
-        return "\n".join([*settled, *(told(some, self._reader.zone, self._found.terms) for some in ordered)])
+        zone = self._reader.zone
+        parts = [(with_its_proof(one, zone, self._fate_of(one)), one.memory) for one in self._settled.values()]
+        parts += [(told(some, zone, self._found.terms), some[0].first) for some in ordered]
+        return "\n".join(self._placed(*part) for part in parts)
 
     def _fate_of(self, standing: Standing) -> str:
         """A model may never have seen the exchange that took this work back."""

@@ -1,11 +1,8 @@
 """`backstory doctor`."""
 
-import json
 import secrets
 import time
-import tomllib
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import asdict, dataclass
 from datetime import UTC, datetime
 from functools import cache, partial
@@ -23,7 +20,7 @@ from backstory.core import settings
 from backstory.core.errors import BackstoryError
 from backstory.core.home import Home
 from backstory.daemon.client import START_SECONDS, Client
-from backstory.hosts import commands, json_text, settings_file, wiring
+from backstory.hosts import checkup, wiring
 from backstory.hosts.base import Host
 from backstory.hosts.known import HOSTS
 from backstory.models import files
@@ -83,6 +80,8 @@ def examine(home: Home, hosts: list[Host], *, fetch: bool = True) -> list[Findin
         findings.append(Finding("files", True, unread, warning=True))
     trial = cache(_trial)  # Every host runs the same program.
     findings += [_run(host.title, partial(_hook, daemon, host, trial)) for host in hosts]
+    unseen = ((host, checkup.unseen_conversations(home, host)) for host in hosts if wiring.is_connected(host, home))
+    findings += [Finding(host.title, True, text, warning=True) for host, text in unseen if text]
     here = inspect(Path(common.folder())).path
     findings += [Finding(host.title, True, text, warning=True) for host in hosts for text in host.reminders(here)]
     if not hosts:
@@ -143,29 +142,8 @@ def _capture(daemon: Client) -> str:
 
 
 def _hook(daemon: Client, host: Host, trial: Callable[[tuple[str, ...], Home], str]) -> str:
-    again, installation = f"Run `backstory setup --agent {host.name}`.", wiring.installation(host.name, daemon.home)
-    target = host.targets(installation)[0]
-    command = settings_file.wired_command(host, target)
-    if command is None and host.name == "claude-code" and '"backstory@' in (settings_file.read(target.path) or ""):
-        command = installation.hook_command  # What the plugin runs.
-    if command is None:
-        raise BackstoryError(f"Backstory's hooks are missing from {target.path}. {again}")
-    for path, route, value in host.off_switches(inspect(Path(common.folder())).top):
-        if _value_in(path, route) is value:
-            raise BackstoryError(f"`{'.'.join(route)}` in {path} turns all hooks off. Remove it.")
-    # An environment has several names for its interpreter, so only what follows that is compared.
-    if (words := commands.words_of(command))[-5:] != installation.hook_words[1:]:
-        raise BackstoryError(f"The hooks name another installation or data folder. {again}")
-    return trial(words[:-2], daemon.home)
-
-
-def _value_in(path: Path, route: tuple[str, ...]) -> object:
-    with suppress(ValueError, BackstoryError):  # The host will not read it either.
-        text = settings_file.read(path) or ""
-        return json_text.value_at(
-            json.dumps(tomllib.loads(text), default=str) if path.suffix == ".toml" else text, route
-        )
-    return None
+    program = checkup.wired_program(daemon.home, host, inspect(Path(common.folder())).top)
+    return "; ".join([checkup.as_seen(daemon.home, host), *([trial(program, daemon.home)] if program else ())])
 
 
 def _trial(program: tuple[str, ...], real: Home) -> str:
@@ -183,4 +161,4 @@ def _trial(program: tuple[str, ...], real: Home) -> str:
             logged = home.log.read_text(encoding="utf-8").splitlines()[-1:] if home.log.exists() else []
             cause = reader.complaints or "".join(logged) or "no error was logged"
             raise BackstoryError(f"What went in through the hook did not come back ({cause}). Run `backstory setup`.")
-    return "a turn written through the hook came back through it"
+    return "a trial turn written through the hook came back through it"

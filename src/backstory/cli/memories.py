@@ -91,6 +91,7 @@ def recall(
     at: Annotated[str | None, typer.Option(help="The time of asking, if not now.")] = None,
     reranker: Annotated[Reranker | None, typer.Option(help="What orders the results.")] = None,
     explain: Annotated[bool, typer.Option("--explain", help="Show how each result was found.")] = False,
+    everywhere: Annotated[bool, typer.Option("--all", help="Search every project, and name each result's.")] = False,
     bank: BankOption = None,
     as_json: AsJson = False,
 ) -> None:
@@ -101,20 +102,29 @@ def recall(
         since=parsed_time(since),
         until=parsed_time(until),
     )
-    asked = (common.scope(bank).banks, given_text(" ".join(query)))
+    if everywhere and bank is not None:
+        raise BackstoryError("Give either --all or --bank, not both.")
+    asked = (client().bank_names() if everywhere else common.scope(bank).banks, given_text(" ".join(query)))
     options: dict[str, Any] = {
         "budget": budget,
         "variables": hook.forwarded(),
         "reranker": reranker,
+        "only_here": everywhere,  # A query about one project must not go to another's server.
         "where": where,
         "situation": Situation(now=parsed_time(at), zone=hook.forwarded().get("TZ")),
         **({} if max_tokens is None else {"max_tokens": max_tokens}),
     }
     if as_json or explain:
         found = client().recall(*asked, explain=explain, **options)
-        common.show(as_json, wire.recall(found, trace=explain), results.explained(found))
+        listed = wire.recall(found, trace=explain)
+        listed["results"] = [
+            one | {"bank": hit.memory.bank} for one, hit in zip(listed["results"], found.hits, strict=True)
+        ]
+        common.show(as_json, listed, results.explained(found, with_banks=everywhere))
     else:
-        print(client().recall_threads(*asked, folder=common.folder(), **options) or "Nothing found.")
+        # This folder's code says nothing of another project's work.
+        options |= {"with_banks": True} if everywhere else {"folder": common.folder()}
+        print(client().recall_threads(*asked, **options) or "Nothing found.")
 
 
 @app.command()

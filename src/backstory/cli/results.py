@@ -7,14 +7,14 @@ from backstory.text.entries import where
 SIGNALS_SHOWN = 5
 
 
-def explained(found: Recall) -> str:
+def explained(found: Recall, *, with_banks: bool) -> str:
     stages = ", ".join(f"{stage} {taken:.1f}" for stage, taken in found.milliseconds.items())
     summary = {
         **{name: " ".join(text.split()) for name, text in found.reading.items()},
         "candidates": ", ".join(f"{search} {count}" for search, count in found.candidates.items()),
         "milliseconds": f"{sum(found.milliseconds.values()):.1f}: {stages}",
     }
-    entries = [f"{_entry(hit)}\n    {_reasons(hit)}" for hit in found.hits]
+    entries = [f"{_entry(hit)}\n    {f'In {hit.memory.bank}. ' * with_banks}{_reasons(hit)}" for hit in found.hits]
     return "\n".join([common.fields(summary), "", *(entries or ["Nothing found."])])
 
 

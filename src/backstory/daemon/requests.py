@@ -19,6 +19,7 @@ from backstory.core.errors import BackstoryError, Damaged, Forbidden, Outage
 from backstory.core.home import Home
 from backstory.daemon import hook_fallback
 from backstory.daemon.notices import Notices
+from backstory.hosts import sightings
 from backstory.hosts.base import MALFORMED, Event, Host
 from backstory.hosts.known import HOSTS
 from backstory.memory.engine import LocalEngine
@@ -174,6 +175,7 @@ class Daemon:
     ) -> None:
         """Handles an event and sends the answer. `send` is None when the hook is long gone."""
         (memory, agents), (current, mistakes) = self._open(), self._settings_with(variables)
+        sightings.note(self._home, host, event)
         if current.debug:
             log.info("%s in %s, conversation %s", event.name, event.folder, event.conversation)
         answering = agents.answering(host, event, current, variables.get("TZ"), is_awaited=send is not None)

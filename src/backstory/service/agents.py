@@ -9,6 +9,7 @@ from functools import partial
 from pathlib import Path
 
 from backstory.advice.advisor import Advisor, Answer
+from backstory.advice.briefs import Briefs
 from backstory.advice.conversation import LiveConversation
 from backstory.advice.threads import InTheCode
 from backstory.advice.why import CHANGES
@@ -41,6 +42,7 @@ class Agents:
         self.recorder = Recorder(memory, self._projects, self._code)
         self.sync = Sharing(memory, Servers(memory), self.recorder)
         self._advisor = Advisor(memory, self._code, self.sync.recall)
+        self._briefs = Briefs()
 
     @contextmanager
     def answering(
@@ -63,7 +65,9 @@ class Agents:
             self._memory.write(transcripts.release, conversation.id, injected_too=True)
         if event.kind == "compacted" and transcript:
             follower.expect(transcript.path, awaited_for=FRESH_SECONDS)
-        if is_awaited and (is_opening or event.call or event.kind == "prompt"):
+        if event.brief or event.kind == "subagent":
+            event = replace(event, brief=self._briefs.of(event))
+        if is_awaited and (is_opening or event.call or event.kind in ("prompt", "subagent")):
             if not event.call:
                 follower.settle()
             with self._advisor.answering(conversation, event) as answer:

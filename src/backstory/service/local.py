@@ -53,11 +53,17 @@ class LocalService(Service):
         self.tokens_a_day, self.given_by_week = engine.worker.tokens_a_day, engine.meter.weeks
 
     def recall(
-        self, banks: str | Sequence[str], query: str, *, variables: Mapping[str, str] | None = None, **options: Any
+        self,
+        banks: str | Sequence[str],
+        query: str,
+        *,
+        variables: Mapping[str, str] | None = None,
+        only_here: bool = False,
+        **options: Any,
     ) -> Recall:
         """Also searches a Hindsight server that a bank is shared through. The caller's variables may set the budget."""
         options["budget"] = options.get("budget") or settings.load(self._engine.home.settings, variables).recall.budget
-        return self._sync.recall(banks, query, **options)
+        return (self._engine if only_here else self._sync).recall(banks, query, **options)
 
     def why_in(self, banks: Sequence[str], target: str, limit: int = why.CHANGES) -> Why:
         top = self._agents.checkout_of(banks[0])
@@ -102,6 +108,9 @@ class LocalService(Service):
         self._recorder.finish_refilling()
         damage = self._engine.backups.damage()
         return (str(damage), damage.is_grave and not damage.is_told) if damage else None
+
+    def checkout_of(self, bank: str) -> str:
+        return str(self._agents.checkout_of(bank) or "")
 
     def examine_backup(self, path: str | None) -> Withheld:
         return self._engine.backups.examine(Path(path) if path else None)

@@ -108,13 +108,24 @@ class Service:
         return replace(found, hits=tuple(hit for hit in found.hits if hit.memory.id not in covered)), sources
 
     def recall_threads(
-        self, banks: Sequence[str], query: str, *, max_tokens: int = 1500, folder: str = "", **options: Any
+        self,
+        banks: Sequence[str],
+        query: str,
+        *,
+        max_tokens: int = 1500,
+        folder: str = "",
+        with_banks: bool = False,
+        **options: Any,
     ) -> str:
         """Tells what bears on a query as threads. Given an agent's folder, it says how their work stands there."""
         found = self.recall(banks, query, max_tokens=ROOM_TO_CHOOSE * max_tokens, is_asked=True, **options)
         zone = zone_named((options.get("situation") or Situation()).zone)
         reader = threads.Reader(
-            max_tokens=max_tokens, zone=zone, wants_commands=names_a_chore(query), asks=opens_with_a_question(query)
+            with_banks=with_banks,
+            max_tokens=max_tokens,
+            zone=zone,
+            wants_commands=names_a_chore(query),
+            asks=opens_with_a_question(query),
         )
         told = threads.tell(self._engine.history, found, self._at_work_in(folder, reader)).text
         return told or "".join(

@@ -13,10 +13,11 @@ from backstory.hosts.base import Event, EventKind, Host, Installation, Instructi
 from backstory.hosts.claude_code import auto_memory
 from backstory.hosts.claude_code.transcript import EDITORS, SHELLS, TranscriptReader, spoken
 
-_TOOLS = "|".join((*SHELLS, *EDITORS, "Read"))
+_DELEGATING = ("Agent", "Task")
+_TOOLS = "|".join((*SHELLS, *EDITORS, "Read", *_DELEGATING))
 # Each event has the tools that it is wired for, unless it is wired for all.
 EVENTS = {
-    **dict.fromkeys(("SessionStart", "UserPromptSubmit", "Stop", "SessionEnd"), ""),
+    **dict.fromkeys(("SessionStart", "UserPromptSubmit", "SubagentStart", "Stop", "SessionEnd"), ""),
     "PreToolUse": _TOOLS,
     "PostToolUseFailure": "|".join(SHELLS),
 }
@@ -26,6 +27,7 @@ _DIRECTORIES = ("permissions", "additionalDirectories")
 _STARTS: dict[str, EventKind] = {"resume": "resumed", "fork": "resumed", "clear": "cleared", "compact": "compacted"}
 _KINDS: dict[str, EventKind] = {
     "UserPromptSubmit": "prompt",
+    "SubagentStart": "subagent",
     "PreToolUse": "call",
     "PostToolUseFailure": "failure",
     "Stop": "stop",
@@ -50,8 +52,13 @@ class ClaudeCode(Host):
         # A note that the hook left names no tool.
         if kind in ("call", "failure") and (payload.get("is_interrupt") or "tool_name" not in payload):
             kind = "other"
+        delegated = payload.get("tool_input") or {} if payload.get("tool_name") in _DELEGATING else {}
+        role = delegated.get("subagent_type") or "general-purpose" if delegated else payload.get("agent_type")
+        kind = "other" if delegated else kind
         return Event(
             kind=kind,
+            brief=str(delegated.get("prompt") or ""),
+            role=str(role or ""),
             name=name,
             conversation=str(payload["session_id"]),
             transcript=Path(path) if (path := payload.get("transcript_path")) else None,

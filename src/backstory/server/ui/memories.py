@@ -37,6 +37,7 @@ def search(
     since: str = "",
     until: str = "",
     retracted: bool = False,
+    everywhere: bool = False,
     offset: Offset = 0,
 ) -> Response:
     edges: dict[str, datetime] = {}
@@ -53,11 +54,12 @@ def search(
         since=edges.get("since"),
         until=edges.get("until"),
     )
+    banks = view.banks if everywhere else view.scope.banks
     if q.strip() and not retracted:
-        found = view.service.find(view.scope.banks, q, where, PER_PAGE, offset)
+        found = view.service.find(banks, q, where, PER_PAGE, offset)
     else:
         holding = False if retracted else None
-        listed = view.service.browse(view.scope.banks, where, PER_PAGE, offset, holding=holding, containing=q.strip())
+        listed = view.service.browse(banks, where, PER_PAGE, offset, holding=holding, containing=q.strip())
         hits = tuple(Hit(memory=one, score=0, semantic=None, keyword=0) for one in listed.items)
         found = Found(hits=hits, total=listed.total)
     filters = {"type": type, "agent": agent, "author": author, "tag": tag, "since": since, "until": until}
@@ -65,9 +67,9 @@ def search(
     return view.show(
         "search",
         q=q,
-        filters=filters | {"retracted": retracted},
+        filters=filters | {"retracted": retracted, "everywhere": everywhere},
         found=found,
-        titles=view.service.titles(view.scope.banks, documents),
+        titles=view.service.titles(banks, documents),
         paging=(offset, PER_PAGE, found.total),
     )
 

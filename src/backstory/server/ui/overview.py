@@ -4,13 +4,16 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import date, datetime, timedelta
 from itertools import groupby
+from pathlib import Path
 
 from fastapi import APIRouter, Response
 
 from backstory.core import settings
-from backstory.core.errors import Conflict, NotFound
+from backstory.core.errors import BackstoryError, Conflict, NotFound
 from backstory.core.history import Given
-from backstory.hosts import wiring
+from backstory.daemon.client import Client
+from backstory.hosts import checkup, wiring
+from backstory.hosts.base import Host
 from backstory.hosts.known import HOSTS
 from backstory.server.ui.rules import listed_rules
 from backstory.server.ui.view import Offset, Text, View, Viewer, Writer
@@ -28,6 +31,7 @@ class Trouble:
 @router.get("/")
 def overview(view: Viewer) -> Response:
     service, own, now = view.service, view.scope.own, datetime.now().astimezone()
+    machine = view.site.machine
     last = service.last_before(own, now + timedelta(days=1)) or now
     counted = {one.first_day: one for one in service.given_by_day(DAYS, own)}
     days = [str(now.date() - timedelta(days=back)) for back in reversed(range(DAYS))]
@@ -36,6 +40,7 @@ def overview(view: Viewer) -> Response:
     return view.show(
         "overview",
         troubles=_troubles(view, health["problems"], is_paused=health["paused"], has_failed=bool(failed)),
+        agents={host.title: checkup.as_seen(machine.home, host) for host in _connected(view)} if machine else {},
         stats=next(iter(service.banks(view.bank)), None),
         recent=service.recap(own, last - RECENT_FOR, last + timedelta(seconds=1), None, RECENT, with_team=True),
         waiting=[one for one in listed_rules(view) if not one.in_force],
@@ -51,7 +56,8 @@ def _troubles(view: View, problems: list[str], *, is_paused: bool, has_failed: b
     if machine := view.site.machine:
         status = machine.status()
         problems = [*status.problems, *(f"A file was not read: {one}" for one in status.unread[:3])]
-        if not any(wiring.is_connected(host, machine.home) for host in HOSTS.values()):
+        found += [one for host in _connected(view) for one in _troubles_of(host, machine, view.bank)]
+        if not _connected(view):
             found.append(Trouble("No agent is connected", "`backstory setup` connects the agents on this machine."))
         chosen = settings.load(machine.home.settings)
         for key, name in (("auto_retain", "Not recording"), ("auto_recall", "Agents are told nothing")):
@@ -59,6 +65,21 @@ def _troubles(view: View, problems: list[str], *, is_paused: bool, has_failed: b
                 found.append(Trouble(name, f"`backstory config set {key} true` turns that on again."))
     problems += ["A job has failed. It is listed below."] * has_failed
     return [*found, *(Trouble("Needs attention", problem) for problem in problems)]
+
+
+def _connected(view: View) -> list[Host]:
+    return [host for host in HOSTS.values() if view.site.machine and wiring.is_connected(host, view.site.machine.home)]
+
+
+def _troubles_of(host: Host, machine: Client, bank: str) -> list[Trouble]:
+    try:
+        checkup.wired_program(
+            machine.home, host, Path(folder) if bank and (folder := machine.checkout_of(bank)) else None
+        )
+    except BackstoryError as error:
+        return [Trouble(f"{host.title} is not connected", str(error))]
+    unseen = checkup.unseen_conversations(machine.home, host)
+    return [Trouble(f"{host.title} goes unrecorded", unseen)] * bool(unseen)
 
 
 @router.post("/jobs")

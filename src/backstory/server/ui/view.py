@@ -11,7 +11,7 @@ from fastapi.responses import RedirectResponse
 
 from backstory.core.access import Access, acting_as, digest
 from backstory.core.errors import BackstoryError, Forbidden, NotFound
-from backstory.core.records import Scope
+from backstory.core.records import Memory, Scope
 from backstory.daemon.client import Client
 from backstory.server.ui.rendering import rendered
 from backstory.server.ui.sessions import COOKIE, NEWS, Sessions
@@ -68,6 +68,10 @@ class View:
     def link(self, path: str, /, **query: Any) -> str:
         given = {name: value for name, value in {"bank": self.bank, **query}.items() if value}
         return f"{self.base}/{path}?{urlencode(given)}"
+
+    def bank_for(self, memory: Memory) -> str:
+        """Returns the bank from which a memory opens, since a search may find one in another project."""
+        return self.bank if memory.bank in self.scope.banks else memory.bank
 
     @property
     def cite(self) -> str:
