@@ -71,6 +71,14 @@ class Fork:
 
 
 @dataclass(frozen=True, slots=True)
+class Clone:
+    """What a host noted of the repository in which a conversation began."""
+
+    url: str  # Of its remote. It may hold credentials.
+    commit: str
+
+
+@dataclass(frozen=True, slots=True)
 class Said:
     turn: Turn
     folder: str | None  # Where the agent was at the time.
@@ -189,6 +197,9 @@ class Host(Protocol):
 
     def origin(self, row: dict[str, Any], transcript: Path) -> tuple[str | None, str] | None:
         """Returns the conversation and the folder, if this row names them."""
+
+    def clone(self, transcript: Path) -> Clone | None:
+        return None
 
     def companions(self, transcript: Path) -> Iterator[Path]:
         """Yields the other files of the same conversation."""
