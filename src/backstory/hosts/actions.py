@@ -9,7 +9,7 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
-from backstory.core.records import ASSISTANT, USER, Kind, Step, Turn
+from backstory.core.records import ASSISTANT, SUBAGENT, USER, Kind, Step, Turn
 from backstory.hosts.base import Entry, Fork, Said
 from backstory.hosts.edits import Change
 from backstory.text import checks, shell, steps
@@ -71,6 +71,11 @@ def copied_if_older(entries: Sequence[Entry], fork: Fork | None) -> list[Entry]:
         else one
         for one in entries
     ]
+
+
+def by_a_subagent(entries: Sequence[Entry]) -> list[Entry]:
+    """Makes the turns among these a subagent's."""
+    return [replace(one, turn=replace(one.turn, speaker=SUBAGENT)) if isinstance(one, Said) else one for one in entries]
 
 
 def moment(at: str) -> datetime:
