@@ -44,6 +44,7 @@ class Opened:
     parent: str = ""  # The conversation that this one went on from.
     agent: str | None = None
     folder: str = ""  # Where its agent can resume it. Empty: it cannot.
+    gone_folder: str = ""  # Where it began, if that has since been moved or deleted.
     exchanges: int = 0  # In all of the conversation.
     skipped: int = 0  # How many come before the chapters, when it is read in parts.
     chapters: tuple[Chapter, ...] = ()

@@ -23,3 +23,5 @@ RESUMING = {
     "opencode": "opencode --session ",
     "pi": "pi --session ",
 }
+# These find a conversation by its id alone. The others need the folder where it began.
+RESUMING_ANYWHERE = ("claude-code", "codex", "copilot")
