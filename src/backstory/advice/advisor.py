@@ -70,6 +70,7 @@ class Advisor:
             _, conversation = self._expected.popitem()
             self._memory.right_of_way.give_way()
             self.habits.listed(conversation)
+            self.briefing.prepare(conversation)
             self._suggestions.tell_the_user_if_due(conversation)
             self._memory.screening.secrets(conversation.id)
             self._memory.read(transcripts.transcript, str(conversation.transcript))

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import timedelta
 from pathlib import Path
 
@@ -80,6 +80,11 @@ class Briefing:
         branch = git.branch(conversation.top) if conversation.top and not own else None
         found = primer.chosen((past for past in latest if own or past.name != conversation.id), branch)
         return [line for past in found for line in primer.in_full(past, self._memory.clock())]
+
+    def prepare(self, conversation: LiveConversation) -> None:
+        """Works out the recent work for a conversation that may follow this one."""
+        if conversation.settings.briefing.primer:
+            self._recent(replace(conversation, id=""))
 
     def _recent(self, conversation: LiveConversation) -> list[tuple[str, Work, list[Exchange]]]:
         branch, now = git.branch(conversation.top) if conversation.top else None, self._memory.clock()

@@ -68,6 +68,7 @@ class _Threads:
         self._by_place = {(one.first.bank, one.first.document, one.place): one for one in exchanges}
         self._entries: dict[str, Entry] = {}  # By the id that opens each, the best first.
         self._settled: dict[str, Standing] = {}  # By id, the best first.
+        self._texts: dict[object, str] = {}
         self._best: dict[str, Hit] = {}
         self._best_odds = max((one.odds for one in found.quotations), default=-math.inf)
 
@@ -290,8 +291,18 @@ class _Threads:
             ordered.sort(key=lambda some: some[0].first.said_at)
         zone = self._reader.zone
         parts = [(with_its_proof(one, zone, self._fate_of(one)), one.memory) for one in self._settled.values()]
-        parts += [(told(some, zone, self._found.terms), some[0].first) for some in ordered]
+        parts += [(self._told(some), some[0].first) for some in ordered]
         return "\n".join(self._placed(*part) for part in parts)
+
+    def _told(self, thread: Sequence[Entry]) -> str:
+        """Each try changes one thread, so the text of the others is kept."""
+        key = tuple(
+            (one.first.id, one.with_commands, *((part.memory.number, *part[1:]) for part in one.quotes))
+            for one in thread
+        )
+        if key not in self._texts:
+            self._texts[key] = told(thread, self._reader.zone, self._found.terms)
+        return self._texts[key]
 
     def _fate_of(self, standing: Standing) -> str:
         """A model may never have seen the exchange that took this work back."""

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import chain
 from pathlib import Path
 
 from backstory.hosts.base import InstructionFile
@@ -48,12 +49,19 @@ class Statement:
 class Instructions:
     def __init__(self, files: Sequence[InstructionFile]) -> None:
         self._statements = [statement for file in files for statement in _statements_in(file)]
+        self._terms = frozenset[str]().union(*(one.about for one in self._statements))
 
     def say(self, text: str) -> bool:
         if not self._statements:
             return False
-        stated = [found for sentence in sentences(text) if (found := _statement(sentence)).about]
-        return bool(stated) and all(any(known.says(one) for known in self._statements) for one in stated)
+        # Most texts are told apart by their first sentence, so the others are read only as needed.
+        stated = (found for sentence in sentences(text) if (found := _statement(sentence)).about)
+        return (first := next(stated, None)) is not None and all(map(self._has, chain([first], stated)))
+
+    def _has(self, statement: Statement) -> bool:
+        return len(statement.about & self._terms) >= SAID_ALREADY * len(statement.about) and any(
+            known.says(statement) for known in self._statements
+        )
 
 
 def _statement(sentence: str) -> Statement:

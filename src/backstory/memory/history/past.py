@@ -6,13 +6,16 @@ from dataclasses import replace
 from datetime import datetime
 from typing import Any
 
+from sqlalchemy import Connection
+
 from backstory.core.exchanges import CLOSING, OPENING, Conversation, Exchange, Fate
 from backstory.core.history import Change, Explained, Recap, Work
 from backstory.core.recording import LineMarks
 from backstory.core.records import TRUNKS, Memory
 from backstory.memory.history import fixes, origins, recap, undoing, work
 from backstory.memory.history.requests import telling
-from backstory.storage import documents, passages, periods
+from backstory.storage import documents, passages, periods, tables
+from backstory.storage.caching import cached
 from backstory.storage.history import lines, queries, upkeep
 from backstory.storage.store import BankNames, Store
 from backstory.storage.values import moment
@@ -61,18 +64,10 @@ class History:
         self, banks: BankNames, limit: int, *, but: str, branch: str | None
     ) -> list[tuple[Work, list[Exchange]]]:
         """Returns the latest pieces of work with an agent, each with its requests. One on this branch comes first."""
+        bank_ids = self._store.bank_ids(banks)
         with self._database.reading() as db:
-            found = documents.latest(db, self._store.bank_ids(banks), LOOKED_AT, "", with_agent=True)
-            listed = queries.listed(db, ids := [one.id for one in found if one.name != but])
-            asked = {key: [one for one in listed[key] if one.has_request] for key in ids}
-            ids = [key for key in ids if telling(asked[key], True) or any(one.has_changed for one in asked[key])]
-            here = [key for key in ids if branch not in TRUNKS and asked[key][-1].branch == branch][:1]
-            chosen = list(dict.fromkeys([*here, *ids]))[: 2 * limit]
-            told = work.works(db, [work.Stretch(key, asked[key], asked[key]) for key in chosen], as_said=True)
-            shown = {(one.title, one.ending, one.commits): (one, some) for one, some in list(told)[::-1]}
-        order = {one.name: (one.id not in here, place) for place, one in enumerate(found)}
-        helpful = (pair for pair in shown.values() if not pair[1][0].is_unhelpful)
-        return sorted(helpful, key=lambda pair: order[pair[0].conversation])[:limit]
+            # A conversation that has just begun has nothing stored, and so shares the answer that was prepared.
+            return _latest_work(db, bank_ids, limit, but * bool(but and documents.ids_named(db, bank_ids, but)), branch)
 
     def around(self, memory: Memory, before: int = 0, after: int = 0) -> list[Exchange]:
         """Returns a memory's exchange with some before and after it. A note, a commit or a fact has none."""
@@ -146,6 +141,26 @@ class History:
     def commands_run(self, banks: BankNames, limit: int) -> list[str]:
         with self._database.reading() as db:
             return [step.command for step in passages.latest_commands(db, self._store.bank_ids(banks), limit)]
+
+
+@cached(
+    *(tables.banks, tables.documents, tables.memories, tables.conversations),
+    *(tables.exchanges, tables.exchange_links, tables.steps),
+)
+def _latest_work(
+    db: Connection, bank_ids: Sequence[int], limit: int, but: str, branch: str | None
+) -> list[tuple[Work, list[Exchange]]]:
+    found = documents.latest(db, bank_ids, LOOKED_AT, "", with_agent=True)
+    listed = queries.listed(db, ids := [one.id for one in found if one.name != but])
+    asked = {key: [one for one in listed[key] if one.has_request] for key in ids}
+    ids = [key for key in ids if telling(asked[key], True) or any(one.has_changed for one in asked[key])]
+    here = [key for key in ids if branch not in TRUNKS and asked[key][-1].branch == branch][:1]
+    chosen = list(dict.fromkeys([*here, *ids]))[: 2 * limit]
+    told = work.works(db, [work.Stretch(key, asked[key], asked[key]) for key in chosen], as_said=True)
+    shown = {(one.title, one.ending, one.commits): (one, some) for one, some in list(told)[::-1]}
+    order = {one.name: (one.id not in here, place) for place, one in enumerate(found)}
+    helpful = (pair for pair in shown.values() if not pair[1][0].is_unhelpful)
+    return sorted(helpful, key=lambda pair: order[pair[0].conversation])[:limit]
 
 
 def _conversation(document: Any, exchanges: Iterable[Exchange]) -> Conversation:
