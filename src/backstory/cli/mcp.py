@@ -1,6 +1,7 @@
 """`backstory mcp`."""
 
 import os
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 
@@ -17,6 +18,7 @@ def mcp(
     home: Annotated[Path | None, typer.Option(help="The data folder.")] = None,
     agent: Annotated[str | None, typer.Option(help="The host that starts it.")] = None,
     project: Annotated[Path | None, typer.Option(help="The project's folder, if not the current one.")] = None,
+    hooks: Annotated[bool, typer.Option(help="Whether the host has our hooks, which inject and record.")] = True,
 ) -> None:
     """Serve MCP on stdin and stdout, for the project in this folder."""
     folder = os.path.abspath(project or ".")
@@ -35,4 +37,20 @@ def mcp(
         except (BackstoryError, OSError) as error:
             return relay.result_of(str(error), is_error=True)
 
-    relay.serve(call)
+    if hooks:
+        relay.serve(call)
+        return
+    _wake(home)
+    relay.serve(call, relay.WITHOUT_HOOKS)
+    _wake(home)
+
+
+def _wake(home: Path | None) -> None:
+    """Starts the daemon, which watches the transcripts of a host that has no hook to start it."""
+    from backstory import hook
+    from backstory.core.home import Home
+
+    root = str(Home.find(home).root)
+    with suppress(OSError, ValueError):  # The first call of a tool says what is wrong.
+        if (ready := hook.start_daemon(root, hook.recorded_environment(root))) is not None:
+            os.close(ready)

@@ -32,7 +32,22 @@ if TYPE_CHECKING:
 MOST_TOKENS = 16_000
 _READING = ("recall", "reflect", "open_memory", "timeline", "why", "pages", "status")
 _HINTS = {name: {"readOnlyHint": True} for name in _READING}
-_HINTS |= {"retain": {"destructiveHint": False}, "correct": {"destructiveHint": True}}
+# Codex asks before a tool that writes, unless it is said both to destroy nothing and to reach no outside system.
+_HINTS |= {"retain": {"destructiveHint": False, "openWorldHint": False}, "correct": {"destructiveHint": True}}
+# Claude Code hides any other tool behind a search. What is injected names these two.
+_ALWAYS_LOADED = ("recall", "open_memory")
+# Clients that were written for Hindsight send these, and they are ignored.
+_OF_HINDSIGHT = {
+    "retain": ("strategy", "update_mode"),
+    "recall": (
+        *("prefer_observations", "min_scores", "temporal_window"),
+        *("include_chunks", "include_entities", "include_source_facts"),
+        *("max_chunk_tokens", "max_entity_tokens", "max_source_facts_tokens"),
+    ),
+    "reflect": ("apply_all_directives", "include_based_on", "include_trace"),
+}
+# Gemini CLI adds this to every tool's schema, and passes it on.
+_OF_THE_CLIENT = ("wait_for_previous",)
 MOST_SUGGESTIONS = 30
 
 
@@ -74,23 +89,34 @@ def described() -> list[Json]:
     return [
         {"name": name, "description": inspect.getdoc(tool := getattr(tools, name)), "annotations": hints}
         | {"inputSchema": _lean(TypeAdapter(tool).json_schema())}
+        | ({"_meta": {"anthropic/alwaysLoad": True}} if name in _ALWAYS_LOADED else {})
         for name, hints in _HINTS.items()
     ]
 
 
 def call(tools: "Tools", name: str, arguments: Mapping[str, Any]) -> Json:
-    """Calls a tool. Arguments that it does not have are ignored, as clients written for Hindsight send some."""
     if name not in _HINTS:
         return result_of(f"There is no tool {name!r}. The tools are {', '.join(_HINTS)}.", is_error=True)
-    known = inspect.signature(getattr(Tools, name)).parameters
-    given = {key: _unpacked(value, known[key]) for key, value in arguments.items() if key in known and key != "self"}
     try:
-        return result_of(_checked(name)(tools, **given))
+        return result_of(_checked(name)(tools, **_understood(name, arguments)))
     except ValidationError as error:
         first = error.errors()[0]
         return result_of(f"`{first['loc'][0]}`: {first['msg']}.", is_error=True)
     except BackstoryError as error:
         return result_of(str(error), is_error=True)
+
+
+def _understood(name: str, arguments: Mapping[str, Any]) -> Json:
+    """Returns the arguments to call a tool with. A misspelt one is refused, since the call would do something else."""
+    known = dict(list(inspect.signature(getattr(Tools, name)).parameters.items())[1:])
+    if unknown := [key for key in arguments if key not in (*known, *_OF_HINDSIGHT.get(name, ()), *_OF_THE_CLIENT)]:
+        raise BackstoryError(f"`{name}` has no argument `{unknown[0][:80]}`. It takes {', '.join(known)}.")
+    # Some models fill in every argument, and give an empty one where they mean the default.
+    return {
+        key: _unpacked(value, known[key])
+        for key, value in arguments.items()
+        if key in known and (value not in (None, "") or known[key].default is inspect.Parameter.empty)
+    }
 
 
 @functools.cache
