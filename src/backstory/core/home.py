@@ -120,6 +120,11 @@ class Home:
         return self.root / "wired.json"
 
     @property
+    def watched(self) -> Path:
+        """This file lists the hosts whose transcripts are read although no hook names them."""
+        return self.root / "watched.json"
+
+    @property
     def granted(self) -> Path:
         """This file lists the folders that `setup` let an agent open."""
         return self.root / "granted.json"
