@@ -3,6 +3,7 @@
 import json
 import sys
 import threading
+import traceback
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -66,11 +67,12 @@ def serve(call: Call, instructions: str = INSTRUCTIONS) -> None:
     replies = _Replies()
 
     def answer(request_id: object, method: str, given: Json) -> None:
-        reply = _error(_FAILED, "The request failed. The server's stderr has the details.")
         try:
             reply = _reply(method, given, call, instructions)
-        finally:
-            replies.settle(request_id, reply)
+        except Exception:
+            traceback.print_exc()
+            reply = _error(_FAILED, "The request failed. The server's stderr has the details.")
+        replies.settle(request_id, reply)
 
     for line in filter(bytes.strip, sys.stdin.buffer):
         try:
