@@ -4,6 +4,7 @@ import hashlib
 import json
 import os
 import re
+import shutil
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -61,6 +62,11 @@ class Gemini(Host):
 
     def folder(self) -> Path:
         return Path(os.environ.get(self.variable) or "~").expanduser().absolute() / ".gemini"
+
+    def is_installed(self) -> bool:
+        """The folder alone does not tell, since Antigravity keeps its files there too."""
+        own = (self.folder() / name for name in ("settings.json", "tmp"))
+        return any(map(shutil.which, self.programs)) or any(path.exists() for path in own)
 
     def event(self, payload: Mapping[str, Any], variables: Mapping[str, str]) -> Event:
         name, call = payload["hook_event_name"], _call(payload) if "tool_name" in payload else None
