@@ -1,13 +1,18 @@
 """Pi: its session files and its extension."""
 
 import os
-from collections.abc import Sequence
+import re
+import sys
+import unicodedata
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from backstory.core.recording import Details
-from backstory.core.records import ASSISTANT, USER
-from backstory.hosts import actions, kit, wiring
+from backstory.core.records import ASSISTANT, USER, Step
+from backstory.hosts import actions, edits, json_text, kit, wiring
 from backstory.hosts.base import (
     LEFT_OUT,
     MALFORMED,
@@ -21,9 +26,15 @@ from backstory.hosts.base import (
 )
 from backstory.hosts.lines import Lines, Row
 from backstory.hosts.scripted import EDITORS, ENDED, SHELLS, Scripted, files_in
+from backstory.hosts.uris import file_of
 from backstory.text.clean import without_blocks
 
 _OTHER_ROLES = ("toolResult", "bashExecution", "custom", "branchSummary", "compactionSummary", "system")
+
+_PLACE = "sessionDir"
+_WIDE_SPACE = re.compile("[\u00a0\u2000-\u200a\u202f\u205f\u3000]")
+_DRIVE_IN_A_SHELL = re.compile(r"^/(?:mnt/|cygdrive/)?([a-zA-Z])(?:/|$)")
+_NESTED_ERROR_CHARACTERS = 500  # Pi cuts a nested call's error here.
 
 
 class Pi(Scripted):
@@ -38,6 +49,13 @@ class Pi(Scripted):
     def spoken(self, prompt: str) -> str:
         return _spoken(prompt)
 
+    def file_meant(self, spelled: str, folder: str) -> str:
+        files = [os.path.join(folder, _expanded(one)) for one in _spellings(spelled)]
+        # Older versions drop a leading "@" and newer ones keep it, so it counts only where such a folder exists.
+        if spelled.startswith("@") and not os.path.lexists(os.path.join(folder, Path(spelled).parts[0])):
+            files = [os.path.join(folder, _expanded(one)) for one in _spellings(spelled[1:])]
+        return next(filter(os.path.lexists, files), files[0])
+
     def reader(self, folder: Path, transcript: Path) -> "_Reader":
         return _Reader(folder, transcript)
 
@@ -45,7 +63,15 @@ class Pi(Scripted):
         return (row["id"], row["cwd"]) if row["type"] == "session" else None
 
     def history(self) -> list[Path]:
-        return list(self.folder().glob("sessions/*/*.json*"))
+        found = list(self.folder().glob("sessions/*/*.json*"))
+        common = (os.environ.get("PI_CODING_AGENT_SESSION_DIR"), _json(self.folder() / "settings.json").get(_PLACE))
+        # Pi lists no projects, apart from those that it was asked to trust.
+        for project in (Path(), *map(Path, _json(self.folder() / "trust.json"))):
+            found += (file for place in common for file in _sessions(project, place))
+            # A repository's own setting must not bring in conversations for other projects.
+            own = _sessions(project, _json(project / ".pi/settings.json").get(_PLACE))
+            found += (file for file in own if _began_in(project, file))
+        return list(dict.fromkeys(found))
 
     def targets(self, installation: Installation) -> list[Target]:
         return [
@@ -53,6 +79,42 @@ class Pi(Scripted):
             wiring.mcp_target(self.folder() / "mcp.json", installation, exposure="direct"),
             kit.skill(self.folder() / "skills"),
         ]
+
+
+def _json(path: Path) -> dict[str, Any]:
+    with suppress(OSError, *MALFORMED):
+        return dict(json_text.parse(path.read_text(encoding="utf-8-sig")))
+    return {}
+
+
+def _sessions(project: Path, place: object) -> list[Path]:
+    """Lists the sessions in a folder that the user chose. Pi takes a relative one from where it runs."""
+    if place and isinstance(place, str):
+        with suppress(OSError, ValueError):
+            return list(Path(os.path.abspath(project / _expanded(place))).glob("*.jsonl"))
+    return []
+
+
+def _began_in(project: Path, session: Path) -> bool:
+    with suppress(OSError, *MALFORMED):
+        return Path(Lines(session).first(1)[0]["cwd"]).resolve().is_relative_to(project.resolve())
+    return False
+
+
+def _expanded(path: str) -> str:
+    if path.startswith("file://"):
+        return file_of(path) or path
+    if sys.platform == "win32":
+        path = _DRIVE_IN_A_SHELL.sub(r"\1:/", path)
+    return f"{Path.home()}{path[1:]}" if path[:2] in ("~", "~/", f"~{os.sep}") else path
+
+
+def _spellings(path: str) -> Iterator[str]:
+    """Yields the names under which Pi looks for a file that it is to read or edit, in its order."""
+    for spaced in (path, _WIDE_SPACE.sub(" ", path)):
+        yield from (spaced, re.sub(r"(?i) ([AP]M\.)", "\u202f\\1", spaced))
+        forms = spaced, unicodedata.normalize("NFD", spaced)
+        yield from (forms[1], *(one.replace("'", "\u2019") for one in forms))
 
 
 def _spoken(prompt: str) -> str:
@@ -101,6 +163,9 @@ class _Reader:
                     self._calls.begin(block["id"], offset, block["name"], block["arguments"])
                 stopped = [Interrupted(actions.moment(at))] if message.get("stopReason") == "aborted" else []
                 return [actions.said(ASSISTANT, text, identity, at), *stopped]
+            case "toolResult" if nested := (message.get("nestedCalls") or {}).get("calls"):
+                self._calls.end(message["toolCallId"])
+                return [one for n, call in enumerate(nested) for one in self._nested(call, f"{identity}\n{n}", at)]
             case "toolResult" if call := self._calls.end(message["toolCallId"]):
                 return self._done(*call, text, bool(message.get("isError")), identity, at)
         return [LEFT_OUT] if message["role"] in _OTHER_ROLES else []
@@ -109,4 +174,21 @@ class _Reader:
         codes = ENDED.findall(output) if is_error else ["0"]
         if tool in SHELLS and codes:  # With none, it was refused or stopped.
             return actions.exited(given["command"], ENDED.sub("", output), int(codes[-1]), identity, at)
-        return actions.edited(self._folder, files_in(given), identity, at) if tool in EDITORS and not is_error else []
+        changes = files_in(given) if tool in EDITORS and not is_error else {}
+        return [self._edit(file, change, identity, at) for file, change in changes.items()]
+
+    def _edit(self, spelled: str, change: edits.Change, identity: str, at: str) -> Entry:
+        # The key goes by the path as it was spelled, which no change of the home folder alters.
+        step = Step(kind="edit", file=actions.within(self._folder, _expanded(spelled)))
+        return replace(actions.did(step, f"{identity}\n{actions.within(self._folder, spelled)}", at), change=change)
+
+    def _nested(self, call: Row, identity: str, at: str) -> Sequence[Entry]:
+        """Reads a call that a script made. Pi keeps no output of it, and no arguments that are long."""
+        tool, given, error = call["name"], call.get("arguments"), call.get("error") or ""
+        if not given or call["status"] not in ("ok", "error"):
+            return []
+        if tool in SHELLS and len(error) >= _NESTED_ERROR_CHARACTERS:
+            # The exit code is cut off, and the last word may be half a secret, which no pattern matches.
+            whole_words = error[: max(error.rfind(" "), error.rfind("\n"), 0)]
+            return actions.shell_call(given["command"], whole_words, identity, at, failed=True)
+        return self._done(tool, given, error, call["status"] == "error", identity, at)

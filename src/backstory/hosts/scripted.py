@@ -3,7 +3,7 @@
 import json
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -18,14 +18,19 @@ _WIRED = re.compile(r"^const HOOK = (\[.*\]);\r?$", re.MULTILINE)
 
 class Scripted(Host):
     def transcript(self, payload: Mapping[str, Any]) -> Path | None:
-        return Path(path) if (path := payload.get("transcript_path")) else None
+        path = payload.get("transcript_path")
+        return Path(os.path.normpath(os.path.join(payload["cwd"], path))) if path else None
+
+    def file_meant(self, spelled: str, folder: str) -> str:
+        """Returns in full the file that the host's tools take this path for."""
+        return os.path.join(folder, spelled)
 
     def spoken(self, prompt: str) -> str:
         """Returns the person's own words in a prompt."""
         raise NotImplementedError
 
     def event(self, payload: Mapping[str, Any], variables: Mapping[str, str]) -> Event:
-        name, call = payload["hook_event_name"], _call(payload) if "tool_name" in payload else None
+        name, call = payload["hook_event_name"], _call(payload, self.file_meant) if "tool_name" in payload else None
         return Event(
             kind=("failure" if call.error else "call") if call else _KINDS.get(name, "other"),
             name=name,
@@ -54,11 +59,11 @@ def files_in(given: Mapping[str, Any]) -> dict[str, edits.Change]:
     return {path: edits.in_a_call(given)} if path else edits.in_a_patch(given.get("patchText", ""))
 
 
-def _call(payload: Mapping[str, Any]) -> ToolCall:
+def _call(payload: Mapping[str, Any], file_meant: Callable[[str, str], str]) -> ToolCall:
     tool, given = payload["tool_name"], payload.get("tool_input") or {}
     return ToolCall(
         command=str(given.get("command", "")) if tool in SHELLS else "",
-        files=tuple(os.path.join(payload["cwd"], file) for file in files_in(given)),
+        files=tuple(file_meant(file, payload["cwd"]) for file in files_in(given)),
         writes=tool in EDITORS,
         changes=tuple(files_in(given).values()),
         folder=os.path.join(payload["cwd"], given.get("workdir") or ""),
