@@ -32,7 +32,7 @@ GEMINI_SETTINGS = {
     "general": {"enableAutoUpdate": False, "enableAutoUpdateNotification": False},
 }
 
-OPENCODE_SETTINGS = """{"provider": {"anthropic": {"options": {"baseURL": "URL/v1"}}},
+OPENCODE_SETTINGS = """{"provider": {"anthropic": {"options": {"baseURL": "MOCK/v1"}}},
 "model": "anthropic/claude-sonnet-4-5", "autoupdate": false, "share": "disabled",
 "snapshot": false, "agent": {"title": {"disable": true}}}"""
 
@@ -47,10 +47,11 @@ class Clients:
         settings = {
             "codex": (".codex/config.toml", CODEX_SETTINGS.format(url=self.model.url, project=world.project)),
             "gemini": (".gemini/settings.json", json.dumps(GEMINI_SETTINGS)),
-            "opencode": (".config/opencode/opencode.json", OPENCODE_SETTINGS.replace("URL", self.model.url)),
+            "opencode": (".config/opencode/opencode.json", OPENCODE_SETTINGS.replace("MOCK", self.model.url)),
             "pi": (".pi/agent/models.json", json.dumps({"providers": {"anthropic": {"baseUrl": self.model.url}}})),
         }
-        for name, text in (settings[program] for program in programs if program in settings):
+        settings["opencode2"] = settings["opencode"]
+        for name, text in {settings[program] for program in programs if program in settings}:
             (world.root / name).parent.mkdir(parents=True)
             (world.root / name).write_text(text, encoding="utf-8")
 
@@ -121,9 +122,18 @@ class Clients:
         return self._converse(["copilot", "-p", prompt, "--allow-all-tools"], **variables, **how)
 
     def opencode(self, prompt, *options, **how):
-        variables = dict.fromkeys(("OPENCODE_DISABLE_MODELS_FETCH", "OPENCODE_DISABLE_DEFAULT_PLUGINS"), "1")
-        variables |= {"npm_config_offline": "true", "npm_config_registry": self.model.url}
-        return self._converse(["opencode", "run", *options, prompt], **variables, **how)
+        return self._converse(["opencode", "run", *options, prompt], **self.opencode_variables(), **how)
+
+    def opencode2(self, prompt, *options, **how):
+        """Without `--standalone` it would leave a server running."""
+        command = ["opencode2", "run", "--standalone", *options, prompt]
+        return self._converse(command, **self.opencode_variables(), **how)
+
+    def opencode_variables(self):
+        quiet = (f"OPENCODE_DISABLE_{name}" for name in ("MODELS_FETCH", "DEFAULT_PLUGINS", "AUTOUPDATE"))
+        # The mock refuses to be a proxy, so a setting that a new version ignores sends nothing out.
+        mocked = ("npm_config_registry", "HTTPS_PROXY", "https_proxy")
+        return dict.fromkeys(quiet, "1") | dict.fromkeys(mocked, self.model.url) | {"npm_config_offline": "true"}
 
     def pi(self, prompt, **how):
         command = ["pi", "--provider", "anthropic", "--model", "claude-sonnet-4-5", "-p", prompt]

@@ -4,8 +4,9 @@ from contextlib import closing
 
 import pytest
 
-from backstory.hosts import actions, opencode_commands
+from backstory.hosts import actions
 from backstory.hosts.claude_code import transcript as claude_code
+from backstory.hosts.opencode import commands as opencode_commands
 from backstory.storage import state
 from tests.clients import Clients
 
