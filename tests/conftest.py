@@ -1,3 +1,4 @@
+import inspect
 import os
 import shutil
 import tempfile
@@ -112,6 +113,21 @@ def world(new_world):
 def providers():
     with closing(MockProviders()) as mock:
         yield mock
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "real_client: it starts a real agent")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Marks them by what they use, so that none can be left out of the run on the agents' newest versions."""
+    for item in items:
+        used = [item.function, *(getattr(item.module, name, None) for name in item.fixturenames)]
+        codes = filter(None, (getattr(inspect.unwrap(one), "__code__", None) for one in used))
+        words = {word for code in codes for word in (*code.co_names, *code.co_consts)}
+        if "Clients" in words or ("require" in words and words & {"claude", "codex"}):
+            item.add_marker("real_client")
 
 
 def pytest_unconfigure(config):
