@@ -51,7 +51,8 @@ def test_version_2_is_given_memories_fixes_rules_and_tools_and_so_is_its_subagen
             "glacier"
         )
         assert "No markers" in clients.request(2) and not (world.project / "src/marker").exists()
-        assert "backstory_recall" in json.dumps(clients.model.requests[0]["tools"])
+        # The client does not wait for an MCP server before its first request.
+        assert "backstory_recall" in json.dumps(clients.model.requests[-1]["tools"])
         assert BRIEF in clients.request(3) and FACT in html.unescape(clients.request(3))
         assert "It is generated" in clients.request(4) and not (world.project / "lock.txt").exists()
     turns = spoken(world)
