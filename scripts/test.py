@@ -1,6 +1,6 @@
 """Installs what the tests need, and runs them. Arguments go to pytest.
 
-With npm it installs the real agents, and with micromamba PostgreSQL, Node and Ollama.
+With npm it installs the real agents, and with micromamba PostgreSQL, Node, git and Ollama.
 Tests that lack a program are skipped.
 
 With --newest-clients it installs the agents' newest versions apart from the pinned ones, and runs only their tests.
@@ -31,7 +31,7 @@ CLIENTS = {
     "opencode2": {"@opencode/cli": "2.2.5"},
 }
 NEWEST = "--newest-clients"
-FROM_CONDA_FORGE = ("postgresql=18", "pgvector", "nodejs=22", "ollama=*=cpu*")
+FROM_CONDA_FORGE = ("postgresql=18", "pgvector", "nodejs=22", "git", "ollama=*=cpu*")
 
 
 def once(folder, what, command, **variables):
