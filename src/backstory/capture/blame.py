@@ -11,6 +11,8 @@ from itertools import islice
 from pathlib import Path
 
 from backstory.capture import git
+from backstory.capture.checkout import inspect
+from backstory.capture.worktrees import Worktrees
 from backstory.core.errors import BackstoryError, NotFound
 from backstory.core.history import Change
 from backstory.text.clean import clean
@@ -40,6 +42,7 @@ def place(target: str, folder: Path, top: Path) -> tuple[str, int | None]:
     given = [Path(os.path.normpath(start / os.path.expanduser(name))) for start in (folder, top)]
     path = next((one for one in given if os.path.lexists(one)), given[0] if name.startswith(".") else given[1])
     path = path.parent.resolve() / path.name
+    path = top / Worktrees(top, inspect(top).path).file(str(path))
     if not path.is_relative_to(top):
         raise BackstoryError(f"{name} is outside this project, {top}. Ask from that file's own project.")
     if os.path.isdir(path):

@@ -38,6 +38,14 @@ def address_of(path: Path | str) -> str:
     return f"{_LOCAL}{path}"
 
 
+def remote_at(url: str) -> str | None:
+    """Returns the remote that a URL names, or None if it is a folder on this machine."""
+    if url.startswith("file://") or not (parts := _URL.match(url)):
+        return None
+    host = (parts[1] or parts[2]).lower().removeprefix("ssh.")
+    return f"{host}/{parts[3].lower().rstrip('/').removesuffix('.git')}"
+
+
 def is_local(remote: str) -> bool:
     return remote.startswith(_LOCAL)
 
@@ -99,9 +107,8 @@ def _remote(folder: Path, path: Path, depth: int) -> str | None:
     url: str | None = urls.get("origin") or next(iter(urls.values()), None)
     if url is None:
         return None
-    if not url.startswith("file://") and (parts := _URL.match(url)):
-        host = (parts[1] or parts[2]).lower().removeprefix("ssh.")
-        return f"{host}/{parts[3].lower().rstrip('/').removesuffix('.git')}"
+    if remote := remote_at(url):
+        return remote
     source = path / url.removeprefix("file://")
     if depth == _LONGEST_CHAIN or not os.path.isdir(source):
         return address_of(os.path.realpath(source))

@@ -73,7 +73,7 @@ class CodeState:
 
     def refresh(self, top: Path, banks: Sequence[str]) -> None:
         with self._lock:
-            marks = [_modified(git.own_folder(top) / name) for name in ("HEAD", "logs/HEAD", "index")]
+            marks = [_modified(git.own_folder(top) / name) for name in ("HEAD", "logs/HEAD", "index", git.REF_TABLES)]
             last = self._snapshots.get(top)
             if (
                 last

@@ -49,6 +49,11 @@ class Folders:
                     return rule
         return None
 
+    def on_disk(self) -> list[Path]:
+        """Returns the folders that the rules name. A pattern with `**` could be anywhere, and is not searched for."""
+        patterns = (str(Path(*parts)) for parts in self._patterns if "**" not in parts)
+        return [*self._targets, *(Path(one) for some in patterns for one in glob.glob(some, include_hidden=True))]
+
     def cover(self, *paths: Path | str) -> bool:
         return any(self.innermost(path) for path in paths)
 

@@ -10,11 +10,14 @@ from backstory.hosts import lines
 from backstory.hosts.base import LEFT_OUT, MALFORMED, Entry, Host, Said
 
 NOT_UNDERSTOOD = "it has turns in a format that this version of Backstory does not know"
-_NAMES_A_ROLE = ("role", "type", "kind", "speaker", "author", "sender", "from")
-_ROLE = re.compile(r"(?i)(?:^|[._-])(?:user|human|assistant|agent|gemini)(?:$|[._-]?(?:message|turn|input|text))")
-_HOLDS_WORDS = ("text", "content", "message", "body", "prompt")
+# With these two, the rest of the transcript is stored.
+CHANGED = "some of its turns are in a format that this version of Backstory does not know"
+TOO_LONG = f"it has a line of over {lines.LONGEST_LINE // 2**20} MB, which is too long to read"
+NAMES_A_ROLE = ("role", "type", "kind", "speaker", "author", "sender", "from")
+ROLE = re.compile(r"(?i)(?:^|[._-])(?:user|human|assistant|agent|gemini)(?:$|[._-]?(?:message|turn|input|text))")
+HOLDS_WORDS = ("text", "content", "message", "body", "prompt")
 _BOOKKEEPING = re.compile(r"(?i)system|developer|attachment|meta|summary|queue|session|context|progress|hook")
-_DEEPEST = 5
+DEEPEST = 5
 
 
 def origin(host: Host, path: Path) -> tuple[str, Path | None]:
@@ -38,29 +41,39 @@ def turns_in(host: Host, path: Path, top: Path) -> Iterator[Said]:
     return (entry for entry in entries_in(host, path, top) if isinstance(entry, Said))
 
 
-def hides_turns(host: Host, path: Path) -> bool:
-    """Tells whether a transcript that names no folder may hold turns that were not understood."""
+def is_partial(problem: str) -> bool:
+    return problem.startswith((CHANGED, TOO_LONG))
+
+
+def told(path: Path | str, problem: str) -> str:
+    return f"{'part of ' * is_partial(problem)}{path}: {problem}"
+
+
+def why_turns_are_hidden(host: Host, path: Path) -> str:
+    """Says why a transcript that names no folder may hold turns that were not read, or returns "" if it holds none."""
     reader, has_rows = host.reader(Path("/"), path), False
     with host.lines(path).opened() as file:
-        for start, _, row in lines.rows(file, 0):
+        for start, end, row in lines.rows(file, 0):
             has_rows = True
+            if end - start > lines.LONGEST_LINE:
+                return f"no row names its folder, and {TOO_LONG}"
             with suppress(*MALFORMED):
                 if row is not None and (LEFT_OUT in reader.read(row, start) or not looks_like_a_turn(row)):
                     continue
-            return True
+            return NOT_UNDERSTOOD
         file.seek(0)
-        return not has_rows and file.read(100).strip()[:1] not in (b"", b"{")
+        return NOT_UNDERSTOOD * (not has_rows and file.read(100).strip()[:1] not in (b"", b"{"))
 
 
 def looks_like_a_turn(value: Any, depth: int = 0) -> bool:
-    if depth > _DEEPEST or not isinstance(value, dict | list):
+    if depth > DEEPEST or not isinstance(value, dict | list):
         return False
     if isinstance(value, list):
         return any(looks_like_a_turn(item, depth + 1) for item in value[:20])
-    roles = [role for key in _NAMES_A_ROLE if isinstance(role := value.get(key), str)]
-    if any(map(_ROLE.search, roles)):
+    roles = [role for key in NAMES_A_ROLE if isinstance(role := value.get(key), str)]
+    if any(map(ROLE.search, roles)):
         return True
     if any(map(_BOOKKEEPING.search, roles)):
         return False
-    has_words = any(isinstance(text := value.get(key), str) and text.count(" ", 0, 200) > 2 for key in _HOLDS_WORDS)
+    has_words = any(isinstance(text := value.get(key), str) and text.count(" ", 0, 200) > 2 for key in HOLDS_WORDS)
     return has_words or any(looks_like_a_turn(item, depth + 1) for item in value.values())

@@ -3,10 +3,12 @@
 import os
 import signal
 import subprocess
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
+from functools import lru_cache
 from itertools import pairwise
 from pathlib import Path
 
@@ -40,6 +42,10 @@ _UNDER_WAY = {
     "REVERT_HEAD": "revert",
     "BISECT_LOG": "bisect",
 }
+# A reftable repository keeps HEAD and these in binary tables, and this file changes whenever any of them does.
+REF_TABLES, _IN_THE_TABLES = "reftable/tables.list", ("CHERRY_PICK_HEAD", "REVERT_HEAD")
+_RETRY_SECONDS = 10
+_slow_until: dict[Path, float] = {}
 
 
 class TooSlow(BackstoryError):
@@ -157,15 +163,35 @@ def own_folder(top: Path) -> Path:
 
 
 def branch(top: Path) -> str | None:
-    """Reads the current branch without starting git. Returns None if there is no repository or HEAD is detached."""
+    """Returns None if there is no repository or HEAD is detached. Only a reftable repository needs git for this."""
     for name in ("HEAD", "rebase-merge/head-name", "rebase-apply/head-name"):
         try:
             named = (own_folder(top) / name).read_text(encoding="utf-8", errors="replace").partition("refs/heads/")[2]
         except OSError:
             continue
-        if named.strip() not in ("", ".invalid"):
+        if named.strip() == ".invalid":
+            named = _from_the_tables(top, "symbolic-ref", "--quiet", "HEAD").partition("refs/heads/")[2]
+        if named.strip():
             return named.strip()
     return None
+
+
+def _from_the_tables(top: Path, *question: str) -> str:
+    """Asks git about a reftable repository's refs, once for each state of them. Elsewhere the answer is empty."""
+    if time.monotonic() < _slow_until.get(top, 0):
+        return ""
+    try:
+        return _answer(top, (own_folder(top) / REF_TABLES).read_bytes(), question)
+    except TooSlow:
+        _slow_until[top] = time.monotonic() + _RETRY_SECONDS  # One prompt asks many times.
+    except OSError:
+        pass
+    return ""
+
+
+@lru_cache(maxsize=200)
+def _answer(top: Path, _tables: bytes, question: tuple[str, ...]) -> str:
+    return run(top, *question, whoever_owns_it=True)
 
 
 def unmerged(top: Path) -> frozenset[str]:
@@ -174,7 +200,12 @@ def unmerged(top: Path) -> frozenset[str]:
 
 
 def under_way(top: Path) -> str | None:
-    return next((what for name, what in _UNDER_WAY.items() if (own_folder(top) / name).exists()), None)
+    for name, what in _UNDER_WAY.items():
+        if (own_folder(top) / name).exists():
+            return what
+        if name in _IN_THE_TABLES and _from_the_tables(top, "rev-parse", "--quiet", "--verify", name):
+            return what
+    return None
 
 
 def commits(top: Path, upto: str, after: str | None, skip: int = 0) -> Log:

@@ -33,9 +33,9 @@ class Projects:
         self._memory = memory
         self._lock = threading.Lock()
 
-    def project(self, folder: Path, settings: Settings) -> Project | None:
-        """Returns the folder's project, or None if the folder is never recorded."""
-        checkout = inspect(folder)
+    def project(self, folder: Path, settings: Settings, traced: Checkout | None = None) -> Project | None:
+        """Returns the folder's project, or None if it is never recorded. `traced` is for a folder that is gone."""
+        checkout = traced or inspect(folder)
         if Folders(settings.retain.exclude).cover(folder, checkout.path):
             return None
         with self._lock:
@@ -48,7 +48,7 @@ class Projects:
     def _recognise(self, checkout: Checkout, settings: Settings) -> str:
         places = self._memory.read(transcripts.known_places)
         itself = recognition.itself(checkout, places)
-        if itself and not checkout.stamp:
+        if itself and not (checkout.stamp and os.path.isdir(checkout.path)):
             return itself.bank  # A repository that is gone, or a plain folder: nothing new to learn.
         here = Place(
             path=plain(str(checkout.path)),
@@ -59,7 +59,7 @@ class Projects:
         )
         if itself:
             here = self._after_a_change(itself, here, checkout, places, settings)
-        elif twin := recognition.twin(checkout, places) or _gained_the_remote(checkout, places):
+        elif twin := recognition.twin(checkout, places) or recognition.gained_the_remote(checkout, places):
             here = self._entered(here, twin.bank)
         else:
             here = replace(here, bank=self._unused_name(checkout, places, settings))
@@ -181,13 +181,3 @@ def _is_one_line_of_work(one: str, other: str) -> bool:
         return False
     first, second = (history(Path(path), f"-{git.MOST_COMMITS}") for path in (one, other))
     return bool(first and second) and (first[0] in second or second[0] in first)
-
-
-def _gained_the_remote(checkout: Checkout, places: Sequence[Place]) -> Place | None:
-    """Finds a checkout that had no remote when last seen, and has since gained this checkout's remote."""
-    candidates = (place for place in places if checkout.remote and place.stamp and not place.remote)
-    for place in candidates:
-        now = inspect(Path(place.path))
-        if (now.stamp, now.remote) == (place.stamp, checkout.remote):
-            return place
-    return None

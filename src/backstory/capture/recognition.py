@@ -5,7 +5,7 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
-from backstory.capture.checkout import Checkout, address_of
+from backstory.capture.checkout import Checkout, address_of, inspect
 from backstory.capture.folders import Folders, is_same_folder
 from backstory.core.recording import Place
 from backstory.core.records import NOTES, PERSONAL, SPLIT, Scope
@@ -68,3 +68,13 @@ def twin(checkout: Checkout, places: Sequence[Place]) -> Place | None:
         if place.remote and place.remote in (checkout.remote, address_of(checkout.path)):
             return place
     return next((place for place in places if address_of(place.path) == checkout.remote), None)
+
+
+def gained_the_remote(checkout: Checkout, places: Sequence[Place]) -> Place | None:
+    """Finds a checkout that had no remote when last seen, and has since gained this checkout's remote."""
+    candidates = (place for place in places if checkout.remote and place.stamp and not place.remote)
+    for place in candidates:
+        now = inspect(Path(place.path))
+        if (now.stamp, now.remote) == (place.stamp, checkout.remote):
+            return place
+    return None

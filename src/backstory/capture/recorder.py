@@ -7,7 +7,7 @@ from contextlib import suppress
 from datetime import datetime, timedelta
 from pathlib import Path
 
-from backstory.capture import git
+from backstory.capture import formats, git
 from backstory.capture.blackouts import Blackouts
 from backstory.capture.code_state import CodeState
 from backstory.capture.details import DetailKeeper
@@ -15,6 +15,7 @@ from backstory.capture.follower import EVERY_TRANSCRIPT, SLOW_SECONDS, Follower
 from backstory.capture.projects import Project, Projects
 from backstory.capture.registration import Registration
 from backstory.capture.source_updates import SourceUpdates
+from backstory.capture.tracing import Tracer
 from backstory.capture.transcripts import Captured, Transcripts
 from backstory.capture.unread import unread_turns
 from backstory.core import settings as settings_file
@@ -61,11 +62,12 @@ class Recorder:
     def import_transcripts(self, host: str, paths: Sequence[str], variables: Mapping[str, str]) -> Imported:
         settings, captured = self._settings(variables), Captured(imported=True)
         projects: dict[Path, Project | None] = {}
+        tracer, register = Tracer(self._memory, settings), self.registration.for_import
 
         def registered() -> Iterable[Transcript]:
             for path in paths:
                 try:
-                    if transcript := self.registration.for_import(host_named(host), Path(path), settings, projects):
+                    if transcript := register(host_named(host), Path(path), settings, projects, tracer):
                         yield transcript
                         self.sources.expect(transcript)
                 except OSError as error:
@@ -94,9 +96,9 @@ class Recorder:
         return list(unread_turns(self._memory, since, until))
 
     def unread(self) -> list[str]:
-        """Lists the transcripts and notes that gave nothing, and why. A session may be a row in a database."""
+        """Lists the transcripts and notes that were not read in full, and why. A session may be a database's row."""
         found = self._memory.read(transcript_store.unread).items()
-        there = (f"{path}: {why}" for path, why in found if os.path.exists(path) or Path(path).parent.is_file())
+        there = (formats.told(path, why) for path, why in found if os.path.exists(path) or Path(path).parent.is_file())
         return [*there, *(reason.rstrip(".") for reason in self.sources.skipped())]
 
     def set_paused(self, paused: bool) -> None:

@@ -1,11 +1,13 @@
 """The record of each transcript: which bank it goes to, and whether it is followed."""
 
+import os
 from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 
 from backstory.capture import formats
 from backstory.capture.projects import Project, Projects, is_off_the_record
+from backstory.capture.tracing import Tracer
 from backstory.core.recording import Transcript
 from backstory.core.settings import Settings
 from backstory.hosts.base import Event, Host
@@ -33,7 +35,7 @@ class Registration:
         return transcript if settings.auto_retain else replace(transcript, muted_until=self._memory.clock())
 
     def for_import(
-        self, host: Host, path: Path, settings: Settings, projects: dict[Path, Project | None]
+        self, host: Host, path: Path, settings: Settings, projects: dict[Path, Project | None], tracer: Tracer
     ) -> Transcript | None:
         known = self._memory.read(transcripts.transcript, str(path))
         if known:
@@ -42,12 +44,16 @@ class Registration:
             return known
         conversation, folder = formats.origin(host, path)
         if folder is None:
-            if formats.hides_turns(host, path):
-                raise unreadable(formats.NOT_UNDERSTOOD)
+            if reason := formats.why_turns_are_hidden(host, path):
+                raise unreadable(reason)
             return None
-        if folder not in projects:
-            projects[folder] = self._projects.project(folder, settings)
-        if (project := projects[folder]) is None:
+        if not os.path.lexists(folder) and (traced := tracer.checkout(folder, host.clone(path))):
+            project = self._projects.project(folder, settings, traced)
+        elif folder in projects:
+            project = projects[folder]
+        else:
+            project = projects[folder] = self._projects.project(folder, settings)
+        if project is None:
             return None
         transcript = replace(
             self._new(host, path, conversation, folder, project, settings),

@@ -3,7 +3,7 @@
 import io
 import threading
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from functools import partial
@@ -15,7 +15,9 @@ from backstory.capture.blackouts import Blackouts
 from backstory.capture.details import DetailKeeper, updated
 from backstory.capture.folders import Folders
 from backstory.capture.forks import Copies
+from backstory.capture.missed import MissedTurns
 from backstory.capture.projects import Projects, is_off_the_record
+from backstory.capture.worktrees import Worktrees
 from backstory.core.recording import Cursor, Details, Imported, Transcript
 from backstory.core.records import USER, Turn
 from backstory.core.settings import Settings
@@ -66,6 +68,8 @@ class Transcripts:
     def __init__(self, memory: Engine, projects: Projects, blackouts: Blackouts, details: DetailKeeper) -> None:
         self._memory, self._projects, self._blackouts, self._details = memory, projects, blackouts, details
         self._reading: defaultdict[Path, threading.Lock] = defaultdict(threading.Lock)
+        # A live conversation's question and its answer are read at different looks.
+        self._missed: dict[str, MissedTurns] = {}
 
     def look(self, transcript: Transcript, settings: Settings, captured: Captured) -> None:
         if is_off_the_record(transcript, settings):
@@ -89,13 +93,14 @@ class Transcripts:
     def _look_at(self, path: Path, transcript: Transcript, settings: Settings, captured: Captured) -> None:
         source, cursor = host_named(transcript.host).lines(path), self._memory.read(transcripts.cursor, str(path))
         # An import tries again what was not understood, since this may be a later version.
-        if source.is_as_it_was(cursor.read_to, cursor.modified) and not (cursor.problem and captured.imported):
+        tries_again = bool(cursor.problem) and (captured.imported or not formats.is_partial(cursor.problem))
+        if source.is_as_it_was(cursor.read_to, cursor.modified) and not (tries_again and captured.imported):
             return
         modified = source.modified()
         with source.opened() as file:
             # A file that changed without growing was rewritten too. Turn keys keep it from doubling.
             has_grown = file.seek(0, io.SEEK_END) > cursor.read_to
-            if not has_grown or cursor.problem or lines.checksum(file, cursor.read_to) != cursor.checksum:
+            if not has_grown or tries_again or lines.checksum(file, cursor.read_to) != cursor.checksum:
                 cursor = Cursor(path=str(path))
             self._read(file, cursor, modified, transcript, settings, captured)
 
@@ -130,6 +135,18 @@ class Transcripts:
             )
 
         has_turns, misses_turns = cursor.has_turns or cursor.path != transcript.path, False
+        missed = (self._missed.pop(cursor.path, None) if cursor.read_to else None) or MissedTurns()
+        has_a_long_line, worktrees = formats.TOO_LONG in cursor.problem, self._worktrees(transcript)
+
+        def problem(*, is_at_its_end: bool) -> str:
+            if misses_turns and not has_turns and not has_a_long_line:
+                return formats.NOT_UNDERSTOOD
+            has_changed = missed.are_likely if is_at_its_end and captured.imported else missed.are_certain
+            reasons = {
+                formats.CHANGED: has_changed or formats.CHANGED in cursor.problem,
+                formats.TOO_LONG: has_a_long_line,
+            }
+            return ", and ".join(filter(reasons.get, reasons))
 
         def commit(modified: int) -> None:
             nonlocal unread_since
@@ -141,14 +158,14 @@ class Transcripts:
                 checksum=lines.checksum(file, read_to),
                 modified=modified,
                 has_turns=has_turns,
-                problem=formats.NOT_UNDERSTOOD if misses_turns and not has_turns else "",
+                problem=problem(is_at_its_end=bool(modified)),
                 bad_lines=cursor.bad_lines + bad_lines,
             )
             unread_since = unread_since or next((one.turn.at for one in batch.said), None)
             batch.has_gaps = bool(batch.withheld) or self._details.has_gaps(
                 transcript, batch.details, batch.said, unread_since
             )
-            self._commit(batch, copies, moved, transcript, settings, captured)
+            self._commit(batch, copies, worktrees, moved, transcript, settings, captured)
 
         for start, end, row in lines.rows(file, cursor.resume_at):
             self._memory.right_of_way.give_way()
@@ -161,6 +178,11 @@ class Transcripts:
                     _gather(entries, batch, transcript, partial(is_withheld, end=end))
             except MALFORMED:
                 is_bad = True
+            if end - start > lines.LONGEST_LINE:
+                has_a_long_line = True
+                missed.pass_over()
+            elif is_new and row is not None:
+                missed.see(row, entries)
             if not has_turns:
                 has_turns = any(isinstance(one, Said) and one.turn.speaker == USER and one.turn.text for one in entries)
                 is_known = any(one is LEFT_OUT or (isinstance(one, Said) and one.turn.text) for one in entries)
@@ -170,17 +192,24 @@ class Transcripts:
                 commit(0)
                 batch = _Batch()
         commit(modified)
-        captured.not_understood += [f"{path}: {formats.NOT_UNDERSTOOD}"] * (misses_turns and not has_turns)
+        if transcript.followed:
+            self._missed[cursor.path] = missed
+        if reason := problem(is_at_its_end=True):
+            captured.not_understood.append(formats.told(path, reason))
         captured.bad_lines += bad_lines
 
+    def _worktrees(self, transcript: Transcript) -> Worktrees:
+        def seen() -> Iterator[Path]:
+            yield from map(Path, self._memory.read(transcripts.tops_of, transcript.checkout))
+
+        places = self._memory.read(transcripts.known_places)
+        foreign = {Path(one.path) for one in places if one.stamp and one.bank != transcript.bank}
+        return Worktrees(Path(transcript.top), Path(transcript.checkout), seen(), foreign)
+
     def _drafts(
-        self, batch: _Batch, bank: str, transcript: Transcript, settings: Settings, is_late: bool
+        self, batch: _Batch, located: Sequence[Said], bank: str, transcript: Transcript, is_late: bool
     ) -> list[Draft]:
-        excluded = Folders(settings.retain.exclude)
-        wanted = [
-            replace(turn, files=tuple(file for file in turn.files if not excluded.cover(Path(transcript.top, file))))
-            for turn in (said.turn for said in batch.said)
-        ]
+        wanted = [said.turn for said in located]
         # A secret that was given during a pause is still a secret afterwards.
         unstored = [said.turn.text for said in batch.withheld if said.turn.speaker == USER] + [
             text[:LONGEST_SEARCHED]
@@ -197,19 +226,21 @@ class Transcripts:
         self,
         batch: _Batch,
         copies: Copies,
+        worktrees: Worktrees,
         cursor: Cursor,
         transcript: Transcript,
         settings: Settings,
         captured: Captured,
     ) -> None:
         """Stores the turns and moves the cursor together, so a crash neither loses nor doubles anything."""
-        conversation = transcript.conversation
+        conversation, excluded = transcript.conversation, Folders(settings.retain.exclude)
         scope = self._projects.scope(transcript.bank, settings, transcript.host)
         assert scope.bank is not None
         # Copies are drafted too, since a secret in one is still a secret in the fork.
-        drafts = self._drafts(batch, scope.bank, transcript, settings, captured.imported)
+        located = worktrees.located([_without_excluded_files(said, transcript, excluded) for said in batch.said])
+        drafts = self._drafts(batch, located, scope.bank, transcript, captured.imported)
         own = copies.sort(batch.said, drafts, batch.held_from or 0)
-        marks, details = self._details.marks(transcript, batch.said), self._details.waiting.get(cursor.path, Details())
+        marks, details = self._details.marks(transcript, located), self._details.waiting.get(cursor.path, Details())
         details = updated(details, [self._details.vetted(transcript, batch.details)], copies.originals)
         with self._memory.together():
             self._memory.write(kept_out.bury_turns, [said.turn.key for said in batch.withheld if said.turn.key])
@@ -261,6 +292,11 @@ def _gather(
             batch.withheld.append(entry)
         elif _is_wanted(entry.turn, transcript):
             batch.said.append(entry)
+
+
+def _without_excluded_files(said: Said, transcript: Transcript, excluded: Folders) -> Said:
+    files = tuple(file for file in said.turn.files if not excluded.cover(Path(transcript.top, file)))
+    return said if files == said.turn.files else replace(said, turn=replace(said.turn, files=files))
 
 
 def _is_wanted(turn: Turn, transcript: Transcript) -> bool:

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 
     from backstory.service.operations import Service
 
+KINDS_OF_TROUBLE = 3
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")]
 BankOption = Annotated[str | None, typer.Option("--bank", help="This bank instead of the current folder's.")]
@@ -147,8 +148,10 @@ def progress() -> "Progress":
 
 
 def unread(reasons: Sequence[str]) -> str:
-    """Returns a message about the transcripts that gave nothing, or an empty string if there are none."""
+    """Returns a message about the transcripts that were not read in full, or "" if there are none."""
     if not reasons:
         return ""
-    more = f" `backstory status --json` lists all {len(reasons):,}." * (len(reasons) > 1)
-    return f"Skipped {reasons[0]}.{more} After a repair or an upgrade, `backstory import` tries again."
+    examples = list({one.rpartition(": ")[2]: one for one in reversed(reasons)}.values())[::-1][:KINDS_OF_TROUBLE]
+    more = f" `backstory status --json` lists all {len(reasons):,}." * (len(reasons) > len(examples))
+    skipped = " ".join(f"Skipped {one}." for one in examples)
+    return f"{skipped}{more} After a repair or an upgrade, `backstory import` tries again."

@@ -8,7 +8,7 @@ from itertools import groupby
 from backstory.core.errors import BackstoryError
 from backstory.core.history import Chapter, Explained, Opened, Recap, Why, Work
 from backstory.core.records import SHORT_ID, TRUNKS, Memory, Step
-from backstory.hosts.events import RESUMING
+from backstory.hosts.events import RESUMING, RESUMING_ANYWHERE
 from backstory.text.clean import shortened
 from backstory.text.passages import passages
 
@@ -17,9 +17,18 @@ FIRST_YEAR = 1980
 
 
 def resume_command(opened: Opened) -> str:
-    if not (opened.folder and opened.agent in RESUMING):
+    if opened.agent not in RESUMING:
         return ""
-    return f"cd {shlex.quote(opened.folder)} && {RESUMING[opened.agent]}{shlex.quote(opened.conversation)}"
+    command = f"{RESUMING[opened.agent]}{shlex.quote(opened.conversation)}"
+    if opened.folder:
+        return f"cd {shlex.quote(opened.folder)} && {command}"
+    return command if opened.gone_folder and opened.agent in RESUMING_ANYWHERE else ""
+
+
+def _gone_folder(opened: Opened) -> str:
+    is_needed = opened.agent in RESUMING and not resume_command(opened)
+    note = f"It began in {opened.gone_folder}, which has been moved or deleted."
+    return note + " To resume it, put that folder back." * is_needed if opened.gone_folder else ""
 
 
 def whole(opened: Opened) -> str:
@@ -31,6 +40,7 @@ def whole(opened: Opened) -> str:
         f"It went on from the conversation {opened.parent}." * bool(opened.parent),
         f"Pull request: {opened.pull_request}" * bool(opened.pull_request),
         f"This is one of its {opened.exchanges} exchanges. Its id opens all of them." * is_a_part,
+        _gone_folder(opened),
         f"Resume it: {resume_command(opened)}" * bool(resume_command(opened)),
     ]
     chapters = (part for chapter in opened.chapters for part in _chapter(chapter))

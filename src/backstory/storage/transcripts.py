@@ -66,6 +66,11 @@ def _transcripts(db: Connection, *which: ColumnElement[bool]) -> list[Transcript
     return [Transcript(**row) for row in rows]
 
 
+def tops_of(db: Connection, checkout: str) -> list[str]:
+    """Returns the working trees of a checkout in which conversations began."""
+    return list(db.scalars(select(transcripts.c.top).where(transcripts.c.checkout == checkout).distinct()))
+
+
 def set_head(db: Connection, path: str, head: str | None, now: datetime) -> None:
     db.execute(transcripts.update().where(transcripts.c.path == path).values(head=head, active_at=now))
 
@@ -100,7 +105,7 @@ def totals(db: Connection) -> tuple[int, int]:
 
 
 def unread(db: Connection) -> dict[str, str]:
-    """Maps the path of each transcript that gave nothing to the reason."""
+    """Maps the path of each transcript that was not read in full to the reason."""
     return {row.path: row.problem for row in db.execute(select(cursors).where(cursors.c.problem != ""))}
 
 

@@ -7,13 +7,9 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from backstory.core.records import ASSISTANT as ASSISTANT
-from backstory.core.records import USER as USER
-from backstory.hosts import actions as actions
 from backstory.hosts import edits, kit, toml_text, wiring
-from backstory.hosts.base import Compacted as Compacted
-from backstory.hosts.base import Entry as Entry
 from backstory.hosts.base import (
+    Clone,
     Event,
     EventKind,
     Host,
@@ -22,7 +18,6 @@ from backstory.hosts.base import (
     Target,
     ToolCall,
 )
-from backstory.hosts.base import Interrupted as Interrupted
 from backstory.hosts.codex.forks import FOLDERS
 from backstory.hosts.codex.rollout import RolloutReader, is_a_subagents, lines_of, request_in
 from backstory.hosts.lines import Lines
@@ -76,6 +71,12 @@ class Codex(Host):
         """Returns the conversation and folder, but not for a subagent, where another agent plays the user."""
         about = row["payload"]
         return (about["id"], about["cwd"]) if row["type"] == "session_meta" and not is_a_subagents(about) else None
+
+    def clone(self, transcript: Path) -> Clone | None:
+        match lines_of(transcript).first(1)[0]:
+            case {"payload": {"git": {"repository_url": str(url)} as noted}}:
+                return Clone(url, str(noted.get("commit_hash") or ""))
+        return None
 
     def history(self) -> list[Path]:
         return [path for name in FOLDERS for path in self.folder().glob(f"{name}/**/rollout-*")]

@@ -5,15 +5,18 @@ import re
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
-from os.path import exists
+from os.path import exists, isdir, realpath
+from pathlib import Path
 
 from sqlalchemy import Connection
 
 from backstory.core.errors import NotFound
 from backstory.core.exchanges import Exchange
 from backstory.core.history import Change, Chapter, Opened
+from backstory.core.recording import Transcript
 from backstory.core.records import SHORT_ID, TRUNKS, Memory
 from backstory.core.standings import Standing
+from backstory.hosts.events import RESUMING_ANYWHERE
 from backstory.memory.habits.rulebook import Rulebook
 from backstory.memory.history import origins
 from backstory.memory.history.past import History
@@ -127,6 +130,7 @@ class Reading:
                 chapters = [_with_standings(whole(one, links[one.id]), one, settled) for one in found]
                 onward = self._onward(db, about.id, listed, found[-1])
                 chapters[-1] = replace(chapters[-1], related=onward | chapters[-1].related)
+                folder, gone_folder = _folders(db, first.document)
                 return Opened(
                     memory=memory,
                     bank=first.bank,
@@ -135,7 +139,8 @@ class Reading:
                     pull_request=about.pull_request or "",
                     parent=about.parent or "",
                     agent=first.agent,
-                    folder=_folder(db, first.document),
+                    folder=folder,
+                    gone_folder=gone_folder,
                     exchanges=len(listed),
                     chapters=tuple(chapters),
                 )
@@ -183,6 +188,27 @@ def _title(listed: Sequence[Listed]) -> str:
     return wording.title(asked[0].text, LONGEST_TITLE) if asked else ""
 
 
-def _folder(db: Connection, conversation: str) -> str:
-    """Returns the folder to resume a conversation in, or "" once its agent has deleted the transcript."""
-    return next((one.folder for one in transcripts.of(db, conversation) if exists(one.path)), "")
+def _folders(db: Connection, conversation: str) -> tuple[str, str]:
+    """Returns the folder to resume a conversation in, and the one where it began if that is gone."""
+    for one in transcripts.of(db, conversation):
+        if not exists(one.path):
+            continue  # Its agent has deleted the transcript.
+        if isdir(one.folder):
+            return one.folder, ""
+        return _successor(db, one) if one.host in RESUMING_ANYWHERE else "", one.folder
+    return "", ""
+
+
+def _successor(db: Connection, transcript: Transcript) -> str:
+    """Returns the nearest thing to a folder that is gone: the same in the checkout as it is now, or in a clone."""
+    places = [one for one in transcripts.known_places(db) if one.stamp]
+    stamps = {one.stamp for one in places if one.path == transcript.checkout}
+    tops = [
+        transcript.top,
+        transcript.checkout,
+        *(one.path for one in places if one.stamp in stamps),
+        *(one.path for one in places if one.bank == transcript.bank),
+    ]
+    began_in = Path(realpath(transcript.folder))
+    inside = began_in.relative_to(transcript.top) if began_in.is_relative_to(transcript.top) else Path()
+    return next((str(one) for top in tops for one in (top / inside, top) if isdir(one)), "")
