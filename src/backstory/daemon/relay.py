@@ -1,14 +1,16 @@
 """MCP on stdin and stdout. One runs for each open conversation, so it is small: the daemon does the work."""
 
 import json
+import logging
 import sys
 import threading
-import traceback
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 from backstory import __version__
+
+log = logging.getLogger(__name__)
 
 Json = dict[str, Any]
 Call = Callable[[str, Json], Json]
@@ -70,7 +72,7 @@ def serve(call: Call, instructions: str = INSTRUCTIONS) -> None:
         try:
             reply = _reply(method, given, call, instructions)
         except Exception:
-            traceback.print_exc()
+            log.exception("`%s` failed", method)
             reply = _error(_FAILED, "The request failed. The server's stderr has the details.")
         replies.settle(request_id, reply)
 
