@@ -18,6 +18,7 @@ from backstory.capture.source_updates import SourceUpdates
 from backstory.capture.tracing import Tracer
 from backstory.capture.transcripts import Captured, Transcripts
 from backstory.capture.unread import unread_turns
+from backstory.capture.watcher import Watcher
 from backstory.core import settings as settings_file
 from backstory.core.errors import BackstoryError
 from backstory.core.recording import Imported, Transcript
@@ -43,6 +44,7 @@ class Recorder:
         self.details = DetailKeeper(memory, self.blackouts)
         self._transcripts = Transcripts(memory, projects, self.blackouts, self.details)
         self.sources = SourceUpdates(memory, projects, code, self.blackouts)
+        self._watcher = Watcher(memory, self.registration, self._transcripts, self.blackouts, self.sources)
         self._looking, self._in_hand = threading.Condition(), set[str]()
         self.follower = Follower(memory.scheduler, self._look)
 
@@ -119,6 +121,8 @@ class Recorder:
             settings, skipped = self._settings(), list[str]()
             self.blackouts.follow(settings.retain.exclude)
             self._memory.backups.refill(lambda: self._refill(settings))
+            if path == EVERY_TRANSCRIPT:
+                self._watcher.sweep(settings)
             due = (
                 self._memory.read(transcript_store.followed)
                 if path == EVERY_TRANSCRIPT

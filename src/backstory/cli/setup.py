@@ -21,7 +21,7 @@ from backstory.core import settings
 from backstory.core.errors import BackstoryError
 from backstory.core.home import Home, write_atomically
 from backstory.daemon.client import Client, record_environment
-from backstory.hosts import settings_file, wiring
+from backstory.hosts import settings_file, watched, wiring
 from backstory.hosts.base import Host, Target
 from backstory.hosts.known import HOSTS, host_named
 from backstory.hosts.settings_file import Change
@@ -68,6 +68,12 @@ def setup(
     reading = [
         f"{host.title}: read {common.count(number, 'past conversation')}." for host, number in past.items() if number
     ]
+    hookless, watching = [host for host in hosts if not host.has_hooks], watched.since(home)
+    reading += [
+        f"{host.title}: watch its conversations from now on. It gets the tools, and nothing is injected."
+        for host in hookless
+        if host.name not in watching
+    ]
     _show_and_ask(changes, reading, yes, diff, "add {} to {}", "is connected already")
     record_environment(home)
     places = {*_places(home), *((host.name, os.environ.get(host.variable, "")) for host in hosts)}
@@ -75,6 +81,7 @@ def setup(
         home.wired, json.dumps(sorted((name, value and _in_full(value)) for name, value in places)).encode()
     )
     _apply(changes)
+    watched.add(home, [host.name for host in hookless])
     # Access that the user had given already is not ours to take away again.
     edits = [change for some in changes.values() for change in some]
     new = [
@@ -120,6 +127,10 @@ def uninstall(agents: Agents = None, diff: Diff = False, yes: Yes = False) -> No
                 problems.append(str(error))
     _show_and_ask(changes, [], yes, diff, "remove {} from {}", "is not connected")
     _apply(changes)
+    if watched.since(home):
+        with suppress(BackstoryError):  # No hook has named the conversations of the last minute.
+            Client(home).read_transcripts()
+        watched.remove(home, [host.name for host in hosts])
     if home.database.exists():
         with suppress(BackstoryError):  # A broken installation must still be removable.
             for host in hosts:

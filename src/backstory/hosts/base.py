@@ -224,3 +224,21 @@ class Host(Protocol):
     def reminders(self, folder: Path) -> list[str]:
         """Returns what the user should know or do about this host, for a project in this folder."""
         return []
+
+
+class Hookless(Host):
+    """A host that sends no event, so nothing is injected into it and none of its calls is denied."""
+
+    has_hooks = False
+
+    def event(self, payload: Mapping[str, Any], variables: Mapping[str, str]) -> None:
+        return None
+
+    def reply(self, event: Event, context: str, notice: str, denial: str) -> dict[str, Any]:
+        return {}
+
+    def instruction_files(self, top: Path, checkout: Path | None, transcript: Path | None) -> list[InstructionFile]:
+        return []
+
+    def wired_command(self, settings: str) -> None:
+        return None

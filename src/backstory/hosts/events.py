@@ -22,6 +22,7 @@ RESUMING = {
     "copilot": "copilot --resume=",
     "opencode": "opencode --session ",
     "pi": "pi --session ",
+    "antigravity": "agy --conversation ",
 }
 # These find a conversation by its id alone. The others need the folder where it began.
 RESUMING_ANYWHERE = ("claude-code", "codex", "copilot")

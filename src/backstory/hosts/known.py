@@ -1,6 +1,7 @@
 """Every agent that Backstory works with."""
 
 from backstory.core.errors import BackstoryError
+from backstory.hosts.antigravity import Antigravity
 from backstory.hosts.base import Host
 from backstory.hosts.claude_code import ClaudeCode
 from backstory.hosts.codex import Codex
@@ -11,7 +12,7 @@ from backstory.hosts.opencode import OpenCode
 from backstory.hosts.pi import Pi
 
 HOSTS: dict[str, Host] = {
-    host.name: host for host in (ClaudeCode(), Codex(), Gemini(), Cursor(), Copilot(), OpenCode(), Pi())
+    host.name: host for host in (ClaudeCode(), Codex(), Gemini(), Cursor(), Copilot(), OpenCode(), Pi(), Antigravity())
 }
 
 
