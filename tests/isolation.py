@@ -10,7 +10,7 @@ from pathlib import Path
 
 REPOSITORY = Path(__file__).parent.parent
 AGENT_FILES = (".claude", ".claude.json", ".codex", ".gemini", ".cursor", ".hindsight", ".local/share/backstory")
-AGENT_FILES += (".copilot", ".pi", ".config/opencode", ".local/share/opencode")
+AGENT_FILES += (".copilot", ".pi", ".config/opencode", ".local/share/opencode", ".config/Cursor")
 KEPT = ("PATH", "TMPDIR", "CI", "NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE")
 KEPT_PREFIXES = ("HF_HUB_", "HF_HOME", "HF_ENDPOINT", "SSL_CERT_", "OPENBLAS_", "PYTEST_")
 FILE_EVENTS = {"open", "os.listdir", "os.scandir", "os.mkdir", "os.remove", "os.rename", "os.chmod"}

@@ -4,6 +4,7 @@ import os
 import threading
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from datetime import datetime, timedelta
 from pathlib import Path
 
@@ -151,7 +152,10 @@ class Recorder:
         if _lines(transcript).exists():
             return True
         if transcript.active_at < self._memory.clock() - MISSING_FOR:
-            self._memory.write(transcript_store.drop_transcript, transcript.path)
+            if host_named(transcript.host).has_stand_ins:  # The record shows that the conversation has been read.
+                self._memory.write(transcript_store.save, replace(transcript, followed=False))
+            else:
+                self._memory.write(transcript_store.drop_transcript, transcript.path)
         return False
 
     def _refill(self, settings: Settings) -> dict[str, int]:

@@ -161,6 +161,7 @@ class Host(Protocol):
     programs: tuple[str, ...]
     variable: str = ""  # The environment variable that moves its folder.
     dates_turns: bool = True  # If not, a turn may get the time at which it is read.
+    has_stand_ins: bool = False  # A conversation may outlast its transcript, in a second record.
     has_hooks: bool = True  # If not, its transcripts are watched, and it reaches memory only through MCP.
 
     def folder(self) -> Path:
@@ -204,6 +205,10 @@ class Host(Protocol):
     def companions(self, transcript: Path) -> Iterator[Path]:
         """Yields the other files of the same conversation."""
         return iter(())
+
+    def stands_in_for(self, transcript: Path) -> str | None:
+        """Returns the conversation of which this is a second record, whose turns have other keys than the first's."""
+        return None
 
     def history(self) -> list[Path]:
         """Returns every transcript of this host on this machine."""
