@@ -166,10 +166,9 @@ def test_a_damaged_database_is_named(editor):
 def test_a_transcript_that_comes_later_adds_only_what_is_new(editor):
     editor.chat("a", ASKED, ANSWERED)
     editor.imported()
-    editor.memory.forgetting.forget("shop", [editor.id_of(ASKED)])
     editor.transcript("a/a", ASKED, ANSWERED, "And tested.")
 
-    assert editor.imported() == [("a", "assistant", ANSWERED), ("a", "assistant", "And tested.")]
+    assert editor.imported() == [*exchange("a"), ("a", "assistant", "And tested.")]
 
 
 def test_a_chat_is_not_read_again_once_its_transcript_is_gone(editor):

@@ -5,7 +5,7 @@ from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 
-from backstory.capture import formats
+from backstory.capture import formats, stand_ins
 from backstory.capture.projects import Project, Projects, is_off_the_record
 from backstory.capture.tracing import Tracer
 from backstory.core.recording import Transcript
@@ -13,7 +13,7 @@ from backstory.core.settings import Settings
 from backstory.hosts.base import Event, Host
 from backstory.hosts.lines import unreadable
 from backstory.memory.engine import Engine
-from backstory.storage import banks, documents, transcripts
+from backstory.storage import transcripts
 from backstory.text.clean import label
 
 
@@ -38,7 +38,7 @@ class Registration:
         self, host: Host, path: Path, settings: Settings, projects: dict[Path, Project | None], tracer: Tracer
     ) -> Transcript | None:
         known = self._memory.read(transcripts.transcript, str(path))
-        if (stands_in_for := host.stands_in_for(path)) and self._was_read_elsewhere(label(stands_in_for), path):
+        if stand_ins.was_read_elsewhere(self._memory, host, path):
             return None
         if known:
             if not known.followed and host.lines(path).modified() / 1e9 > known.active_at.timestamp():
@@ -65,15 +65,6 @@ class Registration:
         if not self._memory.read(transcripts.transcript, str(path)):
             self._memory.write(transcripts.save, transcript)
         return transcript
-
-    def _was_read_elsewhere(self, conversation: str, path: Path) -> bool:
-        """If so, a second record would double its turns, and bring back those that are kept out."""
-        read = self._memory.read
-        paths = {one.path for one in read(transcripts.of, conversation)}
-        if any(read(transcripts.cursor, other).has_turns for other in paths - {str(path)}):
-            return True
-        # A conversation that came from an export has no transcript on record.
-        return not paths and bool(read(documents.ids_named, [one.id for one in read(banks.every)], conversation))
 
     def _imported_at(self, host: Host, path: Path) -> datetime:
         """Never before the file's own time, or a clock that was put back would make it seem changed since."""

@@ -10,12 +10,13 @@ from functools import partial
 from pathlib import Path
 from typing import IO
 
-from backstory.capture import formats
+from backstory.capture import formats, stand_ins
 from backstory.capture.blackouts import Blackouts
 from backstory.capture.details import DetailKeeper, updated
 from backstory.capture.folders import Folders
 from backstory.capture.forks import Copies
 from backstory.capture.missed import MissedTurns
+from backstory.capture.overlooked import Overlooked
 from backstory.capture.projects import Projects, is_off_the_record
 from backstory.capture.worktrees import Worktrees
 from backstory.core.recording import Cursor, Details, Imported, Transcript
@@ -74,11 +75,16 @@ class Transcripts:
     def look(self, transcript: Transcript, settings: Settings, captured: Captured) -> None:
         if is_off_the_record(transcript, settings):
             return
-        main = Path(transcript.path)
-        for path in (main, *sorted(host_named(transcript.host).companions(main))):
+        host, main = host_named(transcript.host), Path(transcript.path)
+        companions = (one for one in host.companions(main) if not stand_ins.was_read_elsewhere(self._memory, host, one))
+        paths = (main, *sorted(companions))
+        if doubtful := stand_ins.doubtful_keys(self._memory, host, transcript, paths):
+            self._memory.write(kept_out.bury_turns, doubtful)
+        overlooked = Overlooked(self._memory, self._blackouts, transcript)
+        for path in paths:
             try:
                 with self._reading[path]:
-                    self._look_at(path, transcript, settings, captured)
+                    self._look_at(path, transcript, overlooked, settings, captured)
             except FileNotFoundError:
                 pass  # A new conversation has no file yet.
             except OSError as error:
@@ -90,7 +96,9 @@ class Transcripts:
         if (cursor := self._memory.read(transcripts.cursor, str(path))).problem != reason:
             self._memory.write(transcripts.save, replace(cursor, problem=reason, modified=0))
 
-    def _look_at(self, path: Path, transcript: Transcript, settings: Settings, captured: Captured) -> None:
+    def _look_at(
+        self, path: Path, transcript: Transcript, overlooked: Overlooked, settings: Settings, captured: Captured
+    ) -> None:
         source, cursor = host_named(transcript.host).lines(path), self._memory.read(transcripts.cursor, str(path))
         # An import tries again what was not understood, since this may be a later version.
         tries_again = bool(cursor.problem) and (captured.imported or not formats.is_partial(cursor.problem))
@@ -102,7 +110,7 @@ class Transcripts:
             has_grown = file.seek(0, io.SEEK_END) > cursor.read_to
             if not has_grown or tries_again or lines.checksum(file, cursor.read_to) != cursor.checksum:
                 cursor = Cursor(path=str(path))
-            self._read(file, cursor, modified, transcript, settings, captured)
+            self._read(file, cursor, modified, transcript, overlooked, settings, captured)
 
     def _read(
         self,
@@ -110,6 +118,7 @@ class Transcripts:
         cursor: Cursor,
         modified: int,
         transcript: Transcript,
+        overlooked: Overlooked,
         settings: Settings,
         captured: Captured,
     ) -> None:
@@ -126,6 +135,8 @@ class Transcripts:
         def is_withheld(said: Said, end: int) -> bool:
             if copies.originals.of(said):
                 return False  # It is not stored from here, and its key may be the original's.
+            if overlooked.stays_out(path, said):
+                return True
             at = said.turn.at or self._memory.clock()
             return any(
                 self._blackouts.covers(one, path, end, said, is_followed=transcript.followed) for one in blackouts

@@ -78,6 +78,16 @@ def by_a_subagent(entries: Sequence[Entry]) -> list[Entry]:
     return [replace(one, turn=replace(one.turn, speaker=SUBAGENT)) if isinstance(one, Said) else one for one in entries]
 
 
+def overlooked(entries: Sequence[Entry]) -> list[Entry]:
+    """Marks the turns among these as ones that an earlier release did not read."""
+    return [replace(one, was_overlooked=True) if isinstance(one, Said) else one for one in entries]
+
+
+def undated(entries: Sequence[Entry]) -> list[Entry]:
+    """Marks the times of the turns among these as borrowed."""
+    return [replace(one, has_own_time=False) if isinstance(one, Said) else one for one in entries]
+
+
 def moment(at: str) -> datetime:
     return datetime.fromisoformat(at).astimezone()
 

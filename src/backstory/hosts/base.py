@@ -88,6 +88,8 @@ class Said:
     change: Change = _NO_CHANGE  # What an edit did to its file. It is never stored either.
     was_expanded: bool = False  # It is a command, and the host recorded its template.
     copied_from: Fork | None = None
+    was_overlooked: bool = False  # An earlier release did not read such turns, so it kept none of them out.
+    has_own_time: bool = True  # If not, it has the time of its file or of an earlier turn.
 
 
 @dataclass(frozen=True, slots=True)
@@ -208,6 +210,10 @@ class Host(Protocol):
 
     def stands_in_for(self, transcript: Path) -> str | None:
         """Returns the conversation of which this is a second record, whose turns have other keys than the first's."""
+        return None
+
+    def stand_in_of(self, transcript: Path) -> Path | None:
+        """Returns where the second record of this transcript's conversation would be."""
         return None
 
     def history(self) -> list[Path]:

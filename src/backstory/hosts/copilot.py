@@ -197,7 +197,7 @@ class _Reader:
             return []
         self._told[summary] = offset
         speaker = SUBAGENT if _is_a_subagents(row) else ASSISTANT
-        return [actions.said(speaker, summary, f"{row['id']}\nsummary", row["timestamp"])]
+        return actions.overlooked([actions.said(speaker, summary, f"{row['id']}\nsummary", row["timestamp"])])
 
     def _entries(self, row: Row, offset: int) -> Sequence[Entry]:
         about, identity, at, before = row.get("data") or {}, row["id"], row["timestamp"], self._last
@@ -210,11 +210,13 @@ class _Reader:
                 self._calls = self._calls if about.get("delivery") == "steering" else actions.Calls()
                 is_typed = about.get("source", "user") == "user" and not about.get("isAutopilotContinuation")
                 step = Step(kind="remark") if about.get("delivery") == "steering" else None
-                return [actions.said(USER, _typed(about), identity, at, step=step) if is_typed else LEFT_OUT]
+                said = [actions.said(USER, _typed(about), identity, at, step=step) if is_typed else LEFT_OUT]
+                return said if about.get("content") else actions.overlooked(said)
             case "assistant.message" if is_a_subagents:
                 # Only its report is kept: the rest is its own running commentary.
                 is_a_report = about["content"] and not about.get("toolRequests")
-                return [actions.said(SUBAGENT, about["content"], identity, at) if is_a_report else LEFT_OUT]
+                report = actions.said(SUBAGENT, about["content"], identity, at) if is_a_report else LEFT_OUT
+                return actions.overlooked([report])
             case "assistant.message":
                 return [actions.said(ASSISTANT, about["content"], identity, at)]
             case "tool.execution_start":

@@ -165,7 +165,8 @@ class _Reader:
                 return [actions.said(ASSISTANT, text, identity, at), *stopped]
             case "toolResult" if nested := (message.get("nestedCalls") or {}).get("calls"):
                 self._calls.end(message["toolCallId"])
-                return [one for n, call in enumerate(nested) for one in self._nested(call, f"{identity}\n{n}", at)]
+                done = [one for n, call in enumerate(nested) for one in self._nested(call, f"{identity}\n{n}", at)]
+                return actions.overlooked(done)
             case "toolResult" if call := self._calls.end(message["toolCallId"]):
                 return self._done(*call, text, bool(message.get("isError")), identity, at)
         return [LEFT_OUT] if message["role"] in _OTHER_ROLES else []
@@ -178,9 +179,9 @@ class _Reader:
         return [self._edit(file, change, identity, at) for file, change in changes.items()]
 
     def _edit(self, spelled: str, change: edits.Change, identity: str, at: str) -> Entry:
-        # The key goes by the path as it was spelled, which no change of the home folder alters.
+        # The key goes by the path as it was spelled, so it is the same from any folder and in every release.
         step = Step(kind="edit", file=actions.within(self._folder, _expanded(spelled)))
-        return replace(actions.did(step, f"{identity}\n{actions.within(self._folder, spelled)}", at), change=change)
+        return replace(actions.did(step, f"{identity}\n{spelled}", at), change=change)
 
     def _nested(self, call: Row, identity: str, at: str) -> Sequence[Entry]:
         """Reads a call that a script made. Pi keeps no output of it, and no arguments that are long."""

@@ -105,6 +105,9 @@ class Cursor(Host):
     def stands_in_for(self, transcript: Path) -> str | None:
         return transcript.name if database.holds(transcript) else None
 
+    def stand_in_of(self, transcript: Path) -> Path | None:
+        return None if database.holds(transcript) else database.path() / layout.chat_of(transcript)
+
     def targets(self, installation: Installation) -> list[Target]:
         hooks = Target(
             self.folder() / "hooks.json",

@@ -33,8 +33,11 @@ class BubbleReader:
                 self._fork = Fork(parent=None, sources=(), at=self._at - _SLACK, keeps_keys=False)
             return []
         sent = parsed(row.get("timingInfo")).get("clientRpcSendTime")
-        self._at = _moment(row.get("createdAt")) or _moment(sent) or self._at
+        own_time = _moment(row.get("createdAt")) or _moment(sent)
+        self._at = own_time or self._at
         entries = self._entries(row, self._at.isoformat() if self._at else None)
+        # Only its time shows that a turn here was said in a pause of an earlier release.
+        entries = entries if own_time else actions.overlooked(actions.undated(entries))
         return actions.copied_if_older(actions.by_a_subagent(entries) if self._is_a_subagents else entries, self._fork)
 
     def _entries(self, row: Row, at: str | None) -> Sequence[Entry]:

@@ -56,6 +56,7 @@ class TranscriptReader:
         if self._transcript.stem == layout.UNNAMED:
             entries = [_of_one_chat(one, layout.chat_of(self._transcript)) for one in entries]
         entries = actions.by_a_subagent(entries) if self._is_a_subagents else entries
+        entries = actions.undated(entries) if self._dated_at is None else entries
         return actions.copied(entries, self._with_the_database(fork))
 
     def _with_the_database(self, fork: Fork | None) -> Fork | None:
