@@ -122,6 +122,22 @@ def test_edits_in_other_worktrees_are_the_projects_and_those_in_other_projects_a
         blame.place("../shop-docs/src/cart.py", shop, shop)
 
 
+def test_a_folder_that_only_seems_a_worktree_gives_the_project_no_marks_and_no_conversation(desk, shop):
+    beside, talk = desk.folder, desk.conversation().user("Add tax")
+    desk.memory.home.settings.write_text(f'retain.exclude = ["{beside}/shop-secret"]', encoding="utf-8")
+    talk.call("Bash", command="git worktree add ../made").result("ok")
+    for file in ("made/src/a.py", "shop-api/src/cart.py", "shop-secret/src/b.py"):
+        talk.call("Edit", file_path=str(beside / file), old_string="", new_string=CODE).result()
+
+    desk.stored(talk.assistant("Tax is added."))
+
+    assert edited(desk) == ["src/a.py", "src/cart.py"]
+    with desk.memory.database.reading() as db:
+        marked = db.exec_driver_sql("SELECT text FROM memories JOIN line_marks USING (number)").scalars().all()
+    assert marked == ["Edited src/a.py"]
+    assert bank_of(desk, beside / "shop-api") == "shop-api" and bank_of(desk, beside / "shop-secret") is None
+
+
 def test_a_reftable_repository_gives_its_branch_and_what_is_under_way(desk, tmp_path, monkeypatch):
     top, tree = desk.project, tmp_path / "tree"
     shutil.rmtree(top)

@@ -36,6 +36,7 @@ class Worktrees:
     def __init__(self, top: Path, checkout: Path, seen: Iterable[Path] = (), foreign: Collection[Path] = ()) -> None:
         """`seen` are known to have been its working trees, and `foreign` to have been other projects."""
         self._top, self._checkout, self._seen, self._foreign = top, checkout, seen, foreign
+        self._guessed: set[Path] = set()
 
     @cached_property
     def _roots(self) -> set[Path]:
@@ -46,9 +47,12 @@ class Worktrees:
     def file(self, name: str) -> str:
         """Returns a file's path from the top of its working tree, or the name as it is if it is in none."""
         self._infer(name)
-        path = _real(self._top / name)
-        root = next((above for above in path.parents if above in self._roots), self._top)
-        return name if root == self._top else path.relative_to(root).as_posix()
+        root = self._root_of(name)
+        return name if root == self._top else _real(self._top / name).relative_to(root).as_posix()
+
+    def _root_of(self, name: str) -> Path:
+        above = _real(self._top / name).parents
+        return next((one for one in above if one in self._roots or one in self._guessed), self._top)
 
     def located(self, turns: Sequence[Said]) -> list[Said]:
         """Returns the turns with the files of other worktrees named as the project's."""
@@ -62,6 +66,9 @@ class Worktrees:
     def _located(self, said: Said) -> Said:
         turn = replace(said.turn, files=tuple(dict.fromkeys(map(self.file, said.turn.files))))
         if turn.step and turn.step.file:
+            if self._root_of(turn.step.file) in self._guessed - self._roots:
+                # It may have been another project, whose lines must not be marked as this one's.
+                said = replace(said, change=_NO_CHANGE)
             step = replace(turn.step, file=self.file(turn.step.file))
             turn = replace(turn, step=step, text=steps.worded(step)[1] if step.kind == "edit" else turn.text)
         return replace(said, turn=turn)
@@ -93,7 +100,7 @@ class Worktrees:
         has_its_name = re.match(rf"(?i){re.escape(self._checkout.name)}[._-]", parts[0])
         fits = os.path.isfile(own) or (len(inside) > 1 and os.path.isdir(own.parent))
         if (has_its_name and fits) or _has_the_lines(own, change):
-            self._roots.add(root)
+            self._guessed.add(root)
 
 
 def _has_the_lines(file: Path, change: Change) -> bool:
