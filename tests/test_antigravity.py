@@ -169,6 +169,18 @@ def test_nothing_is_kept_from_a_pause_an_excluded_folder_or_while_retaining_is_o
     assert sum(bank.memories for bank in machine.memory.banks()) == 2
 
 
+def test_an_older_conversation_is_read_whole_once_it_is_resumed_as_a_hook_would_have_it(machine):
+    chat = Chat(machine.folder, machine.project, at=LONG_AGO).user("Old")
+    (hooked := machine.conversation()).at = LONG_AGO
+    hooked.user("Old too")
+    assert stored(machine) == []
+
+    chat.at = hooked.at = None
+    chat.user("New"), machine.stored(hooked.user("New too"))
+
+    assert sorted(stored(machine)) == ["New", "New too", "Old", "Old too"]
+
+
 def test_setup_watches_from_then_on_and_uninstall_ends_that(new_world):
     world = new_world()
     Chat(world.root, world.project, at=LONG_AGO).user("From the past")
@@ -182,9 +194,13 @@ def test_setup_watches_from_then_on_and_uninstall_ends_that(new_world):
     assert "Nothing is injected" in world.run(*serving, stdin=b'{"id": 1, "method": "initialize"}')
     eventually(world.daemon.is_up)
     assert world.texts() == ["From now"]
+    world.run("config", "set", "auto_retain", "false")
+    chat.user("Muted")
+    world.run("config", "unset", "auto_retain")
+    assert world.texts() == ["From now"]
 
     world.run("uninstall", "--yes")
     chat.user("Too late")
     assert world.texts() == ["From now"] and config.read_bytes() == b""
     world.run("import", "antigravity")
-    assert sorted(world.texts()) == ["From now", "From the past", "Too late"]
+    assert set(world.texts()) - {"Muted"} == {"From now", "From the past", "Too late"}

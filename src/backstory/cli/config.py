@@ -15,6 +15,7 @@ from backstory.core import settings
 from backstory.core.errors import BackstoryError
 from backstory.core.home import Home
 from backstory.daemon.client import Client
+from backstory.hosts import watched
 
 app = typer.Typer(help="Show and change the settings. A running daemon follows changes.")
 Key = Annotated[str, typer.Argument(autocompletion=lambda: list(settings.KEYS))]
@@ -74,8 +75,18 @@ def _change(key: str, value: str | None) -> None:
         choose_provider(home, value)
     elif get_origin(settings.KEYS[key].annotation if key in settings.KEYS else None) in (tuple, dict):
         _change_list(home, key, value)
+    elif key == "auto_retain" and watched.since(home):
+        _sweep(home)
+        settings.change(home.settings, key, value)
+        _sweep(home)
     else:
         settings.change(home.settings, key, value)
+
+
+def _sweep(home: Home) -> None:
+    """A host without hooks sends no event, so the daemon might never see that recording was off."""
+    with suppress(BackstoryError):  # This may be the command that corrects the settings.
+        Client(home).read_transcripts()
 
 
 def _change_list(home: Home, key: str, value: str | None) -> None:
