@@ -97,7 +97,7 @@ def test_edits_are_not_called_done_and_what_a_routine_prompt_led_to_is_told(desk
 
     briefing = desk.start()
 
-    assert "Edited cart.py. The agent: “Neither way works.”" in briefing and "done" not in briefing
+    assert "Edited cart.py. The agent, later: “Neither way works.”" in briefing and "done" not in briefing
 
 
 def test_a_rewound_exchange_is_undone(desk):

@@ -108,7 +108,7 @@ def call_server(url):
 
 def ask_model(url, provider="openai-compatible"):
     model = LanguageModel(LlmSettings(provider=provider, model="m", base_url=url, api_key="dummy"), dict)
-    return model.ask(Call(instructions="", text="", schema={}, max_tokens=9, is_strict=False))
+    return model.ask(Call(instructions="", text="", schema={}, max_tokens=9))
 
 
 def download(url, folder):
