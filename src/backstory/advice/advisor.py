@@ -39,6 +39,7 @@ LONGEST_FOLLOW_UP, LONGEST_LOGGED_PROMPT, LONGEST_LOGGED_CALL = 500, 20_000, 300
 WHOLE = 0.8
 # A turn is followed by a pause, in which the next prompt and the next briefing are prepared.
 SETTLED_SECONDS = 2
+LATE = "The answer missed the hook's deadline. It is given at a tool call of this turn, if there is one."
 _BRIEFED, _PROMPTED = mark_of("briefing"), mark_of("prompt")
 _ALL_BUT_NOTES = tuple(kind for kind in get_args(Kind) if kind != "section")
 
@@ -57,6 +58,7 @@ class Advisor:
         self.briefing, self._tool_calls = Briefing(service), ToolCalls(service, code)
         self.habits, self._suggestions = habits.Habits(service), suggestions.Suggestions(service)
         self._answering: defaultdict[str, threading.Lock] = defaultdict(threading.Lock)
+        self._late: dict[str, Event] = {}  # By conversation, the prompt whose answer missed the hook's deadline.
         self._expected: dict[str, LiveConversation] = {}
         self._preparing = service.scheduler.add("next prompts", self._prepare, keeps_awake=False)
 
@@ -88,9 +90,34 @@ class Advisor:
             with self._memory.right_of_way.taken():
                 held = frozenset(self._memory.read(transcripts.holdings, holder))
                 conversation = replace(conversation, held=held, has_begun=_PROMPTED in held)
-                yield (answer := Answer(self._advice(conversation, event)))
-            if answer.has_arrived and answer.advice.why:
+                yield (answer := Answer(self._with_what_came_late(conversation, event, holder)))
+            if event.kind == "prompt" and answer.advice.text and not answer.has_arrived:
+                self._late[holder] = event
+                self._record(conversation, event, holder, Advice(why=LATE), time.perf_counter() - began, scrubs)
+            elif answer.has_arrived and answer.advice.why:
                 self._record(conversation, event, holder, answer.advice, time.perf_counter() - began, scrubs)
+
+    def end_turn(self, conversation: LiveConversation) -> None:
+        self._late.pop(conversation.id, None)
+
+    def _with_what_came_late(self, conversation: LiveConversation, event: Event, holder: str) -> Advice:
+        """Only the prompt is kept, and is answered anew, so nothing that was forgotten meanwhile is given."""
+        advice = self._advice(conversation, event)
+        if event.kind == "call" and (advice.denial or not (event.call and event.call.takes_advice)):
+            return advice
+        if not ((prompt := self._late.pop(holder, None)) and event.call):
+            return advice
+        late = self._advice(replace(conversation, held=conversation.held.union(advice.marks)), prompt)
+        if not (late.text and injection.fits(text := f"{late.text}\n{advice.text}".strip())):
+            return advice
+        return replace(
+            late,
+            text=text,
+            why=f"The answer to the prompt, which had come too late. {advice.why}".strip(),
+            memories=late.memories + advice.memories,
+            rules=late.rules + advice.rules,
+            marks=late.marks + advice.marks,
+        )
 
     def at_a_prompt(self, conversation: LiveConversation, prompt: str) -> Injection:
         chosen = conversation.settings.recall
@@ -276,6 +303,8 @@ class Advisor:
 
 
 def _kind_of(event: Event, advice: Advice) -> str:
+    if advice.why == LATE:
+        return "late"
     if advice.denied_by:
         return f"denied {advice.denied_by}"
     return event.kind if advice.text or event.kind != "prompt" else "silence"

@@ -26,7 +26,7 @@ from backstory.hosts.known import HOSTS
 from backstory.models import files
 
 app = typer.Typer()
-MODEL = "model"
+MODEL, LATE_DAYS = "model", 2
 
 
 @dataclass(frozen=True, slots=True)
@@ -75,6 +75,9 @@ def examine(home: Home, hosts: list[Host], *, fetch: bool = True) -> list[Findin
     findings.append(_run("capture", partial(_capture, daemon)))
     findings += [Finding("sharing", True, text, warning=True) for text in daemon.sharing(()).hindrances]
     findings += [Finding("upgrade", True, text) for text in daemon.status().upgrade_copies]
+    if late := sum(week.late for week in daemon.given_by_week(LATE_DAYS)):
+        told = f"{common.count(late, 'answer')} came too late for a prompt lately, as happens on a busy machine."
+        findings.append(Finding("speed", True, f"{told} `backstory log` shows which.", warning=True))
     daemon.read_notes()
     if unread := common.unread(daemon.status().unread):
         findings.append(Finding("files", True, unread, warning=True))

@@ -89,7 +89,15 @@ def usage(
         )
         return
     if weeks:
-        headings = ["Week of", "Tokens injected", "Prompts", "Left alone", "Ids opened", "Calls stopped by rules"]
+        headings = [
+            "Week of",
+            "Tokens injected",
+            "Prompts",
+            "Left alone",
+            "Late",
+            "Ids opened",
+            "Calls stopped by rules",
+        ]
         common.print_table(headings, list(map(_week, weeks)))
     print("" if weeks else "No agent has sent a prompt in that time.")
     if not rows:
@@ -106,7 +114,15 @@ def usage(
 def _week(week: Given) -> list[str]:
     alone = f"{week.left_alone / week.prompts:.0%}" if week.prompts else ""
     stopped = ", ".join(f"{times} by {rule}" for rule, times in week.stopped.items()) or "0"
-    return [week.first_day, f"{week.tokens:,}", f"{week.prompts:,}", alone, f"{week.opened:,}", stopped]
+    return [
+        week.first_day,
+        f"{week.tokens:,}",
+        f"{week.prompts:,}",
+        alone,
+        f"{week.late:,}",
+        f"{week.opened:,}",
+        stopped,
+    ]
 
 
 @jobs_app.callback(invoke_without_command=True)

@@ -132,5 +132,6 @@ class Given:
     tokens: int = 0
     prompts: int = 0
     left_alone: int = 0
+    late: int = 0  # Prompts whose answer missed the hook's deadline.
     opened: int = 0  # Ids that an agent opened.
     stopped: dict[str, int] = field(default_factory=dict)  # Calls, by the short id of the rule.

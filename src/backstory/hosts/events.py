@@ -4,12 +4,17 @@
 BRIEFING, MEMORIES, DENIAL = "briefing", "memories", "denial"
 
 WAITING = {
-    "claude-code": {"SessionStart": BRIEFING, "UserPromptSubmit": MEMORIES, "PreToolUse": DENIAL},
+    "claude-code": {
+        "SessionStart": BRIEFING,
+        "SubagentStart": BRIEFING,
+        "UserPromptSubmit": MEMORIES,
+        "PreToolUse": DENIAL,
+    },
     "codex": {"SessionStart": BRIEFING, "UserPromptSubmit": MEMORIES, "PreToolUse": DENIAL},
     "gemini": {"BeforeAgent": MEMORIES, "BeforeTool": DENIAL},
     "cursor": {"sessionStart": BRIEFING, "beforeSubmitPrompt": MEMORIES, "beforeShellExecution": DENIAL},
     "copilot": {"SessionStart": BRIEFING, "UserPromptSubmit": MEMORIES, "PreToolUse": DENIAL},
-    "opencode": {"Prompt": MEMORIES, "BeforeTool": DENIAL},
+    "opencode": {"Prompt": MEMORIES, "SubagentStart": BRIEFING, "BeforeTool": DENIAL},
     "pi": {"Prompt": MEMORIES, "BeforeTool": DENIAL},
 }
 

@@ -64,7 +64,8 @@ class Meter:
                 Given(
                     first_day=str(start),
                     tokens=tokens,
-                    prompts=times["prompt"] + times["silence"],
+                    prompts=times["prompt"] + times["silence"] + times["late"],
+                    late=times["late"],
                     left_alone=times["silence"],
                     opened=times["opened"],
                     stopped=stopped,

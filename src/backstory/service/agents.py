@@ -77,6 +77,8 @@ class Agents:
             # Nobody waits, and the next prompt elsewhere should find this turn expected.
             self.recorder.after(host, event, transcript)
             yield Answer()
+        if event.kind in ("stop", "end") and not event.subagent:
+            self._advisor.end_turn(conversation)
         if not (event.call or event.kind == "prompt"):
             self._advisor.expect(conversation)
         if event.kind == "end" and self._memory.meter.has_model:
