@@ -8,7 +8,7 @@ from functools import partial
 
 from backstory.daemon import tools
 from backstory.service.local import LocalService
-from benchmarks.replay import replaying
+from benchmarks.replay import replaying, write_the_code
 
 
 def run(options, folder):
@@ -35,7 +35,7 @@ def measured(data, folder, path):
 
 
 def of(replay, cases):
-    replay.write_the_code()
+    write_the_code(replay.history, replay.desk.project)
     replay.now += timedelta(days=1)
     return [(case, asked(replay.desk, case["prompt"])) for case in cases]
 

@@ -17,10 +17,11 @@ from pathlib import Path
 import psutil
 
 from benchmarks import histories, sets
+from benchmarks.replay import write_the_code
 from benchmarks.timing import Timed, milliseconds
-from tests.world import repository
+from tests.world import git, repository
 
-BYTES_A_PROMPT, ROUNDS = 170_000, 15
+BYTES_A_PROMPT, ROUNDS, IDLE_SECONDS, PAUSE_SECONDS = 170_000, 18, 5, 0.05
 PROGRAM = str(Path(sys.executable).with_name("backstory"))
 HELLO = {"jsonrpc": "2.0", "id": 1, "method": "initialize", "params": {"protocolVersion": "2025-11-25"}}
 
@@ -28,12 +29,24 @@ HELLO = {"jsonrpc": "2.0", "id": 1, "method": "initialize", "params": {"protocol
 def run(options, folder):
     shutil.rmtree(root := folder / "ratios", ignore_errors=True)
     with closing(Timed(root, {}).wired()) as world:
-        for path in histories.paths(options.data):
-            write(world, sets.read(path), repository(root / path.stem))
+        openings = stocked(world, options.data)
         importing(world)
-        world.project = root / (largest := histories.paths(options.data)[0]).stem
-        conversations = sets.read(largest)["conversations"]
-        interfaces(world, [turn["text"] for one in conversations for turn in one["turns"] if "id" in turn][::2])
+        interfaces(world, openings)
+
+
+def stocked(world, data):
+    """Returns each conversation's project and first prompt, shuffled so that one project does not stay warm."""
+    openings = []
+    for path in histories.paths(data):
+        history, project = sets.read(path), repository(world.root / path.stem, f"https://example.com/{path.stem}")
+        write(world, history, project)
+        write_the_code(history, project)
+        git(project, "add", "--all")
+        git(project, "commit", "--quiet", "--allow-empty", "--message", "Add the code")
+        firsts = (next(turn for turn in one["turns"] if "id" in turn) for one in history["conversations"])
+        openings += [(project, turn["text"]) for turn in firsts]
+    random.Random(1).shuffle(openings)
+    return openings
 
 
 def write(world, history, project):
@@ -71,29 +84,62 @@ def importing(world):
         print(f"Import, {name}: {seconds:.1f} s, {seconds / floor:.1f} parses")
     world.run("wait")
     time.sleep(1.5)
-    print(f"Daemon, after that: {world.resident():.0f} MB", flush=True)
+    print(f"Daemon, after that: {world.resident():.0f} MB")
+    before = sum(world.daemons()[0].cpu_times()[:2])
+    time.sleep(IDLE_SECONDS)
+    print(
+        f"Idle, it uses {(sum(world.daemons()[0].cpu_times()[:2]) - before) / IDLE_SECONDS:.2%} of a core", flush=True
+    )
 
 
-def interfaces(world, prompts):
-    def compared(name, once, inputs=range(ROUNDS)):
-        pairs = [(world.command_milliseconds([sys.executable, "-I", "-S", "-c", "pass"]), once(one)) for one in inputs]
-        bare, taken = statistics.median(one for one, _ in pairs), [one for _, one in pairs]
-        middle, slow = statistics.median(taken), statistics.quantiles(taken, n=20)[-1]
+def interfaces(world, openings):
+    def compared(name, once, inputs=openings[:ROUNDS]):
+        """`once` returns the milliseconds of what it is there to time."""
+        bares, taken = [], []
+        for world.project, prompt in inputs:
+            taken.append(once(prompt))
+            time.sleep(PAUSE_SECONDS)
+            bares.append(world.command_milliseconds([sys.executable, "-I", "-S", "-c", "pass"]))
+        bare, middle, slow = statistics.median(bares), statistics.median(taken), statistics.quantiles(taken, n=20)[-1]
         print(f"{name}: {middle:.0f} ms, {middle / bare:.1f} bare starts; p95 {slow / bare:.1f}", flush=True)
 
     def command(*words):
         given = {"cwd": world.project, "env": world.environment, "capture_output": True, "check": True}
         return milliseconds(subprocess.run, [PROGRAM, *words], **given)
 
-    compared("Start hook", lambda _: world.hook_milliseconds("SessionStart", source="startup"))
-    compared("Prompt hook, opening a conversation", lambda prompt: world.hook_milliseconds(prompt=prompt), prompts)
-    call = {"tool_name": "Bash", "tool_input": {"command": "git status"}}
+    def start(_=None):
+        taken = world.hook_milliseconds("SessionStart", source="startup")
+        assert b"backstory_briefing" in world.printed, "Only hooks that answered are timed."
+        return taken
+
+    def start_after_work(prompt):
+        world.told(prompt, "That is done.")
+        time.sleep(1)
+        return start()
+
+    def cold_start(_):
+        world.run("stop")
+        taken = start()
+        world.run("wait")
+        return taken
+
+    def first_prompt(prompt):
+        world.hook("SessionStart", transcript := world.conversation(), source="startup")
+        time.sleep(PAUSE_SECONDS)
+        taken = world.hook_milliseconds(transcript=transcript, prompt=prompt)
+        spoken.append(bool(world.printed))
+        return taken
+
+    spoken, sizes, call = [], [], {"tool_name": "Bash", "tool_input": {"command": "git status"}}
+    compared("Start hook, a second after other work", start_after_work)
+    compared("Prompt hook, opening a conversation", first_prompt, openings[ROUNDS::2])
+    print(f"  {sum(spoken)} of those {len(spoken)} were given something")
     compared("Tool call hook", lambda _: world.hook_milliseconds("PreToolUse", **call))
     for words in (["--help"], ["status"], ["recall", "why does the sync fail?"], ["recap"]):
         compared(words[0], lambda _, words=words: command(*words))
-    sizes = []
     compared("mcp, to its first reply", lambda _: first_reply(world, sizes))
-    print(f"mcp, after a recall: {max(sizes):.0f} MB")
+    print(f"mcp, after a recall: {max(sizes):.0f} MB; the daemon: {world.resident():.0f} MB")
+    compared("Start hook, with no daemon running", cold_start, openings[:5])
 
 
 def first_reply(world, sizes):

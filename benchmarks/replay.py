@@ -49,19 +49,6 @@ class Replay:
         self.desk.agents.recorder.import_transcripts("claude-code", paths, {})
         self.desk.memory.embedding.wait(None)
 
-    def write_the_code(self):
-        """Builds a stand-in for the checkout: each file has the lines that the history's edits left in it."""
-        files, turns = {}, (turn for one in self.history["conversations"] for turn in one["turns"])
-        for tool in (tool for turn in turns for tool in turn.get("tools", ()) if not tool.get("error")):
-            name = str(tool["input"].get("file_path", "")).removeprefix(f"{self.history['folder']}/")
-            if tool["name"] in ("Edit", "MultiEdit", "Write") and not name.startswith(("/", ".git/")):
-                before, after = (text.split("\n") for text in edits.in_a_call(tool["input"])[:2])
-                kept = files.get(name, []) * (tool["name"] != "Write")
-                files[name] = [*(line for line in kept if line not in before), *after]
-        for name, lines in files.items():
-            (self.desk.project / name).parent.mkdir(parents=True, exist_ok=True)
-            (self.desk.project / name).write_text("\n".join(lines), encoding="utf-8")
-
     def run(self, *, with_calls=True):
         for conversation in self.history["conversations"]:
             self._converse(conversation["turns"], is_live=True, with_calls=with_calls)
@@ -116,6 +103,20 @@ def replaying(path, folder, kind=Replay):
     ):
         replay.desk = Desk(memory, Path(home), replay.name)
         yield replay
+
+
+def write_the_code(history, project):
+    """Builds a stand-in for the checkout: each file has the lines that the history's edits left in it."""
+    files, turns = {}, (turn for one in history["conversations"] for turn in one["turns"])
+    for tool in (tool for turn in turns for tool in turn.get("tools", ()) if not tool.get("error")):
+        name = str(tool["input"].get("file_path", "")).removeprefix(f"{history['folder']}/")
+        if tool["name"] in ("Edit", "MultiEdit", "Write") and not name.startswith(("/", ".git/")):
+            before, after = (text.split("\n") for text in edits.in_a_call(tool["input"])[:2])
+            kept = files.get(name, []) * (tool["name"] != "Write")
+            files[name] = [*(line for line in kept if line not in before), *after]
+    for name, lines in files.items():
+        (project / name).parent.mkdir(parents=True, exist_ok=True)
+        (project / name).write_text("\n".join(lines), encoding="utf-8")
 
 
 def number_of(turns):

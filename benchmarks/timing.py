@@ -35,15 +35,16 @@ class Timed(World):
         self.daemon.wait_for_vectors(None)
         return stored, time.perf_counter() - began
 
-    def hook_milliseconds(self, event="UserPromptSubmit", **fields):
-        """Started as the bare interpreter is, without the host's shell. Each call opens a conversation."""
+    def hook_milliseconds(self, event="UserPromptSubmit", transcript=None, **fields):
+        """Started as the bare interpreter is, without the host's shell. By default it opens a conversation."""
         command = shlex.split(self.command.partition(" || ")[0])
-        return self.command_milliseconds(command, self.payload(event, self.conversation(), **fields))
+        return self.command_milliseconds(command, self.payload(event, transcript or self.conversation(), **fields))
 
     def command_milliseconds(self, command, payload=b""):
-        return milliseconds(
-            subprocess.run, command, input=payload, env=self.environment, capture_output=True, check=True
-        )
+        began = time.perf_counter()
+        done = subprocess.run(command, input=payload, env=self.environment, capture_output=True, check=True)
+        self.printed = done.stdout
+        return (time.perf_counter() - began) * 1000
 
     def resident(self):
         return self.daemons()[0].memory_info().rss / 1e6
