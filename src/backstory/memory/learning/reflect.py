@@ -128,13 +128,18 @@ def as_recorded(found: Sequence[Memory], rules: Sequence[Rule], max_tokens: int)
     listed = [f"- [{rule.short_id}] {rule.wording}" for rule in rules]
     room, kept = max_tokens - count_tokens(" ".join([EVIDENCE_ONLY, *listed])), list[Memory]()
     taught = {number for rule in rules for number in rule.sources}
-    for memory in (one for one in found if one.number not in taught):
+    for memory in (one for one in _said_first(found) if one.number not in taught):
         if (room := room - count_tokens(memory.text) - 15) >= 0 or not (kept or rules):
             kept.append(memory)
     parts = {RULES_ONLY: listed, EVIDENCE_ONLY: list(map(entry, _dated(kept)))}
     text = "\n\n".join("\n".join([heading, "", *lines]) for heading, lines in parts.items() if lines)
     seen = (*(one.number for one in kept), *taught)
     return Reflection(text=text or NOT_HELD, by_model=False, found=bool(text), cited=tuple(kept), seen=seen)
+
+
+def _said_first(found: Sequence[Memory]) -> list[Memory]:
+    """A model's account of an exchange may be wrong, so it never takes the room of what was said."""
+    return sorted(found, key=lambda one: one.kind == "fact" and one.exchange is not None)
 
 
 def by_model(learner: Learner, question: Question, first: Sequence[Memory]) -> Reflection:
@@ -180,7 +185,7 @@ def by_model(learner: Learner, question: Question, first: Sequence[Memory]) -> R
         by_model=True,
         found=True,
         cited=cited,
-        passed_over=tuple(one for one in first[:ALSO_SHOWN] if one not in cited),
+        passed_over=tuple(one for one in _said_first(first)[:ALSO_SHOWN] if one not in cited),
         seen=(*(memory.number for memory in seen.values()), *(number for rule in rules for number in rule.sources)),
         pages=tuple(read_pages),
         directives=tuple(directives),
