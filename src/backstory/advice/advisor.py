@@ -38,7 +38,7 @@ LONGEST_FOLLOW_UP, LONGEST_LOGGED_PROMPT, LONGEST_LOGGED_CALL = 500, 20_000, 300
 # A lesson that makes up this share of its memory leaves the memory nothing to add at a prompt.
 WHOLE = 0.8
 # A turn is followed by a pause, in which the next prompt and the next briefing are prepared.
-SETTLED_SECONDS = 2
+SETTLED_SECONDS = 0.4
 LATE = "The answer missed the hook's deadline. It is given at a tool call of this turn, if there is one."
 _BRIEFED, _PROMPTED = mark_of("briefing"), mark_of("prompt")
 _ALL_BUT_NOTES = tuple(kind for kind in get_args(Kind) if kind != "section")

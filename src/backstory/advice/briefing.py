@@ -5,6 +5,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import timedelta
+from functools import lru_cache, partial
 from pathlib import Path
 
 from backstory.advice import habits, injection, primer
@@ -28,6 +29,9 @@ GIT_SECONDS = 0.4
 COMMITS, FILES = 5, 8
 RECENT, COMMITS_OF_EACH, STANDINGS = 5, 2, 2
 SETTLED = "## Settled lately"
+_STATUS = ("status", "--porcelain=v2", "-z", "--branch", "--no-ahead-behind", "--no-renames", "--ignore-submodules")
+_COMMIT, _FIELDS_BEFORE_A_PATH = "# branch.oid ", {"1": 8, "u": 10, "?": 1}
+_GitState = tuple[list[str], str, int]  # The modified files, the latest commits, and how many have landed.
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,12 +47,7 @@ class Briefing:
 
     def compose(self, conversation: LiveConversation, *, own: bool = False) -> tuple[str, list[Rule], list[Memory]]:
         """Returns the briefing, and the rules and requests in it. With `own`, it describes this conversation."""
-        chosen = conversation.settings.briefing
-        asked = (
-            self._ask_git(conversation)
-            if chosen.git and conversation.top and (conversation.top / ".git").exists()
-            else None
-        )
+        chosen, asked = conversation.settings.briefing, self._ask_git(conversation)
         rules, mistakes = self._habits.at_a_start(conversation) if chosen.lessons else ([], [])
         recent = self._recent(conversation) if chosen.primer and not own else []
         parts = [
@@ -82,30 +81,23 @@ class Briefing:
         return [line for past in found for line in primer.in_full(past, self._memory.clock())]
 
     def prepare(self, conversation: LiveConversation) -> None:
-        """Works out the recent work for a conversation that may follow this one."""
-        if conversation.settings.briefing.primer:
-            self._recent(replace(conversation, id=""))
+        """Works out the briefing of a conversation that may follow this one, so that its parts are at hand."""
+        self.compose(replace(conversation, id=""))
 
     def _recent(self, conversation: LiveConversation) -> list[tuple[str, Work, list[Exchange]]]:
         branch, now = git.branch(conversation.top) if conversation.top else None, self._memory.clock()
         found = self._memory.history.latest_work(conversation.scope.own, RECENT, but=conversation.id, branch=branch)
         return [(_entry(work, branch, now - told[-1].ended_at), work, told) for work, told in found]
 
-    def _git(self, conversation: LiveConversation, asked: Sequence[Future[str]]) -> list[str]:
+    def _git(self, conversation: LiveConversation, asked: Future[_GitState]) -> list[str]:
         secrets = self._memory.screening.secrets_of_bank(*conversation.scope.own)
-        return _git_lines(conversation.top or Path(), secrets, *map(_answer, asked))
+        return _git_lines(conversation.top or Path(), secrets, *asked.result())
 
-    def _ask_git(self, conversation: LiveConversation) -> list[Future[str]]:
+    def _ask_git(self, conversation: LiveConversation) -> Future[_GitState] | None:
+        if not (conversation.settings.briefing.git and conversation.top and (conversation.top / ".git").exists()):
+            return None
         last = self._memory.read(transcripts.last_head, str(conversation.top), conversation.id)
-        commands = [
-            ("status", "--porcelain", "-z", "--no-renames", "--ignore-submodules"),
-            ("log", f"-{COMMITS}", "--format=%h %cs %s", "HEAD", "--"),
-            ("rev-list", "--count", "-1000", "HEAD", f"^{last or 'HEAD'}", "--"),
-        ]
-        return [
-            self._threads.submit(git.run, conversation.top or Path(), *command, seconds=GIT_SECONDS)
-            for command in commands
-        ]
+        return self._threads.submit(_git_state, conversation.top, last)
 
 
 def _entry(work: Work, branch: str | None, elapsed: timedelta) -> str:
@@ -114,16 +106,31 @@ def _entry(work: Work, branch: str | None, elapsed: timedelta) -> str:
     return "\n  ".join([head, *markdown.details(work, COMMITS_OF_EACH, most_standings=0)])
 
 
-def _answer(asked: Future[str]) -> str:
+def _git_state(top: Path, last: str | None) -> _GitState:
+    """Only the status must be asked for each time. It names the commit, whose history cannot change."""
+    head, files = "HEAD", list[str]()
     with suppress(git.TooSlow):
-        return asked.result()
-    return ""
+        for entry in git.run(top, *_STATUS, seconds=GIT_SECONDS).split("\0"):
+            if entry.startswith(_COMMIT):
+                head = entry.removeprefix(_COMMIT)
+            elif fields := _FIELDS_BEFORE_A_PATH.get(entry[:1]):
+                files.append(entry.split(" ", fields)[-1])
+    with suppress(git.TooSlow):
+        return files, *(_history if head == "HEAD" else _known_history)(top, head, last or head)
+    return files, "", 0
 
 
-def _git_lines(top: Path, secrets: SecretFinder, status: str, log: str, landed: str) -> list[str]:
-    files = [entry.strip().partition(" ")[2].strip() for entry in status.split("\0") if entry]
+def _history(top: Path, head: str, last: str) -> tuple[str, int]:
+    ask = partial(git.run, top, seconds=GIT_SECONDS)
+    landed = ask("rev-list", "--count", "-1000", head, f"^{last}", "--") if last != head else 0
+    return ask("log", f"-{COMMITS}", "--format=%h %cs %s", head, "--"), int(landed or 0)
+
+
+_known_history = lru_cache(maxsize=50)(_history)
+
+
+def _git_lines(top: Path, secrets: SecretFinder, files: Sequence[str], log: str, count: int) -> list[str]:
     more = f" and {len(files) - FILES} more" if len(files) > FILES else ""
-    count = int(landed or 0)
     lines = [
         f"Branch: {branch}" if (branch := git.branch(top)) else "HEAD is detached." if log else "",
         f"A {what} is in progress." if (what := git.under_way(top)) else "",

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import tzinfo
+from functools import cache
 
 from backstory.core.exchanges import IN_THE_CODE, Exchange, Fate
 from backstory.core.records import TRUNKS, Hit, Memory, Quotation, Recall
@@ -14,7 +15,7 @@ from backstory.render.exchanges import line
 from backstory.render.standings import with_its_proof
 from backstory.render.threads import Entry, Quote, told, verdict
 from backstory.text import cues
-from backstory.text.passages import count_tokens, glimpse
+from backstory.text.passages import count_pieces, count_tokens, glimpse
 from backstory.text.terms import telling_terms
 
 # Room is kept for a line on another exchange that has this chance, or for two if none is sure to help.
@@ -26,6 +27,7 @@ LENGTH_COST, INTRODUCTION, NEW_ENTRY, MOST_MISSES = 0.7, 40, 220, 6
 LEAST_SHARE, MOST_THREADS = 0.003, 3
 RELATED, THE_SAME_CHORE, LONGEST_COMPARED = 0.25, 0.5, 600
 LONGEST_ANSWER = 80
+SHORTEST_LINE, LINES_MISSED = 35, 2  # Wording a line takes time, so it is not tried in less room or after more misses.
 FOR_STANDINGS = 0.45  # Of the room. The rest is for what was said, since a model may have missed the point.
 NOTE_TOKENS = 10  # Kept for saying how much is left out.
 
@@ -69,6 +71,7 @@ class _Threads:
         self._entries: dict[str, Entry] = {}  # By the id that opens each, the best first.
         self._settled: dict[str, Standing] = {}  # By id, the best first.
         self._texts: dict[object, str] = {}
+        self._pieces_in = cache(count_pieces)
         self._best: dict[str, Hit] = {}
         self._best_odds = max((one.odds for one in found.quotations), default=-math.inf)
 
@@ -98,10 +101,9 @@ class _Threads:
         for hit in sorted(likely, key=lambda one: -one.chance):
             exchange, is_misleading = self._exchange_of(hit.memory), hit.revised_by not in (None, *quoted)
             if exchange and not (is_misleading or self._is_named(exchange, named)):
-                more = self._line(exchange, hit)
-                if self._fits(
-                    "\n".join([told, *lines, more]), self._reader.max_tokens - NOTE_TOKENS * self._reader.asks
-                ):
+                given, room = "\n".join([told, *lines]), self._reader.max_tokens - NOTE_TOKENS * self._reader.asks
+                may_fit = len(left_out) < LINES_MISSED and self._tokens(given) + SHORTEST_LINE <= room
+                if may_fit and self._fits(f"{given}\n{(more := self._line(exchange, hit))}", room):
                     lines, named = [*lines, more], [*named, hit]
                 else:
                     left_out.add(exchange.id)
@@ -311,7 +313,11 @@ class _Threads:
         return self._standing(exchange) if exchange and is_undone else ""
 
     def _fits(self, text: str, room: float) -> bool:
-        return count_tokens(text) <= room and self._reader.fits(text)
+        return self._tokens(text) <= room and self._reader.fits(text)
+
+    def _tokens(self, text: str) -> int:
+        """Each try changes few lines, so the counts of the others are kept."""
+        return count_tokens(text, lambda _: sum(map(self._pieces_in, text.split("\n"))))
 
     def _given(self, entry: Entry) -> list[Memory]:
         return [*self._ends(entry.exchange), *(one.memory for one in entry.quotes)]

@@ -8,8 +8,6 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from pathspec import GitIgnoreSpec
-
 from backstory.capture import git, recognition
 from backstory.capture.checkout import Checkout, inspect
 from backstory.capture.folders import is_same_folder
@@ -132,6 +130,8 @@ def _is_opened(rule: Rule, file: Path, sites: _Sites) -> bool:
 
 def is_under(file: str, pattern: str) -> bool:
     """Matches a file as .gitignore does, but also accepts `{a,b}` and brackets that are part of a name."""
+    from pathspec import GitIgnoreSpec
+
     if choice := re.search(r"\{([^{}]*)\}", pattern):
         return any(is_under(file, pattern.replace(choice[0], one, 1)) for one in choice[1].split(","))
     pattern = re.sub(r"^\./", "/", pattern)

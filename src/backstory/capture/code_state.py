@@ -96,7 +96,7 @@ class CodeState:
         branch = git.branch(top)
         if fate is None:
             return self.caveat(top, memory, branch)
-        files = {file: top / (self._successor(top, file) or file) for file, _ in fate.lines}
+        files = {file: top / (self._successor(top, file) or file) for file in {file for file, _ in fate.lines}}
         marks = {file: _marks_in(self._marks_key, file, path, _modified(path)) for file, path in files.items()}
         there, is_from_elsewhere = sum(mark in marks[file] for file, mark in fate.lines), memory.branch != branch
         if there >= MOST_LINES * len(fate.lines):

@@ -7,8 +7,6 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-import yaml
-
 from backstory.core.errors import BackstoryError
 
 LARGEST_NOTE = 2_000_000
@@ -135,6 +133,8 @@ def _fields(front_matter: str) -> dict[str, list[str]]:
 
 def _values(text: str) -> list[str]:
     if text.startswith(("\n", "[", '"', "'", "|", ">")) and not text.startswith("[[") and not _ALIAS.search(text):
+        import yaml
+
         with suppress(yaml.YAMLError, RecursionError):
             return _flat(yaml.load(f"value: {text}", yaml.BaseLoader)["value"])  # All is text, and nothing is run.
     return [" ".join(text.split())] if text else []

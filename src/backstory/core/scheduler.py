@@ -16,6 +16,12 @@ Work = Callable[[], float | None]
 RETRY_SECONDS = 15
 # All work is safe to cut off, so this is only a courtesy.
 CLOSING_SECONDS = 1
+ALERT_SECONDS, LONGEST_PAUSE = 3, 30
+
+
+def pause_after(idle_seconds: float) -> float:
+    """Returns how much longer than usual a periodic check may wait, so that an idle process hardly ever wakes."""
+    return min(max(idle_seconds - ALERT_SECONDS, 0), LONGEST_PAUSE)
 
 
 class Task:

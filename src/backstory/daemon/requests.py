@@ -63,7 +63,7 @@ class Daemon:
 
     @property
     def service(self) -> LocalService:
-        self._open()
+        self._open()[0].embedding.await_the_model()
         return self._service
 
     def tick(self) -> bool:
@@ -80,6 +80,7 @@ class Daemon:
 
     def call(self, name: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
         memory, agents = self._open()
+        memory.embedding.await_the_model()
         run = self.use_tool if name == "use_tool" else self._operations.get(name)
         if run is None:
             raise BackstoryError(f"The daemon offers no `{name}`.")
@@ -158,7 +159,7 @@ class Daemon:
         self.idle_seconds = math.inf if self._stays else current.idle_seconds
         with self._opening:
             if self._parts is None:
-                memory = LocalEngine(self._home, current.embedder, self._llm or current.llm)
+                memory = LocalEngine(self._home, current.embedder, self._llm or current.llm, hurries=True)
                 self._service = LocalService(memory, agents := Agents(memory))
                 self._operations = {name: one for name, one in inspect.getmembers(self._service) if name[0] != "_"}
                 self._parts = memory, agents
@@ -175,7 +176,8 @@ class Daemon:
     ) -> None:
         """Handles an event and sends the answer. `send` is None when the hook is long gone."""
         (memory, agents), (current, mistakes) = self._open(), self._settings_with(variables)
-        sightings.note(self._home, host, event)
+        if send and event.kind in ("prompt", "subagent"):
+            memory.embedding.await_the_model()
         if current.debug:
             log.info("%s in %s, conversation %s", event.name, event.folder, event.conversation)
         answering = agents.answering(host, event, current, variables.get("TZ"), is_awaited=send is not None)
@@ -185,6 +187,7 @@ class Daemon:
             notice = "\n".join(filter(None, [self._notices.news(problems), receipt]))
             output = host.reply(event, answer.advice.text, notice, answer.advice.denial)
             answer.has_arrived = send is not None and send(hook.DONE + _encoded(output))
+            sightings.note(self._home, host, event)
         if answer.has_arrived and problems:
             memory.backups.mark_as_told(problems)
         elif answer.has_arrived and event.kind == "prompt" and memory.embedding.embedder:

@@ -10,7 +10,7 @@ import time
 from contextlib import suppress
 
 from backstory import hook
-from backstory.core import system
+from backstory.core import scheduler, system
 from backstory.core.errors import BackstoryError
 from backstory.core.home import Home, write_atomically
 from backstory.daemon import codec
@@ -28,7 +28,7 @@ class Server:
     def __init__(self, home: Home, daemon: Daemon, build: bytes) -> None:
         self._home, self._daemon, self._build = home, daemon, build
         self._greeting, self._token = (secrets.token_hex(16).encode() for _ in range(2))
-        self._ending = threading.Event()
+        self._ending, self._asked = threading.Event(), threading.Event()
         self._in_hand: set[socket.socket] = set()
         self._last_work = time.monotonic()
         self._listener = system.listen_privately(home.run / "socket")
@@ -57,7 +57,7 @@ class Server:
     def _watch(self) -> None:
         tidied_at = 0.0
         try:
-            while not self._ending.wait(TICK_SECONDS) and self._is_listed():
+            while self._await_the_next_tick() and self._is_listed():
                 if self._daemon.tick() or self._in_hand:
                     self._last_work = time.monotonic()
                 elif tidied_at < self._last_work:
@@ -69,6 +69,13 @@ class Server:
                     return
         finally:
             self._ending.set()
+
+    def _await_the_next_tick(self) -> bool:
+        """Returns False if the daemon is to end. A request cuts a long pause short."""
+        self._asked.clear()
+        idle_for = time.monotonic() - self._last_work
+        self._asked.wait(min(scheduler.pause_after(idle_for), self._daemon.idle_seconds - idle_for))
+        return not self._ending.wait(TICK_SECONDS)
 
     def _accept(self) -> None:
         while True:
@@ -91,6 +98,7 @@ class Server:
         finally:
             self._last_work = time.monotonic()
             self._in_hand.discard(link)
+            self._asked.set()
 
     def _receive(self, link: socket.socket) -> tuple[bytes, list[str], bytes] | None:
         with suppress(OSError, ValueError), link.makefile("rb") as stream:

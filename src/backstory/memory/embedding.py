@@ -12,7 +12,7 @@ from functools import partial
 
 from backstory.core.errors import BackstoryError
 from backstory.core.home import Home
-from backstory.memory.encoding import RECIPE, encoded
+from backstory.memory.encoding import RECIPE, by_its_terms, encoded
 from backstory.models import files
 from backstory.models.embedder import Embedder
 from backstory.storage import banks, vectors
@@ -21,13 +21,14 @@ from backstory.storage.vectors import Encoded, Pending
 
 log = logging.getLogger(__name__)
 BATCH = 32
-WORKERS = min(os.cpu_count() or 1, 2)
+WORKERS = min(os.cpu_count() or 1, 4)
 RETRY_SECONDS = 300
 # Time enough to take the model from the hub's cache, so that the first answer has it.
 _FIRST_FETCH_SECONDS = 1.5
+# Loading holds up all else, so unless it is waited for, it leaves a cold start's briefing this long.
+_UNWANTED_SECONDS = 0.5
 # An import comes in several calls, and the next one follows within this time.
 _HELD_ON_SECONDS = 0.1
-_MADE_WITH = "vectors_made_with"
 _ANOTHER_MODEL = (
     "The database's vectors are another model's, so recall here uses keywords only. Set `embedder` to that model, "
     "or run `backstory reindex --embedder NAME`."
@@ -42,12 +43,14 @@ class Embedding:
         self._closed, self._held_until = False, 0.0
         self._helpers = ThreadPoolExecutor(WORKERS)
         self._workers = [store.scheduler.add("embedding", self._work) for _ in range(WORKERS)]
+        self._is_wanted = threading.Event()
         self._begin(name, takes_over=False)
 
     def use(self, name: str, *, taking_over: bool = False) -> None:
         """Switches to this model. `taking_over` replaces another model's vectors even in a shared database."""
         if name != self.name or taking_over:
             self._begin(name, takes_over=taking_over)
+            self.await_the_model()
 
     def _begin(self, name: str, *, takes_over: bool) -> None:
         with self._changed:
@@ -56,17 +59,28 @@ class Embedding:
             self.embedder: Embedder | None = None
             self.problem: str | None = None
             self._backlog: list[int] = []  # Taken from the end: the latest prose matters most.
-            self._listed_to, self._unlisted, self._loading = 0, True, False
+            self._listed_to, self._unlisted = 0, True
+            self._loading = self._was_awaited = False
             self.retry()
-        self.wait_for_model(None if files.installed(self._home, name) else _FIRST_FETCH_SECONDS)
+
+    def await_the_model(self) -> None:
+        """Waits for a model that has only to be read from the disk, and a moment for one that must be fetched."""
+        if self._loading and not self._was_awaited:
+            self.wait_for_model(None if files.installed(self._home, self.name) else _FIRST_FETCH_SECONDS)
+            self._was_awaited = True
 
     def current(self) -> Embedder | None:
         """Returns the embedder, or None if it is not loaded or another process has changed the model."""
-        if self.embedder and not self._store.replaces_vectors and self._database.state(_MADE_WITH) != self.identity:
+        if (
+            self.embedder
+            and not self._store.replaces_vectors
+            and self._database.state(vectors.MADE_WITH) != self.identity
+        ):
             self.embedder, self.problem = None, _ANOTHER_MODEL
         return self.embedder
 
     def wait_for_model(self, seconds: float | None) -> None:
+        self._is_wanted.set()
         with self._changed:
             self._changed.wait_for(lambda: not self._loading, seconds)
 
@@ -126,6 +140,8 @@ class Embedding:
 
     def wait(self, seconds: float | None) -> bool:
         """Waits for the background work, and tells whether all is done that can be done for now."""
+        if seconds != 0:
+            self._is_wanted.set()
         with self._changed:
             return self._changed.wait_for(lambda: not (self._loading or self._working or self._has_work()), seconds)
 
@@ -134,7 +150,10 @@ class Embedding:
         return able and (self._unlisted or bool(self._backlog))
 
     def _load(self, name: str) -> None:
+        self._is_wanted.wait(_UNWANTED_SECONDS)
         try:
+            if self._closed:
+                return
             found = files.fetch(self._home, name)
             identity, embedder = f"{files.identity(name, found)} {RECIPE}", Embedder(found)
             with self._changed:
@@ -154,13 +173,13 @@ class Embedding:
             worker.wake()
 
     def _adopt(self, embedder: Embedder, identity: str) -> None:
-        if (before := self._database.state(_MADE_WITH)) != identity:
+        if (before := self._database.state(vectors.MADE_WITH)) != identity:
             if before and not self._takes_over:
                 raise BackstoryError(_ANOTHER_MODEL)
             # Vectors from different models cannot be compared.
             with self._database.writing() as db:
                 vectors.clear(db)
-                self._database.set_state(_MADE_WITH, identity)
+                self._database.set_state(vectors.MADE_WITH, identity)
             self._store.indexes.close_all()
         self.embedder, self.problem, self.identity = embedder, None, identity
 
@@ -208,7 +227,8 @@ class Embedding:
 
     def _encoded(self, embedder: Embedder, item: Pending) -> tuple[Pending, Encoded]:
         self._store.right_of_way.give_way()
-        return item, encoded(embedder, item.text, item.entities)
+        encode = by_its_terms if item.tells_little else partial(encoded, embedder)
+        return item, encode(item.text, item.entities)
 
     def _save(self, made: Mapping[Pending, Encoded], by: Embedder | None) -> None:
         by_bank = defaultdict[int, dict[Pending, Encoded]](dict)
@@ -219,5 +239,4 @@ class Embedding:
                 bank = banks.by_id(db, bank_id)
             with self._database.writing(bank.name if bank else None) as db:
                 stored = [] if self.current() is not by else vectors.add(db, some)
-            if stored:
-                self._store.indexes.add_vectors(bank_id, [(item.number, some[item].vector) for item in stored])
+            self._store.indexes.add_vectors(bank_id, [(item.number, some[item].vector) for item in stored])

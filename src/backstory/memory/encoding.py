@@ -17,12 +17,16 @@ RECIPE = 1
 HASH = np.dtype("<u4")
 
 
-@lru_cache(maxsize=500)  # A tenth of a history repeats what was said shortly before.
+def by_its_terms(text: str, entities: Iterable[str]) -> Encoded:
+    return Encoded(b"", hashed_terms(text), hashed(map(name_key, entities)), b"")
+
+
+@lru_cache(maxsize=500)  # A history often repeats what was said shortly before.
 def encoded(embedder: Embedder, text: str, entities: tuple[str, ...]) -> Encoded:
     encoding = embedder.encode(text)
     telling = [place for place, word in enumerate(encoding.words) if is_telling(word)]
     signs = encoding.signs[telling].tobytes()
-    return Encoded(stored_form(encoding.vector), hashed_terms(text), hashed(map(name_key, entities)), signs)
+    return by_its_terms(text, entities)._replace(vector=stored_form(encoding.vector), signs=signs)
 
 
 def fits(embedder: Embedder, given: Encoded) -> bool:
@@ -32,7 +36,7 @@ def fits(embedder: Embedder, given: Encoded) -> bool:
         len(given.entities) % HASH.itemsize,
         len(given.signs) % (8 * -(-embedder.dimensions // 64)),
     )
-    return len(given.vector) == embedder.dimensions and not any(sizes)
+    return len(given.vector) in (0, embedder.dimensions) and not any(sizes)
 
 
 def hashed_terms(text: str) -> bytes:

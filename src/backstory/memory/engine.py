@@ -227,12 +227,23 @@ class Engine:
 class LocalEngine(Engine):
     """The engine of this machine. The caller must own `home`."""
 
-    def __init__(self, home: Home, embedder: str, llm: LlmSettings | None = None, clock: Clock = utc_now) -> None:
+    def __init__(
+        self,
+        home: Home,
+        embedder: str,
+        llm: LlmSettings | None = None,
+        clock: Clock = utc_now,
+        *,
+        hurries: bool = False,
+    ) -> None:
+        """If it `hurries`, the caller waits for the embedding model wherever that is needed."""
         store = LocalStore(home, clock)
         super().__init__(home, store, embedder, llm, works=True)
         self.backups = Backups(store)
         store.database.on_replaced = self._after_replacement
         self.rulebook.mark_whether_any_denies()
+        if not hurries:
+            self.embedding.await_the_model()
 
     def _after_replacement(self) -> None:
         self._store.indexes.close_all()
@@ -247,7 +258,9 @@ class LocalEngine(Engine):
 
 
 def shared_memory(home: Home, url: str, embedder: str, llm: LlmSettings | None = None, *, works: bool = True) -> Engine:
-    return Engine(home, SharedStore(url, utc_now), embedder, llm, works=works)
+    engine = Engine(home, SharedStore(url, utc_now), embedder, llm, works=works)
+    engine.embedding.await_the_model()
+    return engine
 
 
 @contextmanager

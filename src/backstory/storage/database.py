@@ -134,6 +134,9 @@ class Database(ABC):
     @abstractmethod
     def _explained(self, error: Exception) -> BackstoryError: ...
 
+    def _is_held(self) -> bool:
+        return bool(getattr(self._thread, "transaction", None) or getattr(self._thread, "connection", None))
+
     def _commit(self, connection: Connection) -> None:
         connection.commit()
 

@@ -1,4 +1,7 @@
-"""The schema. A change here needs a migration; a test compares the two."""
+"""The schema. A change here needs a migration; a test compares the two.
+
+Partial indexes are partial on PostgreSQL too. Only the migrations say so, as naming that dialect here would load it.
+"""
 
 from typing import Any
 
@@ -52,7 +55,7 @@ def _index_of_the_few(column: str, key: str | None = None) -> Index:
 
 
 def _index_where(name: str, condition: str, *columns: str) -> Index:
-    return Index(f"ix_memories_{name}", *columns, sqlite_where=text(condition), postgresql_where=text(condition))
+    return Index(f"ix_memories_{name}", *columns, sqlite_where=text(condition))
 
 
 def _pointing(name: str, target: str, **more: Any) -> Column[int]:
@@ -223,7 +226,7 @@ line_marks = Table(
     Column("is_added", Boolean, nullable=False),
     Column("undoes", ForeignKey("memories.number", ondelete="SET NULL")),  # The edit that had added a removed line.
     Index("ix_line_marks_mark_at", "mark", "at"),
-    Index("ix_line_marks_undoes", "undoes", sqlite_where=_UNDOING, postgresql_where=_UNDOING),
+    Index("ix_line_marks_undoes", "undoes", sqlite_where=_UNDOING),
 )
 
 # Joins a conversation's first exchange to the one that it was forked from, or whose plan it implements.
@@ -519,7 +522,7 @@ feed = Table(
     Column("born", BigInteger, nullable=False),  # When the memory was stored. With an author: edited, or 0 if erased.
     Column("mark", BigInteger, nullable=False),  # Random. It tells this row from one at its place before a restore.
     Column("author", Text),  # Set if this person erased or edited something that the bank does not hold.
-    Index("ix_feed_withdrawn", "bank_id", "id", sqlite_where=_IS_WITHDRAWN, postgresql_where=_IS_WITHDRAWN),
+    Index("ix_feed_withdrawn", "bank_id", "id", sqlite_where=_IS_WITHDRAWN),
     *(Index(f"ix_feed_{column}", "bank_id", column) for column in ("place", "number")),
     sqlite_autoincrement=True,
 )

@@ -8,8 +8,15 @@ from sqlalchemy import Connection, Integer, bindparam, cast, exists, select
 
 from backstory.storage.tables import memories, vectors, words
 
+MADE_WITH = "vectors_made_with"  # A key of the state.
 _LACKING = ~exists().where(vectors.c.number == memories.c.number)
-_PENDING = select(memories.c.number, memories.c.bank_id, memories.c.text, memories.c.entities).where(
+# These are seldom shown and keywords find them, but they would take nearly half of the model's time.
+_TELLS_LITTLE = (
+    memories.c.kind.in_(("command", "edit", "failure", "todo"))
+    | (memories.c.form == "narration")
+    | ((memories.c.form == "log") & (memories.c.part > 0))
+)
+_PENDING = select(memories.c.number, memories.c.bank_id, memories.c.text, memories.c.entities, _TELLS_LITTLE).where(
     memories.c.number.in_(bindparam("numbers", expanding=True)), _LACKING
 )
 # Added to a memory's score, which is the log of its odds.
@@ -36,7 +43,7 @@ class Comparable(NamedTuple):
 
 
 class Encoded(NamedTuple):
-    vector: bytes
+    vector: bytes  # This and the signs are empty for a memory that tells little.
     terms: bytes
     entities: bytes
     signs: bytes
@@ -48,17 +55,17 @@ class Pending:
     bank_id: int
     text: str
     entities: tuple[str, ...]
+    tells_little: bool
 
 
 def lacking_after(db: Connection, number: int) -> Sequence[Any]:
     """Returns the numbers after this one that lack a vector, in order, each with whether it tells little."""
-    tells_little = memories.c.form.in_(("narration", "log")) | memories.c.kind.in_(("command", "edit", "todo"))
-    query = select(memories.c.number, tells_little).where(memories.c.number > number, _LACKING)
+    query = select(memories.c.number, _TELLS_LITTLE).where(memories.c.number > number, _LACKING)
     return db.execute(query.order_by(memories.c.number)).all()
 
 
 def pending(db: Connection, numbers: Sequence[int]) -> list[Pending]:
-    return [Pending(*row[:3], tuple(row[3])) for row in db.execute(_PENDING, {"numbers": list(numbers)})]
+    return [Pending(*row[:3], tuple(row[3]), bool(row[4])) for row in db.execute(_PENDING, {"numbers": list(numbers)})]
 
 
 def add(db: Connection, made: Mapping[Pending, Encoded]) -> list[Pending]:
@@ -79,10 +86,18 @@ def comparable(db: Connection, numbers: Sequence[int]) -> list[Comparable]:
     return list(map(Comparable._make, db.execute(_COMPARABLE, {"numbers": list(numbers)}).all()))
 
 
-def of_bank(db: Connection, bank_id: int) -> Iterator[Sequence[tuple[int, bytes]]]:
-    query = select(vectors.c.number, vectors.c.vector).join(memories).where(memories.c.bank_id == bank_id)
+def of_bank(db: Connection, bank_id: int, after: int) -> Iterator[Sequence[tuple[int, bytes]]]:
+    query = select(vectors.c.number, vectors.c.vector).join(memories).where(vectors.c.vector != b"")
+    query = query.where(memories.c.bank_id == bank_id, memories.c.number > after).order_by(memories.c.number)
     for rows in db.execute(query).partitions(2000):
         yield [(number, vector) for number, vector in rows]
+
+
+def whole_to(db: Connection, bank_id: int, known: int) -> int:
+    """Returns the number up to which no memory of the bank awaits its vector. It is at least `known`."""
+    later = select(memories.c.number).where(memories.c.bank_id == bank_id, memories.c.number > known).limit(1)
+    last = db.scalar(later.order_by(memories.c.number.desc())) or known
+    return min(last, (db.scalar(later.where(_LACKING).order_by(memories.c.number)) or last + 1) - 1)
 
 
 def clear(db: Connection) -> None:

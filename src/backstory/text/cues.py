@@ -1,6 +1,7 @@
 """What the wording of an English text says about its role in a conversation."""
 
 import re
+from functools import lru_cache
 
 from backstory.text.sentences import sentences
 from backstory.text.terms import telling_terms, terms
@@ -151,6 +152,7 @@ def outcome_words(text: str) -> int:
     return len(set(_OUTCOME.findall(text.lower())))
 
 
+@lru_cache(maxsize=500)  # One recall scores its candidates up to three times.
 def sounds_like_a_rule(text: str) -> bool:
     return _STANDING.search(text.lower()) is not None
 
@@ -304,7 +306,7 @@ def asks_for_information(prompt: str) -> bool:
 
 
 _DECIDES = re.compile(
-    r"(?i)\b(?:not?|never|instead|only|but|without|rather|because|since|so|skip|drop\w*|remov\w+|revert\w*|keep"
+    r"\b(?:not?|never|instead|only|but|without|rather|because|since|so|skip|drop\w*|remov\w+|revert\w*|keep"
     r"|should|must|decid\w+|defer\w*)\b|n't\b"
 )
 _NOT_PROSE = re.compile(r"[^\w ]|[\d_]")
@@ -312,7 +314,7 @@ _NOT_PROSE = re.compile(r"[^\w ]|[\d_]")
 
 def sounds_decisive(text: str) -> float:
     """Scores from 0 to 1 how much a text sounds like a limit, a refusal or a reason."""
-    return min(len(_DECIDES.findall(text)), 3) / 3
+    return min(len(_DECIDES.findall(text.lower())), 3) / 3
 
 
 def share_of_prose(text: str) -> float:

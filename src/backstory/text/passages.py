@@ -2,7 +2,7 @@
 
 import hashlib
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import lru_cache
 
 # About 150 tokens: enough for one thought, and six of them fit in an injection.
@@ -48,9 +48,13 @@ def _pieces(text: str, start: int, end: int, limit: int, level: int) -> Iterator
             start = cut
 
 
-def count_tokens(text: str) -> int:
+def count_pieces(text: str) -> int:
+    return len(_PIECE.findall(text))
+
+
+def count_tokens(text: str, pieces_in: Callable[[str], int] = count_pieces) -> int:
     """Estimates a text's tokens, as hosts do not share their tokenizers. Code and Chinese cost more than prose."""
-    return max(-(-len(text) // 4), len(_PIECE.findall(text)))
+    return max(-(-len(text) // 4), pieces_in(text))
 
 
 def fingerprint(text: str) -> int:

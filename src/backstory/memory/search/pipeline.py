@@ -98,9 +98,10 @@ def _judged(db: Connection, corpus: Corpus, ranked: Ranked, request: Request) ->
         verdict = gate.judge(found, request.query, request.situation, is_asked=request.is_asked)
         verdict = standings.added_to(verdict, db, corpus, ranked.query, may_open=not request.situation.has_begun)
         how = {"with_steps": request.is_asked, "is_a_question": cues.opens_with_a_question(request.query)}
-        if not (weighed := verdict.chances and quotes.weighed(db, corpus, found.ranked, verdict.chances, **how)):
+        most = PICKS_WHEN_ASKED if request.is_asked else PICKS
+        if not (weighed := verdict.chances and quotes.weighed(db, corpus, found.ranked, verdict.chances, most, **how)):
             return found.ranked, verdict
-        picks = weighed.picks(PICKS_WHEN_ASKED if request.is_asked else PICKS)
+        picks = weighed.picks(most)
         return weighed.ranked, replace(verdict, picks=picks, quotations=weighed.quotations)
     return ranked, gate.Verdict("Nothing was found that this conversation does not hold.")
 

@@ -56,7 +56,7 @@ class Pool:
 
     entries: Entries
     rows: list[Comparable]
-    vectors: Vector  # Zero for a memory that is not embedded yet.
+    vectors: Vector  # Zero for a memory that has none, or none yet.
     replies: NDArray[np.int64]  # Where the closing reply of its exchange starts, or 0.
 
     @classmethod
@@ -66,7 +66,7 @@ class Pool:
         rows = [
             row
             if row.vector and len(row.vector) == dimensions
-            else row._replace(vector=bytes(dimensions), terms=hashed_terms(row.text), signs=b"")
+            else row._replace(vector=bytes(dimensions), terms=row.terms or hashed_terms(row.text), signs=b"")
             for row in vectors.comparable(db, entries["number"].tolist())
         ]
         if len(rows) < len(entries):

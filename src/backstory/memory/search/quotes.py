@@ -30,7 +30,7 @@ RELATED = 0.2  # As a cosine, or as a share of the terms.
 FOR_A_QUESTION = 1  # A question wants the passage that fits it best, more than one that decides.
 TURNS_TO_A_VERDICT, LONGEST_VERDICT = 10, 300
 FLOOR = 0.01  # It keeps the log of a share finite.
-PASSAGES_READ, SHORTEST_QUOTATION, LEAST_SHARE = 40, 100, 0.001
+SHORTEST_QUOTATION, LEAST_SHARE = 100, 0.001
 # These patterns choose what is quoted, and nothing is claimed on them.
 _ANNOUNCES = re.compile(r"(?i)\b(?:let me|let's|i'll|i will|now i|go ahead|want me to|let you know)\b")
 _ONLY_ANNOUNCES = re.compile(r"(?:[\w ]{0,20}[.!,] )?(?:Now,? )?(?:[Ll]et me|[Ll]et's|I'll) (?:(?!\. )[^\n]){0,200}")
@@ -77,6 +77,7 @@ def weighed(
     corpus: Corpus,
     ranked: Ranked,
     chances: Mapping[int, float],
+    most_read: int,
     *,
     with_steps: bool,
     is_a_question: bool,
@@ -101,7 +102,7 @@ def weighed(
     order = np.argsort(-_odds(known, is_a_question), kind="stable").tolist()
     firsts = {pool.entries["exchange"][places[row]]: row for row in order[::-1]}
     rows, spans = [], []
-    for row in sorted({*order[:PASSAGES_READ], *firsts.values()}):
+    for row in sorted({*order[:most_read], *firsts.values()}):
         place = int(places[row])
         text, is_talk = pool.texts[place], pool.entries["kind"][place] == KINDS.index("message")
         for span in runs_of_sentences(text, SHORTEST_QUOTATION) if is_talk else [(0, len(text))]:

@@ -110,8 +110,7 @@ class Replica:
             # Only after a restore can a backup hold what the database does not.
             if done.has_news_for_backups and state.get(db, state.WAS_PUT_BACK):
                 self._database.request_scrub()
-        if done.vectors:
-            self._store.indexes.add_vectors(bank_id, [(number, one.vector) for number, one in done.vectors.items()])
+        self._store.indexes.add_vectors(bank_id, [(number, one.vector) for number, one in done.vectors.items()])
         if done.has_erased:
             self._store.finish_erasing(touched)
             self._embedding.look_again()

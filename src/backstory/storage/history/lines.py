@@ -4,9 +4,10 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 from datetime import datetime
+from itertools import repeat
 from typing import Any, NamedTuple
 
-from sqlalchemy import BigInteger, Connection, Integer, bindparam, func, literal, select
+from sqlalchemy import BigInteger, Connection, Integer, Text, bindparam, cast, func, literal, select
 
 from backstory.core.exchanges import Fate
 from backstory.storage.tables import documents, exchanges, line_marks, memories, steps
@@ -40,18 +41,17 @@ REMOVALS = (
     .where(_ADDING.c.exchange_id != _REMOVING.c.exchange_id, ~_IS_PUT_BACK)
     .group_by(_ADDING.c.exchange_id, _REMOVING.c.exchange_id)
 )
-_ADDED = line_marks.alias()
-_REMOVER = (
-    select(_REMOVING.c.exchange_id)
+# A row for each edit, and not for each line, since one exchange may have added thousands.
+_ADDED = select(func.aggregate_strings(cast(_MARK.mark, Text), " ")).where(_MARK.number == _STEP.number, _MARK.is_added)
+_REMOVED = (
+    select(func.aggregate_strings(cast(_MARK.mark, Text) + " " + cast(_REMOVING.c.exchange_id, Text), " "))
     .select_from(line_marks.join(_REMOVING, _REMOVING.c.number == _MARK.number))
-    .where(_MARK.mark == _ADDED.c.mark, _MARK.at >= _ADDED.c.at, _MARK.undoes + 0 == _ADDED.c.number)
-    .where(~_IS_PUT_BACK)
-    .limit(1)
+    .where(_MARK.undoes == _STEP.number, ~_IS_PUT_BACK)
 )
 _ADDED_LINES = (
-    select(_STEP.exchange_id, _STEP.file, _ADDED.c.mark, _REMOVER.scalar_subquery())
-    .join(_ADDED, _ADDED.c.number == _STEP.number)
-    .where(_ADDED.c.is_added)
+    select(_STEP.exchange_id, _STEP.file, _ADDED.scalar_subquery(), _REMOVED.scalar_subquery())
+    .where(_STEP.kind == "edit")
+    .order_by(_STEP.number + 0)
 )
 _ADDED_BY_OWNERS, _ADDED_BY_IDS = (_ADDED_LINES.where(_STEP.exchange_id.in_(some)) for some in (OWNERS, _GIVEN))
 _BANKS = select(_ROW.bank_id).where(_ROW.number.in_(_GIVEN)).distinct()
@@ -124,10 +124,14 @@ def fates(db: Connection, numbers: Sequence[int]) -> dict[int, Fate]:
 
 def _fates(db: Connection, rows: Sequence[Any]) -> dict[int, Fate]:
     added, removed = defaultdict[int, set[tuple[str, int]]](set), defaultdict[int, Counter[int]](Counter)
-    for exchange_id, file, mark, remover in rows:
-        if remover != exchange_id and (file, mark) not in added[exchange_id]:
-            added[exchange_id].add((file, mark))
-            removed[exchange_id].update([remover] * bool(remover))
+    for exchange_id, file, marks, removals in rows:
+        lines, pairs = set(zip(repeat(file), map(int, (marks or "").split()))), (removals or "").split()
+        for mark, remover in zip(map(int, pairs[::2]), map(int, pairs[1::2]), strict=True):
+            if remover == exchange_id:
+                lines.discard((file, mark))
+            elif (file, mark) not in added[exchange_id]:
+                removed[exchange_id][remover] += 1
+        added[exchange_id] |= lines
     found = {one: Fate(lines=frozenset(lines)) for one, lines in added.items() if lines}
     likeliest = {one: some.most_common(1)[0] for one, some in removed.items() if some}
 

@@ -4,7 +4,7 @@ import logging
 import shutil
 import threading
 from abc import ABC, abstractmethod
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -16,7 +16,7 @@ from backstory.core.scheduler import Scheduler
 from backstory.storage import banks, memories, vectors
 from backstory.storage.banks import Bank
 from backstory.storage.database import Database
-from backstory.storage.index import shared_queries
+from backstory.storage.index import shared_queries, snapshots
 from backstory.storage.index.catalog import Catalog
 from backstory.storage.index.keywords import KeywordIndex
 from backstory.storage.index.matrix import Matrix
@@ -29,6 +29,8 @@ _Result = TypeVar("_Result")
 _ROWS_AT_ONCE = 1000
 # Indexing more memories than this takes half a second.
 LARGE = 5000
+# Reading this many memories or vectors from the database would cost a start a fifth of a second.
+MOST_UNSAVED = 30_000
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,6 +45,7 @@ class BankIndex:
 @dataclass(frozen=True, slots=True)
 class _Local(BankIndex):
     keywords: KeywordIndex
+    matrix: Matrix
 
 
 @dataclass(frozen=True, slots=True)
@@ -121,8 +124,12 @@ class _Indexes(ABC, Generic[_Index]):
             with self._locks[bank_id]:
                 self._open.pop(bank_id, None)
 
+    def add_vectors(self, bank_id: int, stored: Sequence[tuple[int, bytes]]) -> None:
+        if having_one := [pair for pair in stored if pair[1]]:
+            self._add_vectors(bank_id, having_one)
+
     @abstractmethod
-    def add_vectors(self, bank_id: int, stored: Sequence[tuple[int, bytes]]) -> None: ...
+    def _add_vectors(self, bank_id: int, stored: Sequence[tuple[int, bytes]]) -> None: ...
 
     @abstractmethod
     def remove_outdated(self) -> bool:
@@ -171,14 +178,15 @@ class LocalIndexes(_Indexes[_Local]):
     def __init__(self, database: Database, give_way: Callable[[], None], folder: Path, scheduler: Scheduler) -> None:
         self._later = Rebuilds(scheduler, self.renew, give_way)
         super().__init__(database, self._later.give_way)
-        self._folder = folder
+        self._folder, self._unsaved = folder, Counter[int]()
         folder.mkdir(mode=0o700, exist_ok=True)
         self.remove_outdated()
 
-    def add_vectors(self, bank_id: int, stored: Sequence[tuple[int, bytes]]) -> None:
+    def _add_vectors(self, bank_id: int, stored: Sequence[tuple[int, bytes]]) -> None:
         with self._locks[bank_id]:
             if index := self._open.get(bank_id):
                 index.matrix.add(stored)
+                self._note_growth(index, len(stored))
 
     @contextmanager
     def replacing(self, bank_ids: Sequence[int]) -> Iterator[None]:
@@ -207,16 +215,36 @@ class LocalIndexes(_Indexes[_Local]):
         return self._open.get(bank.id)
 
     def _load(self, bank: Bank, *, afresh: bool) -> _Local:
+        folder = self._folder / bank.index_name
         if afresh:
-            shutil.rmtree(self._folder / bank.index_name, ignore_errors=True)
-        index = _Local(bank.id, bank.index_name, KeywordIndex(self._folder / bank.index_name), Matrix(), Catalog())
+            shutil.rmtree(folder, ignore_errors=True)
+        index = _Local(bank.id, bank.index_name, KeywordIndex(folder), *snapshots.load(folder, self._model()))
         with self._database.reading() as db:
-            kept = memories.count(db, memories.up_to(bank.id, index.keywords.last_number()))
-            if not kept <= len(index.keywords) <= kept + bank.dropped:
-                raise ValueError("it does not match the database")
-            for stored in vectors.of_bank(db, bank.id):
-                index.matrix.add(stored)
+            kept = memories.count(db, memories.up_to(bank.id, last := index.keywords.last_number()))
+        if not kept <= len(index.keywords) <= kept + bank.dropped or index.catalog.last_number() > last:
+            raise ValueError("it does not match the database")
+        self._unsaved[bank.id] = self._read_vectors(index)
         return index
+
+    def _read_vectors(self, index: _Local) -> int:
+        """Adds the stored vectors that the matrix may lack, and returns how many were read."""
+        with self._database.reading() as db:
+            whole_to, count = vectors.whole_to(db, index.bank_id, index.matrix.whole_to), 0
+            for stored in vectors.of_bank(db, index.bank_id, index.matrix.whole_to):
+                index.matrix.add(stored)
+                count += len(stored)
+        index.matrix.whole_to = whole_to
+        return count
+
+    def _note_growth(self, index: _Local, count: int) -> None:
+        self._unsaved[index.bank_id] += count
+        if self._unsaved[index.bank_id] > MOST_UNSAVED:
+            self._read_vectors(index)
+            snapshots.save(self._folder / index.name, self._model(), (index.matrix, index.catalog))
+            del self._unsaved[index.bank_id]
+
+    def _model(self) -> str:
+        return self._database.state(vectors.MADE_WITH) or ""
 
     def _extend(self, bank: Bank, index: _Local) -> None:
         def after(number: int) -> list[Sequence[Any]]:
@@ -231,7 +259,9 @@ class LocalIndexes(_Indexes[_Local]):
 
         if first := after(index.keywords.last_number()):
             index.keywords.add(starting_with(first))
+        before = len(index.catalog.entries)
         self._extend_catalog(bank, index.catalog)
+        self._note_growth(index, len(index.catalog.entries) - before)
 
 
 class SharedIndexes(_Indexes[_Shared]):
@@ -242,7 +272,7 @@ class SharedIndexes(_Indexes[_Shared]):
         with database.writing() as db:
             shared_queries.prepare(db)
 
-    def add_vectors(self, bank_id: int, stored: Sequence[tuple[int, bytes]]) -> None:
+    def _add_vectors(self, bank_id: int, stored: Sequence[tuple[int, bytes]]) -> None:
         SharedIndex(self._database, bank_id, Catalog()).add(stored)
 
     def remove_outdated(self) -> bool:

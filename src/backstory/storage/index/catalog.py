@@ -1,8 +1,10 @@
 """One bank's memories without their text: when each was said, and what stands around it."""
 
 import json
+import math
 import zlib
-from collections.abc import Callable, Sequence
+from array import array
+from collections.abc import Callable, MutableSequence, Sequence
 from dataclasses import dataclass, field
 from heapq import nlargest
 from operator import itemgetter
@@ -60,8 +62,21 @@ class _Thread:
     speaker: str = ""
     prompt: int = 0
     position: int = 0
+    latest: float = -math.inf  # Of `times`.
     done: list[int] = field(default_factory=list)  # Actions since the last thing said.
-    exchanges: dict[int, int] = field(default_factory=dict)  # From the time of each to its first passage.
+    # The time of each exchange, and its first passage. A mapping would take six times the room.
+    times: MutableSequence[int] = field(default_factory=lambda: array("q"))
+    exchanges: MutableSequence[int] = field(default_factory=lambda: array("q"))
+
+    def exchange_of(self, number: int, opened_at: int) -> int:
+        if self.times and opened_at == self.times[-1]:
+            return self.exchanges[-1]
+        if opened_at <= self.latest and opened_at in self.times:
+            return self.exchanges[self.times.index(opened_at)]
+        self.times.append(opened_at)
+        self.exchanges.append(number)
+        self.latest = max(self.latest, opened_at)
+        return number
 
 
 class Catalog:
@@ -105,7 +120,7 @@ class Catalog:
                 thread.position += 1
             else:
                 thread.done.append(number)
-            exchange = number if opened_at is None else thread.exchanges.setdefault(opened_at, number)
+            exchange = number if opened_at is None else thread.exchange_of(number, opened_at)
             if exchange == number and opened_at is not None:
                 self.active_at[document] = max(opened_at, self.active_at.get(document, 0))
             elif kind == "edit" and fingerprint not in (edited := self.edited_in.get(exchange, ())):
@@ -142,7 +157,7 @@ class Catalog:
 
     def exchanges_of(self, document: int) -> list[int]:
         """Returns the number of the first passage of each exchange in a document, in order."""
-        return list(thread.exchanges.values()) if (thread := self._threads.get(document)) else []
+        return list(thread.exchanges) if (thread := self._threads.get(document)) else []
 
     def labelled(self, admits: Callable[..., bool]) -> list[int]:
         """Returns the `labels` codes whose type, tags, agent and author pass `admits`."""

@@ -19,3 +19,6 @@ class Rows:
             self._room[:count] = self.filled.reshape(count, *rows.shape[1:])
         self._room[count:size] = rows
         self.filled = self._room[:size]
+
+    def __getstate__(self) -> dict[str, NDArray[Any]]:
+        return {"filled": self.filled, "_room": self.filled}

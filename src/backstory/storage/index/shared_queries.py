@@ -79,7 +79,7 @@ def having_all(db: Connection, terms: Sequence[str], limit: int) -> list[int]:
 def unsigned(db: Connection, bank_id: int, after: int, limit: int) -> list[tuple[int, bytes]]:
     statement = """
         SELECT number, v.vector FROM vectors v JOIN memories m USING (number) LEFT JOIN search_signs s USING (number)
-        WHERE m.bank_id = :bank AND m.number > :after AND s.bank_id IS DISTINCT FROM m.bank_id
+        WHERE m.bank_id = :bank AND m.number > :after AND s.bank_id IS DISTINCT FROM m.bank_id AND v.vector <> ''
         ORDER BY m.number LIMIT :limit"""
     found = db.execute(text(statement), {"bank": bank_id, "after": after, "limit": limit})
     return [(row[0], row[1]) for row in found]

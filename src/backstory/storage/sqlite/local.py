@@ -18,7 +18,7 @@ from backstory.core import sqlite_files, system
 from backstory.core.errors import BackstoryError, Damaged, Outage
 from backstory.core.home import Home
 from backstory.core.listings import Restored, Withheld
-from backstory.core.scheduler import Scheduler
+from backstory.core.scheduler import Scheduler, pause_after
 from backstory.storage import banks, journal, kept_out, links, purging, redacting, transcripts, withheld
 from backstory.storage.caching import CACHE, WRITTEN, Cache
 from backstory.storage.database import BUSY_SECONDS, REVISION
@@ -50,15 +50,17 @@ class LocalDatabase(SqliteFile):
         self._commits = self._backed_up = 0
         self._cache = Cache()
         self.problem: str | None = None
+        self._watching, self._committed_at = scheduler.add("backups", self._watch, keeps_awake=False), time.monotonic()
         try:
             with self._swapping(), self._explaining():
                 self.backups.remove_drafts()
                 self.backups.remove_expired()
                 self._open_or_rebuild()
         except BaseException:
+            self._watching.close()
             self._let_go()
             raise
-        scheduler.add("backups", self._watch, keeps_awake=False).wake(TICK_SECONDS)
+        self._watching.wake(TICK_SECONDS)
 
     def close(self) -> None:
         if self._is_closed:
@@ -75,7 +77,9 @@ class LocalDatabase(SqliteFile):
     @contextmanager
     def reading(self) -> Iterator[Connection]:
         with self._users:
-            if self._swapper != threading.get_ident() and (self._swapper or not self._is_usable()):
+            # The file itself is looked at once for each connection or transaction that a thread holds.
+            is_usable = self._is_sound if self._is_held() else self._is_usable()
+            if self._swapper != threading.get_ident() and (self._swapper or not is_usable):
                 raise self._being_mended()
             self._in_use += 1
         try:
@@ -169,6 +173,9 @@ class LocalDatabase(SqliteFile):
         finally:
             self._cache.outdate(connection.info.get(WRITTEN, ()))
         self._thread.commits, self._commits = self.commits_by_this_thread() + 1, self._commits + 1
+        self._committed_at = time.monotonic()
+        if self._handle and not self._swapper:
+            self._watching.wake(TICK_SECONDS)
 
     def _erase_traces(self) -> None:
         try:
@@ -363,7 +370,7 @@ class LocalDatabase(SqliteFile):
             log.warning("No backup for now: %s", error)
             self.problem = f"Backups are not up to date. {error}"
             return RETRY_SECONDS
-        return TICK_SECONDS
+        return TICK_SECONDS + pause_after(time.monotonic() - self._committed_at)
 
 
 def _shared_banks(database: SqliteFile) -> dict[tuple[str, str], str]:
