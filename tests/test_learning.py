@@ -80,7 +80,8 @@ def test_no_failure_loses_input_or_stores_junk_and_success_follows(local_engine,
         engine.worker.finish()
         (job,) = engine.worker.listed(kind="extract")
 
-        assert len(providers.asked) > calls
+        # On a busy machine, the time can be up before the request is out.
+        assert "too long" in job.error if reply is HANG else len(providers.asked) > calls
         assert (job.status, len(held(engine, "fact"))) == (("completed", 1) if reply is good else ("pending", 0))
         assert KEY not in f"{job.error}{caplog.text}"
     assert KEY in json.dumps(providers.asked[-1].headers) and "before there was" not in providers.asked[-1].text

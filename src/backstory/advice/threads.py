@@ -27,7 +27,6 @@ LENGTH_COST, INTRODUCTION, NEW_ENTRY, MOST_MISSES = 0.7, 40, 220, 6
 LEAST_SHARE, MOST_THREADS = 0.003, 3
 RELATED, THE_SAME_CHORE, LONGEST_COMPARED = 0.25, 0.5, 600
 LONGEST_ANSWER = 80
-SHORTEST_LINE, LINES_MISSED = 35, 2  # Wording a line takes time, so it is not tried in less room or after more misses.
 FOR_STANDINGS = 0.45  # Of the room. The rest is for what was said, since a model may have missed the point.
 NOTE_TOKENS = 10  # Kept for saying how much is left out.
 
@@ -98,12 +97,12 @@ class _Threads:
         quoted = {*self._settled, *(one.memory.id for entry in self._entries.values() for one in entry.quotes)}
         lines, named, left_out, told = list[str](), list[Hit](), set[int](), self._text(self._entries)
         likely = (one for one in hits if one.chance >= WORTH_A_LINE or self._reader.asks)
+        room = self._reader.max_tokens - NOTE_TOKENS * self._reader.asks
         for hit in sorted(likely, key=lambda one: -one.chance):
             exchange, is_misleading = self._exchange_of(hit.memory), hit.revised_by not in (None, *quoted)
             if exchange and not (is_misleading or self._is_named(exchange, named)):
-                given, room = "\n".join([told, *lines]), self._reader.max_tokens - NOTE_TOKENS * self._reader.asks
-                may_fit = len(left_out) < LINES_MISSED and self._tokens(given) + SHORTEST_LINE <= room
-                if may_fit and self._fits(f"{given}\n{(more := self._line(exchange, hit))}", room):
+                more = self._line(exchange, hit)
+                if self._fits("\n".join([told, *lines, more]), room):
                     lines, named = [*lines, more], [*named, hit]
                 else:
                     left_out.add(exchange.id)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any
 
 from backstory.capture.formats import DEEPEST, HOLDS_WORDS, NAMES_A_ROLE, ROLE
@@ -13,6 +14,7 @@ _NO_TURN = re.compile(
     r"(?i)system|developer|attachment|meta|summary|queue|session|context|progress|hook|compact|tool|call|result|output$"
     r"|reason|think|thought|error|warn|info|abort|custom|command|exec|permission|skill|subagent|prompt$|title|task|delta"
 )
+_is_no_turn = lru_cache(maxsize=500)(lambda name: bool(_NO_TURN.search(name)))
 _A_PERSON = re.compile(r"(?i)user|human")
 _BOTH = "both"  # Such a row repeats the conversation so far.
 # So many rows of prose that name no speaker, with no turn between them, are more than a notice.
@@ -68,7 +70,7 @@ def _speaker_of_prose(value: Any, speaker: str = "", depth: int = 0) -> str | No
         return None
     if isinstance(value, dict):
         roles = [role for key in NAMES_A_ROLE if isinstance(role := value.get(key), str)]
-        if any(map(_NO_TURN.search, roles)):
+        if any(map(_is_no_turn, roles)):
             return None
         if named := next(filter(ROLE.search, roles), None):
             speaker = USER if _A_PERSON.search(named) else ASSISTANT
@@ -76,7 +78,7 @@ def _speaker_of_prose(value: Any, speaker: str = "", depth: int = 0) -> str | No
         own = (value.get(key) for key in HOLDS_WORDS)
         if any(_is_prose(text, 0) for text in own if speaker) or any(_is_prose(text, 3) for text in texts):
             return speaker
-    inner = value[:20] if isinstance(value, list) else [one for key, one in value.items() if not _NO_TURN.search(key)]
+    inner = value[:20] if isinstance(value, list) else [one for key, one in value.items() if not _is_no_turn(key)]
     found = {one for item in inner if (one := _speaker_of_prose(item, speaker, depth + 1)) is not None}
     return _BOTH if found >= {USER, ASSISTANT} or _BOTH in found else max(found, default=None)
 

@@ -3,12 +3,12 @@
 import os
 import threading
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from contextlib import suppress
+from contextlib import closing, suppress
 from dataclasses import replace
 from datetime import datetime, timedelta
 from pathlib import Path
 
-from backstory.capture import formats, git
+from backstory.capture import formats, git, read_ahead
 from backstory.capture.blackouts import Blackouts
 from backstory.capture.code_state import CodeState
 from backstory.capture.details import DetailKeeper
@@ -68,7 +68,7 @@ class Recorder:
         tracer, register = Tracer(self._memory, settings), self.registration.for_import
 
         def registered() -> Iterable[Transcript]:
-            for path in paths:
+            for path, captured.ahead in zip(paths, ahead, strict=True):
                 try:
                     if transcript := register(host_named(host), Path(path), settings, projects, tracer):
                         yield transcript
@@ -76,7 +76,9 @@ class Recorder:
                 except OSError as error:
                     self._transcripts.pass_over(Path(path), str(error.strerror), captured.skipped)
 
-        with self._memory.embedding.held_back():
+        new = [None if self._memory.read(transcript_store.cursor, path).read_to else Path(path) for path in paths]
+        ahead = read_ahead.of_each(host_named(host), new, settings.retain.exclude, self._memory.clock())
+        with self._memory.embedding.held_back(), closing(ahead):
             self._read(registered(), settings, captured)
         return captured.summary()
 

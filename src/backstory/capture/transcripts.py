@@ -3,14 +3,13 @@
 import io
 import threading
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
-from typing import IO
 
-from backstory.capture import formats, stand_ins
+from backstory.capture import formats, read_ahead, stand_ins
 from backstory.capture.blackouts import Blackouts
 from backstory.capture.details import DetailKeeper, updated
 from backstory.capture.folders import Folders
@@ -18,21 +17,20 @@ from backstory.capture.forks import Copies
 from backstory.capture.missed import MissedTurns
 from backstory.capture.overlooked import Overlooked
 from backstory.capture.projects import Projects, is_off_the_record
+from backstory.capture.stretches import Reading, Stretch
 from backstory.capture.worktrees import Worktrees
 from backstory.core.recording import Cursor, Details, Imported, Transcript
 from backstory.core.records import USER, Turn
 from backstory.core.settings import Settings
 from backstory.hosts import lines
-from backstory.hosts.base import LEFT_OUT, MALFORMED, Compacted, Entry, Injected, Interrupted, Said, Undone
+from backstory.hosts.base import MALFORMED, Compacted, Entry, Injected, Interrupted, Said, Undone
 from backstory.hosts.known import host_named
-from backstory.memory.drafts import Draft
+from backstory.memory.drafts import Draft, Drafted
 from backstory.memory.engine import Engine
 from backstory.storage import kept_out, memories, transcripts
 from backstory.text.blocks import ids_in
 from backstory.text.redact import MARK
 
-# Transactions stay short, so that other writes never wait long.
-TURNS_PER_COMMIT = 200
 LONGEST_SEARCHED = 100_000
 
 
@@ -45,6 +43,7 @@ class _Batch:
     rewinds: list[Undone] = field(default_factory=list)
     injected_ids: list[str] = field(default_factory=list)
     details: Details = field(default_factory=Details)
+    ready: Drafted = field(default_factory=dict)
     has_gaps: bool = False  # Some of what the host saw stays out.
 
 
@@ -55,6 +54,7 @@ class Captured:
     numbers: defaultdict[int, list[int]] = field(default_factory=lambda: defaultdict(list))
     by_transcript: defaultdict[Transcript, list[int]] = field(default_factory=lambda: defaultdict(list))
     imported: bool = False
+    ahead: read_ahead.Files = field(default_factory=dict)  # Of the transcript that is next.
     refills: bool = False  # The database has lost some of what it had read.
     bad_lines: int = 0
     skipped: list[str] = field(default_factory=list)  # Could not be read.
@@ -99,31 +99,39 @@ class Transcripts:
     def _look_at(
         self, path: Path, transcript: Transcript, overlooked: Overlooked, settings: Settings, captured: Captured
     ) -> None:
-        source, cursor = host_named(transcript.host).lines(path), self._memory.read(transcripts.cursor, str(path))
+        host = host_named(transcript.host)
+        source, cursor = host.lines(path), self._memory.read(transcripts.cursor, str(path))
         # An import tries again what was not understood, since this may be a later version.
         tries_again = bool(cursor.problem) and (captured.imported or not formats.is_partial(cursor.problem))
         if source.is_as_it_was(cursor.read_to, cursor.modified) and not (tries_again and captured.imported):
             return
-        modified = source.modified()
+        modified, ahead = source.modified(), captured.ahead.get(path)
         with source.opened() as file:
             # A file that changed without growing was rewritten too. Turn keys keep it from doubling.
             has_grown = file.seek(0, io.SEEK_END) > cursor.read_to
             if not has_grown or tries_again or lines.checksum(file, cursor.read_to) != cursor.checksum:
                 cursor = Cursor(path=str(path))
-            self._read(file, cursor, modified, transcript, overlooked, settings, captured)
+            top, is_a_companion = Path(transcript.top), cursor.path != transcript.path
+            reading = Reading(host, top, cursor, is_a_companion=is_a_companion, is_finished=captured.imported)
+            if cursor.read_to:
+                reading.missed = self._missed.pop(cursor.path, reading.missed)
+            stretches: Iterable[Stretch] = reading.stretches(file, modified, self._memory.right_of_way.give_way)
+            if ahead and not cursor.read_to and (ahead.top, ahead.stretches[-1].cursor.modified) == (top, modified):
+                stretches = ahead.stretches
+            self._store(stretches, ahead.drafts if ahead else {}, cursor, transcript, overlooked, settings, captured)
+        if transcript.followed:
+            self._missed[cursor.path] = reading.missed
 
-    def _read(
+    def _store(
         self,
-        file: IO[bytes],
+        stretches: Iterable[Stretch],
+        ready: Drafted,
         cursor: Cursor,
-        modified: int,
         transcript: Transcript,
         overlooked: Overlooked,
         settings: Settings,
         captured: Captured,
     ) -> None:
-        reader = host_named(transcript.host).reader(Path(transcript.top), Path(cursor.path))
-        batch, read_to, bad_lines = _Batch(), cursor.read_to, 0
         unread_since = datetime.fromtimestamp(cursor.modified / 1e9, UTC) if cursor.modified else None
         excluded, path = Folders(settings.retain.exclude), Path(cursor.path)
         copies = Copies(self._memory, host_named(transcript.host), transcript, path, settings.retain.exclude)
@@ -145,69 +153,24 @@ class Transcripts:
                 for folders in (excluded, *(folders for one, folders in ended if one.covers(at)))
             )
 
-        has_turns, misses_turns = cursor.has_turns or cursor.path != transcript.path, False
-        missed = (self._missed.pop(cursor.path, None) if cursor.read_to else None) or MissedTurns()
-        has_a_long_line, worktrees = formats.TOO_LONG in cursor.problem, self._worktrees(transcript)
-
-        def problem(*, is_at_its_end: bool) -> str:
-            if misses_turns and not has_turns and not has_a_long_line:
-                return formats.NOT_UNDERSTOOD
-            has_changed = missed.are_likely if is_at_its_end and captured.imported else missed.are_certain
-            reasons = {
-                formats.CHANGED: has_changed or formats.CHANGED in cursor.problem,
-                formats.TOO_LONG: has_a_long_line,
-            }
-            return ", and ".join(filter(reasons.get, reasons))
-
-        def commit(modified: int) -> None:
-            nonlocal unread_since
-            unfinished = reader.unfinished_since()
-            moved = replace(
-                cursor,
-                read_to=read_to,
-                resume_at=read_to if unfinished is None else unfinished,
-                checksum=lines.checksum(file, read_to),
-                modified=modified,
-                has_turns=has_turns,
-                problem=problem(is_at_its_end=bool(modified)),
-                bad_lines=cursor.bad_lines + bad_lines,
-            )
+        worktrees = self._worktrees(transcript)
+        for stretch in stretches:
+            batch, bad_lines = _Batch(ready=ready), stretch.bad_lines
+            for end, entries in stretch.rows:
+                try:
+                    batch.details = updated(batch.details, entries, copies.originals)
+                    _gather(entries, batch, transcript, partial(is_withheld, end=end))
+                except MALFORMED:
+                    bad_lines += 1
+            cursor = replace(stretch.cursor, bad_lines=cursor.bad_lines + bad_lines)
             unread_since = unread_since or next((one.turn.at for one in batch.said), None)
             batch.has_gaps = bool(batch.withheld) or self._details.has_gaps(
                 transcript, batch.details, batch.said, unread_since
             )
-            self._commit(batch, copies, worktrees, moved, transcript, settings, captured)
-
-        for start, end, row in lines.rows(file, cursor.resume_at):
-            self._memory.right_of_way.give_way()
-            is_new, is_bad = end > cursor.read_to, row is None
-            entries: Sequence[Entry] = ()
-            try:
-                entries = [] if row is None else reader.read(row, start)
-                if is_new:
-                    batch.details = updated(batch.details, entries, copies.originals)
-                    _gather(entries, batch, transcript, partial(is_withheld, end=end))
-            except MALFORMED:
-                is_bad = True
-            if end - start > lines.LONGEST_LINE:
-                has_a_long_line = True
-                missed.pass_over()
-            elif is_new and row is not None:
-                missed.see(row, entries)
-            if not has_turns:
-                has_turns = any(isinstance(one, Said) and one.turn.speaker == USER and one.turn.text for one in entries)
-                is_known = any(one is LEFT_OUT or (isinstance(one, Said) and one.turn.text) for one in entries)
-                misses_turns |= row is None or (not is_known and formats.looks_like_a_turn(row))
-            read_to, bad_lines = max(read_to, end), bad_lines + (is_new and is_bad)
-            if len(batch.said) + len(batch.withheld) >= TURNS_PER_COMMIT:
-                commit(0)
-                batch = _Batch()
-        commit(modified)
-        if transcript.followed:
-            self._missed[cursor.path] = missed
-        if reason := problem(is_at_its_end=True):
-            captured.not_understood.append(formats.told(path, reason))
-        captured.bad_lines += bad_lines
+            self._commit(batch, copies, worktrees, cursor, transcript, settings, captured)
+            captured.bad_lines += bad_lines
+        if cursor.problem:
+            captured.not_understood.append(formats.told(path, cursor.problem))
 
     def _worktrees(self, transcript: Transcript) -> Worktrees:
         def seen() -> Iterator[Path]:
@@ -228,10 +191,8 @@ class Transcripts:
             if MARK in said.turn.text
             for text in (said.command, said.output)
         ]
-        screen = self._memory.screening.screen
-        return screen(
-            bank, transcript.conversation, wanted, from_an_agent=True, is_late=is_late, unstored=unstored
-        ).drafts
+        screen = partial(self._memory.screening.screen, bank, transcript.conversation, from_an_agent=True)
+        return screen(wanted, is_late=is_late, unstored=unstored, ready=batch.ready).drafts
 
     def _commit(
         self,

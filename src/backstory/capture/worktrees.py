@@ -5,7 +5,7 @@ import re
 from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import pairwise
 from pathlib import Path
 
@@ -37,6 +37,8 @@ class Worktrees:
         """`seen` are known to have been its working trees, and `foreign` to have been other projects."""
         self._top, self._checkout, self._seen, self._foreign = top, checkout, seen, foreign
         self._guessed: set[Path] = set()
+        self._real_path = cache(lambda name: _real(top / name))
+        self._above = cache(lambda name: tuple(self._real_path(name).parents))
 
     @cached_property
     def _roots(self) -> set[Path]:
@@ -48,11 +50,10 @@ class Worktrees:
         """Returns a file's path from the top of its working tree, or the name as it is if it is in none."""
         self._infer(name)
         root = self._root_of(name)
-        return name if root == self._top else _real(self._top / name).relative_to(root).as_posix()
+        return name if root == self._top else self._real_path(name).relative_to(root).as_posix()
 
     def _root_of(self, name: str) -> Path:
-        above = _real(self._top / name).parents
-        return next((one for one in above if one in self._roots or one in self._guessed), self._top)
+        return next((one for one in self._above(name) if one in self._roots or one in self._guessed), self._top)
 
     def located(self, turns: Sequence[Said]) -> list[Said]:
         """Returns the turns with the files of other worktrees named as the project's."""
@@ -88,8 +89,8 @@ class Worktrees:
 
     def _infer(self, name: str, change: Change = _NO_CHANGE) -> None:
         """Takes a folder beside the project that left no record for a worktree, if the file fits the project."""
-        path, beside = _real(self._top / name), self._checkout.parent
-        if not path.is_relative_to(beside) or self._roots.intersection(path.parents):
+        path, beside = self._real_path(name), self._checkout.parent
+        if self._roots.intersection(self._above(name)) or not path.is_relative_to(beside):
             return
         parts = path.relative_to(beside).parts
         depth = 2 if parts and _HOLDS_WORKTREES.search(parts[0]) else 1

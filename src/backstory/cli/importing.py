@@ -17,9 +17,9 @@ from backstory.hosts.known import HOSTS, host_named
 from backstory.hosts.lines import Lines
 
 app = typer.Typer()
-# One call to the daemon: large enough to share an index commit, small enough to move the bar.
-BYTES_PER_CALL = 12_000_000
-FILES_PER_CALL = 50
+# One call to the daemon: large enough to be worth a second process, small enough to move the bar.
+BYTES_PER_CALL = 50_000_000
+FILES_PER_CALL = 200
 
 
 @app.command("import")

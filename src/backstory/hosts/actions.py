@@ -165,6 +165,6 @@ def edited(folder: Path, changes: Mapping[str, Change], identity: str, at: str |
 
 def within(folder: Path, file: str) -> str:
     """Returns the file's path relative to `folder`, if inside. `folder` has no links, but the host's path may."""
-    paths = (Path(file), Path(os.path.realpath(file))) if os.path.isabs(file) else ()
+    paths = (Path(spelled(file)) for spelled in (os.fspath, os.path.realpath) if os.path.isabs(file))
     inside = (path.relative_to(folder).as_posix() for path in paths if path.is_relative_to(folder))
     return steps.outside_worktrees(next(inside, file))

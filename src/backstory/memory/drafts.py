@@ -1,7 +1,7 @@
 """Turns what was said into passages that are fit to store."""
 
 import uuid
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
@@ -22,6 +22,8 @@ from backstory.text.typed import places_of
 MOST_FILES = 20
 # Of the files touched in a turn, this many link it to other memories.
 FEW_FILES = 4
+# A longer turn is drafted just once, when its secrets are known.
+LONG = 50_000
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -31,6 +33,9 @@ class Draft:
     key: str | None
     rows: tuple[dict[str, Any], ...]
     was_redacted: bool = False
+
+
+Drafted = Mapping[str | None, tuple[Turn, Draft]]  # By the turn's key.
 
 
 def drafted(turn: Turn, now: datetime) -> Draft:

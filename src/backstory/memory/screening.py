@@ -9,7 +9,7 @@ from typing import Any
 
 from backstory.core.recording import Details
 from backstory.core.records import USER, Turn
-from backstory.memory.drafts import Draft, drafted
+from backstory.memory.drafts import LONG, Draft, Drafted, drafted
 from backstory.memory.embedding import Embedding
 from backstory.storage import banks, documents, kept_out, redacting, secret_marks
 from backstory.storage.store import Store
@@ -19,7 +19,6 @@ from backstory.text.conversation import MOST_CHARACTERS
 from backstory.text.known_secrets import KnownSecrets, SecretFinder
 from backstory.text.redact import MARGIN, abridged, secrets_in
 
-_LONG = 50_000
 # Passages that are masked at once, and the seconds in which a waiting write takes its turn.
 _PER_TRANSACTION, _BETWEEN_TRANSACTIONS = 150, 0.05
 
@@ -45,15 +44,18 @@ class Screening:
         is_late: bool = False,
         from_an_agent: bool,
         unstored: Iterable[str] = (),
+        ready: Drafted | None = None,
     ) -> Screened:
         """Drafts turns without secrets, which `unstored` text may name too. Call it outside any transaction."""
 
         def draft(turn: Turn) -> Draft:
+            if ready and (earlier := ready.get(turn.key)) and earlier[0] == turn:
+                return earlier[1]
             self._store.right_of_way.give_way()
             return drafted(turn, turn.at if are_history and turn.at else self._store.clock())
 
-        # A short turn is searched for secrets only if its draft shows one. A long one is drafted just once.
-        drafts = [None if len(turn.text) > _LONG else draft(turn) for turn in turns]
+        # A short turn is searched for secrets only if its draft shows one.
+        drafts = [None if len(turn.text) > LONG else draft(turn) for turn in turns]
         labelled = (turn.text for turn, made in zip(turns, drafts, strict=True) if not made or made.was_redacted)
         values = {value for text in {*labelled, *unstored} for value in secrets_in(plain(text))}
         # A single note has no later turns, so nothing of its secrets is kept.
@@ -185,6 +187,6 @@ def _changed(turn: Turn, mask: Callable[[str], str], then: Callable[[str], str],
     if text != turn.text:
         turn = replace(turn, step=mapped(turn.step, lambda part: then(mask(part))))
     if not has_secrets:
-        return replace(turn, text=text)
+        return turn if text == turn.text else replace(turn, text=text)
     beside = ("own_words", "context", "branch", "files", "entities", "metadata", "tags", "step")
     return replace(turn, text=text, **{name: mapped(getattr(turn, name), mask) for name in beside})
