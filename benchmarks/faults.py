@@ -115,7 +115,7 @@ class Storm:
 
     def keep_forgetting(self):
         """Beside the kills, so that some fall in the middle of an erasure."""
-        memories, chance = self.world.daemon.memories, random.Random(2)
+        memories, chance = self.world.daemon, random.Random(2)
         while not self.over.wait(3):
             with suppress(BackstoryError, IndexError):
                 memory = chance.choice(memories.list_memories("shop", limit=500).items)

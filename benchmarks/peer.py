@@ -36,7 +36,7 @@ def run(options, folder):
     questions = [(bank, question) for bank in locomo["banks"] for question in bank["questions"]]
     sample = questions[::SAMPLE_EVERY]
     with closing(Timed(folder / "peer", {}).wired()) as world:
-        memory = world.daemon.memories
+        memory = world.daemon
         for bank in locomo["banks"]:
             sets.retain_locomo(memory, bank)
         world.run("wait")

@@ -34,7 +34,7 @@ def import_locomo(world, locomo):
     print(f"LoCoMo by import: {turns / embedded:.0f} turns a second ({turns / stored:.0f} to keywords alone)")
     began = time.perf_counter()
     for bank in locomo["banks"]:
-        sets.retain_locomo(world.daemon.memories, bank)
+        sets.retain_locomo(world.daemon, bank)
     world.daemon.wait_for_vectors(None)
     print(f"LoCoMo by retain, a thread a call: {turns / (time.perf_counter() - began):.0f} turns a second")
 

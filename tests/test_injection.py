@@ -10,7 +10,7 @@ import sqlalchemy
 from backstory.daemon.requests import Daemon
 from backstory.text.passages import count_tokens
 from tests.desk import Desk
-from tests.world import repository
+from tests.world import eventually, repository
 
 FACT = "The retry job duplicates charges unless the idempotency key comes from the provider's event id."
 QUESTION = "why does the retry job duplicate charges?"
@@ -138,6 +138,9 @@ def test_a_prompt_is_answered_on_one_connection_in_at_most_eight_statements(loca
     (talk := desk.conversation()).user("ok").assistant("Ready.")
     desk.prompt("ok", talk)
     desk.stored(talk)
+    desk.agents.recorder.follower.settle()
+    desk.agents.recorder.sources.catch_up(desk.project)
+    eventually(lambda: not local_engine.scheduler.is_busy())
     desk.agents._advisor._prepare()
     (daemon := Daemon(local_engine.home))._parts = local_engine, desk.agents
     desk.agents.problems()

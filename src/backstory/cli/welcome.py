@@ -23,14 +23,13 @@ def welcome() -> str:
     bank = latest[0].bank
     works = here or daemon.recap([bank], *ever, common.zone(), WORKS).works
     elsewhere = "" if here else f" --bank {shlex.quote(bank)}"
-    learned = daemon.lessons([bank])
+    learned = daemon.lessons([bank], is_urgent=True)
     lessons = [f"  {one.wording}" for one in learned if one.in_force][:HABITS]
-    waiting = common.count(sum(not one.in_force for one in learned), "suggestion")
     lines = [
         f"Your recent work in {bank} (more: backstory recap{elsewhere}):",
         *(f"  {work.at.astimezone():%Y-%m-%d}  {shortened(markdown.in_a_line(work), 160)}" for work in works),
         *[f"\nYour agents will be told (more: backstory rule list{elsewhere}):", *lessons] * bool(lessons),
-        *[f"\nIt has {waiting} of habits for you to keep or dismiss: backstory rule review{elsewhere}"]
+        *[f"\nIt has suggestions of habits for you to keep or dismiss: backstory rule review{elsewhere}"]
         * any(not one.in_force for one in learned),
     ]
     return "\n".join([*lines, _why_a_line(bank) or f"\nTry asking your agent there: What came of “{works[0].title}”?"])
