@@ -162,6 +162,7 @@ def copy(path, url):
         source.reading() as read,
         target.writing() as write,
     ):
+        write.execute(tables.state.delete())
         for table in (tables.state, tables.banks, tables.documents, tables.memories, tables.vectors, tables.words):
             for rows in read.execute(select(table)).mappings().partitions(5000):
                 write.execute(table.insert(), [dict(row) for row in rows])
