@@ -70,6 +70,7 @@ class Work:
     commits: tuple[Step, ...]
     left_open: tuple[str, ...]  # What no later exchange has taken up.
     standings: tuple[str, ...] = ()  # What it settled, by a model's reading, if that still holds.
+    earlier: tuple[str, ...] = ()  # If it is only a conversation's latest piece, the requests that began the others.
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -42,7 +42,11 @@ class Service:
         # History
         self.open, self.open_part, self.titles = engine.reading.open, engine.reading.part, engine.reading.titles
         self.recap, self.calendar, self.last_before = current(history.recap), history.calendar, history.last_before
-        self.files_edited, self.log = history.files_edited, browsing.log
+        self.latest_work, self.files_edited, self.log = (
+            current(history.latest_pieces),
+            history.files_edited,
+            browsing.log,
+        )
 
         # What an edit or an erasure would reach, and the edit or erasure itself
         self.related, self.matching = current(forgetting.related), current(forgetting.matching)

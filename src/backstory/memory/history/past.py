@@ -12,7 +12,7 @@ from backstory.core.exchanges import CLOSING, OPENING, Conversation, Exchange, F
 from backstory.core.history import Change, Explained, Recap, Work
 from backstory.core.recording import LineMarks
 from backstory.core.records import TRUNKS, Memory
-from backstory.memory.history import fixes, origins, recap, undoing, work
+from backstory.memory.history import fixes, latest, origins, recap, undoing, work
 from backstory.memory.history.requests import telling
 from backstory.storage import documents, passages, periods, tables
 from backstory.storage.caching import cached
@@ -68,6 +68,10 @@ class History:
         with self._database.reading() as db:
             # A conversation that has just begun has nothing stored, and so shares the answer that was prepared.
             return _latest_work(db, bank_ids, limit, but * bool(but and documents.ids_named(db, bank_ids, but)), branch)
+
+    def latest_pieces(self, banks: BankNames, count: int) -> list[Work]:
+        """Returns the latest piece of work of each of the latest conversations, a team's too."""
+        return self._database.read(latest.pieces, self._store.bank_ids(banks), count)
 
     def around(self, memory: Memory, before: int = 0, after: int = 0) -> list[Exchange]:
         """Returns a memory's exchange with some before and after it. A note, a commit or a fact has none."""

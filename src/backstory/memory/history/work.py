@@ -34,6 +34,7 @@ class Stretch(NamedTuple):
     conversation_id: int
     own: Sequence[Listed]
     every: Sequence[Listed]
+    earlier: Sequence[Listed] = ()  # The requests that began other pieces of work, to which the host's title belongs.
 
 
 def works(db: Connection, stretches: Sequence[Stretch], *, as_said: bool) -> Iterator[tuple[Work, list[Exchange]]]:
@@ -93,7 +94,7 @@ def _title(stretch: Stretch, first: Exchange, done: Sequence[Step], row: Any, ab
     return (
         (first.digest and asked)
         or shortened(committed, LONGEST_TITLE)
-        or given
+        or given * (not stretch.earlier)
         or asked
         or wording.title(opening.text, LONGEST_TITLE)
     )
@@ -132,5 +133,6 @@ def _work(stretch: Stretch, told: Sequence[Exchange], commits: Sequence[Step], *
         later=tuple(wording.title(text, LONGEST_TITLE) for text in dict.fromkeys(one.text for one in after)),
         last_outcome=wording.in_a_line(told[-1]) if told[1:] else "",
         commits=tuple(commits),
+        earlier=tuple(wording.title(one.text, LONGEST_TITLE) for one in stretch.earlier),
         **more,
     )

@@ -181,6 +181,11 @@ def conversations_named(db: Connection, bank_ids: Sequence[int], names: Collecti
     return db.execute(query.where(documents.c.bank_id.in_(bank_ids), documents.c.name.in_(names))).all()
 
 
+def latest_conversations(db: Connection, bank_ids: Sequence[int], limit: int) -> Sequence[int]:
+    query = select(conversations.c.id).join(documents).where(documents.c.bank_id.in_(bank_ids))
+    return db.scalars(query.order_by(documents.c.ended_at.desc()).limit(limit)).all()
+
+
 def changes(db: Connection, conversation_ids: Collection[int]) -> defaultdict[int, list[Step]]:
     """Maps the id of each exchange of these conversations to its edits and commits, in order."""
     found, is_a_change = defaultdict[int, list[Step]](list), (_STEP.subject + "" != "") | (_STEP.kind + "" == "edit")
