@@ -13,7 +13,8 @@ from backstory.daemon import relay, tools
 DOCS = Path(__file__).resolve().parent.parent / "docs"
 HEADING = """# Commands
 
-`backstory COMMAND --help` explains each option, and `backstory --install-completion` adds completion to your shell.
+`backstory --help-all` lists these, and `backstory COMMAND --help` explains each option. `-o json` before a command is
+the same as its `--json`. `backstory --install-completion` adds completion to your shell.
 Commands on memories use the current folder's bank, or `--bank NAME`. A failure prints its cause and remedy, and exits
 with 1; a mistyped command or option exits with 2.
 

@@ -1,5 +1,8 @@
 import json
+import os
 import re
+import subprocess
+import sys
 
 import pytest
 
@@ -139,3 +142,31 @@ def test_a_query_needs_no_quotes_and_mcp_makes_no_bank_for_a_mistyped_folder(wor
     assert "Tuesdays" in world.run("recall", "when", "are", "deploys")
     assert "There is no folder" in world.run("mcp", "--project", "shpo", stdin=json.dumps(call).encode())
     assert "shpo" not in world.run("bank", "list")
+
+
+def test_help_shows_the_everyday_commands_and_the_rest_on_request(world):
+    few, every = world.run("--help"), world.run("--help-all")
+
+    assert "recall" in few and "--help-all" in few and "reindex" not in few and "reindex" in every
+
+
+def test_options_before_a_command_are_obeyed_or_refused(world):
+    world.run("retain", "Deploys go out on Tuesdays.")
+
+    assert json.loads(world.run("-o", "json", "recall", "--", "deploys"))["results"]
+    assert json.loads(world.run("-o", "json", "bank", "list")) == world.json("bank", "list")
+    assert "cannot print YAML" in world.run("-o", "yaml", "list", code=2)
+    assert "cannot print JSON" in world.run("-o", "json", "pause", code=2)
+    assert "Leave out --profile" in world.run("-p", "work", "forget", "--search", "deploys", "--yes", code=2)
+    assert world.texts() and not world.json("status")["paused"]
+
+
+@pytest.mark.parametrize("words", [["context", "deploys"], ["--help"], ["list", "--json"]])
+def test_a_reader_that_has_had_enough_is_no_error(world, words):
+    world.run("retain", "Deploys go out on Tuesdays. " * 1000)
+    gone, pipe = os.pipe()
+    os.close(gone)
+
+    given = {"env": world.environment, "cwd": world.project, "stdout": pipe, "stderr": subprocess.PIPE}
+    assert subprocess.run([sys.executable, "-m", "backstory", *words], **given).stderr == b""
+    os.close(pipe)

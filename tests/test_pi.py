@@ -89,3 +89,10 @@ def test_a_path_means_what_it_does_to_pi(shop, spelled, meant):
         (shop / name).touch()
 
     assert HOSTS["pi"].file_meant(spelled.replace("SHOP", str(shop)), str(shop)) == str(shop / meant)
+
+
+def test_an_import_that_names_no_agent_reads_them_all(world):
+    world.conversation().user("Why is the cart slow?").assistant("It lacks an index.")
+    Pi(world.root / ".pi/agent", world.project).say("Why is the login slow?", "It hashes twice.")
+
+    assert world.json("import")["transcripts"] == 2

@@ -155,6 +155,6 @@ def test_with_no_agent_setup_says_so_and_runs_the_demo(new_world, tmp_path):
     output = world.run("setup")
 
     assert "No coding agent was found" in output
-    assert "event id" in output.partition("<backstory_memories>")[2]
-    assert "Nothing is added" in output
+    _, decision, warning = (part.partition("</backstory_memories>")[0] for part in output.split("<backstory_memories>"))
+    assert "stale totals" in decision and "event id" in warning and "Nothing is added" in output
     assert [path.name for path in world.root.iterdir()] == ["shop"]

@@ -6,6 +6,7 @@ import io
 import os
 import sys
 from collections.abc import Iterator, Mapping
+from itertools import islice
 from typing import Annotated, Any, Literal
 
 import typer
@@ -14,7 +15,7 @@ from typer.core import TyperGroup
 from backstory import __version__
 from backstory.core.errors import BackstoryError
 
-# For `--help`: each command with its module, or with the group in that module, and what it is for.
+# Each command with its module, or with the group in that module, and what it is for. `--help` shows the first section.
 SECTIONS = {
     "Everyday commands": {
         "setup": ("setup", "Connect your coding agents, and read their history."),
@@ -27,6 +28,7 @@ SECTIONS = {
         "rule": ("rules:app", "See and change rules and learned habits."),
         "ui": ("serving", "Open the web page."),
         "status": ("recording", "See what is stored, and what is wrong."),
+        "doctor": ("doctor", "Check that everything works."),
     },
     "What agents are given": {
         "briefing": ("log", "What a new conversation opens with."),
@@ -64,7 +66,6 @@ SECTIONS = {
         "mcp": ("mcp", "Serve MCP on stdin and stdout."),
     },
     "Upkeep": {
-        "doctor": ("doctor", "Check that everything works."),
         "config": ("config:app", "See and change settings."),
         "wait": ("recording", "Wait until background work is done."),
         "stop": ("recording", "End the background process."),
@@ -101,14 +102,30 @@ class _Group(TyperGroup):
         super().__init__(**given)
 
     def format_commands(self, ctx: Any, formatter: Any) -> None:
-        for title, section in SECTIONS.items():
+        for title, section in islice(SECTIONS.items(), None if ctx.meta.get("help_all") else 1):
             with formatter.section(title):
                 formatter.write_dl([(f"{name:<10}", purpose) for name, (_, purpose) in section.items()])
+
+    def resolve_command(self, ctx: Any, args: list[str]) -> tuple[str | None, Any, list[str]]:
+        """Sees to Hindsight's `-o` and `-p`, which stand before the command. Only its own verbs look for them there."""
+        name, command, rest = super().resolve_command(ctx, args)
+        verb, depth = command, 0
+        while isinstance(verb, TyperGroup) and rest[depth:] and rest[depth] in verb.commands:
+            verb, depth = verb.commands[rest[depth]], depth + 1
+        taken, output = {one.name for one in (verb.params if verb else ())}, ctx.params.get("output") or "pretty"
+        if "output" in taken or ctx.resilient_parsing:
+            return name, command, rest
+        if ctx.params.get("profile"):
+            ctx.fail(f"`{name}` works on this machine's memory, and not on a profile's server. Leave out --profile.")
+        if output != "pretty" and (output != "json" or "as_json" not in taken):
+            ctx.fail(f"`{name}` cannot print {output.upper()}. Leave out --output.")
+        return name, command, [*rest[:depth], *["--json"] * (output == "json"), *rest[depth:]]
 
 
 app = typer.Typer(
     cls=_Group,
-    help="Long-term memory for coding agents. `backstory COMMAND --help` says more.",
+    help="Long-term memory for coding agents.",
+    epilog="`backstory --help-all` lists every command, and `backstory COMMAND --help` explains one.",
     no_args_is_help=True,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
@@ -122,10 +139,20 @@ def _print_version(asked: bool) -> None:
         raise typer.Exit
 
 
+def _print_all_commands(invocation: typer.Context, asked: bool) -> None:
+    if asked:
+        invocation.meta["help_all"] = True
+        print(invocation.get_help())
+        raise typer.Exit
+
+
 @app.callback()
 def options(
     version: Annotated[
         bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version.")
+    ] = False,
+    help_all: Annotated[
+        bool, typer.Option("--help-all", callback=_print_all_commands, is_eager=True, help="Show every command.")
     ] = False,
     output: Annotated[Literal["pretty", "json", "yaml"] | None, typer.Option("--output", "-o", hidden=True)] = None,
     profile: Annotated[str | None, typer.Option("--profile", "-p", hidden=True)] = None,
@@ -141,7 +168,12 @@ def main() -> None:
     os.environ.setdefault("HF_HUB_VERBOSITY", "error")
     gc.set_threshold(50_000)  # Imports make many objects, and no garbage.
     try:
-        app(prog_name="backstory")
+        try:
+            app(prog_name="backstory")
+        finally:
+            sys.stdout.flush()
+    except BrokenPipeError:  # The reader, such as `head`, has had enough.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except (BackstoryError, OSError) as error:
         sys.exit(f"backstory: {error}")
     finally:

@@ -80,7 +80,7 @@ def learn(
 def usage(
     days: Annotated[int, typer.Option(min=1, max=3650, help="How far back.")] = 30, as_json: AsJson = False
 ) -> None:
-    """Show what agents were given by the week, and the model's tokens by day, bank and purpose."""
+    """Show, for all projects, what agents were given by the week, and the model's tokens by day and purpose."""
     rows, cap = client().usage(days), settings.load(client().home.settings).llm.daily_tokens
     weeks = client().given_by_week(days)
     if as_json:
@@ -88,6 +88,7 @@ def usage(
             as_json, {"items": list(map(asdict, rows)), "daily_cap": cap, "weeks": list(map(asdict, weeks))}, ""
         )
         return
+    print("These totals cover all your projects.\n")
     if weeks:
         headings = [
             "Week of",

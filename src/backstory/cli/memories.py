@@ -156,5 +156,5 @@ def list_memories(
     lines = [common.line(memory) for memory in page.items]
     if len(lines) < page.total:
         lines.append(f"{len(lines):,} of {page.total:,}. --limit and --offset show more.")
-    empty = "No memories here yet. `backstory import claude-code` reads your history."
+    empty = "No memories here yet. `backstory import` reads your history."
     common.show(as_json, wire.listing(page), "\n".join(lines) or empty)

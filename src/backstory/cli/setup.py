@@ -93,8 +93,8 @@ def setup(
     doctor.fetch_model(home)
     for vault in vaults:
         notes.add(Path(vault))
-    for host in (host for host, number in past.items() if number):
-        import_history(host.name)
+    if any(past.values()):
+        import_history(past)
     offer_a_model(home, yes)
     print("\nChecking:")
     findings = doctor.examine(home, hosts, fetch=False)

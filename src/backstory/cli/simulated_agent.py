@@ -45,10 +45,12 @@ class SimulatedAgent:
 
     def prompt(self, text: str) -> str:
         """Submits a prompt and returns what the hook injects."""
-        output = self._fire("UserPromptSubmit", prompt=text)
-        return str(json.loads(output or "{}").get("hookSpecificOutput", {}).get("additionalContext", ""))
+        return self._fire("UserPromptSubmit", prompt=text)
 
-    def _fire(self, event: str, **fields: str) -> bytes:
+    def before_call(self, tool: str, given: dict[str, str]) -> str:
+        return self._fire("PreToolUse", tool_name=tool, tool_input=given)
+
+    def _fire(self, event: str, **fields: object) -> str:
         where = {"session_id": self._id, "transcript_path": str(self._transcript), "cwd": str(self._folder)}
         payload = json.dumps({"hook_event_name": event, **where, **fields}).encode()
         try:
@@ -58,7 +60,7 @@ class SimulatedAgent:
                 f"{self._command[0]} cannot be run: {error.strerror}. Run `backstory setup`."
             ) from None
         self.complaints = done.stderr.decode(errors="replace").strip()
-        return done.stdout
+        return str(json.loads(done.stdout or "{}").get("hookSpecificOutput", {}).get("additionalContext", ""))
 
 
 @contextmanager
