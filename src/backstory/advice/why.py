@@ -20,7 +20,13 @@ CHANGES, LONGEST_LINE, NEIGHBOURS, FILES_TRIED = 8, 200, 3, 5
 
 def why(memory: Engine, banks: Sequence[str], folder: Path, top: Path, target: str, limit: int = CHANGES) -> Why:
     history, secrets = memory.history, memory.screening.secrets_of_bank(*banks)
-    file, line = blame.place(target, folder, top)
+    try:
+        file, line = blame.place(target, folder, top)
+    except BackstoryError:
+        # This project's agents may have edited a file outside it.
+        with suppress(NotFound):
+            return from_memory_alone(history, banks, target)
+        raise
     known = blame.changes(top, file, line, limit, secrets)
     is_committed = any(one.commit for one in known.found)
     if not (os.path.lexists(top / file) or is_committed or history.explained(banks, known.found)):

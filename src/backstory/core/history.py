@@ -13,7 +13,8 @@ class Told:
     id: str
     speaker: str
     text: str = ""
-    steps: tuple[str, ...] = ()
+    steps: tuple[str, ...] = ()  # The start of each, without the to-dos.
+    unfolded: tuple["Told", ...] = ()  # Every step, whole.
     numbers: tuple[int, ...] = ()  # Of its memories.
     is_typed: bool = False  # By a person.
 
@@ -48,6 +49,18 @@ class Opened:
     exchanges: int = 0  # In all of the conversation.
     skipped: int = 0  # How many come before the chapters, when it is read in parts.
     chapters: tuple[Chapter, ...] = ()
+    standings: tuple[str, ...] = ()  # How each matter that it settled stands now, by a model's reading.
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Commit:
+    """A commit, as git's log and the conversation that made it know it. Either may know nothing."""
+
+    hash: str  # Empty: git did not print it.
+    subject: str
+    message: Memory | None
+    step: Memory | None
+    files: tuple[str, ...]  # Without a message, those that its conversation had edited since the commit before.
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -60,8 +60,6 @@ class Found:
     total: int
     is_cut_off: bool = False  # There may be more than `total`.
     close: tuple[Hit, ...] = ()  # Near misses, which lack a word of the query.
-    terms: tuple[str, ...] = ()
-    period: str = ""  # The period that the query names.
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import groupby
 
-from backstory.core.exchanges import Exchange, ExchangeLink
+from backstory.core.exchanges import Exchange, ExchangeLink, Message
 from backstory.core.history import Chapter, Told
 from backstory.core.records import Memory
 from backstory.render import wording
@@ -56,16 +56,23 @@ def whole(exchange: Exchange, links: Sequence[ExchangeLink]) -> Chapter:
 
 def _told(exchange: Exchange) -> Iterator[Told]:
     """Yields each message by itself, and each run of steps and narration as one."""
-    telling = (one for one in exchange.messages if one.first.kind != "todo")
     for message, group in groupby(
-        telling, lambda one: one.first.kind == "message" and one.first.form != "narration" and one
+        exchange.messages, lambda one: one.first.kind == "message" and one.first.form != "narration" and one
     ):
-        some = list(group)
-        first, numbers = some[0].first, tuple(passage.number for one in some for passage in one.passages)
-        if message:
-            yield Told(
-                id=first.id, speaker=first.origin, text=message.text, numbers=numbers, is_typed=message.is_by_a_person
-            )
-        else:
-            steps = (one.first.text if one.first.form else shortened(one.first.text, STEP_CHARACTERS) for one in some)
-            yield Told(id=first.id, speaker=first.speaker, steps=tuple(dict.fromkeys(steps)), numbers=numbers)
+        yield _said(message) if message else _run(list(group))
+
+
+def _said(message: Message) -> Told:
+    first, numbers = message.first, tuple(passage.number for passage in message.passages)
+    return Told(id=first.id, speaker=first.origin, text=message.text, numbers=numbers, is_typed=message.is_by_a_person)
+
+
+def _run(steps: Sequence[Message]) -> Told:
+    unfolded, firsts = tuple(map(_said, steps)), (one.first for one in steps if one.first.kind != "todo")
+    return Told(
+        id=unfolded[0].id,
+        speaker=steps[0].first.speaker,
+        steps=tuple(dict.fromkeys(one.text if one.form else shortened(one.text, STEP_CHARACTERS) for one in firsts)),
+        unfolded=unfolded,
+        numbers=tuple(number for one in unfolded for number in one.numbers),
+    )

@@ -58,7 +58,7 @@ def page_of(text: str, page: int) -> str:
 def _chapter(chapter: Chapter) -> Iterator[str]:
     where = f", on {chapter.branch}" if chapter.branch else ""
     yield f"## {chapter.at.astimezone():%Y-%m-%d %H:%M}{where}: {chapter.outcome}"
-    for told in chapter.told:
+    for told in (one for one in chapter.told if one.steps or one.text):
         earlier = [f"({len(told.steps) - MOST_STEPS} earlier steps)"] * (len(told.steps) > MOST_STEPS)
         steps = (f"- {' '.join(step.split())}" for step in (*earlier, *told.steps[-MOST_STEPS:]))
         # Indented, so that stored text cannot pose as another message.

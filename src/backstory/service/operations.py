@@ -42,6 +42,7 @@ class Service:
         # History
         self.open, self.open_part, self.titles = engine.reading.open, engine.reading.part, engine.reading.titles
         self.recap, self.calendar, self.last_before = current(history.recap), history.calendar, history.last_before
+        self.timeline, self.commit = current(history.timeline), history.commit
         self.latest_work, self.files_edited, self.log = (
             current(history.latest_pieces),
             history.files_edited,

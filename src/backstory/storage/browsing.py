@@ -7,12 +7,12 @@ from collections.abc import Callable, Iterable, Sequence
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Text, and_, cast, func, or_, select
+from sqlalchemy import ColumnElement, Connection, Text, and_, case, cast, func, or_, select
 
 from backstory.core.listings import Document
 from backstory.core.records import Filter
 from backstory.storage import memories as store
-from backstory.storage.tables import documents, memories
+from backstory.storage.tables import documents, memories, steps
 
 _ROW = memories.c
 _TAGS = cast(_ROW.tags, Text)
@@ -55,6 +55,17 @@ def selected(
         (numbers is not None, lambda: _ROW.number.in_(numbers or ())),
     ]
     return and_(*conditions, *(condition() for given, condition in optional if given))
+
+
+def with_fragments(
+    db: Connection, bank_ids: Sequence[int], fragments: Sequence[str], limit: int
+) -> list[tuple[int, str]]:
+    """Returns the latest memories that have all of these, each with its text and the hash of its own commit."""
+    own_commit = case((_ROW.kind == "commit", _ROW.commit), else_=steps.c.commit)
+    text = _ROW.text + " " + func.coalesce(own_commit, "")
+    query = select(_ROW.number, text).outerjoin(steps, steps.c.number == _ROW.number).where(store.in_banks(bank_ids))
+    query = query.where(*(text.icontains(one, autoescape=True) for one in fragments))
+    return [(number, said) for number, said in db.execute(query.order_by(_ROW.number.desc()).limit(limit))]
 
 
 def to_tidy(bank_ids: Sequence[int], words: Sequence[str], before: datetime | None, up_to: int) -> ColumnElement[bool]:

@@ -3,7 +3,7 @@
 import re
 import sys
 import unicodedata
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from functools import cache, lru_cache
 from itertools import chain
 
@@ -17,6 +17,8 @@ _PART = re.compile(r"[./:_-]+")
 _HUMP = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})")
 _CONTRACTION = re.compile(r"'(?:s|re|ve|ll|d|m)$", re.IGNORECASE)
 _LONGEST_TERM = 80
+_HASH = re.compile(r"(?=\D*\d)[0-9a-f]{7,40}")
+_SHORT_HASH = 7
 
 _LANGUAGES = ("danish", "dutch", "french", "german", "italian", "portuguese", "russian", "spanish", "swedish")
 _LEFT_OF_CONTRACTIONS = ("s", "t", "m", "d", "re", "ve", "ll", "don", "didn", "doesn", "isn", "wasn")
@@ -52,13 +54,41 @@ def telling_terms(text: str) -> list[str]:
     return [term for term in dict.fromkeys(terms(text)) if term not in _filler()]
 
 
-def spans_of(wanted: Collection[str], text: str) -> Iterator[tuple[int, int]]:
-    """Yields the spans of the words that have these terms."""
-    for found in _WORD.finditer(text if wanted else ""):
-        if found[1]:
-            yield from ((at, at + 1) for at in range(*found.span()) if text[at] in wanted)
-        elif any(term in wanted for term in _run_terms(found[2])):
-            yield found.span()
+class Sought:
+    """The words of a person's search. A name or a hash is also found as part of a longer one, which terms miss."""
+
+    def __init__(self, query: str) -> None:
+        words = [found[0] for found in _WORD.finditer(query)]
+        self.hashes = [word.lower() for word in words if _HASH.fullmatch(word.lower())]
+        names = [word for word in words if _PART.search(word) or _HUMP.search(word)]
+        self.names = [word.lower() for word in names if word.lower() not in self.hashes]
+        self.terms = telling_terms(query) or terms(query)
+        plain = " ".join(word for word in words if word.lower() not in (*self.names, *self.hashes))
+        self.plain_terms = set(self.terms).intersection(terms(plain))
+        self.fragments = [*self.names, *(one[:_SHORT_HASH] for one in self.hashes)]
+        # The parts of a name are common words, so only the whole of it is pointed out.
+        self._whole_terms = self.plain_terms.union(*(terms(_PART.sub("", name)) for name in self.names))
+
+    def is_in(self, text: str) -> bool:
+        lowered = text.lower()
+        has_hashes = all(_has_hash(lowered, one) for one in self.hashes)
+        has_names = has_hashes and all(name in lowered for name in self.names)
+        return has_names and (not self.plain_terms or self.plain_terms.issubset(terms(text)))
+
+    def spans(self, text: str) -> Iterator[tuple[int, int]]:
+        """Yields the spans of the words in a text that were sought."""
+        for found in _WORD.finditer(text if self.terms else ""):
+            if found[1]:
+                yield from ((at, at + 1) for at in range(*found.span()) if text[at] in self.terms)
+            elif any(one in found[2].lower() for one in self.fragments) or self._whole_terms.intersection(
+                _run_terms(found[2])
+            ):
+                yield found.span()
+
+
+def _has_hash(text: str, wanted: str) -> bool:
+    """Git prints a hash at any length, so either may be the start of the other. A number is never cut short."""
+    return wanted in text or (not wanted.isdigit() and any(map(wanted.startswith, re.findall(r"[0-9a-f]{7,}", text))))
 
 
 def foreign_filler(text: str) -> set[str]:

@@ -30,7 +30,7 @@ _WRAPPER = re.compile(r"""</?(?:channel|pasted_content)(?:\s(?:"[^"]{0,500}+"|[^
 _PASTE_WRAPPER = re.compile(r"</?pasted_content[^<>]{0,200}>")
 _PASTE = re.compile(r"<pasted_content\b.*?(?:</pasted_content[^<>]{0,200}>|\Z)", re.DOTALL)
 _COMMAND_PART = re.compile(r"<command-(name|args)>(.*?)(?:</command-\1>|\Z)", re.DOTALL)
-# `/model opus` says nothing; `/fix the login loop` is a request.
+# `/model opus` says nothing; `/fix the login loop` is a request. So is `/release patch`, once the agent acts on it.
 _FEWEST_ARGUMENTS = 3
 _WORD = re.compile(r"[\u0e00-\u0eff\u3040-\u9fff]{1,2}|[^\s\u0e00-\u0eff\u3040-\u9fff]+")
 SHELLS = ("Bash", "PowerShell")
@@ -41,14 +41,14 @@ _REFUSAL = "The user doesn't want to"
 _REASON_FOLLOWS = "the user said:\n"
 
 
-def spoken(text: str) -> str:
+def spoken(text: str, fewest_arguments: int = _FEWEST_ARGUMENTS) -> str:
     """Returns the person's own words in a prompt, or an empty string if there are none."""
     text = without_blocks(text, _ADDED_BY_THE_CLIENT).partition(_AFTER_A_PLAN)[0].strip()
     if text.startswith(("<command-name>", "<command-message>", "<command-args>")):
         parts = dict(_COMMAND_PART.findall(text))
-        if len(_WORD.findall(parts.get("args", ""))) < _FEWEST_ARGUMENTS:
+        if len(_WORD.findall(parts.get("args", ""))) < fewest_arguments:
             return ""
-        text = f"{parts.get('name', '')} {parts['args']}"
+        text = f"{parts.get('name', '')} {parts.get('args', '')}"
     if text.startswith((*_MACHINE_MADE, "/backstory:")) or text == BY_THE_CLIENT:
         return ""
     return (_WRAPPER if text.startswith("<channel") else _PASTE_WRAPPER).sub("", text).strip()
@@ -70,11 +70,13 @@ class TranscriptReader:
         self._last_copy = 0
         self._calls: dict[str, _Call] = {}
         self._edited: dict[str, int] = {}  # In this turn, with the offset of the call.
+        self._command: tuple[int, Said] | None = None  # A short one that the agent may yet act on, with its offset.
 
     def unfinished_since(self) -> int | None:
         if self._fork:
             return 0
-        return min([*(call.offset for call in self._calls.values()), *self._edited.values()], default=None)
+        offsets = [*(call.offset for call in self._calls.values()), *self._edited.values()]
+        return min([*offsets, self._command[0]] if self._command else offsets, default=None)
 
     def read(self, row: Row, offset: int) -> Sequence[Entry]:
         if offset == 0:
@@ -87,13 +89,15 @@ class TranscriptReader:
     def _entries(self, row: Row, offset: int) -> Sequence[Entry]:
         match row.get("type"):
             case "user" | "assistant":
-                entries = list(self._user(row) if row["type"] == "user" else self._assistant(row, offset))
+                entries = list(self._user(row, offset) if row["type"] == "user" else self._assistant(row, offset))
                 blocks = () if entries else _blocks(row["message"]["content"])
                 return entries or [LEFT_OUT] * all(block.get("type") in _KNOWN_BLOCKS for block in blocks)
             case "attachment":
                 return list(_attachment(row))
             case "system" if row.get("subtype") == "compact_boundary":
                 return [Compacted()]
+            case "system" if row.get("subtype") == "local_command":
+                self._command = None
             case "ai-title":
                 return [Details(title=str(row.get("aiTitle") or ""))]
             case "custom-title" if row.get("customTitle"):
@@ -102,8 +106,11 @@ class TranscriptReader:
                 return [Details(pull_request=str(row.get("prUrl") or ""))]
         return []
 
-    def _user(self, row: Row) -> Iterator[Entry]:
+    def _user(self, row: Row, offset: int) -> Iterator[Entry]:
         content = row["message"]["content"]
+        # The client puts a command's instructions after it. If anything else follows, the client ran it by itself.
+        if not (row.get("isMeta") or row.get("isSidechain")):
+            self._command = None
         if results := [block for block in _blocks(content) if block.get("type") == "tool_result"]:
             for result in results:
                 yield from self._result(row, result)
@@ -120,12 +127,19 @@ class TranscriptReader:
         elif not row.get("isSidechain") and _text(content).startswith(_INTERRUPTION):
             yield from self._unanswered_calls()
             yield from _interruption(row)
+        elif not row.get("isSidechain") and (words := _persons_words(row, content, fewest_arguments=0)):
+            self._command = offset, _said(row, USER, words, follows=actions.point(row.get("parentUuid")))
 
     def _assistant(self, row: Row, offset: int) -> Iterator[Entry]:
         message = row["message"]
         is_the_clients = row.get("isApiErrorMessage") or message.get("model") == "<synthetic>"
         if is_the_clients or _IN_THE_AGENTS_PLACE.match(_text(message["content"])):
             return
+        if self._command and not row.get("isSidechain"):
+            command, self._command = self._command[1], None
+            yield from self._unanswered_calls()
+            self._edited.clear()
+            yield from actions.overlooked([command])
         ending = message.get("stop_reason") == "end_turn"
         # Only a subagent's report is kept: the rest is its own running commentary.
         if (text := _text(message["content"])) and (ending or not row.get("isSidechain")):
@@ -240,14 +254,14 @@ def _todo(tool: str, given: Row, details: Any) -> Step | None:
     return Step(kind="todo", item=str(given["taskId"])) if closed else None
 
 
-def _persons_words(holder: Row, content: Any) -> str:
+def _persons_words(holder: Row, content: Any, fewest_arguments: int = _FEWEST_ARGUMENTS) -> str:
     texts = _texts(content)
     origin = (holder.get("origin") or {}).get("kind", "human")
     # The client marks a channel's message as its own, though a person wrote it.
     by_channel = origin == "channel" or any(text.lstrip().startswith("<channel") for text in texts)
     if holder.get("isCompactSummary") or (not by_channel and (origin != "human" or holder.get("isMeta"))):
         return ""
-    return "\n\n".join(filter(None, map(spoken, texts)))
+    return "\n\n".join(filter(None, (spoken(text, fewest_arguments) for text in texts)))
 
 
 def _blocks(content: Any) -> list[Row]:

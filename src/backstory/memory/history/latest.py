@@ -12,6 +12,7 @@ from backstory.memory.history import work
 from backstory.memory.history.requests import telling
 from backstory.storage.history import queries
 from backstory.storage.history.queries import Listed
+from backstory.text import cues
 from backstory.text.terms import telling_terms
 
 A_BREAK = timedelta(hours=3)
@@ -42,6 +43,8 @@ def _split(requests: Sequence[Listed], changes: Mapping[int, Sequence[Step]]) ->
 def _begins_another(request: Listed, piece: Sequence[Listed], changes: Mapping[int, Sequence[Step]]) -> bool:
     """A request of substance does so after a break or a commit, or if it shares no word or file with the piece."""
     if request.is_routine or request.is_routine_later or not telling(piece, False):
+        return False
+    if cues.assents(request.text) or cues.objects(request.text):
         return False
     done = [step for one in piece for step in changes[one.id]]
     if request.at - piece[-1].at >= A_BREAK or (done and done[-1].subject):

@@ -1,18 +1,20 @@
 """Conversations as exchanges."""
 
+from bisect import bisect
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 from datetime import datetime
+from functools import partial
 from typing import Any
 
 from sqlalchemy import Connection
 
 from backstory.core.exchanges import CLOSING, OPENING, Conversation, Exchange, Fate
-from backstory.core.history import Change, Explained, Recap, Work
+from backstory.core.history import Change, Commit, Explained, Recap, Work
 from backstory.core.recording import LineMarks
 from backstory.core.records import TRUNKS, Memory
-from backstory.memory.history import fixes, latest, origins, recap, undoing, work
+from backstory.memory.history import commits, fixes, latest, origins, recap, undoing, work
 from backstory.memory.history.requests import telling
 from backstory.storage import documents, passages, periods, tables
 from backstory.storage.caching import cached
@@ -95,19 +97,31 @@ class History:
         only_open: bool = False,
         with_team: bool = False,
     ) -> Recap:
-        with self._database.reading() as db:
-            return recap.recap(
-                db, self._store.bank_ids(banks), since, until, zone_named(zone), limit, only_open, with_team
-            )
+        def day_of(at: datetime) -> int:
+            return at.astimezone(zone_named(zone)).toordinal()
 
-    def calendar(self, banks: BankNames, since: datetime, until: datetime) -> dict[str, int]:
-        """Returns how many entries a recap has for each day, in this machine's time."""
-        bank_ids = self._store.bank_ids(banks)
+        return self._database.read(
+            recap.recap, self._store.bank_ids(banks), since, until, day_of, limit, only_open, with_team
+        )
+
+    def timeline(self, banks: BankNames, midnights: Sequence[datetime], limit: int) -> Recap:
+        """Recaps the days between these midnights, with the team's work. The reader's zone may have no name."""
+        since, until, day_of = midnights[0], midnights[-1], partial(bisect, midnights)
+        return self._database.read(recap.recap, self._store.bank_ids(banks), since, until, day_of, limit, False, True)
+
+    def calendar(self, banks: BankNames, midnights: Sequence[datetime]) -> list[int]:
+        """Returns how many entries the timeline has for each day between these midnights."""
+        bank_ids, since, until = self._store.bank_ids(banks), midnights[0], midnights[-1]
         with self._database.reading() as db:
             active = periods.activity(db, bank_ids, since, until, with_team=True)
             alone = periods.times_of_commits_and_notes(db, bank_ids, since, until)
-        worked = {(document_id, moment(at).astimezone().date()) for document_id, at in active}
-        return dict(Counter(map(str, [*(day for _, day in worked), *(at.astimezone().date() for at in alone)])))
+        worked = {(document_id, bisect(midnights, moment(at))) for document_id, at in active}
+        counts = Counter([*(day for _, day in worked), *(bisect(midnights, at) for at in alone)])
+        return [counts[day] for day in range(1, len(midnights))]
+
+    def commit(self, banks: BankNames, start: str, subject: str = "", conversation: str = "") -> Commit:
+        """Finds a commit by the start of its hash, or by its subject in the conversation that made it."""
+        return self._database.read(commits.named, self._store.bank_ids(banks), start, subject, conversation)
 
     def last_before(self, banks: BankNames, at: datetime) -> datetime | None:
         with self._database.reading() as db:

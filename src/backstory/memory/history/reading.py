@@ -12,18 +12,18 @@ from sqlalchemy import Connection
 
 from backstory.core.errors import NotFound
 from backstory.core.exchanges import Exchange
-from backstory.core.history import Change, Chapter, Opened
+from backstory.core.history import Chapter, Opened
 from backstory.core.recording import Transcript
 from backstory.core.records import SHORT_ID, TRUNKS, Memory
 from backstory.core.standings import Standing
 from backstory.hosts.events import RESUMING_ANYWHERE
 from backstory.memory.habits.rulebook import Rulebook
-from backstory.memory.history import origins
+from backstory.memory.history import commits
 from backstory.memory.history.past import History
 from backstory.memory.history.requests import telling
 from backstory.render import wording
 from backstory.render.exchanges import whole
-from backstory.render.standings import beside_its_exchange
+from backstory.render.standings import beside_its_exchange, in_a_line
 from backstory.storage import documents, learning, memories, transcripts
 from backstory.storage.history import queries
 from backstory.storage.history.queries import Listed
@@ -113,10 +113,7 @@ class Reading:
     def _step_that_made(self, commit: Memory) -> Memory | None:
         if commit.kind != "commit":
             return None
-        change = Change(path="", commit=commit.commit or "", message=commit.text, at=commit.said_at)
-        with self._database.reading() as db:
-            step = origins.maker_of(db, self._store.bank_ids(commit.bank), change)
-            return memories.numbered(db, [step.number]).get(step.number) if step else None
+        return self._database.read(commits.step_that_made, self._store.bank_ids(commit.bank), commit)
 
     def _opened(self, memory: Memory | None, found: Sequence[Exchange]) -> Opened:
         first = found[0].first
@@ -143,6 +140,9 @@ class Reading:
                     gone_folder=gone_folder,
                     exchanges=len(listed),
                     chapters=tuple(chapters),
+                    standings=tuple(
+                        dict.fromkeys(in_a_line(one[-1]) for one in settled if not one[-1].memory.true_until)
+                    ),
                 )
         raise NotFound("It is gone.")
 

@@ -14,12 +14,12 @@ from backstory.memory.embedding import Embedding
 from backstory.memory.search.corpus import Corpus
 from backstory.memory.search.pipeline import Request, recall
 from backstory.models.cross_encoder import CrossEncoder
-from backstory.storage import memories
+from backstory.storage import browsing, memories
 from backstory.storage.index.banks import BankIndex
 from backstory.storage.index.catalog import KINDS
 from backstory.storage.index.keywords import Field
 from backstory.storage.store import BankNames, Store
-from backstory.text.terms import telling_terms, terms
+from backstory.text.terms import Sought
 
 # More would only fight over the interpreter, and all be slower.
 RECALLS_AT_ONCE = 2
@@ -67,15 +67,21 @@ class Searcher:
 
     def find(self, banks: BankNames, query: str, where: Filter, limit: int, offset: int) -> Found:
         """Finds all that has every word, for a person: best first, then latest. If little does, adds what is close."""
-        wanted = telling_terms(query) or terms(query)
+        sought, literal = Sought(query), list[int]()
+        if sought.fragments:
+            rows = self._store.database.read(
+                browsing.with_fragments, self._store.bank_ids(banks), sought.fragments, MOST_FOUND
+            )
+            literal = [number for number, text in rows if sought.is_in(text)]
 
         def search(indexes: list[BankIndex]) -> list[int]:
             corpus = Corpus(indexes, where, Situation())
-            entries = corpus.entries(one for index in indexes for one in index.keywords.having_all(wanted, MOST_FOUND))
+            by_terms = (one for index in indexes for one in index.keywords.having_all(sought.terms, MOST_FOUND))
+            entries = corpus.entries([*literal, *by_terms])
             entries = entries[corpus.passing(entries)]
             return list(entries["number"][np.argsort(entries["said_at"], kind="stable")[::-1]].tolist())
 
-        numbers = self._store.search(banks, search) if wanted else []
+        numbers = self._store.search(banks, search) if sought.terms else []
         recalled, having = self.recall(banks, query, max_tokens=RANKED_TOKENS, where=where, explain=True), set(numbers)
         ranked = {hit.memory.number: hit for hit in recalled.hits if hit.memory.number in having}
         shown = list(dict.fromkeys([*ranked, *numbers]))[offset : offset + limit]
@@ -90,15 +96,13 @@ class Searcher:
             hit
             for hit in recalled.hits
             if hit.memory.number not in having and len(numbers) < FEW
-            if hit.keyword >= CLOSE or (hit.semantic or 0) >= CLOSE or "time" in hit.found_by
+            if hit.keyword >= CLOSE or (hit.semantic or 0) >= CLOSE
         )
         return Found(
             hits=tuple(hits),
             total=len(numbers) - len(shown) + len(stored),  # An index may still have what was just erased.
             is_cut_off=len(numbers) >= MOST_FOUND,
-            close=tuple(close)[: limit if "time" in recalled.reading else FEW],
-            period=recalled.reading.get("time", ""),
-            terms=tuple(wanted),
+            close=tuple(close)[:FEW],
         )
 
     def exactly(

@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import groupby
 from typing import Any
 
@@ -12,11 +12,12 @@ from markdown_it.rules_inline import StateInline, emphasis
 from markdown_it.token import Token
 from markupsafe import Markup, escape
 
-from backstory.text.terms import spans_of
+from backstory.text.terms import Sought
 
 _CODE = re.compile(r"(?:^|\n)```[^`\n]*\n(.*?)(?:\n```[ \t]*(?:\n|\Z)|\Z)|(?<!`)`([^`\n]+)`(?!`)", re.DOTALL)
 _BOLD = re.compile(r"(?<![\w*/(])\*\*(?=[\w<])([^*\n]+)(?<=\S)\*\*")
 _CITED = re.compile(r"\[([0-9a-f]{8})\]")
+_NOTHING = Sought("")
 
 
 def direction(text: str) -> str:
@@ -27,30 +28,42 @@ def direction(text: str) -> str:
     return "rtl" if kinds["R"] + kinds["AL"] >= max(kinds["L"], 1) else "ltr"
 
 
-def as_typed(text: str, marked: Collection[str] = ()) -> Markup:
-    """Renders text with only code and bold set apart. Words with the `marked` terms are highlighted."""
-    blocks, lines, pieces = list[Markup](), [Markup()], _CODE.split(text)
-    for before, fenced, inline in zip(pieces[::3], [*pieces[1::3], None], [*pieces[2::3], None], strict=True):
-        first, *more = (_marked(line, marked) for line in before.split("\n"))
+def as_typed(text: str, sought: Sought = _NOTHING) -> Markup:
+    """Renders text with only code and bold set apart, in place of the characters that mark them."""
+    return _set_apart(text, sought, keeps_ticks=False, shows_bold=True)
+
+
+def verbatim(text: str, sought: Sought = _NOTHING, *, shows_bold: bool = False) -> Markup:
+    """Renders every character, since what looks like Markdown may be a script."""
+    return _set_apart(text, sought, keeps_ticks=True, shows_bold=shows_bold)
+
+
+def _set_apart(text: str, sought: Sought, *, keeps_ticks: bool, shows_bold: bool) -> Markup:
+    blocks, lines, done = list[Markup](), [Markup()], 0
+    for code in (*_CODE.finditer(text), None):
+        first, *more = (marked(line, sought) for line in text[done : code.start() if code else None].split("\n"))
         lines[-1:] = [lines[-1] + first, *more]
-        if inline is not None:
-            lines[-1] += Markup("<code>{}</code>").format(_marked(inline, marked))
-        elif fenced is not None:
-            blocks += [*_paragraphs(lines), Markup("<pre>{}</pre>").format(_marked(fenced, marked))]
-            lines = [Markup()]
-    return Markup().join([*blocks, *_paragraphs(lines)])
+        if code:
+            inside, done = marked(code[0].strip("\n") if keeps_ticks else code[1] or code[2] or "", sought), code.end()
+            if code[2]:
+                lines[-1] += Markup("<code>{}</code>").format(inside)
+            else:
+                blocks += [*_paragraphs(lines, shows_bold), Markup("<pre>{}</pre>").format(inside)]
+                lines = [Markup()]
+    return Markup().join([*blocks, *_paragraphs(lines, shows_bold)])
 
 
-def _paragraphs(lines: Sequence[Markup]) -> Iterator[Markup]:
+def _paragraphs(lines: Sequence[Markup], shows_bold: bool) -> Iterator[Markup]:
     """Yields a paragraph for each run of lines that have the same direction."""
     for way, run in groupby(lines, lambda line: direction(line if line.isascii() else line.striptags())):
         if said := Markup("\n").join(run).strip("\n"):
-            yield Markup('<p class="text" dir="{}">{}</p>').format(way, Markup(_BOLD.sub(r"<b>\1</b>", str(said))))
+            said = Markup(_BOLD.sub(r"<b>\1</b>", str(said))) if shows_bold else said
+            yield Markup('<p class="text" dir="{}">{}</p>').format(way, said)
 
 
-def _marked(text: str, wanted: Collection[str]) -> Markup:
+def marked(text: str, sought: Sought) -> Markup:
     parts, done = list[str](), 0
-    for start, end in spans_of(wanted, text):
+    for start, end in sought.spans(text):
         parts += [text[done:start], Markup("<mark>{}</mark>").format(text[start:end])]
         done = end
     return Markup().join([*parts, text[done:]])
@@ -62,13 +75,13 @@ def cited(text: str, cite: str) -> Markup:
     return Markup(_CITED.sub(lambda found: linked.format(cite, found[1]), html)) if cite else html
 
 
-def markdown(text: str, cite: str = "") -> Markup:
+def markdown(text: str, cite: str = "", sought: Sought = _NOTHING) -> Markup:
     tokens = _MARKDOWN.parse(text)
     for place, token in enumerate(tokens):
         if token.type == "inline" and direction(token.content) == "rtl":
             # In a tight list the paragraph is not printed, so its item carries the direction.
             tokens[place - 1 - tokens[place - 1].hidden].attrSet("dir", "rtl")
-    return Markup(_MARKDOWN.renderer.render(tokens, _MARKDOWN.options, {"cite": cite}))
+    return Markup(_MARKDOWN.renderer.render(tokens, _MARKDOWN.options, {"cite": cite, "sought": sought}))
 
 
 def _with_stars_only(state: StateInline, silent: bool) -> bool:
@@ -76,8 +89,13 @@ def _with_stars_only(state: StateInline, silent: bool) -> bool:
     return state.src[state.pos] == "*" and emphasis.tokenize(state, silent)
 
 
-def _text(_renderer: Any, tokens: Sequence[Token], place: int, _options: Any, given: dict[str, str]) -> str:
-    return str(cited(tokens[place].content, given["cite"]))
+def _text(_renderer: Any, tokens: Sequence[Token], place: int, _options: Any, given: dict[str, Any]) -> str:
+    return str(cited(marked(tokens[place].content, given["sought"]), given["cite"]))
+
+
+def _code(_renderer: Any, tokens: Sequence[Token], place: int, _options: Any, given: dict[str, Any]) -> str:
+    code = Markup("<code>{}</code>").format(marked(tokens[place].content, given["sought"]))
+    return str(Markup("<pre>{}</pre>").format(code) if tokens[place].block else code)
 
 
 class _Markdown(MarkdownIt):
@@ -86,7 +104,10 @@ class _Markdown(MarkdownIt):
         return url.lower().startswith(("https://", "http://"))
 
 
-# Raw HTML stays text, and an image would tell its host who is reading.
-_MARKDOWN = _Markdown("commonmark", {"html": False, "breaks": True}).disable(["image", "reference"]).enable("table")
+# Raw HTML stays text, and an image would tell its host who is reading. A backslash is most often part of a path.
+_MARKDOWN = _Markdown("commonmark", {"html": False, "breaks": True}).enable("table")
+_MARKDOWN.disable(["image", "reference", "escape", "entity"])
 _MARKDOWN.inline.ruler.at("emphasis", _with_stars_only)
 _MARKDOWN.add_render_rule("text", _text)
+for _kind in ("code_inline", "code_block", "fence"):
+    _MARKDOWN.add_render_rule(_kind, _code)

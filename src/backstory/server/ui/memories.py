@@ -1,7 +1,11 @@
 """Searching for memories, and looking at, correcting and forgetting one."""
 
+import os
+import re
+from collections.abc import Sequence
 from contextlib import suppress
-from datetime import datetime, timedelta
+from dataclasses import replace
+from datetime import UTC, datetime, timedelta
 from typing import Annotated, Literal
 
 from fastapi import APIRouter, Form, Response
@@ -9,9 +13,10 @@ from fastapi.responses import RedirectResponse
 
 from backstory.core.errors import BackstoryError, NotFound
 from backstory.core.listings import Erased, Found
-from backstory.core.records import Filter, Hit, Memory
+from backstory.core.records import Filter, Hit, Memory, Situation
 from backstory.server.ui.view import Offset, Text, View, Viewer, Writer
 from backstory.server.ui.work import day_named, midnight, remarks
+from backstory.text import periods
 
 router = APIRouter()
 PER_PAGE = 30
@@ -38,6 +43,7 @@ def search(
     until: str = "",
     retracted: bool = False,
     everywhere: bool = False,
+    threads: bool = False,
     offset: Offset = 0,
 ) -> Response:
     edges: dict[str, datetime] = {}
@@ -55,23 +61,55 @@ def search(
         until=edges.get("until"),
     )
     banks = view.banks if everywhere else view.scope.banks
-    if q.strip() and not retracted:
-        found = view.service.find(banks, q, where, PER_PAGE, offset)
-    else:
-        holding = False if retracted else None
-        listed = view.service.browse(banks, where, PER_PAGE, offset, holding=holding, containing=q.strip())
-        hits = tuple(Hit(memory=one, score=0, semantic=None, keyword=0) for one in listed.items)
-        found = Found(hits=hits, total=listed.total)
+    words, period = q.strip(), None
+    if named := periods.in_a_search(q, datetime.now(UTC)):
+        words, period = named[0], (named[1], named[2] - timedelta(microseconds=1))
+    narrowed = _within(where, *named[1:]) if named else where
+    found = _found(view, banks, words, narrowed, offset, retracted=retracted)
+    # A date may be part of what is sought, as in a pasted error.
+    if (
+        named
+        and words
+        and not found.total
+        and (whole := _found(view, banks, q, where, offset, retracted=retracted)).total
+    ):
+        found, words, period, narrowed = whole, q, None, where
     filters = {"type": type, "agent": agent, "author": author, "tag": tag, "since": since, "until": until}
     documents = list({hit.memory.document for hit in (*found.hits, *found.close)})
     return view.show(
         "search",
         q=q,
-        filters=filters | {"retracted": retracted, "everywhere": everywhere},
+        words=words,
+        period=period,
+        filters=filters | {"retracted": retracted, "everywhere": everywhere, "threads": threads},
         found=found,
+        told=_threads(view, banks, words, narrowed, everywhere=everywhere) if threads and words else None,
         titles=view.service.titles(banks, documents),
         paging=(offset, PER_PAGE, found.total),
     )
+
+
+def _within(where: Filter, since: datetime, until: datetime) -> Filter:
+    return replace(where, since=max(since, where.since or since), until=min(until, where.until or until))
+
+
+def _found(view: View, banks: Sequence[str], words: str, where: Filter, offset: int, *, retracted: bool) -> Found:
+    if words and not retracted:
+        return view.service.find(banks, words, where, PER_PAGE, offset)
+    listed = view.service.browse(banks, where, PER_PAGE, offset, holding=False if retracted else None, containing=words)
+    hits = tuple(Hit(memory=one, score=0, semantic=None, keyword=0) for one in listed.items)
+    return Found(hits=hits, total=listed.total)
+
+
+def _threads(view: View, banks: Sequence[str], words: str, where: Filter, *, everywhere: bool) -> list[list[str]]:
+    """Returns each thread's entries, as an agent gets them. Stored text is indented, so it cannot begin one."""
+    machine, situation = view.site.machine, Situation(zone=os.environ.get("TZ"))
+    folder = machine.checkout_of(view.bank) if machine and not everywhere else ""
+    told = view.service.recall_threads(
+        banks, words, folder=folder, with_banks=everywhere, where=where, situation=situation
+    )
+    threads = (one.replace("\n  ", "\n") for one in re.split(r"(?m)^- ", told) if one)
+    return [re.split(r"\n(?=Then \[|Next \[)", one) for one in threads]
 
 
 @router.get("/open")
@@ -81,17 +119,19 @@ def open_id(view: Viewer, id: str) -> Response:
         return RedirectResponse(_place_of(view, view.service.get(view.scope.banks, id)), 303)
     with suppress(NotFound):
         return RedirectResponse(f"{view.link('rules')}#{view.service.rule(view.scope.banks, id).id}", 303)
+    with suppress(NotFound):
+        return RedirectResponse(_place_of(view, view.service.get(view.banks, id)), 303)
     raise NotFound("Nothing here has that id. It may have been forgotten or removed.")
 
 
 def _place_of(view: View, memory: Memory) -> str:
     if memory.exchange is None or memory.kind == "fact":
-        return view.link("memory", id=memory.id)
-    return f"{view.link('conversation', name=memory.document, at=memory.id)}#here"
+        return view.link("memory", id=memory.id, bank=view.bank_for(memory))
+    return f"{view.link('conversation', name=memory.document, at=memory.id, bank=view.bank_for(memory))}#here"
 
 
 @router.get("/memory")
-def memory(view: Viewer, id: str, back: str = "") -> Response:
+def memory(view: Viewer, id: str, back: str = "", q: str = "") -> Response:
     try:
         found = view.service.provenance(view.scope.banks, id, span=2)
     except NotFound:
@@ -107,6 +147,7 @@ def memory(view: Viewer, id: str, back: str = "") -> Response:
         related=view.service.related(view.scope.banks, id),
         titles=view.service.titles(found.memory.bank, [found.memory.document]),
         back=back,
+        q=q,
     )
 
 

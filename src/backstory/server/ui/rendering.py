@@ -11,6 +11,7 @@ from markupsafe import Markup
 
 from backstory.core.access import digest
 from backstory.server.ui import markup
+from backstory.text.terms import Sought
 
 STATIC = Path(__file__).with_name("static")
 _POLICY = (
@@ -40,6 +41,7 @@ _TEMPLATES.filters.update(local=_local, number="{:,}".format, counted=_counted, 
 _TEMPLATES.filters.update(
     markdown=markup.markdown, as_typed=markup.as_typed, direction=markup.direction, cited=markup.cited
 )
+_TEMPLATES.filters.update(verbatim=markup.verbatim, marked=markup.marked, sought=Sought)
 
 
 def rendered(template: str, status: int = 200, style: str = "'self'", **values: Any) -> HTMLResponse:

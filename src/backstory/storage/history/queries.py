@@ -15,6 +15,7 @@ from sqlalchemy import (
     Text,
     bindparam,
     cast,
+    false,
     func,
     literal,
     select,
@@ -201,7 +202,8 @@ def edits_of(db: Connection, bank_ids: Collection[int], paths: Collection[str]) 
 
 def committing(db: Connection, bank_ids: Collection[int], commit: str, subject: str = "") -> list[Any]:
     """Returns the steps that made a commit whose hash begins like `commit`, or that has this subject."""
-    named = _STEP.commit.between(commit[:7], f"{commit[:7]}z") | (_STEP.subject == subject)
+    by_hash = _STEP.commit.between(commit[:7], f"{commit[:7]}z") if commit else false()
+    named = by_hash | (_STEP.subject == subject)
     return [row for row in _steps(db, named) if row.bank_id in bank_ids]
 
 

@@ -46,6 +46,13 @@ document.addEventListener("submit", (event) => {
   sessionStorage.place = JSON.stringify([location.pathname, scrollY]);
 });
 
+// A message can be many screens long, and the words that were found far from its start.
+addEventListener("load", () => {
+  const here = document.querySelector("#here"), marks = here?.querySelectorAll("mark") ?? [];
+  const isArriving = performance.getEntriesByType("navigation")[0]?.type === "navigate";
+  if (isArriving) marks[Math.min(here?.dataset.earlier ?? 0, marks.length - 1)]?.scrollIntoView({ block: "center" });
+});
+
 addEventListener("pageshow", () => {
   const [path, distance] = JSON.parse(sessionStorage.place ?? "[]");
   sessionStorage.removeItem("place");
