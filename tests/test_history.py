@@ -6,6 +6,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from backstory import BackstoryError, NotFound, Turn
+from backstory.core.records import Filter, Step
 from backstory.render import markdown
 from backstory.text import periods
 from tests.world import git
@@ -194,6 +195,38 @@ def test_periods(text, days):
     since, until = periods.period(text, NOW, UTC)
 
     assert f"{since:%m-%d} {until - timedelta(days=1):%m-%d}" == days
+
+
+@pytest.mark.parametrize(
+    ("query", "read"),
+    {
+        "retry job since 2026-06-12": ("retry job", 12),
+        "2026-06-03 retry job": ("retry job", 3),
+        "what happened on 3 June?": ("", 3),
+        '"last week"': None,
+        "2026-06-03-plan.md": None,
+        "next week": None,
+        "all": None,
+        "3d": None,
+    }.items(),
+)
+def test_a_search_names_a_period_only_beside_its_words(query, read):
+    found = periods.in_a_search(query, NOW)
+
+    assert (found and (found[0], found[1].day)) == read
+
+
+def test_either_database_finds_a_name_in_a_path_a_commit_and_the_latest_work(engine):
+    made = Step(kind="command", command="git commit", commit="4f9c2ab", subject="Page the orders")
+    turns = [
+        Turn(speaker="user", text="Add paging to src/order_list.py"),
+        Turn(speaker="assistant", text="Ran: git commit", kind="command", step=made),
+    ]
+    engine.retain("shop", turns)
+
+    totals = [engine.searcher.find("shop", words, Filter(), 5, 0).total for words in ("order_list", "4f9c2ab77")]
+    assert totals == [1, 1] and engine.history.commit("shop", "4f9c2ab77").subject == made.subject
+    assert [one.title for one in engine.history.latest_pieces("shop", 5)] == [made.subject]
 
 
 def test_a_period_that_is_half_understood_is_refused():

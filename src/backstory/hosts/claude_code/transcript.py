@@ -29,6 +29,7 @@ _PLANNED_IN = re.compile(r"[/\\]([0-9a-f-]{36})\.jsonl")
 _WRAPPER = re.compile(r"""</?(?:channel|pasted_content)(?:\s(?:"[^"]{0,500}+"|[^<>"]){0,500}+)?>""")
 _PASTE_WRAPPER = re.compile(r"</?pasted_content[^<>]{0,200}>")
 _PASTE = re.compile(r"<pasted_content\b.*?(?:</pasted_content[^<>]{0,200}>|\Z)", re.DOTALL)
+_COMMAND_TAGS = ("<command-name>", "<command-message>", "<command-args>")
 _COMMAND_PART = re.compile(r"<command-(name|args)>(.*?)(?:</command-\1>|\Z)", re.DOTALL)
 # `/model opus` says nothing; `/fix the login loop` is a request. So is `/release patch`, once the agent acts on it.
 _FEWEST_ARGUMENTS = 3
@@ -41,17 +42,20 @@ _REFUSAL = "The user doesn't want to"
 _REASON_FOLLOWS = "the user said:\n"
 
 
-def spoken(text: str, fewest_arguments: int = _FEWEST_ARGUMENTS) -> str:
+def spoken(text: str) -> str:
     """Returns the person's own words in a prompt, or an empty string if there are none."""
     text = without_blocks(text, _ADDED_BY_THE_CLIENT).partition(_AFTER_A_PLAN)[0].strip()
-    if text.startswith(("<command-name>", "<command-message>", "<command-args>")):
-        parts = dict(_COMMAND_PART.findall(text))
-        if len(_WORD.findall(parts.get("args", ""))) < fewest_arguments:
-            return ""
-        text = f"{parts.get('name', '')} {parts.get('args', '')}"
+    if text.startswith(_COMMAND_TAGS):
+        text = _command_in(text, _FEWEST_ARGUMENTS)
     if text.startswith((*_MACHINE_MADE, "/backstory:")) or text == BY_THE_CLIENT:
         return ""
     return (_WRAPPER if text.startswith("<channel") else _PASTE_WRAPPER).sub("", text).strip()
+
+
+def _command_in(text: str, fewest_arguments: int = 0) -> str:
+    parts = dict(_COMMAND_PART.findall(text))
+    name, arguments = parts.get("name", ""), parts.get("args", "")
+    return f"{name} {arguments}" if len(_WORD.findall(arguments)) >= fewest_arguments else ""
 
 
 @dataclass(frozen=True, slots=True)
@@ -127,7 +131,7 @@ class TranscriptReader:
         elif not row.get("isSidechain") and _text(content).startswith(_INTERRUPTION):
             yield from self._unanswered_calls()
             yield from _interruption(row)
-        elif not row.get("isSidechain") and (words := _persons_words(row, content, fewest_arguments=0)):
+        elif not row.get("isSidechain") and (words := _short_command(row, content)):
             self._command = offset, _said(row, USER, words, follows=actions.point(row.get("parentUuid")))
 
     def _assistant(self, row: Row, offset: int) -> Iterator[Entry]:
@@ -254,14 +258,19 @@ def _todo(tool: str, given: Row, details: Any) -> Step | None:
     return Step(kind="todo", item=str(given["taskId"])) if closed else None
 
 
-def _persons_words(holder: Row, content: Any, fewest_arguments: int = _FEWEST_ARGUMENTS) -> str:
+def _short_command(row: Row, content: Any) -> str:
+    texts = (without_blocks(text, _ADDED_BY_THE_CLIENT).strip() for text in _texts(content))
+    return _persons_words(row, [_command_in(text) for text in texts if text.startswith(_COMMAND_TAGS)])
+
+
+def _persons_words(holder: Row, content: Any) -> str:
     texts = _texts(content)
     origin = (holder.get("origin") or {}).get("kind", "human")
     # The client marks a channel's message as its own, though a person wrote it.
     by_channel = origin == "channel" or any(text.lstrip().startswith("<channel") for text in texts)
     if holder.get("isCompactSummary") or (not by_channel and (origin != "human" or holder.get("isMeta"))):
         return ""
-    return "\n\n".join(filter(None, (spoken(text, fewest_arguments) for text in texts)))
+    return "\n\n".join(filter(None, map(spoken, texts)))
 
 
 def _blocks(content: Any) -> list[Row]:

@@ -15,7 +15,7 @@ from backstory.storage.history.queries import Listed
 from backstory.text import cues
 from backstory.text.terms import telling_terms
 
-A_BREAK = timedelta(hours=3)
+A_BREAK, FEWEST_TERMS = timedelta(hours=3), 2
 SPARE = 10  # Some conversations tell of no work, such as a plan that another carried out.
 
 
@@ -44,11 +44,13 @@ def _begins_another(request: Listed, piece: Sequence[Listed], changes: Mapping[i
     """A request of substance does so after a break or a commit, or if it shares no word or file with the piece."""
     if request.is_routine or request.is_routine_later or not telling(piece, False):
         return False
-    if cues.assents(request.text) or cues.objects(request.text):
+    # An answer or a bare picture goes on with what came before.
+    named = {term for term in telling_terms(request.text) if not term.isdigit()}
+    if len(named) < FEWEST_TERMS or cues.assents(request.text) or cues.objects(request.text):
         return False
     done = [step for one in piece for step in changes[one.id]]
     if request.at - piece[-1].at >= A_BREAK or (done and done[-1].subject):
         return True
     files = {step.file for step in done} & {step.file for step in changes[request.id]}
-    words = set(telling_terms(request.text)).intersection(term for one in piece for term in telling_terms(one.text))
+    words = named.intersection(term for one in piece for term in telling_terms(one.text))
     return not (files or words)
