@@ -10,11 +10,9 @@ from backstory.storage.tables import memories, vectors, words
 
 MADE_WITH = "vectors_made_with"  # A key of the state.
 _LACKING = ~exists().where(vectors.c.number == memories.c.number)
-# These are seldom shown and keywords find them, but they would take nearly half of the model's time.
-_TELLS_LITTLE = (
-    memories.c.kind.in_(("command", "edit", "failure", "todo"))
-    | (memories.c.form == "narration")
-    | ((memories.c.form == "log") & (memories.c.part > 0))
+# These are seldom shown and keywords find them, but they would take a third of the model's time.
+_TELLS_LITTLE = memories.c.kind.in_(("command", "edit", "failure", "todo")) | (
+    (memories.c.form == "log") & (memories.c.part > 0)
 )
 _PENDING = select(memories.c.number, memories.c.bank_id, memories.c.text, memories.c.entities, _TELLS_LITTLE).where(
     memories.c.number.in_(bindparam("numbers", expanding=True)), _LACKING
