@@ -165,7 +165,7 @@ def test_without_a_model_the_handbook_has_only_what_is_sure_and_nothing_personal
     desk.memory.worker.finish()
 
     assert "We use pnpm." in page(desk, "Constraints") and "Captain" not in page(desk, "Constraints")
-    assert "“Drop the cache” removed 1 of the 1 lines" in page(desk, "Tried and dropped")
+    assert "“Drop the cache” removed the one line" in page(desk, "Tried and dropped")
     assert page(desk, "Decisions").startswith("A model would add")
 
 

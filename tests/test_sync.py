@@ -319,6 +319,32 @@ def test_rules_follow_their_author_and_stay_on_the_server_when_a_bank_is_forgott
     assert [(one.confirmed, one.deny) for one in desktop.memory.rulebook.rules(["personal"])] == [(True, True)]
 
 
+def test_teammates_follow_an_undo(make_team):
+    team = make_team()
+    ada, bob = team.member("ada"), team.member("bob")
+    book, rule = ada.memory.rulebook, ada.memory.rulebook.add("shop", "Ask first.", "npm publish")
+    ada.memory.retain("shop", [Turn(speaker="user", text="Never push without asking me.")])
+    [lesson] = book.lessons(["shop"])
+
+    def theirs():
+        in_step(ada, bob)
+        return sorted(one.text for one in bob.memory.rulebook.rules(["shop"]))
+
+    for id, change, given in (
+        (rule.id, book.edit, ["Ask Ottoline."]),
+        (rule.id, book.remove, []),
+        (lesson.id, book.confirm, []),
+    ):
+        assert theirs() == ["Ask first."]
+        before = book.get(["shop"], id, with_undo=True)
+        change(["shop"], id, *given)
+        assert theirs() != ["Ask first."]
+        book.add("shop", before)
+    assert theirs() == ["Ask first."] and [one.id for one in book.rules(["shop"])] == [rule.id]
+    book.confirm(["shop"], lesson.id)
+    assert theirs() == ["Ask first.", lesson.text]
+
+
 def test_an_export_keeps_whose_a_memory_is(make_team, local_engine, tmp_path):
     team = make_team()
     ada, bob = team.member("ada"), team.member("bob")

@@ -122,7 +122,7 @@ class Advisor:
     def at_a_prompt(self, conversation: LiveConversation, prompt: str) -> Injection:
         chosen = conversation.settings.recall
         if not conversation.settings.auto_recall:
-            return Injection(text="", why="The setting `auto_recall` is off.")
+            return Injection(text="", why="The setting `auto_recall` is off, or a variable for recall is not valid.")
         prompt = self._memory.screening.secrets(conversation.id).masked(prompt)  # It may go to a server.
         if cues.asks_for_habits(prompt) and (every := self.habits.listed(conversation)):
             text, listed = habits.block(every, chosen.max_tokens)
@@ -136,7 +136,10 @@ class Advisor:
         text, lessons = habits.block(wanted, chosen.max_tokens // 2)
         if lessons and count_tokens(found.text + text) > chosen.max_tokens:
             found = self._recalled(conversation, prompt, chosen.max_tokens - count_tokens(text))
-        return replace(found, text=f"{found.text}\n{text}".strip(), lessons=tuple(lessons))
+        why = f"{'A habit bears on the prompt.' * bool(lessons)} {found.why}".strip()
+        if wanted and not (lessons or found.text):
+            why = threads.NO_ROOM
+        return replace(found, text=f"{found.text}\n{text}".strip(), why=why, lessons=tuple(lessons))
 
     def _recalled(self, conversation: LiveConversation, prompt: str, max_tokens: int) -> Injection:
         chosen = conversation.settings.recall
@@ -172,7 +175,8 @@ class Advisor:
         )
         told = threads.tell(self._memory.history, replace(found, hits=tuple(hits)), reader)
         text = injection.framed(told.text) if told.text else ""
-        return Injection(text=text, why=found.why, hits=told.hits, memories=told.memories)
+        why = told.why_silent if hits else "The agent's instruction files say it already." * bool(found.hits)
+        return Injection(text=text, why=why or found.why, hits=told.hits, memories=told.memories)
 
     def _situation(self, conversation: LiveConversation, prompt: str) -> Situation:
         leans_on = conversation.id and len(prompt) < LONGEST_FOLLOW_UP and cues.refers_back(prompt)
@@ -202,7 +206,8 @@ class Advisor:
             gist = " and ".join(filter(None, [opening.gist * bool(opening.text), found.gist]))
             text = f"{opening.text}\n{found.text}".strip()
             memories, rules = opening.memories + shown, opening.rules + found.lessons
-            advice = Advice(text, why=found.why, memories=memories, rules=rules, marks=marks, gist=gist)
+            why = f"{opening.why} {found.why}".strip()
+            advice = Advice(text, why=why, memories=memories, rules=rules, marks=marks, gist=gist)
             return self._with_a_question(advice, conversation, event.prompt)
         if event.kind == "subagent":
             return self._for_a_subagent(conversation, event.brief)
@@ -226,7 +231,7 @@ class Advisor:
         found = self._recalled(conversation, brief, room - count_tokens(told)) if brief else Injection(text="", why="")
         return Advice(
             f"{found.text}\n{told}".strip(),
-            why=found.why or "A subagent has started." * bool(told),
+            why=f"{'A subagent has started.' * bool(told)} {found.why}".strip(),
             memories=(*(hit.memory for hit in found.hits), *self._sources(rules)),
             rules=tuple(rules),
             marks=(*(one.fingerprint for one in found.memories), *(mark_of(one.id) for one in rules)),
@@ -241,6 +246,7 @@ class Advisor:
         return replace(
             advice,
             text=text,
+            why=f"The prompt repeats a suggestion. {advice.why}",
             memories=(*advice.memories, *self._memory.numbered([number for number, *_ in found.said])),
             marks=(*advice.marks, suggestions.mark(found)),
             gist=" and ".join(filter(None, [advice.gist * bool(advice.text), "a question on a habit"])),
@@ -282,7 +288,7 @@ class Advisor:
                 wording = {"text": advice.text + advice.denial, "call": self._call(conversation, event)}
                 self._memory.write(
                     injections.add,
-                    **(wording if scrubs == self._memory.database.scrubs else {}),
+                    **({} if self._memory.database.has_erased_since(scrubs) else wording),
                     rule_ids=[rule.id for rule in advice.rules],
                     bank=conversation.scope.bank,
                     conversation=conversation.id,

@@ -11,6 +11,7 @@ from backstory.core.exchanges import IN_THE_CODE, Exchange, Fate
 from backstory.core.records import TRUNKS, Hit, Memory, Quotation, Recall
 from backstory.core.standings import Standing
 from backstory.memory.history.past import History
+from backstory.memory.search.gate import IN_THE_BRIEFING
 from backstory.render.exchanges import line
 from backstory.render.standings import with_its_proof
 from backstory.render.threads import Entry, Quote, told, verdict
@@ -28,6 +29,7 @@ LEAST_SHARE, MOST_THREADS = 0.003, 3
 RELATED, THE_SAME_CHORE, LONGEST_COMPARED = 0.25, 0.5, 600
 LONGEST_ANSWER = 80
 FOR_STANDINGS = 0.45  # Of the room. The rest is for what was said, since a model may have missed the point.
+NO_ROOM = "What matches does not fit in `recall.max_tokens`."
 NOTE_TOKENS = 10  # Kept for saying how much is left out.
 
 # It is given an exchange's fate and its first memory, or else None and a memory by itself.
@@ -53,6 +55,7 @@ class Telling:
     text: str
     hits: tuple[Hit, ...]  # The best of each entry.
     memories: tuple[Memory, ...]  # They need not be given again to anyone who has read the text.
+    why_silent: str = ""
 
 
 def tell(history: History, found: Recall, reader: Reader) -> Telling:
@@ -77,7 +80,7 @@ class _Threads:
     def filled(self, hits: Sequence[Hit]) -> Telling:
         # An exchange says more of its commit than the message does.
         made = {step.subject for hit in hits if (one := self._exchange_of(hit.memory)) for step in one.commits}
-        hits = [hit for hit in hits if self._is_wanted(hit.memory, made)]
+        found, hits = hits, [hit for hit in hits if self._is_wanted(hit.memory, made)]
         for hit in (one for one in hits if Standing.of(one.memory)):
             room = self._reader.max_tokens * (FOR_STANDINGS if self._settled or self._found.quotations else 1)
             self._add([(hit, Quotation(hit.memory.number, 0, 0))], room)
@@ -86,11 +89,20 @@ class _Threads:
         given = [one.memory for one in self._settled.values()]
         given += [one for entry in self._entries.values() for one in self._given(entry)]
         given += [one for hit in named for one in (*self._ends(self._exchange_of(hit.memory)), hit.memory)]
-        return Telling(
-            "\n".join(filter(None, [self._text(self._entries), *lines])),
-            (*self._best.values(), *named),
-            tuple({one.id: one for one in given}.values()),
-        )
+        if not (text := "\n".join(filter(None, [self._text(self._entries), *lines]))):
+            return Telling("", (), (), self._why_silent(found, hits))
+        return Telling(text, (*self._best.values(), *named), tuple({one.id: one for one in given}.values()))
+
+    def _why_silent(self, found: Sequence[Hit], wanted: Sequence[Hit]) -> str:
+        exchanges = [one for hit in wanted or found if (one := self._exchange_of(hit.memory))]
+        if not wanted:
+            is_marked = any(one.is_unhelpful for one in exchanges) or any(hit.memory.unhelpful for hit in found)
+            return f"What matches is {'marked as not helpful' if is_marked else 'a question that got no answer'}."
+        if any(glimpse(one.first.fingerprint) in self._reader.held for one in exchanges[:1]):
+            return IN_THE_BRIEFING
+        ids = {None, *(hit.memory.id for hit in wanted)}
+        is_reversed = all(hit.revised_by not in ids for hit in wanted)
+        return "What matches was reversed later, and is not given without that." if is_reversed else NO_ROOM
 
     def _lines(self, hits: Sequence[Hit]) -> tuple[list[str], list[Hit]]:
         """Returns a line for each other likely exchange that there is room for, and the hits that those name."""

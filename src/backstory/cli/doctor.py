@@ -3,15 +3,13 @@
 import secrets
 import time
 from collections.abc import Callable
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 from datetime import UTC, datetime
 from functools import cache, partial
-from pathlib import Path
 
 import typer
 
 from backstory import hook
-from backstory.capture.checkout import inspect
 from backstory.cli import common
 from backstory.cli.common import AsJson
 from backstory.cli.models import keep_login
@@ -20,37 +18,24 @@ from backstory.core import settings
 from backstory.core.errors import BackstoryError
 from backstory.core.home import Home
 from backstory.daemon.client import START_SECONDS, Client
-from backstory.hosts import checkup, wiring
+from backstory.daemon.findings import Finding, connected, troubles, warning
+from backstory.hosts import checkup
 from backstory.hosts.base import Host
 from backstory.hosts.known import HOSTS
 from backstory.models import files
 
 app = typer.Typer()
-MODEL, LATE_DAYS = "model", 2
-
-
-@dataclass(frozen=True, slots=True)
-class Finding:
-    check: str
-    ok: bool
-    detail: str
-    warning: bool = False
-
-    def __str__(self) -> str:
-        return f"{'WARN' if self.warning else 'ok  ' if self.ok else 'FAIL'}  {self.check}: {self.detail}"
+MODEL = "model"
 
 
 @app.command()
 def doctor(as_json: AsJson = False) -> None:
     """Check everything, with a real write and read through the wired hook."""
-    hosts = [host for host in HOSTS.values() if host.is_installed()]
+    installed, wired = [host for host in HOSTS.values() if host.is_installed()], connected(Home.find())
+    findings = examine(Home.find(), wired or installed)
     # An agent that is left unwired on purpose is no fault, as long as one is wired.
-    wired = [host for host in hosts if wiring.is_connected(host, Home.find())]
-    findings = examine(Home.find(), wired or hosts)
     hint = "It is not connected. `backstory setup --agent {}` connects it."
-    findings += [
-        Finding(host.title, True, hint.format(host.name), warning=True) for host in hosts if wired and host not in wired
-    ]
+    findings += [warning(host.title, hint.format(host.name)) for host in installed if wired and host not in wired]
     healthy = all(finding.ok for finding in findings)
     report = {"ok": healthy, "checks": [asdict(finding) for finding in findings]}
     common.show(as_json, report, "\n".join(map(str, findings)))
@@ -73,23 +58,14 @@ def examine(home: Home, hosts: list[Host], *, fetch: bool = True) -> list[Findin
         keep_login(home)
         findings.append(_run("llm", daemon.check_llm))
     findings.append(_run("capture", partial(_capture, daemon)))
-    findings += [Finding("sharing", True, text, warning=True) for text in daemon.sharing(()).hindrances]
-    findings += [Finding("upgrade", True, text) for text in daemon.status().upgrade_copies]
-    if late := sum(week.late for week in daemon.given_by_week(LATE_DAYS)):
-        told = f"{common.count(late, 'answer')} came too late for a prompt lately, as happens on a busy machine."
-        findings.append(Finding("speed", True, f"{told} `backstory log` shows which.", warning=True))
     daemon.read_notes()
-    if unread := common.unread(daemon.status().unread):
-        findings.append(Finding("files", True, unread, warning=True))
+    status = daemon.status()
+    findings += [Finding("upgrade", True, text) for text in status.upgrade_copies]
+    said = " ".join(one.detail for one in findings)
+    found = [one for one in troubles(daemon, status, common.folder(), hosts) if one.detail not in said]
     trial = cache(_trial)  # Every host runs the same program.
-    findings += [_run(host.title, partial(_hook, daemon, host, trial)) for host in hosts]
-    unseen = ((host, checkup.unseen_conversations(home, host)) for host in hosts if wiring.is_connected(host, home))
-    findings += [Finding(host.title, True, text, warning=True) for host, text in unseen if text]
-    here = inspect(Path(common.folder())).path
-    findings += [Finding(host.title, True, text, warning=True) for host in hosts for text in host.reminders(here)]
-    if not hosts:
-        findings.append(Finding("agents", False, "None was found. Install one, then run `backstory setup`."))
-    return findings
+    working = (host for host in hosts if all(one.ok for one in found if one.check == host.title))
+    return [*findings, *(_run(host.title, partial(_hook, daemon, host, trial)) for host in working), *found]
 
 
 def fetch_model(home: Home) -> None:
@@ -111,9 +87,8 @@ def _run(name: str, check: Callable[[], str]) -> Finding:
 
 
 def _settings(daemon: Client) -> str:
-    current = settings.load(daemon.home.settings, hook.forwarded())
-    off = [key for key in ("auto_recall", "auto_retain") if not settings.value_of(current, key)]
-    return f"{daemon.home.settings}{''.join(f'; `{key}` is off' for key in off)}"
+    settings.load(daemon.home.settings, hook.forwarded())
+    return str(daemon.home.settings)
 
 
 def _database(daemon: Client) -> str:
@@ -139,13 +114,12 @@ def _capture(daemon: Client) -> str:
     if not daemon.sync():
         raise BackstoryError(" ".join(daemon.sharing(()).problems))
     status = daemon.status()
-    state = "paused; `backstory resume` records again" if status.paused else "on"
     read = common.count(status.transcripts, "transcript")
-    return f"{state}; {common.count(status.bad_lines, 'bad line')} in {read}"
+    return f"{common.count(status.bad_lines, 'bad line')} in {read}"
 
 
 def _hook(daemon: Client, host: Host, trial: Callable[[tuple[str, ...], Home], str]) -> str:
-    program = checkup.wired_program(daemon.home, host, inspect(Path(common.folder())).top)
+    program = checkup.wired_program(daemon.home, host, None)
     return "; ".join([checkup.as_seen(daemon.home, host), *([trial(program, daemon.home)] if program else ())])
 
 

@@ -1,5 +1,6 @@
 """Commands on capture and the daemon."""
 
+import os
 from dataclasses import asdict
 from datetime import datetime
 
@@ -34,8 +35,12 @@ def resume() -> None:
 @app.command()
 def status(as_json: AsJson = False) -> None:
     """Show what is stored, what is waiting and what is wrong."""
+    from backstory.daemon import findings
+
     daemon = client()
-    about: dict[str, str | None] = {"version": __version__, "data": str(daemon.home.root), "log": str(daemon.home.log)}
+    about: dict[str, str | None] = {"version": __version__, "data": str(daemon.home.root)}
+    # The file is made when there is first something to log.
+    about["log"] = str(daemon.home.log) if os.path.exists(daemon.home.log) else None
     try:
         now, scope = daemon.status(), daemon.scope(common.folder())
     except Outage as error:
@@ -45,24 +50,25 @@ def status(as_json: AsJson = False) -> None:
     sharing = daemon.sharing([scope.bank or ""])
     link = next(iter(sharing.links), None)
     about["bank"] = scope.bank
+    found = findings.troubles(daemon, now, common.folder(), findings.connected(daemon.home))
     lines = about | {
         "bank": scope.bank or "none: this folder is never recorded",
         "daemon": f"process {now.pid}",
-        "recording": "paused" if now.paused else "on",
+        "recording": "paused" if now.paused else "off" if any(one.check == "recording" for one in found) else "on",
         "model": f"{now.model} ({'ready' if now.model_ready else 'not loaded'})",
         "memories": f"{now.memories:,} in {count(now.banks, 'bank')}",
         "backed up": now.backed_up_at and f"{datetime.fromisoformat(now.backed_up_at).astimezone():%Y-%m-%d %H:%M}",
         "upgrade": " ".join(now.upgrade_copies),
         "waiting": f"{now.without_vector:,} without a vector" if now.without_vector else None,
         "transcripts": f"{now.transcripts:,} read, {count(now.bad_lines, 'bad line')}",
-        "not read": common.unread(now.unread),
+        "not read": count(len(now.unread), "file") if now.unread else None,
         "shared": link and f"{_terms(link)}; {sharing.waiting:,} waiting",
         "joining": f"{sharing.joined:,} of {sharing.joining:,} memories" if link and sharing.joining else None,
         "llm": now.llm,
         "jobs": ", ".join(f"{number} {state}" for state, number in now.jobs.items() if state in ("pending", "failed")),
-        "problems": " ".join(now.problems),
     }
-    common.show(as_json, about | asdict(now), common.fields(lines))
+    text = "\n\n".join(filter(None, [common.fields(lines), "\n".join(map(str, found))]))
+    common.show(as_json, about | asdict(now) | {"findings": list(map(asdict, found))}, text)
 
 
 def _terms(link: Link) -> str:

@@ -61,7 +61,7 @@ def list_rules(bank: BankOption = None, as_json: AsJson = False) -> None:
 @app.command()
 def review(bank: BankOption = None) -> None:
     """Go through the suggestions, and keep or dismiss each with one key."""
-    waiting = [one for one in client().rules_and_lessons(_banks(bank)) if not one.in_force and one.conversations]
+    waiting = [one for one in client().rules_and_lessons(_banks(bank)) if one.is_a_suggestion]
     if waiting and not sys.stdin.isatty():
         raise BackstoryError("There is no terminal to ask in. Use `backstory rule confirm` and `rule remove`.")
     kept = 0
@@ -208,7 +208,11 @@ def _json(rule: Rule) -> dict[str, object]:
         {"id": one.id, "document": one.document, "said_at": one.said_at.isoformat(), "text": one.text}
         for one in rule.evidence
     ]
-    shown = {name: getattr(rule, name) for name in Rule.__slots__ if name not in ("sources", "ids", "replaces", "said")}
+    shown = {
+        name: getattr(rule, name)
+        for name in Rule.__slots__
+        if name not in ("sources", "ids", "replaces", "said", "undo")
+    }
     return shown | {
         "in_force": rule.in_force,
         "sentences": list(dict.fromkeys(text for *_, text in rule.said)),
@@ -224,7 +228,8 @@ def _line(rule: Rule) -> str:
     learned = {"stated": "said in", "repeated": "asked for in", "mistake": "the agent's mistake in"}[rule.kind]
     times = f"{learned} {common.count(rule.conversations, 'conversation')}"
     about = [
-        "a suggestion, not in force" * (not rule.in_force and rule.conversations > 0),
+        "a suggestion, not in force" * rule.is_a_suggestion,
+        "marked as not helpful in `backstory ui`, so not in force" * bool(rule.unhelpful),
         "a model's guess" * rule.is_a_guess,
         "saved by an agent" * (rule.is_saved and not rule.is_plain),
         "rule" if rule.confirmed else times if rule.conversations else "rule, not confirmed",
@@ -236,7 +241,7 @@ def _line(rule: Rule) -> str:
     confirm = f"backstory rule confirm {rule.short_id}"
     lines = [
         f"{rule.short_id}  {rule.wording if rule.in_force else rule.text}",
-        *[f"and: {text}" for text in dict.fromkeys(text for *_, text in rule.said) if text != rule.text][:OTHERS_SHOWN],
+        *[f"and: {text}" for text in rule.other_sentences[:OTHERS_SHOWN]],
         "; ".join(filter(None, about)),
         ", ".join(f"{one.said_at.astimezone():%Y-%m-%d} [{one.short_id}]" for one in rule.evidence[:3]),
         f"Also said in {', '.join(rule.also_in)}. For every project: {confirm} --personal" * bool(rule.also_in),

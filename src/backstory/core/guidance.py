@@ -13,6 +13,15 @@ TRAITS = ("skepticism", "literalism", "empathy")
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
+class Undo:
+    """What it takes to put a rule or a lesson back as it is now, once it has been changed or removed."""
+
+    is_stored: bool  # If not, it is a lesson.
+    memories: tuple[Memory, ...]  # Those that say it.
+    keys: tuple[str, ...]  # What removing it would add to the record of what stays out.
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
 class Rule:
     """A standing instruction. A lesson was learned and is not confirmed. Unless it is in force, it is a suggestion."""
 
@@ -41,12 +50,23 @@ class Rule:
     ids: tuple[str, ...] = ()  # Every id that it has had.
     replaces: tuple[tuple[int, str], ...] = ()  # Earlier lessons, each with its memory's number.
     amended_by: str = ""  # The id of a later lesson that replaces a part of it.
+    unhelpful: tuple[str, ...] = ()  # The ids of its memories that are marked so. Any keeps a lesson from agents.
     evidence: tuple[Memory, ...] = field(default=(), compare=False)  # In a list, the latest of its sources.
+    undo: Undo | None = field(default=None, compare=False)  # Only on request.
 
     @property
     def in_force(self) -> bool:
         """Tells whether agents are told to follow it."""
-        return self.confirmed or self.is_plain or self.is_saved or self.kind == "mistake"
+        return self.confirmed or (not self.unhelpful and (self.is_plain or self.is_saved or self.kind == "mistake"))
+
+    @property
+    def is_a_suggestion(self) -> bool:
+        """A teammate's rule is not in force either, but was not learned here."""
+        return not (self.in_force or self.unhelpful) and self.conversations > 0
+
+    @property
+    def other_sentences(self) -> list[str]:
+        return [text for text in dict.fromkeys(text for *_, text in self.said) if text != self.text]
 
     @property
     def wish(self) -> str:
@@ -132,6 +152,7 @@ class Reflection:
     by_model: bool  # If not, the text is the evidence itself.
     found: bool  # Whether memory holds an answer.
     cited: tuple[Memory, ...] = ()
+    rules: tuple[Rule, ...] = ()  # Those that the text lists or cites.
     passed_over: tuple[Memory, ...] = ()  # Among the best evidence, and not cited.
     seen: tuple[int, ...] = ()  # The numbers of all the memories that were read.
     pages: tuple[Page, ...] = ()

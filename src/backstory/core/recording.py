@@ -97,4 +97,5 @@ class Status:
     backed_up_at: str | None = None
     upgrade_copies: tuple[str, ...] = ()  # A sentence about each copy that an upgrade made.
     set_aside: tuple[str, ...] = ()  # Damaged files.
+    recovery: str = ""  # What became of recent damage to the database.
     unread: tuple[str, ...] = ()  # Transcripts that gave nothing, each with the reason.

@@ -1,6 +1,7 @@
-"""Whether a host is wired, and whether it has been seen to work. `doctor` and the web page both say this."""
+"""Whether a host is wired, and whether it has been seen to work."""
 
 import json
+import shutil
 import sys
 import tomllib
 from contextlib import suppress
@@ -31,6 +32,8 @@ def wired_program(home: Home, host: Host, project: Path | None) -> tuple[str, ..
     # An environment has several names for its interpreter, so only what follows that is compared.
     if words and words[-5:] != installation.hook_words[1:]:
         raise BackstoryError(f"The hooks name another installation or data folder. {again}")
+    if words and not shutil.which(words[0]):
+        raise BackstoryError(f"The hooks' program {words[0]} cannot be run. {again}")
     if not is_a_plugin and (file := _without_our_server(host, installation)):
         raise BackstoryError(f"The MCP entry in {file} is missing, or names another installation. {again}")
     return words[:-2]

@@ -25,6 +25,7 @@ from backstory.storage import (
     links,
     memories,
     news,
+    quoting_log,
     quoting_rules,
     rules,
     tables,
@@ -144,6 +145,7 @@ class Forgetting:
             which = browsing.to_tidy(self._store.bank_ids(banks), words.split(), before, up_to)
             if words:  # What is only old may well be said again.
                 self._keep_from_repeating(db, memories.matching(db, which))
+            quoting_log.before_erasing(db, (), words)
             titled = details.titled_with(db, self._store.bank_ids(banks), words.split() * (before is None))
             details.drop_titles(db, tables.documents.c.id.in_(titled))
             return self._erased(db, erasing.erase(db, which))

@@ -13,11 +13,11 @@ from backstory.core.errors import Unwritable
 from backstory.core.history import Why
 from backstory.core.listings import Restored, Withheld
 from backstory.core.recording import Status
-from backstory.core.records import Recall
+from backstory.core.records import Memory, Recall
 from backstory.memory.engine import LocalEngine
 from backstory.service.agents import Agents
 from backstory.service.operations import Service
-from backstory.storage import transcripts
+from backstory.storage import habits, transcripts
 
 REFILL_SECONDS = 5
 
@@ -96,7 +96,11 @@ class LocalService(Service):
             backed_up_at=at.isoformat() if (at := backups.backed_up_at()) else None,
             upgrade_copies=tuple(backups.upgrade_copies()),
             set_aside=tuple(backups.set_aside()),
+            recovery=str(backups.damage() or ""),
         )
+
+    def marked_unhelpful(self, banks: Sequence[str]) -> list[Memory]:
+        return self._engine.read(habits.unhelpful_in, banks)
 
     def verify_database(self) -> None:
         if problem := self._engine.home.write_problem():

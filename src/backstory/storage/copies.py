@@ -196,6 +196,10 @@ def leave_rules(db: Connection, rule_ids: Collection[str]) -> None:
     _leave(db, _ROW.origin.in_([RemovedRule(one).key for one in rule_ids]))
 
 
+def erase_rule(db: Connection, rule_id: str) -> None:
+    _erase_those_with(db, _ROW.origin == RemovedRule(rule_id).key)
+
+
 def leave_waiting(db: Connection, link: Link) -> None:
     """Keeps out what a restore took from here and the server would send back. It stays on the server."""
     query = select(_ROW.origin, _ROW.remote_id).where(_of(link), _ROW.source.is_(None), ~_ENDED)

@@ -120,12 +120,19 @@ class Database(ABC):
         """Waits for this writer's turn, and yields a connection whose transaction has begun."""
 
     @abstractmethod
-    def request_scrub(self, *, of_memories: bool = True) -> None:
-        """Notes that a scrub is due. Call it in the transaction that erases text, so no crash can skip it."""
+    def request_scrub(self, *, with_the_log: bool = True) -> None:
+        """Notes that a scrub is due. Call it in the transaction that erases text, so no crash can skip it.
+
+        The whole log loses its wording, unless the caller has dealt with the entries that quote that text.
+        """
 
     @abstractmethod
     def scrub(self) -> None:
         """Removes every trace of erased text from our files, if a scrub was requested."""
+
+    def has_erased_since(self, scrubs: int) -> bool:
+        """Tells whether text that was read when `scrubs` had that value may have been erased."""
+        return scrubs != self.scrubs
 
     def set_aside(self) -> list[Path]:
         """Returns the damaged files that are kept, from which no text can be taken out."""

@@ -6,7 +6,7 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, exists, select
 
-from backstory.storage import copies, kept_out, quoting_rules, superseding
+from backstory.storage import copies, kept_out, quoting_log, quoting_rules, superseding
 from backstory.storage.history import details
 from backstory.storage.tables import (
     documents,
@@ -64,8 +64,8 @@ def expunge(db: Connection, numbers: Collection[int]) -> None:
     quoting_rules.before_erasing(db, going)
     superseding.before_erasing(db, going)
     for some in chunks(going):
-        _untitle(db, some)
         owners = _retire(db, some)
+        _untitle(db, some)
         db.execute(memories.delete().where(_ROW.number.in_(some)))
         db.execute(documents.delete().where(documents.c.id.in_(owners), empty))
 
@@ -139,6 +139,7 @@ def _untitle(db: Connection, numbers: Collection[int]) -> None:
 
 def _retire(db: Connection, numbers: list[int]) -> set[int]:
     """Removes every copy and hash of these memories' text. Returns the ids of their documents."""
+    quoting_log.before_erasing(db, numbers)
     these = _ROW.number.in_(numbers)
     elsewhere = memories.alias()
     is_shared = exists().where(elsewhere.c.fingerprint == _ROW.fingerprint, elsewhere.c.number.not_in(numbers))

@@ -11,6 +11,7 @@ from backstory.storage.caching import cached
 from backstory.storage.memories import matching
 from backstory.storage.tables import NOT_FROM_TEAM, memories, tombstones
 from backstory.storage.tombstones import DismissedLesson
+from backstory.storage.values import chunks
 
 _ROW = memories.c
 _IN_THE_BANK = _ROW.bank_id == bindparam("bank")
@@ -37,6 +38,9 @@ _STEPS_AFTER = (
     .order_by(_ROW.number)
     .limit(bindparam("limit"))
 )
+_UNHELPFUL = select(_ROW.number, _ROW.id).where(
+    _ROW.number.in_(bindparam("numbers", expanding=True)), _ROW.unhelpful > 0
+)
 _LATEST_LESSONS = (
     select(_ROW.number, _ROW.lesson)
     .where(_IN_THE_BANK, _ROW.lesson.is_not(None), _ROW.true_until.is_(None))
@@ -57,6 +61,18 @@ def changes(db: Connection, bank_id: int, lessons_read: int) -> tuple[int, tuple
     """Returns the bank's last number, and figures that move when something is retracted, taught or dismissed."""
     last, *others = db.execute(_CHANGES, {"bank": bank_id, "lessons": lessons_read}).one()
     return last, tuple(others)
+
+
+@cached(tables.memories, tables.documents, tables.banks)
+def unhelpful_among(db: Connection, numbers: Sequence[int]) -> dict[int, str]:
+    """Maps the numbers of those that are marked as not helpful to their ids."""
+    return {row.number: row.id for some in chunks(numbers) for row in db.execute(_UNHELPFUL, {"numbers": some})}
+
+
+def unhelpful_in(db: Connection, bank_names: Sequence[str]) -> list[Memory]:
+    """Returns the memories that are marked as not helpful, the latest first. A mark covers a memory's repeats."""
+    found = matching(db, tables.banks.c.name.in_(bank_names), _ROW.unhelpful > 0, latest=True)
+    return list({(one.bank, one.fingerprint): one for one in found}.values())
 
 
 def said_by_the_user(db: Connection, bank_id: int, limit: int) -> Sequence[Any]:

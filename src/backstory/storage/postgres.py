@@ -38,7 +38,7 @@ class Postgres(Database):
             connection.exec_driver_sql(f"SELECT {locks}")
             yield connection
 
-    def request_scrub(self, *, of_memories: bool = True) -> None:
+    def request_scrub(self, *, with_the_log: bool = True) -> None:
         """Does nothing, since PostgreSQL vacuums by itself."""
 
     def scrub(self) -> None:

@@ -8,7 +8,7 @@ from sqlalchemy import Connection, bindparam, select
 
 from backstory.core.guidance import Rule
 from backstory.core.records import SHORT_ID, next_version
-from backstory.storage import kept_out, pages, tables
+from backstory.storage import injections, kept_out, pages, tables
 from backstory.storage.caching import cached
 from backstory.storage.tables import banks, rules
 from backstory.storage.tombstones import Rewording
@@ -39,11 +39,16 @@ def _rule(row: Any) -> Rule:
 
 
 def save(db: Connection, **values: Any) -> None:
-    delete(db, values["id"])
+    _delete(db, values["id"])
     db.execute(rules.insert().values(**values))
 
 
 def delete(db: Connection, rule_id: str) -> None:
+    _delete(db, rule_id)
+    injections.drop_wording(db, citing=rule_id[:SHORT_ID])
+
+
+def _delete(db: Connection, rule_id: str) -> None:
     db.execute(rules.delete().where(rules.c.id == rule_id))
     pages.clear_citing(db, rule_id[:SHORT_ID])
 
@@ -55,6 +60,7 @@ def reword(db: Connection, rule_id: str, text: str, at: datetime) -> None:
     kept_out.bury(db, [Rewording(at, rule_id)])
     db.execute(rules.update().where(rules.c.id == rule_id).values(text=text, edited_at=at))
     pages.clear_citing(db, rule.short_id)
+    injections.drop_wording(db, citing=rule.short_id)
 
 
 def any_denies(db: Connection) -> bool:

@@ -15,7 +15,7 @@ from backstory.core.home import Home
 from backstory.core.priority import RightOfWay
 from backstory.core.records import SHORT_ID, Memory
 from backstory.core.scheduler import Scheduler
-from backstory.storage import banks, documents, jobs, memories, pages
+from backstory.storage import banks, documents, jobs, memories, pages, quoting_log
 from backstory.storage.banks import Bank
 from backstory.storage.database import Database
 from backstory.storage.index.banks import BankIndex, Indexes, LocalIndexes, SharedIndexes
@@ -107,15 +107,16 @@ class Store(ABC):
         with self.database.writing() as db:
             yield db, touched
             self.note_erasure(db, touched)
-            self.database.request_scrub(of_memories=False)
+            self.database.request_scrub(with_the_log=False)
         self.finish_erasing(touched)
 
     def note_erasure(self, db: Connection, touched: Sequence[Bank]) -> None:
-        """Outdates these banks' indexes and pages and asks for a scrub. Call `finish_erasing` after the commit."""
+        """Outdates these banks' indexes, pages and log and asks for a scrub. `finish_erasing` follows the commit."""
         for bank in touched:
             banks.outdate_index(db, bank.id)
             self.note_change(db, bank.id)
-            self.database.request_scrub()
+            self.database.request_scrub(with_the_log=False)
+        quoting_log.drop_what_went(db)
 
     def finish_erasing(self, touched: Sequence[Bank]) -> None:
         with self.indexes.replacing([bank.id for bank in touched]):

@@ -354,7 +354,7 @@ injections = Table(
     Column("tokens", Integer, nullable=False),
     Column("milliseconds", Integer, nullable=False),
     Column("rule_ids", JSON, nullable=False, server_default="[]"),
-    # These may quote any memory, so erasing one empties them.
+    # These may quote any memory. `quoting_log` empties them when that is erased.
     Column("text", Text),
     Column("call", Text),
 )

@@ -57,7 +57,7 @@ def word_count(text: str) -> int:
 
 def has_words(text: str, phrase: str) -> bool:
     """Tells whether the phrase is in the text word for word, whatever its case and punctuation."""
-    return bool(wanted := " ".join(_words(phrase))) and f" {wanted} " in " ".join(["", *_words(text), ""])
+    return bool(wanted := " ".join(words_of(phrase))) and f" {wanted} " in " ".join(["", *words_of(text), ""])
 
 
 def is_distinctive(text: str) -> bool:
@@ -72,8 +72,8 @@ def distinctive_sentences(text: str) -> list[str]:
 
 def marks_of(text: str, but_not_in: str = "") -> set[str]:
     """Returns a mark for each distinctive sentence of the text that is not also in `but_not_in`."""
-    staying = " ".join(["", *_words(but_not_in), ""])
-    found = map(_words, distinctive_sentences(text))
+    staying = " ".join(["", *words_of(but_not_in), ""])
+    found = map(words_of, distinctive_sentences(text))
     return {f"{_opening(some)}:{len(some)}:{_digest(some)}" for some in found if f" {' '.join(some)} " not in staying}
 
 
@@ -90,7 +90,7 @@ class Forgotten:
         if not self._by_opening:
             return text
         spans = [found.span() for found in _WORD.finditer(text)]
-        words, kept, start = _words(text), [], 0
+        words, kept, start = words_of(text), [], 0
         for place in range(len(words) - _OPENING + 1):
             for count, digest, at in self._by_opening.get(_opening(words[place : place + _OPENING]), ()):
                 some, is_later = words[place : place + count], said_at is None or said_at > at
@@ -100,7 +100,7 @@ class Forgotten:
         return "".join(kept) + text[start:]
 
 
-def _words(text: str) -> list[str]:
+def words_of(text: str) -> list[str]:
     return [word.casefold() for word in _WORD.findall(text)]
 
 

@@ -2,7 +2,7 @@
 
 import re
 import uuid
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime
@@ -10,16 +10,16 @@ from datetime import datetime
 from sqlalchemy import Connection
 
 from backstory.core.errors import BackstoryError, NotFound
-from backstory.core.guidance import LONGEST_RULE, Rule
+from backstory.core.guidance import LONGEST_RULE, Rule, Undo
 from backstory.core.home import Home
-from backstory.core.records import NOTES, USER, Memory, next_version
+from backstory.core.records import NEVER, NOTES, USER, Memory, next_version
 from backstory.memory.embedding import Embedding
 from backstory.memory.habits import lessons, quoting, stated
 from backstory.memory.habits.learned import Learned
 from backstory.storage import banks as bank_store
-from backstory.storage import habits, injections, kept_out, memories, news, rules
+from backstory.storage import copies, habits, injections, kept_out, memories, news, rules
 from backstory.storage.store import Store
-from backstory.storage.tombstones import RemovedRule, Rewording, Tombstone, WithdrawnRule
+from backstory.storage.tombstones import RemovedRule, RetiredLessonId, Rewording, Tombstone, WithdrawnRule
 from backstory.text import shell
 from backstory.text.clean import clean, label
 
@@ -36,9 +36,20 @@ class Rulebook:
         return self._database.read(rules.in_banks, banks)
 
     def lessons(self, banks: Sequence[str], *, is_urgent: bool = False) -> list[Rule]:
-        """Returns the lessons, the best first, without those that have become rules."""
-        learned = self.learned.lessons(banks, is_urgent=is_urgent)
-        confirmed = [rule for rule in self.rules(banks) if rule.confirmed] if learned else []
+        """Returns the lessons, the best first, without those that have become rules or are marked as not helpful."""
+        return [one for one in self._every_lesson(banks, is_urgent=is_urgent) if not one.unhelpful]
+
+    def _every_lesson(self, banks: Sequence[str], *, is_urgent: bool = False) -> list[Rule]:
+        if not (learned := self.learned.lessons(banks, is_urgent=is_urgent)):
+            return []
+        confirmed = [rule for rule in self.rules(banks) if rule.confirmed]
+        if marked := self._database.read(habits.unhelpful_among, [one for lesson in learned for one in lesson.sources]):
+            learned = [
+                replace(lesson, unhelpful=ids)
+                if (ids := tuple(filter(None, map(marked.get, lesson.sources))))
+                else lesson
+                for lesson in learned
+            ]
         return [lesson for lesson in learned if not any(_settles(rule, lesson) for rule in confirmed)]
 
     def listed(self, banks: Sequence[str]) -> list[Rule]:
@@ -47,7 +58,7 @@ class Rulebook:
             others = [bank.name for bank in bank_store.every(db) if bank.name not in (*banks, NOTES)]
         elsewhere = {(memory.bank, lessons.stance(memory.lesson or "")) for memory in self.learned.stated(others)}
         found = self.rules(banks)
-        for lesson in self.lessons(banks):
+        for lesson in self._every_lesson(banks):
             this = lessons.stance(lesson.text)
             found.append(
                 replace(lesson, also_in=tuple(sorted({bank for bank, other in elsewhere if this.agrees_with(other)})))
@@ -94,9 +105,9 @@ class Rulebook:
             "more of their own words exactly. What they pasted does not count."
         )
 
-    def get(self, banks: Sequence[str], rule_id: str) -> Rule:
+    def get(self, banks: Sequence[str], rule_id: str, *, with_undo: bool = False) -> Rule:
         start = rule_id.strip("[] ").lower()
-        every = (*self.rules(banks), *self.lessons(banks)) if len(start) > 3 else ()
+        every = (*self.rules(banks), *self._every_lesson(banks)) if len(start) > 3 else ()
         found = [rule for rule in every if rule.id.startswith(start)]
         # A lesson takes a new id when it is said again.
         found = found or [rule for rule in every if any(one.startswith(start) for one in rule.ids)]
@@ -104,25 +115,15 @@ class Rulebook:
             raise NotFound(
                 f"{len(found) or 'No'} rules or lessons here have the id {rule_id!r}. `backstory rule list` shows ids."
             )
-        return found[0]
+        return replace(found[0], undo=self._undo(banks, found[0])) if with_undo else found[0]
 
     def add(
-        self,
-        bank: str,
-        text: str,
-        command: str | None = None,
-        path: str | None = None,
-        deny: bool = False,
-        sources: Sequence[int] = (),
+        self, bank: str, text: str | Rule, command: str | None = None, path: str | None = None, deny: bool = False
     ) -> Rule:
-        new = Rule(
-            id=str(uuid.uuid4()),
-            bank=bank,
-            text=text,
-            created_at=self._store.clock(),
-            confirmed=True,
-            sources=tuple(sources),
-        )
+        """Adds a rule. Given a rule or a lesson that `get` returned with its undo, it puts that back as it was."""
+        if isinstance(text, Rule):
+            return self._put_back(text)
+        new = Rule(id=str(uuid.uuid4()), bank=bank, text=text, created_at=self._store.clock(), confirmed=True)
         known = (rule for rule in self.rules([bank]) if (rule.text, rule.command, rule.path) == (text, command, path))
         rule = next(known, new)
         return self.save(replace(rule, command=command, path=path, deny=deny or rule.deny))
@@ -139,20 +140,70 @@ class Rulebook:
         rule = self.get(banks, rule_id)
         if command or path:
             rule = replace(rule, command=command, path=path)
-        elif deny and rule.kind == "mistake" and not rule.can_deny:
-            raise BackstoryError("That would deny the command that works, too. Name a narrower one with --command.")
+        elif deny:
+            _check_that_it_can_deny(rule)
         return self.save(replace(_as_a_rule(rule, self._store.clock()), deny=deny or rule.deny, bank=into or rule.bank))
 
-    def edit(self, banks: Sequence[str], rule_id: str, text: str) -> Rule:
-        """Rewords a rule. A lesson that the user words anew becomes a rule, and is dismissed in its old words."""
+    def edit(
+        self, banks: Sequence[str], rule_id: str, text: str, trigger: tuple[str | None, str | None, bool] | None = None
+    ) -> Rule:
+        """Changes a rule's wording and, with `trigger`, its command, its path and whether it denies.
+
+        A lesson becomes a rule. If the user words it anew, it is dismissed in its old words.
+        """
         rule, now = self.get(banks, rule_id), self._store.clock()
-        edited = _tidied(replace(_as_a_rule(rule, now), text=text, deny=rule.deny and rule.confirmed, author=None))
+        command, path, deny = trigger or (rule.command, rule.path, rule.deny and rule.confirmed)
+        if deny and command and command == rule.command:
+            _check_that_it_can_deny(rule)
+        edited = _tidied(replace(_as_a_rule(rule, now), text=text, command=command, path=path, deny=deny, author=None))
         if edited.text == rule.wording:
             return self.save(edited)
-        dismiss = self._dismissal(banks, rule)
+        dismissed = self._behind(banks, rule)
         with self._database.writing() as db:
-            dismiss(db)
+            _dismiss(db, *dismissed)
             return self._save(db, replace(edited, edited_at=next_version(rule.edited_at, now)))
+
+    def _undo(self, banks: Sequence[str], rule: Rule) -> Undo:
+        marks, dismissed = self._behind(banks, rule)
+        with self._database.reading() as db:
+            said = memories.numbered(db, [*rule.sources, *(one.number for one in dismissed)])
+            keys = {RemovedRule(rule.id).key, *marks, *(RetiredLessonId(one.id).key for one in said.values())}
+            for one in (one for one in dismissed if one.number in said):
+                keys |= kept_out.lesson_keys(said[one.number], one.lesson or "")
+            return Undo(
+                is_stored=bool(rules.with_ids(db, [rule.id])),
+                memories=tuple(said.values()),
+                keys=tuple(keys - kept_out.among(db, keys)),
+            )
+
+    def _put_back(self, rule: Rule) -> Rule:
+        saved = rule.undo
+        assert saved, "It must come from `get`, with its undo."
+        with self._database.writing() as db:
+            now = memories.numbered(db, [one.number for one in saved.memories]).values()
+            if {(one.id, one.text) for one in now} != {(one.id, one.text) for one in saved.memories}:
+                raise BackstoryError("That cannot be undone, since a memory behind it has been edited or forgotten.")
+            bank_id = self._store.bank(rule.bank).id
+            kept_out.lift(db, saved.keys)
+            stated.restore(db, saved.memories)
+            rewordings = [one for one in kept_out.of_kind(db, Rewording) if one.rule == rule.id]
+            if saved.is_stored:
+                last = max((one.at for one in rewordings), default=NEVER)
+                is_outdated = last > (rule.edited_at or NEVER)
+                self._save(
+                    db, replace(rule, edited_at=next_version(last, self._store.clock())) if is_outdated else rule
+                )
+            else:
+                # No tombstone is left, since the user may confirm the lesson again under the same id.
+                kept_out.lift(db, rewordings)
+                copies.erase_rule(db, rule.id)
+                rules.delete(db, rule.id)
+                self._store.note_change(db, bank_id)
+                self._database.request_scrub(with_the_log=False)
+        self.learned.outdate()
+        self.mark_whether_any_denies()
+        self._database.scrub()
+        return rule
 
     def save(self, rule: Rule) -> Rule:
         return self._database.write(self._save, _tidied(rule))
@@ -161,7 +212,7 @@ class Rulebook:
         is_reworded = any(one.text != rule.text for one in rules.with_ids(db, [rule.id]))
         if kept_out.bury(db, [Rewording(rule.edited_at, rule.id)] if rule.edited_at else []) or is_reworded:
             injections.drop_wording(db, citing=rule.short_id)
-            self._database.request_scrub(of_memories=False)
+            self._database.request_scrub(with_the_log=False)
             self._database.after_commit(self._database.scrub)
         bank_id = bank_store.ensure(db, rule.bank, self._store.clock()).id
         values = {name: getattr(rule, name) for name in _STORED}
@@ -169,14 +220,16 @@ class Rulebook:
         self._store.note_change(db, bank_id)
         if rule.deny:
             self._home.denying.touch(0o600)
+        else:
+            self._database.after_commit(self.mark_whether_any_denies)
         return rule
 
     def remove(self, banks: Sequence[str], rule_id: str) -> Rule:
         """Removes a rule or a lesson. A lesson's memories stay, but teach nothing any more."""
         rule = self.get(banks, rule_id)
-        dismiss = self._dismissal(banks, rule)
+        dismissed = self._behind(banks, rule)
         with self._store.erasing() as (db, _):
-            dismiss(db)
+            _dismiss(db, *dismissed)
             self._delete(db, rule, RemovedRule(rule.id))
         self.mark_whether_any_denies()
         return rule
@@ -189,27 +242,20 @@ class Rulebook:
             )
         self.mark_whether_any_denies()
 
-    def _dismissal(self, banks: Sequence[str], rule: Rule) -> Callable[[Connection], None]:
-        """Returns a step that dismisses the lesson that a rule was made from, or that would come back without it.
+    def _behind(self, banks: Sequence[str], rule: Rule) -> tuple[list[str], list[Memory]]:
+        """Returns the keys of the habits, and the stated lessons, that a rule was made from or that it stands in for.
 
-        Working out the lessons takes locks of its own, so that is done before the transaction.
+        Working out the lessons takes locks of its own, so call it before the transaction.
         """
         behind = [one for one in self.learned.lessons(banks) if rule.id in one.ids or _is_made_of(rule, one)]
         ids = {name for one in behind for name in one.ids}
         marks = [mark for one in behind for mark in self.learned.marks_of(one)]
         said = [] if (rule.command or rule.path) and not rule.sources else self.learned.stated(banks)
-        dismissed = [one for one in said if one.id in ids or lessons.is_the_same(rule.text, one.lesson or "")]
-
-        def dismiss(db: Connection) -> None:
-            kept_out.bury(db, marks)
-            stated.dismiss(db, dismissed)
-
-        return dismiss
+        return marks, [one for one in said if one.id in ids or lessons.is_the_same(rule.text, one.lesson or "")]
 
     def _delete(self, db: Connection, rule: Rule, tombstone: Tombstone) -> None:
         kept_out.bury(db, [tombstone])
         rules.delete(db, rule.id)
-        injections.drop_wording(db, citing=rule.short_id)
         for bank in bank_store.named(db, [rule.bank]):
             self._store.note_change(db, bank.id)
 
@@ -220,6 +266,16 @@ class Rulebook:
                 self._home.denying.unlink(missing_ok=True)
             elif not self._home.denying.exists():
                 self._home.denying.touch(0o600)
+
+
+def _dismiss(db: Connection, marks: Sequence[str], said: Sequence[Memory]) -> None:
+    kept_out.bury(db, marks)
+    stated.dismiss(db, said)
+
+
+def _check_that_it_can_deny(rule: Rule) -> None:
+    if rule.kind == "mistake" and not rule.can_deny:
+        raise BackstoryError("That would deny the command that works, too. Name a narrower one, as with --command.")
 
 
 def _names(quote: str, suggestion: Rule, sentence: str) -> bool:
@@ -256,6 +312,7 @@ def _as_a_rule(lesson: Rule, now: datetime) -> Rule:
         is_saved=False,
         is_a_guess=False,
         can_deny=False,
+        unhelpful=(),
         confirmed=True,
     )
 

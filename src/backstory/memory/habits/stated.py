@@ -37,6 +37,15 @@ def dismiss(db: Connection, lessons: Sequence[Memory]) -> None:
         memories.update(db, [memory.number], lesson="\n".join(kept) or None)
 
 
+def restore(db: Connection, earlier: Sequence[Memory]) -> None:
+    """Gives memories the lessons that they had, except those that are still dismissed."""
+    now = memories.numbered(db, [one.number for one in earlier])
+    for memory in earlier:
+        lines = dict.fromkeys([*_lines(memory), *_lines(now[memory.number])])
+        kept = (one for one in lines if not kept_out.among(db, kept_out.lesson_keys(memory, one)))
+        memories.update(db, [memory.number], lesson="\n".join(kept) or None)
+
+
 def without_the_dismissed(db: Connection, rows: Sequence[dict[str, object]]) -> None:
     """Takes dismissed lessons out of rows about to be stored, so a turn that returns teaches no more than before."""
     for row in (one for one in rows if one.get("lesson")):

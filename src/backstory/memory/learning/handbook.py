@@ -95,8 +95,9 @@ def _taken_back(db: Connection, bank_id: int) -> Iterator[Line]:
         made, undoing = by_id.get(key), by_id.get(fate.undone_by or 0)
         if made and undoing and not fate.restored_by and fate.undone > lines.HALF * len(fate.lines):
             asked, answered = (wording.title(one.first.text, LONGEST_REQUEST) for one in (made, undoing))
+            some = f"{fate.undone} of the {len(fate.lines)} lines" if len(fate.lines) > 1 else "the one line"
             text = (
-                f"“{answered}” removed {fate.undone} of the {len(fate.lines)} lines that [{made.first.short_id}] "
+                f"“{answered}” removed {some} that [{made.first.short_id}] "
                 f"“{asked}” had added ({wording.some_of(sorted({file for file, _ in fate.lines}), 1)})."
             )
             yield Line(undoing.first.said_at, text, undoing.first.id, (made.first, undoing.first))

@@ -134,7 +134,9 @@ def as_recorded(found: Sequence[Memory], rules: Sequence[Rule], max_tokens: int)
     parts = {RULES_ONLY: listed, EVIDENCE_ONLY: list(map(entry, _dated(kept)))}
     text = "\n\n".join("\n".join([heading, "", *lines]) for heading, lines in parts.items() if lines)
     seen = (*(one.number for one in kept), *taught)
-    return Reflection(text=text or NOT_HELD, by_model=False, found=bool(text), cited=tuple(kept), seen=seen)
+    return Reflection(
+        text=text or NOT_HELD, by_model=False, found=bool(text), cited=tuple(kept), rules=tuple(rules), seen=seen
+    )
 
 
 def _said_first(found: Sequence[Memory]) -> list[Memory]:
@@ -185,6 +187,7 @@ def by_model(learner: Learner, question: Question, first: Sequence[Memory]) -> R
         by_model=True,
         found=True,
         cited=cited,
+        rules=tuple(one for one in rules if one.short_id in names),
         passed_over=tuple(one for one in _said_first(first)[:ALSO_SHOWN] if one not in cited),
         seen=(*(memory.number for memory in seen.values()), *(number for rule in rules for number in rule.sources)),
         pages=tuple(read_pages),

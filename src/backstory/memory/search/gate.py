@@ -6,6 +6,7 @@ import numpy as np
 
 from backstory.core.records import Quotation, Situation
 from backstory.memory.search import packing
+from backstory.memory.search.corpus import Corpus
 from backstory.memory.search.packing import Pick
 from backstory.memory.search.ranking import Ranked
 from backstory.memory.search.shortlist import Shortlist
@@ -25,6 +26,7 @@ SELF_CONTAINED, MOST_BESIDE_IT = 1500, 3
 WORTH_MORE_THAN_A_LINE = 0.25
 FIRST, BEST = 3, 4
 LONGEST_QUESTION = 500
+IN_THE_BRIEFING = "The best match was in the briefing."
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,6 +52,19 @@ def of_a_time(ranked: Ranked) -> Verdict | None:
     return Verdict("The prompt asks about a time of which there is a record.", picks, True) if picks else None
 
 
+def of_the_best_match(corpus: Corpus, ranked: Ranked) -> str:
+    """Says why the passage that fits best was of no use, or returns "" if nothing barred it."""
+    place, exchanges = int(ranked.scores.argmax()), ranked.pool.entries["exchange"]
+    heads = corpus.entries([int(exchanges[place])])["fingerprint"].tolist()
+    if any(ranked.pool.rows[one].is_unhelpful for one in np.flatnonzero(exchanges == exchanges[place])):
+        return "The best match is marked as not helpful."
+    if not corpus.held.isdisjoint(map(glimpse, heads)):
+        return IN_THE_BRIEFING
+    if ranked.held[place]:
+        return "The agent has the best match already, from this conversation or its briefing."
+    return "" if ranked.passing[place] else "The best match is of a kind that is not injected here."
+
+
 def judge(found: Shortlist, prompt: str, asker: Situation, *, is_asked: bool) -> Verdict:
     # With no conversation yet to be about, a question is about what came before.
     is_a_question = len(prompt) < LONGEST_QUESTION and not asker.has_begun and cues.is_a_question(prompt)
@@ -63,9 +78,13 @@ def judge(found: Shortlist, prompt: str, asker: Situation, *, is_asked: bool) ->
     is_self_contained = written_length(prompt) > SELF_CONTAINED
     opens_at = OPENS_AT if asker.has_begun or is_self_contained else OPENS_AT_FIRST
     opens_at *= RECALLING if recalls else 1
-    why = f"The chance that something earlier helps here is {chances.sum():.2f}; the gate opens at {opens_at:.2f}."
     if chances.sum() < opens_at and not is_asked:
-        return Verdict(why)
+        # It is rounded down, so that it never seems to be enough.
+        chance = np.floor(100 * chances.sum()) / 100
+        return Verdict(
+            f"The chance that something new helps here is only {chance:.2f}; the gate opens at {opens_at:.2g}."
+        )
+    why = f"The chance that something earlier helps here is {chances.sum():.2f}; the gate opens at {opens_at:.2f}."
     pool = found.ranked.pool
     order = np.array(found.ranked.order())
     most = MOST_LOOKING_BACK if looks_back else MOST_BESIDE_IT if is_self_contained else MOST_SHOWN

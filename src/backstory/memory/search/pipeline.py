@@ -50,8 +50,10 @@ def recall(
 ) -> Recall:
     in_threads = request.gated or request.is_asked
     watch, corpus = Stopwatch(), Corpus(indexes, request.where, request.situation, as_said=in_threads)
-    if not corpus.size or request.max_tokens <= 0:
+    if not corpus.size:
         return Recall(hits=(), why="There are no memories here yet.")
+    if request.max_tokens <= 0:
+        return Recall(hits=(), why="No tokens are allowed.")
     if request.gated and needs_nothing(request.query, has_begun=request.situation.has_begun):
         return Recall(hits=(), why="The prompt only moves the work along.")
     is_opening = request.gated and not request.situation.has_begun
@@ -81,12 +83,18 @@ def recall(
     return replace(
         found,
         hits=hits,
-        why=verdict.why,
+        why=_why_silent(corpus, ranked, verdict) if request.gated and not hits else verdict.why,
         looks_back=verdict.looks_back,
         chance=sum(verdict.chances.values()) or 1,
         quotations=verdict.quotations,
         candidates=candidates,
     )
+
+
+def _why_silent(corpus: Corpus, ranked: Ranked, verdict: gate.Verdict) -> str:
+    was_open = verdict.chances or verdict.picks
+    rest = "What matches has nothing more to quote." if was_open else verdict.why
+    return f"{gate.of_the_best_match(corpus, ranked)} {rest}".strip()
 
 
 def _judged(db: Connection, corpus: Corpus, ranked: Ranked, request: Request) -> tuple[Ranked, gate.Verdict]:
@@ -103,7 +111,7 @@ def _judged(db: Connection, corpus: Corpus, ranked: Ranked, request: Request) ->
             return found.ranked, verdict
         picks = weighed.picks(most)
         return weighed.ranked, replace(verdict, picks=picks, quotations=weighed.quotations)
-    return ranked, gate.Verdict("Nothing was found that this conversation does not hold.")
+    return ranked, gate.Verdict("Nothing else was found.")
 
 
 def _packed(db: Connection, corpus: Corpus, ranked: Ranked, picks: Sequence[Pick], request: Request) -> list[Pick]:

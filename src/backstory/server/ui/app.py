@@ -1,5 +1,6 @@
 """The web page as an application: its screens, signing in, and errors."""
 
+import os
 import secrets
 from urllib.parse import urlencode
 
@@ -14,7 +15,7 @@ from starlette.exceptions import HTTPException
 from backstory.core.errors import BackstoryError, Forbidden, NotFound, Outage
 from backstory.daemon.client import Client
 from backstory.server.guard import LOOPBACK, Guard, Policy
-from backstory.server.ui import asking, memories, overview, rules, work
+from backstory.server.ui import asking, memories, overview, rules, undoing, work
 from backstory.server.ui.rendering import STATIC, lone_page, rendered
 from backstory.server.ui.sessions import COOKIE, Sessions
 from backstory.server.ui.view import Poster, SignedOut, Site, Text
@@ -27,9 +28,10 @@ signing = APIRouter()
 
 def web_page(site: Site) -> FastAPI:
     app = FastAPI(openapi_url=None, telemetry=NO_TELEMETRY)
-    app.state.site, app.state.answers = site, asking.Answers()
-    for router in (signing, overview.router, work.router, memories.router, rules.router, asking.router):
-        app.include_router(router)
+    app.state.site, app.state.answers, app.state.undoings = site, asking.Answers(), undoing.Undoings()
+    app.include_router(signing)
+    for screens in (overview, work, memories, rules, asking, undoing):
+        app.include_router(screens.router)
     app.mount("/static", StaticFiles(directory=STATIC))
     for kind in (BackstoryError, RequestValidationError, HTTPException, Exception):
         app.exception_handler(kind)(_explain)
@@ -43,7 +45,7 @@ def standalone(machine: Client, bank: str | None) -> tuple[Guard, str]:
     policy = Policy(hosts=LOOPBACK, stored=lambda _: None, operator_token=secrets.token_hex(32), ui_path=path)
     sessions = Sessions(policy, secrets.token_hex(32), machine)
     app = FastAPI(openapi_url=None, telemetry=NO_TELEMETRY)
-    app.mount(path, web_page(Site(machine, sessions, machine, bank or "")))
+    app.mount(path, web_page(Site(machine, sessions, machine, bank or "", os.getcwd())))
     app.get("/")(lambda: _expired(404, ""))
     guard = Guard(app, policy, CollectorRegistry(), _expired)
     return guard, f"{path}/enter?{urlencode({'code': sessions.new_link()})}"

@@ -4,7 +4,8 @@ import secrets
 from collections import deque
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import asdict
+from dataclasses import asdict, replace
+from functools import partial
 from typing import Annotated, Literal
 
 from fastapi import APIRouter, Form, Response
@@ -12,8 +13,9 @@ from fastapi.responses import RedirectResponse
 
 from backstory.core.errors import BackstoryError, Conflict, NotFound
 from backstory.core.guidance import LONGEST, TRAITS, Directive, Page, Reflection
+from backstory.server.ui import undoing
 from backstory.server.ui.view import Poster, Text, View, Viewer, Writer
-from backstory.text.page_layout import STARTERS, path_of
+from backstory.text.page_layout import HANDBOOK, STARTERS, path_of
 
 router = APIRouter()
 ANSWERS_KEPT = 50
@@ -40,7 +42,14 @@ class Answers:
 
 def _read_for(view: View, answer: Reflection) -> list[tuple[str, str, bool]]:
     read = view.service.numbered([*answer.seen, *(one.number for one in answer.cited)])
-    return sorted((one.id, one.text, bool(one.true_until)) for one in read)
+    cited = {one.id for one in answer.rules}
+    rules = view.service.rules_and_lessons(view.scope.banks) if cited else []
+    return sorted(
+        [
+            *((one.id, one.text, bool(one.true_until)) for one in read),
+            *((one.id, one.text, False) for one in rules if one.id in cited),
+        ]
+    )
 
 
 @router.get("/reflect")
@@ -51,7 +60,11 @@ def reflect(view: Viewer, q: str = "", answer: str = "") -> Response:
         found = view.service.reflect(view.scope.banks, q)
     else:
         found = view.request.app.state.answers.find(view, answer)
-    titles = view.service.titles(view.scope.banks, [one.document for one in found.cited]) if found else {}
+    titles = (
+        view.service.titles(view.scope.banks, [one.document for one in (*found.cited, *found.passed_over)])
+        if found
+        else {}
+    )
     return view.show("reflect", question=q, answer=found, titles=titles, has_model=has_model)
 
 
@@ -66,9 +79,19 @@ def ask(view: Poster, q: Text = "") -> Response:
 @router.get("/pages")
 def pages(view: Viewer, id: str = "") -> Response:
     every = view.service.pages(view.bank)
-    listed = sorted(((path_of(page, every), page) for page in every if page.kind != "folder"), key=lambda pair: pair[0])
-    shown = next((page for _, page in listed if page.id == id), listed[0][1] if listed else None)
-    return view.show("pages", listed=listed, page=shown)
+    named = ((path_of(page, every), page) for page in every if page.kind != "folder")
+    # The handbook comes first, in its own order.
+    places = {question: place for place, question in enumerate(HANDBOOK)}
+    listed = sorted(named, key=lambda pair: (places.get(pair[1].question, len(places)), pair[0]))
+    # Without a model some of the handbook's pages list nothing, and those make a poor start.
+    shown = max((page for _, page in listed), key=lambda page: (page.id == id, "\n- " in page.answer), default=None)
+    return view.show(
+        "pages",
+        listed=listed,
+        page=shown,
+        is_by_a_model=shown and shown.question not in HANDBOOK and view.service.health()["llm"],
+        has_handbook=any(one.question in HANDBOOK for one in every),
+    )
 
 
 @router.post("/pages")
@@ -80,22 +103,28 @@ def change_page(
     question: Text = "",
 ) -> Response:
     if action == "remove":
+        undo = None
         with suppress(NotFound):
+            # The record of what stays out names a page by its id and the time when it was made.
+            undo = partial(
+                view.service.save_page, view.bank, replace(view.service.page(view.bank, id), created_at=None)
+            )
             view.service.delete_page(view.bank, id)
-        offer = {"path": "pages", "label": "Undo", "fields": {"action": "add", "name": name, "question": question}}
-        return view.done(f"Removed the page {name}.", view.link("pages"), offer if len(question) < 600 else None)
+        return undoing.done(view, f"Removed the page {name}.", view.link("pages"), id, undo)
     if action == "refresh":
         view.service.refresh_page(view.bank, id)
         return view.done("It is being written again.", view.link("pages", id=id))
     known = {(page.name, page.question): page.id for page in view.service.pages(view.bank)}
     try:
-        for title, asked in (STARTERS if action == "starters" else {name.strip(): question.strip()}).items():
-            id = known.get((title, asked)) or view.service.save_page(view.bank, Page(name=title, question=asked))[0].id
+        ids = [
+            known.get((title, asked)) or view.service.save_page(view.bank, Page(name=title, question=asked))[0].id
+            for title, asked in (STARTERS if action == "starters" else {name.strip(): question.strip()}).items()
+        ]
     except BackstoryError as error:
         if action == "starters":
             raise
         return pages(view.refusing("name" if isinstance(error, Conflict) or not name.strip() else "question", error))
-    return view.done("Added. The answer is being written.", view.link("pages", id=id))
+    return view.done("Added. The answer is being written.", view.link("pages", id=ids[0]))
 
 
 @router.get("/settings")
@@ -125,33 +154,20 @@ def change_profile(view: Writer) -> Response:
 
 
 @router.post("/directives")
-def change_directive(
-    view: Writer,
-    id: Text = "",
-    text: Text = "",
-    name: Text = "",
-    priority: Annotated[int, Form(ge=-(10**9), le=10**9)] = 0,
-    tags: Text = "",
-    paused: Text = "",
-) -> Response:
-    here = view.link("settings")
+def change_directive(view: Writer, id: Text = "", text: Text = "") -> Response:
+    service, here = view.service, view.link("settings")
     if id:
+        undo = None
         with suppress(NotFound):
-            view.service.delete_directive(view.bank, id)
-        fields = {name: view.posted.get(name, "") for name in ("text", "name", "priority", "tags", "paused")}
-        offer = {"path": "directives", "label": "Undo", "fields": fields}
-        return view.done("Removed the directive.", here, offer if len(text) < 600 else None)
+            undo = partial(
+                service.save_directive, view.bank, replace(service.directive(view.bank, id), created_at=None)
+            )
+            service.delete_directive(view.bank, id)
+        return undoing.done(view, "Removed the directive.", here, id, undo)
     try:
         view.check_nothing_is_lost(text)
-        if text.strip() not in (one.content for one in view.service.directives(view.bank)):
-            new = Directive(
-                name=name or " ".join(text.split()[:4]),
-                content=text,
-                priority=priority,
-                active=not paused,
-                tags=tuple(tags.splitlines()),
-            )
-            view.service.save_directive(view.bank, new)
+        if text.strip() not in (one.content for one in service.directives(view.bank)):
+            service.save_directive(view.bank, Directive(name=" ".join(text.split()[:4]), content=text))
     except BackstoryError as error:
         return settings(view.refusing("text", error))
     return view.done("Added the directive.", here)

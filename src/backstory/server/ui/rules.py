@@ -1,19 +1,19 @@
 """Rules, and the habits that wait for the user's word."""
 
-from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from typing import Annotated, Literal
 
 from fastapi import APIRouter, Form, Response
 
 from backstory.core.errors import BackstoryError, NotFound
 from backstory.core.guidance import Rule
-from backstory.server.ui.view import Text, View, Viewer, Writer
+from backstory.server.ui import undoing
+from backstory.server.ui.view import Text, Unsaved, View, Viewer, Writer
 from backstory.text.clean import shortened
 
 router = APIRouter()
-Action = Annotated[Literal["add", "edit", "confirm", "deny", "remove"], Form()]
-_RESTORED = ("text", "command", "path", "deny", "into", "source")
+Action = Annotated[Literal["add", "edit", "confirm", "deny", "remove", "unhelpful", "helpful"], Form()]
 
 
 def _banks(view: View) -> list[str]:
@@ -27,49 +27,70 @@ def listed_rules(view: View) -> list[Rule]:
     return [replace(rule, also_in=tuple(filter(view.access.reaches, rule.also_in))) for rule in listed]
 
 
+def _written(text: str, command: str | None, path: str | None, deny: bool) -> str:
+    """Returns all that an edit can change, so that a change from elsewhere to any of it is noticed."""
+    trigger = " or ".join(filter(None, [command, path]))
+    return text + f" ({'denies' if deny else 'shown at'} {trigger})" * bool(trigger)
+
+
+def _as_it_reads(rule: Rule) -> str:
+    return _written(rule.wording, rule.command, rule.path, rule.deny and rule.confirmed)
+
+
 @router.get("/rules")
 def rules(view: Viewer) -> Response:
-    return view.show("rules", rules=listed_rules(view))
+    return view.show("rules", rules=listed_rules(view), as_it_reads=_as_it_reads)
 
 
 @router.post("/rules")
 def change_rule(view: Writer, action: Action, id: Text = "", text: Text = "") -> Response:
-    banks, here = _banks(view), view.link("rules")
-    if action == "remove":
-        with suppress(NotFound):
-            view.service.remove_rule(banks, id)
-        # These come from the form and not from the rule, so that a second click offers the same.
-        fields = {name: view.posted.get(name, "") for name in _RESTORED} | {"action": "add"}
-        was_a_rule = bool(view.posted.get("confirmed"))
-        offer = {"path": "rules", "label": "Undo" if was_a_rule else "Keep it as a rule", "fields": fields}
-        return view.done(f"{'Removed' if was_a_rule else 'Dismissed'}: {shortened(text, 60)}", here, offer)
+    service, banks, here = view.service, _banks(view), view.link("rules")
     try:
-        rule = None if action == "add" else view.service.rule(banks, id)
+        before = None if action == "add" else service.rule(banks, id, with_undo=True)
     except NotFound:
+        if action == "remove":
+            return undoing.done(view, f"Removed: {shortened(text, 60)}", here, id, None)
         raise NotFound("That rule or habit has been removed since you opened the page.") from None
+    if before and action in ("unhelpful", "helpful"):
+        return _mark(view, before, action)
+    undo = partial(service.add_rule, before.bank, before) if before else None
+    if before and action == "remove":
+        service.remove_rule(banks, id)
+        said = f"{'Removed' if before.confirmed else 'Dismissed'}: {shortened(before.text, 60)}"
+        return undoing.done(view, said, here, id, undo)
     try:
-        view.check_nothing_is_lost(text, rule.wording if rule and action == "edit" else None)
-        if action == "add":
-            rule = _add(view, text)
-        elif action == "edit":
-            rule = view.service.edit_rule(banks, id, text)
+        if before and action != "edit":
+            rule = service.confirm_rule(banks, id, deny=action == "deny")
         else:
-            rule = view.service.confirm_rule(banks, id, deny=action == "deny")
+            rule = _save(view, before, text)
     except BackstoryError as error:
         if not view.posted.get("form"):
             raise
-        return rules(view.refusing("command" if "command" in str(error) and action == "add" else "text", error))
-    return view.done(
-        f"{'This rule now denies its command' if rule.deny else 'This is a rule now'}: {shortened(rule.text, 60)}", here
-    )
+        is_of_the_trigger = "command" in str(error) and not isinstance(error, Unsaved)
+        return rules(view.refusing("command" if is_of_the_trigger else "text", error))
+    is_repeated = before and before.confirmed and _as_it_reads(before) == _as_it_reads(rule)
+    said = "This rule denies calls" if rule.deny else "Saved" if before and before.confirmed else "This is a rule now"
+    return undoing.done(view, f"{said}: {shortened(rule.text, 60)}", here, id, None if is_repeated else undo)
 
 
-def _add(view: View, text: str) -> Rule:
-    command, path, deny, into, source = (view.posted.get(name, "").strip() for name in _RESTORED[1:])
+def _save(view: View, before: Rule | None, text: str) -> Rule:
+    command, path = (view.posted.get(name, "").strip() or None for name in ("command", "path"))
+    deny = bool(view.posted.get("deny"))
     if deny and not (command or path):
         raise BackstoryError("A rule can deny only what it names. Fill in a command or files.")
-    sources = []
-    with suppress(NotFound):
-        sources = [view.service.get(_banks(view), source).number] if source else []
-    bank = into if into in _banks(view) else view.bank
-    return view.service.add_rule(bank, text, command or None, path or None, bool(deny), sources)
+    view.check_nothing_is_lost(_written(text, command, path, deny), _as_it_reads(before) if before else None)
+    if before:
+        return view.service.edit_rule(_banks(view), before.id, text, (command, path, deny))
+    return view.service.add_rule(view.bank, text, command, path, deny)
+
+
+def _mark(view: View, lesson: Rule, how: Literal["unhelpful", "helpful"]) -> Response:
+    """A lesson is read off its memories, so the mark is kept on those."""
+    if how == "helpful":
+        ids, said = list(lesson.unhelpful), "The mark is taken back"
+    else:
+        ids = [one.id for one in view.service.numbered(lesson.sources[:1]) if not lesson.unhelpful]
+        said = "Agents are no longer given this"
+    for one in ids:
+        view.service.mark(_banks(view), one, how)
+    return view.done(f"{said}: {shortened(lesson.text, 60)}", view.link("rules"))

@@ -38,6 +38,7 @@ class Site:
     sessions: Sessions
     machine: Client | None = None  # A server has no checkout and no agents of its own.
     project: str = ""  # The bank of the folder that it was started in, which may not exist yet.
+    folder: str = ""  # That folder.
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -17,7 +17,7 @@ from backstory.storage import injections
 from backstory.storage.database import BUSY_SECONDS, Database
 
 _SCRUB_DUE = "scrub_due"
-_NO_MEMORY = "of a rule, a page or a directive"
+_LOG_STAYS = "but not of the log"
 _PRAGMAS = (
     *("foreign_keys=ON", "secure_delete=ON", "journal_size_limit=8000000"),
     # On macOS, only `fullfsync` gets a commit past the drive's cache.
@@ -60,16 +60,19 @@ class SqliteFile(Database):
             if verdict != "ok" or connection.exec_driver_sql(_SPOILED_VALUES).scalar():
                 raise self._damaged()
 
-    def request_scrub(self, *, of_memories: bool = True) -> None:
-        if of_memories or self.state(_SCRUB_DUE) is None:
-            self.set_state(_SCRUB_DUE, "yes" if of_memories else _NO_MEMORY)
+    def request_scrub(self, *, with_the_log: bool = True) -> None:
+        if with_the_log or self.state(_SCRUB_DUE) is None:
+            self.set_state(_SCRUB_DUE, "yes" if with_the_log else _LOG_STAYS)
+
+    def has_erased_since(self, scrubs: int) -> bool:
+        return self.state(_SCRUB_DUE) is not None or super().has_erased_since(scrubs)
 
     def scrub(self) -> None:
         if self.state(_SCRUB_DUE) is None:
             return
         with self._writer:
             if self.state(_SCRUB_DUE) is not None:
-                if self.state(_SCRUB_DUE) != _NO_MEMORY:
+                if self.state(_SCRUB_DUE) != _LOG_STAYS:
                     with self.writing() as db:
                         injections.drop_wording(db)
                 self.scrubs += 1
