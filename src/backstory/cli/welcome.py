@@ -1,13 +1,11 @@
 """What `setup` shows of the user's own history, once it has read that."""
 
 import shlex
-from datetime import UTC, datetime
 
 from backstory.cli import common
 from backstory.cli.common import client
 from backstory.core.records import NOTES
 from backstory.render import markdown
-from backstory.text import periods
 from backstory.text.clean import shortened
 
 WORKS, HABITS = 4, 4
@@ -15,13 +13,12 @@ WORKS, HABITS = 4, 4
 
 def welcome() -> str:
     """Describes recent work in this folder's project, or else in the one that was worked on last."""
-    daemon, ever = client(), periods.period("all", datetime.now(UTC))
-    every = [name for name in daemon.bank_names() if name != NOTES]
-    here = daemon.recap(common.scope(None).own, *ever, common.zone(), WORKS).works
-    if not (latest := here or daemon.recap(every, *ever, common.zone(), 1).works):
+    daemon = client()
+    here = daemon.latest_work(common.scope(None).own, WORKS)
+    if not (latest := here or daemon.latest_work([name for name in daemon.bank_names() if name != NOTES], 1)):
         return ""
     bank = latest[0].bank
-    works = here or daemon.recap([bank], *ever, common.zone(), WORKS).works
+    works = here or daemon.latest_work([bank], WORKS)
     elsewhere = "" if here else f" --bank {shlex.quote(bank)}"
     learned = daemon.lessons([bank], is_urgent=True)
     lessons = [f"  {one.wording}" for one in learned if one.in_force][:HABITS]
