@@ -41,13 +41,13 @@ def why(desk, target="config.py:2"):
 def test_an_edit_that_sets_a_value_back_is_told_the_reason_once(desk, talk):
     note = edit(desk, "60", "10", later := desk.conversation())
 
-    assert "puts back 1 line that it removed" in note and "Startup takes five minutes" in note
+    assert "puts back 1 line that the work removed" in note and "Startup takes five minutes" in note
     assert REASON in note and "greeting" not in note
     assert edit(desk, "60", "10", later) == ""
 
 
 def test_so_is_one_that_removes_the_fix_or_rewrites_the_file(desk, talk):
-    assert "removes 1 line that it added" in edit(desk, "= 60", "= 15")
+    assert "removes 1 line that the work added" in edit(desk, "= 60", "= 15")
     assert "puts back" in desk.call("Write", file_path=str(desk.project / "config.py"), content=CONFIG)
 
 

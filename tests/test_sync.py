@@ -336,10 +336,10 @@ def test_teammates_follow_an_undo(make_team):
         (lesson.id, book.confirm, []),
     ):
         assert theirs() == ["Ask first."]
-        before = book.get(["shop"], id, with_undo=True)
+        before = book.undo_for(["shop"], id)
         change(["shop"], id, *given)
         assert theirs() != ["Ask first."]
-        book.add("shop", before)
+        book.put_back(before)
     assert theirs() == ["Ask first."] and [one.id for one in book.rules(["shop"])] == [rule.id]
     book.confirm(["shop"], lesson.id)
     assert theirs() == ["Ask first.", lesson.text]

@@ -137,7 +137,7 @@ def test_search_counts_pages_and_leads_to_the_place_in_a_long_conversation(world
         page.goto(f"{base}search?q=xylophone")
         expect(page.locator("#results")).to_contain_text("Nothing found")
         page.goto(f"{base}search?q=bold")
-        expect(page.locator(".text").first).to_have_text("A bold <b>step</b>.")
+        expect(page.locator(".text").first).to_have_text("A **bold** <b>step</b>.")
         page.goto(f"{base}search?q=invoice")
         expect(page.get_by_role("status")).to_contain_text("71 memories")
         seen = page.locator(".memory .text").all_inner_texts()

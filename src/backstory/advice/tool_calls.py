@@ -209,7 +209,7 @@ def _undoing(found: Undoing, file: str, zone: str | None) -> str:
         ("puts back", found.restored, "removed"),
         ("removes" if found.restored else "changes or removes", found.removed, "added"),
     )
-    effects = (f"{does} {count} line{'s' * (count > 1)} that it {did}" for does, count, did in counts if count)
+    effects = (f"{does} {count} line{'s' * (count > 1)} that the work {did}" for does, count, did in counts if count)
     lines = [
         f"- This edit of {file} {verb} work of [{request.short_id}]: it {', and '.join(effects)}.",
         f"{request.said_at.astimezone(zone_named(zone)):%Y-%m-%d} {request.origin}: {given.request}",

@@ -5,7 +5,7 @@ import os
 import shutil
 import sys
 import textwrap
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -22,7 +22,6 @@ if TYPE_CHECKING:
 
     from backstory.service.operations import Service
 
-KINDS_OF_TROUBLE = 3
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")]
 BankOption = Annotated[str | None, typer.Option("--bank", help="This bank instead of the current folder's.")]
@@ -145,13 +144,3 @@ def progress() -> "Progress":
     console = Console(stderr=True)
     columns = (TextColumn("{task.description}"), BarColumn(), TaskProgressColumn(), TimeRemainingColumn())
     return Progress(*columns, console=console, transient=True, disable=not console.is_terminal)
-
-
-def unread(reasons: Sequence[str]) -> str:
-    """Returns a message about the transcripts that were not read in full, or "" if there are none."""
-    if not reasons:
-        return ""
-    examples = list({one.rpartition(": ")[2]: one for one in reversed(reasons)}.values())[::-1][:KINDS_OF_TROUBLE]
-    more = f" `backstory status --json` lists all {len(reasons):,}." * (len(reasons) > len(examples))
-    skipped = " ".join(f"Skipped {one}." for one in examples)
-    return f"{skipped}{more} After a repair or an upgrade, `backstory import` tries again."

@@ -208,11 +208,7 @@ def _json(rule: Rule) -> dict[str, object]:
         {"id": one.id, "document": one.document, "said_at": one.said_at.isoformat(), "text": one.text}
         for one in rule.evidence
     ]
-    shown = {
-        name: getattr(rule, name)
-        for name in Rule.__slots__
-        if name not in ("sources", "ids", "replaces", "said", "undo")
-    }
+    shown = {name: getattr(rule, name) for name in Rule.__slots__ if name not in ("sources", "ids", "replaces", "said")}
     return shown | {
         "in_force": rule.in_force,
         "sentences": list(dict.fromkeys(text for *_, text in rule.said)),

@@ -13,15 +13,6 @@ TRAITS = ("skepticism", "literalism", "empathy")
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Undo:
-    """What it takes to put a rule or a lesson back as it is now, once it has been changed or removed."""
-
-    is_stored: bool  # If not, it is a lesson.
-    memories: tuple[Memory, ...]  # Those that say it.
-    keys: tuple[str, ...]  # What removing it would add to the record of what stays out.
-
-
-@dataclass(frozen=True, slots=True, kw_only=True)
 class Rule:
     """A standing instruction. A lesson was learned and is not confirmed. Unless it is in force, it is a suggestion."""
 
@@ -52,7 +43,6 @@ class Rule:
     amended_by: str = ""  # The id of a later lesson that replaces a part of it.
     unhelpful: tuple[str, ...] = ()  # The ids of its memories that are marked so. Any keeps a lesson from agents.
     evidence: tuple[Memory, ...] = field(default=(), compare=False)  # In a list, the latest of its sources.
-    undo: Undo | None = field(default=None, compare=False)  # Only on request.
 
     @property
     def in_force(self) -> bool:
@@ -81,6 +71,16 @@ class Rule:
     @property
     def short_id(self) -> str:
         return self.id[:SHORT_ID]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Undo:
+    """What it takes to put a rule or a lesson back as it is now, once it has been changed or removed."""
+
+    rule: Rule
+    is_stored: bool  # If not, it is a lesson.
+    memories: tuple[Memory, ...]  # Those that say it.
+    keys: tuple[str, ...]  # What removing it would add to the record of what stays out.
 
 
 @dataclass(frozen=True, slots=True)

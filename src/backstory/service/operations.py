@@ -72,6 +72,7 @@ class Service:
         self.rules, self.rules_and_lessons, self.rule = book.rules, book.listed, book.get
         self.add_rule, self.confirm_rule, self.teach = book.add, book.confirm, current(book.teach)
         self.edit_rule, self.remove_rule, self.lessons = book.edit, book.remove, book.lessons
+        self.undo_for_rule, self.put_rule_back = book.undo_for, book.put_back
         self.directives, self.directive = profiles.directives, profiles.directive
         self.save_directive, self.delete_directive = profiles.save_directive, profiles.delete_directive
         self.pages, self.page, self.search_pages, self.save_page = pages.listed, pages.get, pages.search, pages.save

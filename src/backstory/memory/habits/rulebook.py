@@ -105,7 +105,7 @@ class Rulebook:
             "more of their own words exactly. What they pasted does not count."
         )
 
-    def get(self, banks: Sequence[str], rule_id: str, *, with_undo: bool = False) -> Rule:
+    def get(self, banks: Sequence[str], rule_id: str) -> Rule:
         start = rule_id.strip("[] ").lower()
         every = (*self.rules(banks), *self._every_lesson(banks)) if len(start) > 3 else ()
         found = [rule for rule in every if rule.id.startswith(start)]
@@ -115,14 +115,11 @@ class Rulebook:
             raise NotFound(
                 f"{len(found) or 'No'} rules or lessons here have the id {rule_id!r}. `backstory rule list` shows ids."
             )
-        return replace(found[0], undo=self._undo(banks, found[0])) if with_undo else found[0]
+        return found[0]
 
     def add(
-        self, bank: str, text: str | Rule, command: str | None = None, path: str | None = None, deny: bool = False
+        self, bank: str, text: str, command: str | None = None, path: str | None = None, deny: bool = False
     ) -> Rule:
-        """Adds a rule. Given a rule or a lesson that `get` returned with its undo, it puts that back as it was."""
-        if isinstance(text, Rule):
-            return self._put_back(text)
         new = Rule(id=str(uuid.uuid4()), bank=bank, text=text, created_at=self._store.clock(), confirmed=True)
         known = (rule for rule in self.rules([bank]) if (rule.text, rule.command, rule.path) == (text, command, path))
         rule = next(known, new)
@@ -163,22 +160,22 @@ class Rulebook:
             _dismiss(db, *dismissed)
             return self._save(db, replace(edited, edited_at=next_version(rule.edited_at, now)))
 
-    def _undo(self, banks: Sequence[str], rule: Rule) -> Undo:
-        marks, dismissed = self._behind(banks, rule)
+    def undo_for(self, banks: Sequence[str], rule_id: str) -> Undo:
+        marks, dismissed = self._behind(banks, rule := self.get(banks, rule_id))
         with self._database.reading() as db:
             said = memories.numbered(db, [*rule.sources, *(one.number for one in dismissed)])
             keys = {RemovedRule(rule.id).key, *marks, *(RetiredLessonId(one.id).key for one in said.values())}
             for one in (one for one in dismissed if one.number in said):
                 keys |= kept_out.lesson_keys(said[one.number], one.lesson or "")
             return Undo(
+                rule=rule,
                 is_stored=bool(rules.with_ids(db, [rule.id])),
                 memories=tuple(said.values()),
                 keys=tuple(keys - kept_out.among(db, keys)),
             )
 
-    def _put_back(self, rule: Rule) -> Rule:
-        saved = rule.undo
-        assert saved, "It must come from `get`, with its undo."
+    def put_back(self, saved: Undo) -> None:
+        rule = saved.rule
         with self._database.writing() as db:
             now = memories.numbered(db, [one.number for one in saved.memories]).values()
             if {(one.id, one.text) for one in now} != {(one.id, one.text) for one in saved.memories}:
@@ -203,7 +200,6 @@ class Rulebook:
         self.learned.outdate()
         self.mark_whether_any_denies()
         self._database.scrub()
-        return rule
 
     def save(self, rule: Rule) -> Rule:
         return self._database.write(self._save, _tidied(rule))

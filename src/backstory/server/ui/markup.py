@@ -30,34 +30,34 @@ def direction(text: str) -> str:
 
 def as_typed(text: str, sought: Sought = _NOTHING) -> Markup:
     """Renders text with only code and bold set apart, in place of the characters that mark them."""
-    return _set_apart(text, sought, keeps_ticks=False, shows_bold=True)
+    return _set_apart(text, sought, keeps_marks=False)
 
 
-def verbatim(text: str, sought: Sought = _NOTHING, *, shows_bold: bool = False) -> Markup:
+def verbatim(text: str, sought: Sought = _NOTHING) -> Markup:
     """Renders every character, since what looks like Markdown may be a script."""
-    return _set_apart(text, sought, keeps_ticks=True, shows_bold=shows_bold)
+    return _set_apart(text, sought, keeps_marks=True)
 
 
-def _set_apart(text: str, sought: Sought, *, keeps_ticks: bool, shows_bold: bool) -> Markup:
+def _set_apart(text: str, sought: Sought, *, keeps_marks: bool) -> Markup:
     blocks, lines, done = list[Markup](), [Markup()], 0
     for code in (*_CODE.finditer(text), None):
         first, *more = (marked(line, sought) for line in text[done : code.start() if code else None].split("\n"))
         lines[-1:] = [lines[-1] + first, *more]
         if code:
-            inside, done = marked(code[0].strip("\n") if keeps_ticks else code[1] or code[2] or "", sought), code.end()
+            inside, done = marked(code[0].strip("\n") if keeps_marks else code[1] or code[2] or "", sought), code.end()
             if code[2]:
                 lines[-1] += Markup("<code>{}</code>").format(inside)
             else:
-                blocks += [*_paragraphs(lines, shows_bold), Markup("<pre>{}</pre>").format(inside)]
+                blocks += [*_paragraphs(lines, keeps_marks), Markup("<pre>{}</pre>").format(inside)]
                 lines = [Markup()]
-    return Markup().join([*blocks, *_paragraphs(lines, shows_bold)])
+    return Markup().join([*blocks, *_paragraphs(lines, keeps_marks)])
 
 
-def _paragraphs(lines: Sequence[Markup], shows_bold: bool) -> Iterator[Markup]:
+def _paragraphs(lines: Sequence[Markup], keeps_marks: bool) -> Iterator[Markup]:
     """Yields a paragraph for each run of lines that have the same direction."""
     for way, run in groupby(lines, lambda line: direction(line if line.isascii() else line.striptags())):
         if said := Markup("\n").join(run).strip("\n"):
-            said = Markup(_BOLD.sub(r"<b>\1</b>", str(said))) if shows_bold else said
+            said = said if keeps_marks else Markup(_BOLD.sub(r"<b>\1</b>", str(said)))
             yield Markup('<p class="text" dir="{}">{}</p>').format(way, said)
 
 

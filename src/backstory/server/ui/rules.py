@@ -46,14 +46,14 @@ def rules(view: Viewer) -> Response:
 def change_rule(view: Writer, action: Action, id: Text = "", text: Text = "") -> Response:
     service, banks, here = view.service, _banks(view), view.link("rules")
     try:
-        before = None if action == "add" else service.rule(banks, id, with_undo=True)
+        saved = None if action == "add" else service.undo_for_rule(banks, id)
     except NotFound:
         if action == "remove":
             return undoing.done(view, f"Removed: {shortened(text, 60)}", here, id, None)
         raise NotFound("That rule or habit has been removed since you opened the page.") from None
+    before, undo = (saved.rule, partial(service.put_rule_back, saved)) if saved else (None, None)
     if before and action in ("unhelpful", "helpful"):
         return _mark(view, before, action)
-    undo = partial(service.add_rule, before.bank, before) if before else None
     if before and action == "remove":
         service.remove_rule(banks, id)
         said = f"{'Removed' if before.confirmed else 'Dismissed'}: {shortened(before.text, 60)}"
