@@ -170,3 +170,20 @@ def test_a_reader_that_has_had_enough_is_no_error(world, words):
     given = {"env": world.environment, "cwd": world.project, "stdout": pipe, "stderr": subprocess.PIPE}
     assert subprocess.run([sys.executable, "-m", "backstory", *words], **given).stderr == b""
     os.close(pipe)
+
+
+def test_a_failure_keeps_its_exit_status_when_nobody_reads_the_output(world):
+    gone, pipe = os.pipe()
+    os.close(gone)
+
+    given = {"env": world.environment, "cwd": world.project, "stderr": subprocess.PIPE}
+    unread = subprocess.run([sys.executable, "-m", "backstory", "doctor"], stdout=pipe, **given)
+    closed = subprocess.run(["sh", "-c", '"$0" -m backstory status >&-', sys.executable], **given)
+    os.close(pipe)
+
+    assert [(one.returncode, one.stderr) for one in (unread, closed)] == [(1, b""), (0, b"")]
+
+
+@pytest.mark.parametrize("words", [["--bank", "shop"], ["claude-code", "--url", "http://127.0.0.1:1"]])
+def test_an_import_of_conversations_refuses_options_that_it_would_ignore(world, words):
+    assert "their own projects' banks" in world.run("import", *words, code=1)

@@ -9,7 +9,7 @@ from backstory import BackstoryError, NotFound, Turn
 from backstory.core.records import Filter, Step
 from backstory.render import markdown
 from backstory.text import periods
-from tests.world import git
+from tests.world import files_holding, git
 
 NOW = datetime(2026, 6, 17, 15, tzinfo=UTC)  # A Wednesday.
 AUDIT = "\n\n".join(
@@ -285,3 +285,17 @@ def test_forget_by_search_and_age_lists_first_and_an_id_never_becomes_a_search(w
     world.run("forget", "--search", "Heron slow", "--yes")
     world.run("forget", "--older-than", "6 months", "--yes")
     assert world.texts() == ["The heron dashboard is new."]
+
+
+def test_forget_by_search_reaches_words_that_only_the_log_has_and_names_a_rule_that_keeps_them(world):
+    world.run("rule", "add", "We use pnpm, since Ottoline asked.", "--command", "npm install", "--deny")
+    world.call("Bash", command="npm install quokkalib")
+    assert "quokkalib" in world.run("log")
+
+    assert "1 entry in the log" in world.run("forget", "--search", "quokkalib", code=1)
+    world.run("forget", "--search", "quokkalib", "--yes")
+    assert files_holding(world.home.root, "quokkalib") == []
+
+    remedy = re.search(r"still has those words. `backstory (.*)`", world.run("forget", "--search", "ottoline", "--yes"))
+    world.run(*remedy[1].split())
+    assert files_holding(world.home.root, "Ottoline") == []

@@ -337,9 +337,9 @@ def test_teammates_follow_an_undo(make_team):
     ):
         assert theirs() == ["Ask first."]
         before = book.undo_for(["shop"], id)
-        change(["shop"], id, *given)
+        changed = change(["shop"], id, *given)
         assert theirs() != ["Ask first."]
-        book.put_back(before)
+        book.put_back(before, None if change == book.remove else changed)
     assert theirs() == ["Ask first."] and [one.id for one in book.rules(["shop"])] == [rule.id]
     book.confirm(["shop"], lesson.id)
     assert theirs() == ["Ask first.", lesson.text]

@@ -153,6 +153,38 @@ def test_every_change_to_a_rule_a_habit_a_page_or_a_directive_can_be_undone(worl
         assert [one.id for one in world.daemon.directives("shop")] == [one.id for one in directives] != []
 
 
+def test_undo_never_takes_back_a_later_change_or_erasure(world, page):
+    world.told("I prefer commit messages in the imperative.", "Noted.")
+    world.run("retain", "Ottoline signs the releases.")
+    world.run("rule", "add", "Ask Ottoline before a release.")
+    rule, suggestion = listed(world)
+
+    with showing(world, page) as base:
+        for words, button, meanwhile, left in (
+            ("imperative", "Confirm", ("rule", "edit", suggestion, "Be brief."), 2),
+            ("Ottoline", "Remove", ("forget", "--search", "Ottoline", "--yes"), 1),
+        ):
+            page.goto(f"{base}rules")
+            press(page, button, page.locator(".rule", has_text=words))
+            world.run(*meanwhile)
+            press(page, "Undo")
+            expect(page.get_by_role("alert")).to_contain_text("cannot be undone")
+            assert len(listed(world)) == left and listed(world)[suggestion]["text"] == "Be brief."
+    assert rule not in listed(world) and files_holding(world.home.root, "Ottoline") == []
+
+
+def test_news_is_shown_but_is_no_alarm(world, page):
+    world.claude_settings.parent.mkdir(exist_ok=True)
+    world.claude_settings.write_text(json.dumps({"enabledPlugins": {"backstory@backstory": True}}), encoding="utf-8")
+    world.told("I prefer commit messages in the imperative.", "Noted.")
+    world.daemon.teach("shop", list(listed(world)))
+
+    with showing(world, page):
+        expect(page.locator(".notice[role=status]")).to_contain_text("saved a standing wish")
+        expect(page.get_by_text("All is well")).to_be_visible()
+    assert "WARN" not in world.run("status")
+
+
 def test_the_log_says_why_it_was_silent_and_loses_only_the_words_that_were_erased(world, page):
     question = "why does the retry job duplicate charges?"
     world.told(FACT, "Okay.")

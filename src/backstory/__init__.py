@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from backstory.core.listings import BankStats
     from backstory.core.records import Filter, Hit, Listing, Memory, Recall, Retained, Situation, Turn
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = [
     "BackstoryError",
     "BankStats",

@@ -161,6 +161,14 @@ def options(
     pass
 
 
+def _flush() -> None:
+    """Leaves the command's exit status as it is if the reader, such as `head`, has had enough."""
+    try:
+        print(end="", flush=True)
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
 def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
@@ -171,9 +179,7 @@ def main() -> None:
         try:
             app(prog_name="backstory")
         finally:
-            sys.stdout.flush()
-    except BrokenPipeError:  # The reader, such as `head`, has had enough.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            _flush()
     except (BackstoryError, OSError) as error:
         sys.exit(f"backstory: {error}")
     finally:

@@ -3,7 +3,7 @@
 import re
 import shlex
 import sys
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, datetime
@@ -21,6 +21,7 @@ from backstory.core.records import SHORT_ID, Memory
 from backstory.server import wire
 from backstory.text import periods
 from backstory.text.clean import shortened
+from backstory.text.sentences import has_every_word
 
 app = typer.Typer()
 
@@ -86,13 +87,20 @@ def forget(
         _tell_the_server(banks)
     lines = [f"Forgot {count(erased.count, 'memory', 'memories')}.", *replace(erased, set_aside=()).remarks]
     lines += _deal_with_damaged_files(erased.set_aside, yes)
-    for path in client().copies_with(banks, search.split()) if search and older_than is None else ():
-        lines.append(f"{path} is an earlier copy that still has those words. Delete it to erase them.")
+    lines += _still_holding(banks, search.split()) if search and older_than is None else []
     if rest := left.rest_of_message:
         lines.append(f"The rest of that message is still stored, in {count(len(rest), 'passage')}.")
         lines.append(f"To forget the whole message: {_command(['--whole', rest[0].short_id], bank)}")
     lines += _same_text(left.same_text, bank, "To forget that too")
     common.show(as_json, wire.deleted(erased) | wire.related(left) | {"set_aside": erased.set_aside}, "\n".join(lines))
+
+
+def _still_holding(banks: Sequence[str], words: Sequence[str]) -> Iterator[str]:
+    for rule in client().rules(banks):
+        if has_every_word(" ".join(filter(None, [rule.text, rule.command, rule.path])), words):
+            yield f"The rule {rule.short_id} still has those words. `backstory rule remove {rule.short_id}` erases it."
+    for path in client().copies_with(banks, words):
+        yield f"{path} is an earlier copy that still has those words. Delete it to erase them."
 
 
 def _confirm(question: str, banks: Collection[str], rules: Sequence[Rule], yes: bool) -> None:
@@ -137,17 +145,18 @@ def _tidy(banks: Sequence[str], search: str | None, age: str | None, yes: bool) 
         raise BackstoryError("--search needs a word of two or more characters.")
     chosen = (banks, search or "", None if age is None else periods.before(age, datetime.now(UTC)))
     doomed = client().matching(*chosen, LISTED)
-    if not ((total := doomed.listing.total) or doomed.titles):
+    if not ((total := doomed.listing.total) or doomed.titles or doomed.log_entries):
         common.note(f"Nothing in {', '.join(banks)} matches.")
         return Erased()
     lines = [shortened(common.line(memory), 160) for memory in doomed.listing.items]
     lines += [f"… and {total - LISTED:,} more."] * (total > LISTED)
     lines += [f"A conversation's title: {title}" for title in doomed.titles]
-    lines.append("A lesson that rests on these alone goes with them.")
+    lines += [f"The wording of {count(doomed.log_entries, 'entry', 'entries')} in the log."] * bool(doomed.log_entries)
+    lines += ["A lesson that rests on these alone goes with them."] * bool(total)
     if not yes:  # With --yes the reader may be an agent that is meant to forget this text.
         common.note("\n".join(lines))
     reached = banks if total > LISTED else _own_banks(doomed.listing.items)
-    _confirm(f"Forget {count(total, 'memory', 'memories')} for good?", reached, doomed.rules, yes)
+    _confirm(f"Forget {count(total, 'memory', 'memories') if total else 'that'} for good?", reached, doomed.rules, yes)
     return client().erase_matching(*chosen, doomed.up_to)
 
 

@@ -13,6 +13,7 @@ from backstory.cli import common
 from backstory.cli.archive import import_file
 from backstory.cli.common import AsJson, Yes, client, count
 from backstory.cli.welcome import welcome
+from backstory.core.errors import BackstoryError
 from backstory.hosts.base import Host
 from backstory.hosts.known import HOSTS, host_named
 from backstory.hosts.lines import Lines
@@ -46,6 +47,11 @@ def import_from(
         import_hindsight(url, bank or [], yes, as_json)
     elif source and source not in HOSTS and os.path.isfile(source):
         import_file(Path(source), bank[0] if bank else None, as_json)
+    elif url or bank:
+        raise BackstoryError(
+            "--bank and --url go with `import hindsight`, and --bank with an export's file too. "
+            "An agent's conversations go into their own projects' banks."
+        )
     else:
         hosts = HOSTS.values() if source is None else [host_named(source)]
         if import_history(hosts, as_json) and not as_json and (own := welcome()):

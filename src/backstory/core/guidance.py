@@ -81,6 +81,7 @@ class Undo:
     is_stored: bool  # If not, it is a lesson.
     memories: tuple[Memory, ...]  # Those that say it.
     keys: tuple[str, ...]  # What removing it would add to the record of what stays out.
+    indexes: dict[str, str]  # The name of each bank's index, which changes at every erasure.
 
 
 @dataclass(frozen=True, slots=True)

@@ -113,6 +113,7 @@ class Doomed:
     up_to: int  # The last memory that was stored when it was listed.
     rules: tuple[Rule, ...]  # They quote them, and would go with them.
     titles: tuple[str, ...] = ()  # Of conversations.
+    log_entries: int = 0  # How many have the words.
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

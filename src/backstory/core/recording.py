@@ -94,6 +94,7 @@ class Status:
     llm: str | None
     jobs: dict[str, int]  # By state.
     problems: tuple[str, ...]
+    news: tuple[str, ...] = ()  # Those of them that only wait to be told, and need no remedy.
     backed_up_at: str | None = None
     upgrade_copies: tuple[str, ...] = ()  # A sentence about each copy that an upgrade made.
     set_aside: tuple[str, ...] = ()  # Damaged files.

@@ -61,7 +61,8 @@ def troubles(daemon: Client, status: Status, folder: str, hosts: Sequence[Host])
         "daemon": status.problems,
     }
     checks = {text: check for check, texts in reversed(said.items()) for text in texts if text}
-    return [*found, *(warning(check, text) for text, check in checks.items())]
+    found += [warning(check, text) for text, check in checks.items() if text not in status.news]
+    return [*found, *(Finding("news", True, text, title="News") for text in status.news)]
 
 
 def unread(reasons: Sequence[str]) -> str:

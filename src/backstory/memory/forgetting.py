@@ -20,6 +20,7 @@ from backstory.storage import (
     copies,
     erasing,
     feed,
+    injections,
     kept_out,
     learning,
     links,
@@ -136,6 +137,7 @@ class Forgetting:
                 up_to=last,
                 rules=_rules_going_with(db, which),
                 titles=titles,
+                log_entries=injections.count_with(db, banks, words.split()) if words and not before else 0,
             )
 
     def forget_matching(self, banks: Sequence[str], words: str, before: datetime | None, up_to: int) -> Erased:

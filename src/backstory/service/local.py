@@ -17,7 +17,7 @@ from backstory.core.records import Memory, Recall
 from backstory.memory.engine import LocalEngine
 from backstory.service.agents import Agents
 from backstory.service.operations import Service
-from backstory.storage import habits, transcripts
+from backstory.storage import habits, news, transcripts
 
 REFILL_SECONDS = 5
 
@@ -92,6 +92,7 @@ class LocalService(Service):
             llm=engine.meter.settings.provider,
             jobs=engine.worker.counts(),
             problems=tuple(self._agents.problems()),
+            news=tuple(engine.read(news.untold)),
             unread=tuple(self._recorder.unread()),
             backed_up_at=at.isoformat() if (at := backups.backed_up_at()) else None,
             upgrade_copies=tuple(backups.upgrade_copies()),

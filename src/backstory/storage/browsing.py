@@ -1,7 +1,6 @@
 """Queries behind lists: of memories, documents, tags and entities."""
 
 import json
-import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from datetime import datetime
@@ -13,6 +12,7 @@ from backstory.core.listings import Document
 from backstory.core.records import Filter
 from backstory.storage import memories as store
 from backstory.storage.tables import documents, memories, steps
+from backstory.text.sentences import as_a_word
 
 _ROW = memories.c
 _TAGS = cast(_ROW.tags, Text)
@@ -75,16 +75,9 @@ def to_tidy(bank_ids: Sequence[int], words: Sequence[str], before: datetime | No
         or_(*(_ROW.text.icontains(one, autoescape=True) for one in {word, word.lower(), word.upper(), word.title()}))
         for word in words
     )
-    whole = (_ROW.text.regexp_match(_as_a_word(word)) for word in words)
+    whole = (_ROW.text.regexp_match(as_a_word(word)) for word in words)
     older = [_ROW.said_at < before] if before else []
     return and_(store.in_banks(bank_ids), _ROW.number <= up_to, ~_ROW.pinned, *older, *having, *whole)
-
-
-def _as_a_word(word: str) -> str:
-    """Returns a whole-word pattern that both databases read alike. Scripts without spaces have no word edges."""
-    letter = "[0-9a-zA-ZÀ-ӿ]"
-    start, end = (bool(re.match(letter, edge)) for edge in (word[0], word[-1]))
-    return "(?i)" + f"(?<!{letter})" * (start or word[0] == "-") + re.escape(word) + f"(?!{letter})" * end
 
 
 def documents_in(

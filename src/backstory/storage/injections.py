@@ -10,6 +10,7 @@ from backstory.storage import memories
 from backstory.storage.tables import banks, injections
 from backstory.storage.tables import memories as stored
 from backstory.storage.values import chunks
+from backstory.text.sentences import has_every_word
 
 KEPT = 5000
 _AS_STORED = ("id", "bank", "conversation", "at", "occasion", "why", "tokens", "milliseconds", "text", "call")
@@ -26,6 +27,13 @@ def drop_wording(db: Connection, citing: str = "") -> int:
     row = injections.c
     which = row.text.contains(f"[{citing}]") if citing else row.text.is_not(None) | row.call.is_not(None)
     return db.execute(injections.update().where(which).values(text=None, call=row.call if citing else None)).rowcount
+
+
+def count_with(db: Connection, bank_names: Sequence[str], words: Sequence[str]) -> int:
+    """Counts the entries whose wording has all of these words."""
+    row = injections.c
+    entries = db.execute(select(row.text, row.call).where(row.bank.in_(bank_names)))
+    return sum(has_every_word(text or "", words) or has_every_word(call or "", words) for text, call in entries)
 
 
 def latest(db: Connection, bank_names: Sequence[str], conversation: str, limit: int, offset: int) -> list[LogEntry]:

@@ -116,3 +116,14 @@ def _digest(words: Sequence[str]) -> str:
 @cache
 def _everyday() -> frozenset[str]:
     return frozenset(terms(_EVERYDAY))
+
+
+def as_a_word(word: str) -> str:
+    """Returns a whole-word pattern that both databases read alike. Scripts without spaces have no word edges."""
+    letter = "[0-9a-zA-ZÀ-ӿ]"
+    start, end = (bool(re.match(letter, edge)) for edge in (word[0], word[-1]))
+    return "(?i)" + f"(?<!{letter})" * (start or word[0] == "-") + re.escape(word) + f"(?!{letter})" * end
+
+
+def has_every_word(text: str, words: Iterable[str]) -> bool:
+    return all(re.search(as_a_word(word), text) for word in words)

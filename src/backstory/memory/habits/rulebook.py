@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime
+from operator import attrgetter
 
 from sqlalchemy import Connection
 
@@ -25,6 +26,7 @@ from backstory.text.clean import clean, label
 
 EVIDENCE, MESSAGES_SEARCHED, FEWEST_QUOTED_WORDS = 5, 400, 3
 _STORED = ("id", "text", "command", "path", "deny", "confirmed", "author", "created_at", "edited_at")
+_effect = attrgetter("bank", "text", "command", "path", "deny", "confirmed")
 
 
 class Rulebook:
@@ -172,14 +174,19 @@ class Rulebook:
                 is_stored=bool(rules.with_ids(db, [rule.id])),
                 memories=tuple(said.values()),
                 keys=tuple(keys - kept_out.among(db, keys)),
+                indexes=_indexes(db, banks),
             )
 
-    def put_back(self, saved: Undo) -> None:
+    def put_back(self, saved: Undo, changed_to: Rule | None) -> None:
+        """Undoes a change that gave `changed_to`, or a removal. It refuses if that could undo anything else too."""
         rule = saved.rule
         with self._database.writing() as db:
             now = memories.numbered(db, [one.number for one in saved.memories]).values()
-            if {(one.id, one.text) for one in now} != {(one.id, one.text) for one in saved.memories}:
-                raise BackstoryError("That cannot be undone, since a memory behind it has been edited or forgotten.")
+            is_intact = {(one.id, one.text) for one in now} == {(one.id, one.text) for one in saved.memories}
+            if not is_intact or _indexes(db, list(saved.indexes)) != saved.indexes:
+                raise BackstoryError("That cannot be undone, since a memory has been edited or forgotten meanwhile.")
+            if list(map(_effect, rules.with_ids(db, [rule.id]))) != ([_effect(changed_to)] if changed_to else []):
+                raise BackstoryError("That cannot be undone, since the rule has been changed again or removed.")
             bank_id = self._store.bank(rule.bank).id
             kept_out.lift(db, saved.keys)
             stated.restore(db, saved.memories)
@@ -262,6 +269,10 @@ class Rulebook:
                 self._home.denying.unlink(missing_ok=True)
             elif not self._home.denying.exists():
                 self._home.denying.touch(0o600)
+
+
+def _indexes(db: Connection, banks: Sequence[str]) -> dict[str, str]:
+    return {bank.name: bank.index_name for bank in bank_store.named(db, banks)}
 
 
 def _dismiss(db: Connection, marks: Sequence[str], said: Sequence[Memory]) -> None:

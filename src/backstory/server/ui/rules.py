@@ -51,13 +51,13 @@ def change_rule(view: Writer, action: Action, id: Text = "", text: Text = "") ->
         if action == "remove":
             return undoing.done(view, f"Removed: {shortened(text, 60)}", here, id, None)
         raise NotFound("That rule or habit has been removed since you opened the page.") from None
-    before, undo = (saved.rule, partial(service.put_rule_back, saved)) if saved else (None, None)
+    before = saved.rule if saved else None
     if before and action in ("unhelpful", "helpful"):
         return _mark(view, before, action)
-    if before and action == "remove":
+    if saved and action == "remove":
         service.remove_rule(banks, id)
-        said = f"{'Removed' if before.confirmed else 'Dismissed'}: {shortened(before.text, 60)}"
-        return undoing.done(view, said, here, id, undo)
+        said = f"{'Removed' if saved.rule.confirmed else 'Dismissed'}: {shortened(saved.rule.text, 60)}"
+        return undoing.done(view, said, here, id, partial(service.put_rule_back, saved, None))
     try:
         if before and action != "edit":
             rule = service.confirm_rule(banks, id, deny=action == "deny")
@@ -70,7 +70,8 @@ def change_rule(view: Writer, action: Action, id: Text = "", text: Text = "") ->
         return rules(view.refusing("command" if is_of_the_trigger else "text", error))
     is_repeated = before and before.confirmed and _as_it_reads(before) == _as_it_reads(rule)
     said = "This rule denies calls" if rule.deny else "Saved" if before and before.confirmed else "This is a rule now"
-    return undoing.done(view, f"{said}: {shortened(rule.text, 60)}", here, id, None if is_repeated else undo)
+    undo = partial(service.put_rule_back, saved, rule) if saved and not is_repeated else None
+    return undoing.done(view, f"{said}: {shortened(rule.text, 60)}", here, id, undo)
 
 
 def _save(view: View, before: Rule | None, text: str) -> Rule:

@@ -39,7 +39,9 @@ def done(view: View, said: str, to: str, id: str, undo: Callable[[], object] | N
 
 @router.post("/undo")
 def undo(view: Writer, id: Text) -> Response:
-    if not (found := view.request.app.state.undoings.find(view, id)):
+    undoings: Undoings = view.request.app.state.undoings
+    if not (found := undoings.find(view, id)):
         raise NotFound("That can no longer be undone.")
     found()
+    undoings.keep(view, id, lambda: None)  # The second click of a double click has nothing left to do.
     return view.done("It is as it was.", view.link(""))
