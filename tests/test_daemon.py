@@ -255,3 +255,14 @@ def test_the_hook_imports_nothing_slow_when_the_daemon_is_up(world):
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.decode().splitlines()}
     assert b"5433" in done.stdout
     assert "_socket" in imported and not imported & {"json", "re", "socket", "subprocess", "enum"}
+
+
+@pytest.mark.parametrize("words", [["status"], ["recall", QUESTION], ["recap"]])
+def test_everyday_commands_leave_the_slow_libraries_to_the_daemon(world, words):
+    world.told(FACT)
+    command = [sys.executable, "-X", "importtime", "-m", "backstory", *words]
+
+    done = subprocess.run(command, capture_output=True, env=world.environment, cwd=world.project, check=True)
+
+    imported = {line.rpartition("|")[2].strip() for line in done.stderr.decode().splitlines()}
+    assert "typer" in imported and not imported & {"pydantic", "sqlalchemy", "numpy"}

@@ -16,9 +16,10 @@ from backstory.cli.models import keep_login
 from backstory.cli.simulated_agent import SimulatedAgent, scratch_home
 from backstory.core import settings
 from backstory.core.errors import BackstoryError
+from backstory.core.findings import Finding, warning
 from backstory.core.home import Home
 from backstory.daemon.client import START_SECONDS, Client
-from backstory.daemon.findings import Finding, connected, troubles, warning
+from backstory.daemon.findings import connected, troubles
 from backstory.hosts import checkup
 from backstory.hosts.base import Host
 from backstory.hosts.known import HOSTS

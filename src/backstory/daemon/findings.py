@@ -1,14 +1,12 @@
 """What is wrong or switched off on this machine. `doctor`, `status` and the web page all show this one list."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
 from backstory import hook
 from backstory.capture.checkout import inspect
-from backstory.capture.folders import Folders
-from backstory.core import settings
 from backstory.core.errors import BackstoryError
+from backstory.core.findings import Finding, warning
 from backstory.core.home import Home
 from backstory.core.recording import Status
 from backstory.daemon.client import Client
@@ -17,24 +15,6 @@ from backstory.hosts.base import Host
 from backstory.hosts.known import HOSTS
 
 LATE_DAYS, KINDS_OF_TROUBLE = 2, 3
-PAUSED = "Nothing is being recorded. `backstory resume` records again."
-_SWITCHES = (("auto_retain", "recording", "Not recording"), ("auto_recall", "recall", "Agents are told nothing"))
-
-
-@dataclass(frozen=True, slots=True)
-class Finding:
-    check: str
-    ok: bool
-    detail: str
-    warning: bool = False
-    title: str = ""  # For the web page.
-
-    def __str__(self) -> str:
-        return f"{'WARN' if self.warning else 'ok  ' if self.ok else 'FAIL'}  {self.check}: {self.detail}"
-
-
-def warning(check: str, detail: str, title: str = "") -> Finding:
-    return Finding(check, True, detail, warning=True, title=title)
 
 
 def connected(home: Home) -> list[Host]:
@@ -43,7 +23,7 @@ def connected(home: Home) -> list[Host]:
 
 def troubles(daemon: Client, status: Status, folder: str, hosts: Sequence[Host]) -> list[Finding]:
     """Looks, and tries nothing out. `folder` is empty for a bank that has no checkout."""
-    found = [*_switched_off(daemon.home, folder, is_paused=status.paused)]
+    found = daemon.switched_off(folder, hook.forwarded())
     found += [one for host in hosts for one in _of_a_host(daemon.home, host, folder)]
     if not hosts:
         remedy = "Nothing is recorded or recalled. Install an agent if there is none, and run `backstory setup`."
@@ -73,24 +53,6 @@ def unread(reasons: Sequence[str]) -> str:
     more = f" `backstory status --json` lists all {len(reasons):,}." * (len(reasons) > len(examples))
     skipped = " ".join(f"Skipped {one}." for one in examples)
     return f"{skipped}{more} After a repair or an upgrade, `backstory import` tries again."
-
-
-def _switched_off(home: Home, folder: str, *, is_paused: bool) -> Iterator[Finding]:
-    chosen = saved = settings.load(home.settings)
-    try:
-        chosen = settings.load(home.settings, hook.forwarded())
-    except BackstoryError as error:
-        yield Finding("settings", False, str(error))
-    if is_paused:
-        yield warning("recording", f"It is paused. {PAUSED}", "Paused")
-    if folder and Folders(chosen.retain.exclude).cover(Path(folder), inspect(Path(folder)).path):
-        said = f"{folder} is never recorded, and agents there are told nothing of it, since it is in `retain.exclude`."
-        yield warning("recording", said, "This project is excluded")
-    for key, check, title in _SWITCHES:
-        if not settings.value_of(chosen, key):
-            is_saved = not settings.value_of(saved, key)
-            remedy = f"`backstory config set {key} true` turns it on" if is_saved else f"Unset BACKSTORY_{key.upper()}"
-            yield warning(check, f"`{key}` is off. {remedy}.", title)
 
 
 def _of_a_host(home: Home, host: Host, folder: str) -> Iterator[Finding]:

@@ -10,14 +10,16 @@ from backstory.advice import threads, why
 from backstory.capture.follower import EVERY_TRANSCRIPT
 from backstory.core import settings
 from backstory.core.errors import Unwritable
+from backstory.core.findings import Finding
 from backstory.core.history import Why
 from backstory.core.listings import Restored, Withheld
 from backstory.core.recording import Status
 from backstory.core.records import Memory, Recall
 from backstory.memory.engine import LocalEngine
+from backstory.service import switches
 from backstory.service.agents import Agents
 from backstory.service.operations import Service
-from backstory.storage import habits, news, transcripts
+from backstory.storage import habits, kept_out, news, transcripts
 
 REFILL_SECONDS = 5
 
@@ -99,6 +101,10 @@ class LocalService(Service):
             set_aside=tuple(backups.set_aside()),
             recovery=str(backups.damage() or ""),
         )
+
+    def switched_off(self, folder: str, variables: Mapping[str, str]) -> list[Finding]:
+        is_paused = self._engine.read(kept_out.is_paused)
+        return list(switches.switched_off(self._engine.home, folder, variables, is_paused=is_paused))
 
     def marked_unhelpful(self, banks: Sequence[str]) -> list[Memory]:
         return self._engine.read(habits.unhelpful_in, banks)

@@ -8,6 +8,7 @@ from itertools import groupby
 from fastapi import APIRouter, Response
 
 from backstory.core.errors import Conflict, NotFound
+from backstory.core.findings import PAUSED, warning
 from backstory.core.history import Given
 from backstory.daemon import findings
 from backstory.hosts import checkup
@@ -33,8 +34,8 @@ def overview(view: Viewer) -> Response:
         hosts = findings.connected(machine.home)
         troubles = findings.troubles(machine, machine.status(), _folder(view), hosts)
     else:
-        said = [*[findings.PAUSED] * health["paused"], *health["problems"], *["A job has failed."] * bool(failed)]
-        hosts, troubles = [], [findings.warning("server", text) for text in said]
+        said = [*[PAUSED] * health["paused"], *health["problems"], *["A job has failed."] * bool(failed)]
+        hosts, troubles = [], [warning("server", text) for text in said]
     return view.show(
         "overview",
         troubles=troubles,
