@@ -134,6 +134,8 @@ def test_recall_can_be_narrowed_or_switched_off(world):
 
 def test_a_prompt_is_answered_on_one_connection_in_at_most_eight_statements(local_engine, tmp_path):
     desk, used, thread = Desk(local_engine, tmp_path), [], threading.get_ident()
+    # A write outdates what was read ahead, so the test reads ahead itself, once all background work has ended.
+    desk.agents._advisor._preparing.close()
     desk.told("Why do the retries charge twice?", "The idempotency key must come from the provider's event id.")
     (talk := desk.conversation()).user("ok").assistant("Ready.")
     desk.prompt("ok", talk)
@@ -141,6 +143,7 @@ def test_a_prompt_is_answered_on_one_connection_in_at_most_eight_statements(loca
     desk.agents.recorder.follower.settle()
     desk.agents.recorder.sources.catch_up(desk.project)
     eventually(lambda: not local_engine.scheduler.is_busy())
+    local_engine.scheduler.close()
     desk.agents._advisor._prepare()
     (daemon := Daemon(local_engine.home))._parts = local_engine, desk.agents
     desk.agents.problems()
