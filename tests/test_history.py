@@ -9,6 +9,7 @@ from backstory import BackstoryError, NotFound, Turn
 from backstory.core.records import Filter, Step
 from backstory.render import markdown
 from backstory.text import periods
+from backstory.text.dated_search import words_and_period
 from tests.world import files_holding, git
 
 NOW = datetime(2026, 6, 17, 15, tzinfo=UTC)  # A Wednesday.
@@ -211,7 +212,7 @@ def test_periods(text, days):
     }.items(),
 )
 def test_a_search_names_a_period_only_beside_its_words(query, read):
-    found = periods.in_a_search(query, NOW)
+    found = words_and_period(query, NOW)
 
     assert (found and (found[0], found[1].day)) == read
 

@@ -16,7 +16,7 @@ from backstory.core.listings import Erased, Found
 from backstory.core.records import Filter, Hit, Memory, Situation
 from backstory.server.ui.view import Offset, Text, View, Viewer, Writer
 from backstory.server.ui.work import day_named, midnight, remarks
-from backstory.text import periods
+from backstory.text.dated_search import words_and_period
 
 router = APIRouter()
 PER_PAGE = 30
@@ -62,7 +62,7 @@ def search(
     )
     banks = view.banks if everywhere else view.scope.banks
     words, period = q.strip(), None
-    if named := periods.in_a_search(q, datetime.now(UTC)):
+    if named := words_and_period(q, datetime.now(UTC)):
         words, period = named[0], (named[1], named[2] - timedelta(microseconds=1))
     narrowed = _within(where, *named[1:]) if named else where
     found = _found(view, banks, words, narrowed, offset, retracted=retracted)
