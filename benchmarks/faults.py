@@ -26,9 +26,9 @@ class Storm:
     def __init__(self, world):
         self.world, self.chance, self.over = world, random.Random(1), threading.Event()
         self.said, self.hooks, self.outcomes, self.resident = [], set(), [], []
-        # What must stay out, and what may: a turn at the edge of a pause, or one whose forget got no answer.
+        # What a pause must keep out, and what may stay out: a turn at its edge, or one that `forget` was given.
         self.out, self.either, self.pause = set(), set(), "off"
-        self.done = Counter()
+        self.forgotten, self.done = set(), Counter()
         self.begun = threading.Barrier(CONVERSATIONS + 1)
 
     def converse(self, number):
@@ -121,7 +121,7 @@ class Storm:
                 memory = chance.choice(memories.list_memories("shop", limit=500).items)
                 self.either.add(memory.text)
                 memories.forget("shop", memory.id)
-                self.out.add(memory.text)
+                self.forgotten.add(memory.text)
 
     def fill_disk(self):
         """No file may grow, which the daemon meets as it would a full disk."""
@@ -161,17 +161,27 @@ def run(_options, _folder):
         stored, said = Counter(world.texts()), Counter(storm.said)
         wanted = [text for text in storm.said if text not in storm.out and text not in storm.either]
         unfound = [text for text in wanted[::200] if text not in world.run("recall", text, "--json")]
-        on_disk = b"".join(path.read_bytes() for path in world.home.root.rglob("*") if path.is_file())
+        back = brought_back(world, storm)
         blocked = sum(code != 0 or seconds > TIMEOUT_SECONDS for code, seconds in storm.outcomes)
         faults = {"lost": (Counter(wanted) - stored).total(), "doubled": (stored - said).total()}
-        faults |= {"brought back": sum(text.encode() in on_disk for text in storm.out), "not recalled": len(unfound)}
+        faults |= {"brought back": back.total(), "not recalled": len(unfound)}
         faults |= {"blocked hooks": blocked, "daemons too many": len(world.daemons()) - 1}
         print(f"{said.total():,} turns, {len(storm.outcomes):,} hooks, {KILLS} kills: {faults}")
-        print(f"{len(storm.out):,} turns forgotten or paused; {dict(storm.done)}")
+        print(f"{len(storm.out):,} turns paused and {len(storm.forgotten):,} forgotten; {dict(storm.done)}")
         slowest = max(seconds for _, seconds in storm.outcomes)
         early, late = (statistics.median(storm.resident[start : start + 10]) for start in (10, 30))
         print(f"Slowest hook {slowest:.1f} s; resident {early:.0f}, then {late:.0f} MB")
-        assert not any(faults.values())
+        assert not any(faults.values()), back
+
+
+def brought_back(world, storm):
+    """Counts by file. A damaged file that is set aside may keep what was forgotten, and every erasure says so."""
+    set_aside, found = world.daemon.status().set_aside, Counter()
+    for path in filter(Path.is_file, world.home.root.rglob("*")):
+        content = path.read_bytes()
+        banned = storm.out if str(path).removesuffix("-wal") in set_aside else storm.out | storm.forgotten
+        found.update(path.name for text in banned if text.encode() in content)
+    return found
 
 
 def huge(_options, _folder):

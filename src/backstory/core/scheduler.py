@@ -54,7 +54,9 @@ class Task:
                 with self.running:
                     again = self._work()
             except Exception as error:
-                log.warning("%s: %s", self.name, error, exc_info=not isinstance(error, BackstoryError))
+                # Work that outlasts its closing finds the database gone, which is no fault.
+                if not self.is_closed:
+                    log.warning("%s: %s", self.name, error, exc_info=not isinstance(error, BackstoryError))
                 again = RETRY_SECONDS
             if again is not None:
                 self.wake(again)
