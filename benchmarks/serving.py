@@ -36,12 +36,14 @@ VIEWS = ("", "search", "search?q=why+does+the+job+fail", "told", "timeline", "fi
 
 
 def throughput(options, folder):
-    """On SQLite; and with two workers on PostgreSQL, if that is installed."""
+    """On SQLite; and with two workers on PostgreSQL, if that is installed with pgvector."""
     with large(options.data, folder, min(options.sizes)) as world:
         _under_load(options, world.serve(BACKSTORY_API_TOKEN=TOKEN).ready())
         world.end()
         if shutil.which("initdb"):
             with closing(Postgres("shared_buffers=512MB")) as database:
+                if not database.has_pgvector():
+                    return
                 copy(world.home.database, url := database.new_database())
                 server = world.serve("--workers", "2", BACKSTORY_API_TOKEN=TOKEN, BACKSTORY_DATABASE_URL=url).ready()
                 eventually(lambda: server.log.read_bytes().count(b"Listening") == 2)

@@ -5,8 +5,12 @@ import threading
 from contextlib import closing, suppress
 
 import psutil
+import psycopg
 import pytest
 
+from backstory import BackstoryError
+from backstory.core.settings import DEFAULT_MODEL
+from backstory.memory.engine import shared_memory
 from tests.world import TOKEN, eventually, files_holding, git, repository
 
 FACT = "The retry job duplicates charges unless the idempotency key comes from the provider's event id."
@@ -190,3 +194,13 @@ def test_a_shared_fact_goes_with_its_source_and_connecting_again_shares_no_more(
     ada.run("forget", next(item["id"] for item in ada.items() if item["text"] == FACT), "--yes")
 
     assert held_by(server) == []
+
+
+def test_a_database_without_the_vector_extension_names_the_remedy(postgres, home):
+    url = postgres.new_database()
+    with psycopg.connect(url, autocommit=True) as connection:
+        connection.execute("CREATE ROLE ordinary LOGIN; GRANT ALL ON SCHEMA public TO ordinary")
+    home.prepare()
+
+    with pytest.raises(BackstoryError, match="CREATE EXTENSION vector"):
+        shared_memory(home, url.replace("postgres@", "ordinary@"), DEFAULT_MODEL)

@@ -12,6 +12,7 @@ from backstory.core.errors import BackstoryError, Outage
 from backstory.storage.database import BUSY_SECONDS, Database
 
 _WRITE_LOCK = 0x6261636B
+_GET_PGVECTOR = "Install pgvector on its server, and have a superuser run `CREATE EXTENSION vector` in it."
 
 
 class Postgres(Database):
@@ -45,7 +46,9 @@ class Postgres(Database):
         """Does nothing, since PostgreSQL vacuums by itself."""
 
     def _explained(self, error: Exception) -> BackstoryError:
-        return Outage(f"Cannot use the database {self._name}: {str(error).splitlines()[0]}. Check that it is up.")
+        reason = str(error).splitlines()[0]
+        remedy = _GET_PGVECTOR if '"vector"' in reason else "Check that it is up."
+        return Outage(f"Cannot use the database {self._name}: {reason}. {remedy}")
 
 
 def _engine(url: str) -> sqlalchemy.Engine:
