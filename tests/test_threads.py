@@ -145,7 +145,7 @@ def test_work_that_was_reverted_by_hand_is_said_to_be_gone(desk):
     added_analyze(desk)
     (desk.project / "db.py").write_text("", encoding="utf-8")
 
-    assert "its lines are not in the code now" in desk.prompt(SLOW)
+    assert "the files that it edited now have none of its lines" in desk.prompt(SLOW)
 
 
 def test_a_verdict_after_several_turns_of_questions_is_reached(desk):

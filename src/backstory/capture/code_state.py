@@ -107,9 +107,9 @@ class CodeState:
         is_sure = len(fate.lines) > FRAGMENTS or memory.agent in _GIVE_WHOLE_LINES
         if not is_sure or any((_modified(path) or (0, 0))[1] > LARGEST_COMPARED for path in files.values()):
             return ""
-        return (
-            f"the code now has {there} of its {len(fate.lines)} lines" if there else "its lines are not in the code now"
-        )
+        # They may have moved to another file, where nobody has looked.
+        some = f"{there} of its {len(fate.lines)}" if there else "none of its"
+        return f"the files that it edited now have {some} lines"
 
     def marks_of(self, top: Path, file: str, change: Change, *, is_made: bool) -> Iterator[tuple[str, LineMarks]]:
         """Yields an edit's marks under the file's name, and then under each name that it had before."""
