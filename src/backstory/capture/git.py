@@ -65,6 +65,7 @@ class Commit:
     hash: str
     author: str
     at: datetime  # When it was written, which a rebase keeps.
+    redone_at: datetime  # When it was last amended or rebased, or else the same.
     message: str
     files: tuple[str, ...] | None = None  # None: git cannot list them.
 
@@ -243,13 +244,14 @@ def replaced(top: Path, before: str, now: str, new: Sequence[Commit]) -> list[Co
 
 
 def _logged(top: Path, *which: str) -> tuple[list[Commit], bool]:
-    options = ("--no-merges", "-s", "-z", "--format=%x01%H%x02%aN%x02%at%x02%B", "--ignore-missing")
+    options = ("--no-merges", "-s", "-z", "--format=%x01%H%x02%aN%x02%at%x02%ct%x02%B", "--ignore-missing")
     listing, is_whole = read_some(top, "log", *options, f"-{MOST_COMMITS}", *which, "--")
     found = []
     for entry in listing.split("\0")[:-1]:  # What follows the last terminator was cut short.
-        fields = entry.removeprefix("\x01").split("\x02", 3)
-        if len(fields) == 4 and fields[2].isdigit() and len(fields[2]) < 11:
-            found.append(Commit(fields[0], fields[1], datetime.fromtimestamp(int(fields[2]), UTC), fields[3].strip()))
+        fields = entry.removeprefix("\x01").split("\x02", 4)
+        if len(fields) == 5 and all(one.isdigit() and len(one) < 11 for one in fields[2:4]):
+            at, redone_at = (datetime.fromtimestamp(int(one), UTC) for one in fields[2:4])
+            found.append(Commit(fields[0], fields[1], at, redone_at, fields[4].strip()))
     return found[::-1], is_whole
 
 

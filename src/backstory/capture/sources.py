@@ -16,7 +16,7 @@ from backstory.core.recording import Blackout
 from backstory.core.records import NOTES, Turn
 from backstory.memory.drafts import MOST_FILES, Draft, drafted
 from backstory.memory.engine import Engine
-from backstory.storage import documents, kept_out, state
+from backstory.storage import documents, kept_out, memories, state
 from backstory.text import sentences
 from backstory.text.clean import clean, clip, plain
 from backstory.text.known_secrets import SecretFinder, masked
@@ -159,12 +159,13 @@ class Sources:
         return [drafted(turn, self._memory.clock()) for turn in turns]
 
     def _store_rewrites(self, top: Path, bank: str, commit: git.Commit, blackouts: Sequence[Blackout]) -> None:
-        if not (drafts := rewrites.drafts_for(self._memory, top, commit)):
+        # The drafts are used up in any case, or the next commit would be compared with them.
+        if not (drafts := rewrites.drafts_for(self._memory, top, commit)) or _falls_in(commit, blackouts):
             return
 
         def draft(secrets: SecretFinder) -> list[Draft]:
             turns = (rewrites.turn_about(top, commit, file, secrets.masked(drafts[file]), secrets) for file in drafts)
-            return [drafted(turn, self._memory.clock()) for turn in turns if turn and not _falls_in(turn, blackouts)]
+            return [drafted(turn, self._memory.clock()) for turn in turns if turn]
 
         with self._storing(bank, draft) as made:
             self._memory.intake.append(bank, f"rewrite:{commit.hash}", made)
@@ -179,7 +180,10 @@ class Sources:
             self._memory.right_of_way.give_way()
             some = worth_keeping[at : at + PER_TRANSACTION]
             with self._storing(bank, partial(draft, some)) as drafts:
-                self._memory.write(kept_out.bury_turns, [_key_of(one) for one in some if _falls_in(one, blackouts)])
+                # A commit that is stored already was only rebased while recording was off.
+                withheld = {_key_of(one) for one in some if _falls_in(one, blackouts)}
+                withheld -= self._memory.read(memories.spent_keys, bank, withheld)
+                self._memory.write(kept_out.bury_turns, withheld)
                 for commit, made in zip(some, drafts, strict=True):
                     self._memory.intake.append(bank, f"git:{commit.hash}", [made])
         if not log.is_whole:
@@ -219,8 +223,9 @@ def _older(top: Path) -> str:
     return f"commits-read-back:{plain(str(top))}"
 
 
-def _falls_in(turn: Turn | git.Commit, blackouts: Sequence[Blackout]) -> bool:
-    return any(one.covers(turn.at) for one in blackouts if turn.at)
+def _falls_in(commit: git.Commit, blackouts: Sequence[Blackout]) -> bool:
+    """An amended commit keeps its first time, though its message may be new."""
+    return any(one.covers(commit.at) or one.covers(commit.redone_at) for one in blackouts)
 
 
 def _key_of(commit: git.Commit) -> str:

@@ -5,6 +5,7 @@ import os
 import shutil
 import sys
 import textwrap
+import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Annotated, Any
@@ -101,6 +102,11 @@ def _folded(line: str, width: int) -> list[str]:
     )
     # A command must stay in one piece, to be copied.
     return [line] if len(line) <= width or line.startswith("Resume it:") else folded
+
+
+def outlast_this_second() -> None:
+    """Follows a change of what is recorded. Git counts whole seconds, and the next commit must count as later."""
+    time.sleep(1.02 - time.time() % 1)  # The clock that git reads can lag by a tick.
 
 
 def zone() -> str | None:

@@ -103,6 +103,8 @@ def _change_list(home: Home, key: str, value: str | None) -> None:
     before = in_effect()
     settings.change(home.settings, key, value)
     after = in_effect()
+    if key == "retain.exclude":
+        common.outlast_this_second()
     if dropped := [item for item in before if item not in after]:
         print(f"`{key}` no longer has {', '.join(dropped)}. It is now {', '.join(after) or 'empty'}.")
         if key == "retain.exclude":

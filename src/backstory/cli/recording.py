@@ -22,6 +22,7 @@ def pause() -> None:
         client().set_paused(True)
     except Outage as error:
         raise BackstoryError(f"Recording is NOT paused. {error}") from None
+    common.outlast_this_second()
     print("Paused. No conversation is recorded until `backstory resume`. `backstory retain` still works.")
 
 
@@ -29,6 +30,7 @@ def pause() -> None:
 def resume() -> None:
     """Record again."""
     client().set_paused(False)
+    common.outlast_this_second()
     print("Recording.")
 
 
