@@ -1,14 +1,13 @@
 """The web page in a real browser."""
 
+import re
 import shutil
-import subprocess
-import sys
 from contextlib import contextmanager
 
 import pytest
 from playwright.sync_api import sync_playwright
 
-from tests.world import require
+from tests.world import end, eventually, require
 
 
 @pytest.fixture(scope="module")
@@ -33,15 +32,13 @@ def page(chromium):
 @contextmanager
 def showing(world, page, *options):
     """Runs `backstory ui` and follows its link. Gives the address that its screens are under."""
-    command = [sys.executable, "-m", "backstory", "ui", "--no-browser", *options]
-    with subprocess.Popen(command, env=world.environment, cwd=world.project, stdout=subprocess.PIPE, text=True) as ui:
-        try:
-            ui.stdout.readline()
-            page.link = ui.stdout.readline().strip()
-            page.goto(page.link)
-            yield page.url
-        finally:
-            ui.kill()
+    ui = world.in_the_background(["ui", "--no-browser", *options], world.project, log := world.root / "ui.log")
+    try:
+        page.link = eventually(lambda: re.search(r"(http\S+)\n", log.read_text(encoding="utf-8")))[1]
+        page.goto(page.link)
+        yield page.url
+    finally:
+        end(ui)
 
 
 def press(page, name, within=None):

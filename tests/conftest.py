@@ -85,12 +85,12 @@ def engine(request, home):
 
 
 @pytest.fixture
-def new_world():
+def new_world(request):
     """Short paths, unlike pytest's own, so that the daemon gets a Unix socket."""
     root, worlds = Path(tempfile.mkdtemp(prefix="bs")).resolve(), []
 
     def make(name="home", **variables):
-        worlds.append(World(root / name, variables))
+        worlds.append(World(root / name, variables, forks=not request.node.get_closest_marker("real_starts")))
         return worlds[-1]
 
     yield make
@@ -117,6 +117,7 @@ def providers():
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "real_client: it starts a real agent")
+    config.addinivalue_line("markers", "real_starts: each daemon and server gets a new interpreter, and is not forked")
 
 
 @pytest.hookimpl(tryfirst=True)

@@ -5,6 +5,8 @@ import random
 import shutil
 from datetime import UTC, datetime
 
+import pytest
+
 from backstory.hosts.lines import LONGEST_LINE
 from tests.world import eventually, files_holding, repository
 
@@ -113,6 +115,7 @@ def test_injected_memory_never_becomes_memory(world):
     assert stored(world, talk) == before
 
 
+@pytest.mark.real_starts
 def test_hooks_do_nothing_in_a_process_that_backstory_started(world):
     world.hook("Stop", world.conversation().user("Extract the facts"), {"BACKSTORY_INTERNAL": "1"})
 

@@ -19,6 +19,7 @@ import backstory
 from backstory import hook, run_hook
 from tests.world import eventually, files_holding
 
+pytestmark = pytest.mark.real_starts
 FACT = "The staging database listens on port 5433."
 QUESTION = "which port does the staging database use?"
 

@@ -12,7 +12,7 @@ from backstory.core.errors import Outage
 from backstory.daemon import failed_starts
 from tests.world import eventually
 
-pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="Needs ulimit.")
+pytestmark = [pytest.mark.real_starts, pytest.mark.skipif(sys.platform == "win32", reason="Needs ulimit.")]
 
 OVER_QUOTA = """
 import errno, os, sys

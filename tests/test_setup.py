@@ -12,6 +12,7 @@ from backstory.hosts.base import Installation
 from backstory.hosts.known import HOSTS
 from tests.world import git
 
+pytestmark = pytest.mark.real_starts
 CLAUDE = HOSTS["claude-code"]
 COMMAND = "python -I -S /x/backstory/run_hook.py claude-code /data || exit 0"
 THEIRS = '{"hooks": [{"type": "command", "command": "say done"}]}'

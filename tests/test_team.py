@@ -2,16 +2,15 @@
 
 import sqlite3
 import threading
-from contextlib import closing, suppress
+from contextlib import closing
 
-import psutil
 import psycopg
 import pytest
 
 from backstory import BackstoryError
 from backstory.core.settings import DEFAULT_MODEL
 from backstory.memory.engine import shared_memory
-from tests.world import TOKEN, eventually, files_holding, git, repository
+from tests.world import TOKEN, eventually, files_holding, git, is_alive, repository
 
 FACT = "The retry job duplicates charges unless the idempotency key comes from the provider's event id."
 QUESTION = "why does the retry job duplicate charges?"
@@ -105,12 +104,7 @@ def test_an_outage_costs_one_notice_and_loses_nothing(new_world, server):
     assert held_by(again) == [FACT]
 
 
-def is_alive(process):
-    with suppress(psutil.NoSuchProcess):
-        return process.status() != psutil.STATUS_ZOMBIE
-    return False
-
-
+@pytest.mark.real_starts
 def test_replicas_lose_and_double_nothing_through_a_kill_and_a_database_crash(new_world, postgres):
     variables, host = (
         {"BACKSTORY_API_TOKEN": TOKEN, "BACKSTORY_DATABASE_URL": postgres.new_database()},
@@ -137,7 +131,7 @@ def test_replicas_lose_and_double_nothing_through_a_kill_and_a_database_crash(ne
         thread.start()
     try:
         grown()
-        workers = psutil.Process(one.process.pid).children()
+        workers = one.process.children()
         one.kill()
         assert workers and eventually(lambda: not any(map(is_alive, workers)))
         postgres.stop()

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import sqlite3
 import subprocess
@@ -94,7 +95,7 @@ class Served:
 
     def ready(self):
         def answers():
-            assert self.process.poll() is None, self.log.read_text(encoding="utf-8")
+            assert is_alive(self.process), self.log.read_text(encoding="utf-8")
             return b"Listening" in self.log.read_bytes()
 
         eventually(answers, 90)
@@ -104,13 +105,13 @@ class Served:
         return httpx2.Client(base_url=self.url, headers={"Authorization": f"Bearer {token}"}, timeout=60)
 
     def kill(self):
-        self.process.kill()
-        self.process.wait()
+        end(self.process)
 
 
 class World:
-    def __init__(self, root, variables):
-        self.root = root
+    def __init__(self, root, variables, *, forks=False):
+        """With `forks`, daemons and servers are forked with their imports done, except where a hook restarts one."""
+        self.root, self.forks, self._has_hooked = root, forks, False
         self.home = Home(root / "data")
         self.project = repository(root / "shop")
         self.claude_settings = root / ".claude" / "settings.json"
@@ -136,7 +137,8 @@ class World:
         return self
 
     def run(self, *arguments, cwd=None, stdin=b"", code=0, **variables):
-        done = command.run(list(map(str, arguments)), cwd or self.project, self.environment | variables, stdin)
+        given = list(map(str, arguments)), cwd or self.project, self.environment | variables, stdin
+        done = command.run(*given, forks_daemons=self.forks)
         output = (done.stdout if code == 0 else done.stdout + done.stderr).decode()
         assert done.returncode == code, done.stdout.decode() + done.stderr.decode()
         assert b"Traceback" not in done.stderr
@@ -191,6 +193,9 @@ class World:
         return json.loads(output or "{}")
 
     def hook(self, event, transcript, variables=None, **fields):
+        if self.forks and not self._has_hooked and self.home.environment.exists() and not self.home.endpoint.exists():
+            command.start_daemon(self.home.root)
+        self._has_hooked = True
         return self.raw_hook(self.payload(event, transcript, **fields), **variables or {})
 
     def prompt(self, text, transcript=None, **variables):
@@ -231,20 +236,24 @@ class World:
     def serve(self, *arguments, port=None, **variables):
         """A running `backstory serve`, which ends with this world."""
         port, log = port or free_port(), self.root / f"serve-{len(self.servers)}.log"
-        line = [sys.executable, "-m", "backstory", "serve", "--port", str(port), *arguments]
-        with log.open("wb") as output:
-            process = subprocess.Popen(
-                line, env=self.environment | variables, stdout=output, stderr=output, cwd=self.root
-            )
+        process = self.in_the_background(["serve", "--port", str(port), *arguments], self.root, log, **variables)
         self.servers.append(Served(process, port, log))
         return self.servers[-1]
 
+    def in_the_background(self, arguments, cwd, log, **variables):
+        """A command that keeps running, and prints to `log`."""
+        environment = self.environment | variables
+        with log.open("wb") as output:
+            if self.forks:
+                forked = command.start(arguments, cwd, environment, [os.devnull, log, log], forks_daemons=True)
+                return psutil.Process(forked.pid)
+            line = [sys.executable, "-m", "backstory", *arguments]
+            return psutil.Popen(line, env=environment, stdout=output, stderr=output, cwd=cwd)
+
     def daemons(self):
-        """Only those of this world's own data folder."""
-        wanted = ["backstory.daemon", str(self.home.root)]
-        found = [one for one in psutil.process_iter(["cmdline"]) if (one.info["cmdline"] or [])[-2:] == wanted]
-        # A daemon that runs git looks doubled for an instant.
-        return [one for one in found if _parent(one) not in (None, *(other.pid for other in found))]
+        """Only those of this world's own data folder. A daemon works there, in a session of its own."""
+        folder = str(self.home.root.resolve())
+        return [one for one in psutil.process_iter(["cwd"]) if one.info["cwd"] == folder and _is_a_daemon(one)]
 
     def kill_daemon(self):
         for daemon in self.daemons():
@@ -258,10 +267,23 @@ class World:
         self.kill_daemon()
 
 
-def _parent(process):
+def _is_a_daemon(process):
+    with suppress(ProcessLookupError, psutil.NoSuchProcess):
+        is_ours = re.search(r"backstory\.daemon|multiprocessing\.forkserver", " ".join(process.cmdline()))
+        return bool(is_ours) and os.getsid(process.pid) == process.pid
+    return False
+
+
+def is_alive(process):
     with suppress(psutil.NoSuchProcess):
-        return process.ppid()
-    return None
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    return False
+
+
+def end(process):
+    with suppress(psutil.NoSuchProcess):
+        process.kill()
+        process.wait()
 
 
 def require(program):
