@@ -11,10 +11,11 @@ from functools import partial
 from typing import get_args
 
 from backstory.advice import habits, injection, recaps, suggestions, threads
-from backstory.advice.briefing import Briefing
+from backstory.advice.briefing import Briefing, without_subjects
 from backstory.advice.conversation import LiveConversation, mark_of
 from backstory.advice.tool_calls import Advice, ToolCalls
 from backstory.capture import git
+from backstory.capture.blackouts import Blackouts
 from backstory.capture.code_state import CodeState
 from backstory.core.guidance import Rule
 from backstory.core.listings import Injection
@@ -53,9 +54,9 @@ class Answer:
 class Advisor:
     """Answers an event in a conversation with advice, or stays silent."""
 
-    def __init__(self, service: Engine, code: CodeState, recall: Callable[..., Recall]) -> None:
+    def __init__(self, service: Engine, code: CodeState, blackouts: Blackouts, recall: Callable[..., Recall]) -> None:
         self._memory, self._code, self._recall = service, code, recall
-        self.briefing, self._tool_calls = Briefing(service), ToolCalls(service, code)
+        self.briefing, self._tool_calls = Briefing(service, blackouts), ToolCalls(service, code)
         self.habits, self._suggestions = habits.Habits(service), suggestions.Suggestions(service)
         self._answering: defaultdict[str, threading.Lock] = defaultdict(threading.Lock)
         self._late: dict[str, Event] = {}  # By conversation, the prompt whose answer missed the hook's deadline.
@@ -285,7 +286,8 @@ class Advisor:
             ):
                 tokens, day = count_tokens(advice.text + advice.denial), str(self._memory.clock().astimezone().date())
                 self._memory.write(tallies.add, day, conversation.scope.bank, _kind_of(event, advice), tokens)
-                wording = {"text": advice.text + advice.denial, "call": self._call(conversation, event)}
+                text = advice.text if conversation.settings.retain.commits else without_subjects(advice.text)
+                wording = {"text": text + advice.denial, "call": self._call(conversation, event)}
                 self._memory.write(
                     injections.add,
                     **({} if self._memory.database.has_erased_since(scrubs) else wording),

@@ -1,17 +1,20 @@
 """What a conversation is told at its start: where work stood, the state of git, and the user's lessons."""
 
+import re
 from collections.abc import Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import timedelta
-from functools import lru_cache, partial
+from functools import lru_cache
 from pathlib import Path
 
 from backstory.advice import habits, injection, primer
 from backstory.advice.conversation import LiveConversation
 from backstory.advice.primer import LOOKED_AT
 from backstory.capture import git
+from backstory.capture.blackouts import Blackouts
+from backstory.capture.sources import not_kept_out
 from backstory.core.exchanges import Exchange
 from backstory.core.guidance import Rule
 from backstory.core.history import Work
@@ -26,12 +29,13 @@ TAG = "backstory_briefing"
 PREAMBLE = "A record, not a request. It may be out of date. `open_memory` opens an id whole."
 # A huge repository gets a briefing without the part that git could not give in this time.
 GIT_SECONDS = 0.4
-COMMITS, FILES = 5, 8
+COMMITS, FILES, LONGEST_SUBJECT = 5, 8, 120
 RECENT, COMMITS_OF_EACH, STANDINGS = 5, 2, 2
 SETTLED = "## Settled lately"
 _STATUS = ("status", "--porcelain=v2", "-z", "--branch", "--no-ahead-behind", "--no-renames", "--ignore-submodules")
 _COMMIT, _FIELDS_BEFORE_A_PATH = "# branch.oid ", {"1": 8, "u": 10, "?": 1}
-_GitState = tuple[list[str], str, int]  # The modified files, the latest commits, and how many have landed.
+_COMMIT_LINE = re.compile(r"(?m)^(- [0-9a-f]{4,} \d{4}-\d\d-\d\d) .*")
+_GitState = tuple[list[str], list[git.Commit], int]  # The modified files, the latest commits, and how many landed.
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,8 +45,8 @@ class Part:
 
 
 class Briefing:
-    def __init__(self, memory: Engine) -> None:
-        self._memory, self._habits = memory, habits.Habits(memory)
+    def __init__(self, memory: Engine, blackouts: Blackouts) -> None:
+        self._memory, self._blackouts, self._habits = memory, blackouts, habits.Habits(memory)
         self._threads = ThreadPoolExecutor(8)
 
     def compose(self, conversation: LiveConversation, *, own: bool = False) -> tuple[str, list[Rule], list[Memory]]:
@@ -91,13 +95,20 @@ class Briefing:
 
     def _git(self, conversation: LiveConversation, asked: Future[_GitState]) -> list[str]:
         secrets = self._memory.screening.secrets_of_bank(*conversation.scope.own)
-        return _git_lines(conversation.top or Path(), secrets, *asked.result())
+        top, (files, commits, count) = conversation.top or Path(), asked.result()
+        shown = not_kept_out(self._memory, commits, self._blackouts.of_commits(top)) if commits else []
+        return _git_lines(top, secrets, files, shown, count)
 
     def _ask_git(self, conversation: LiveConversation) -> Future[_GitState] | None:
         if not (conversation.settings.briefing.git and conversation.top and (conversation.top / ".git").exists()):
             return None
         last = self._memory.read(transcripts.last_head, str(conversation.top), conversation.id)
         return self._threads.submit(_git_state, conversation.top, last)
+
+
+def without_subjects(text: str) -> str:
+    """Leaves only the hash and the day of each commit that a briefing took from git."""
+    return _COMMIT_LINE.sub(r"\1 …", text)
 
 
 def _entry(work: Work, branch: str | None, elapsed: timedelta) -> str:
@@ -117,28 +128,35 @@ def _git_state(top: Path, last: str | None) -> _GitState:
                 files.append(entry.split(" ", fields)[-1])
     with suppress(git.TooSlow):
         return files, *(_history if head == "HEAD" else _known_history)(top, head, last or head)
-    return files, "", 0
+    return files, [], 0
 
 
-def _history(top: Path, head: str, last: str) -> tuple[str, int]:
-    ask = partial(git.run, top, seconds=GIT_SECONDS)
-    landed = ask("rev-list", "--count", "-1000", head, f"^{last}", "--") if last != head else 0
-    return ask("log", f"-{COMMITS}", "--format=%h %cs %s", head, "--"), int(landed or 0)
+def _history(top: Path, head: str, last: str) -> tuple[list[git.Commit], int]:
+    since = ("rev-list", "--count", "-1000", head, f"^{last}", "--")
+    landed = git.run(top, *since, seconds=GIT_SECONDS) if last != head else 0
+    return git.latest(top, head, COMMITS, GIT_SECONDS), int(landed or 0)
 
 
 _known_history = lru_cache(maxsize=50)(_history)
 
 
-def _git_lines(top: Path, secrets: SecretFinder, files: Sequence[str], log: str, count: int) -> list[str]:
+def _git_lines(
+    top: Path, secrets: SecretFinder, files: Sequence[str], log: Sequence[git.Commit], count: int
+) -> list[str]:
     more = f" and {len(files) - FILES} more" if len(files) > FILES else ""
     lines = [
         f"Branch: {branch}" if (branch := git.branch(top)) else "HEAD is detached." if log else "",
         f"A {what} is in progress." if (what := git.under_way(top)) else "",
         f"Modified: {', '.join(files[:FILES])}{more}" if files else "",
         f"{count} commit{'s' * (count > 1)} landed since the last conversation." if count else "",
-        *(f"- {line[:140]}" for line in secrets.cleaned(log).splitlines()),
+        *(_commit_line(one, secrets) for one in log),
     ]
     return [" ".join(secrets.cleaned(line).split()) for line in lines if line]
+
+
+def _commit_line(commit: git.Commit, secrets: SecretFinder) -> str:
+    subject = secrets.cleaned(commit.message.partition("\n\n")[0])
+    return f"- {commit.hash} {commit.redone_at.astimezone():%Y-%m-%d} {subject[:LONGEST_SUBJECT]}"
 
 
 def _fitted(parts: Sequence[Part], max_tokens: int) -> str:

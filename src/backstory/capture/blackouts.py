@@ -91,6 +91,8 @@ class Blackouts:
 
     def of_commits(self, top: Path) -> list[Blackout]:
         """Returns a recorded repository's blackouts. An exclusion under another path ends when it is first seen."""
+        if not self._memory.read(kept_out.blackouts):
+            return []
         checkout = inspect(top)
         found = self.of(top, checkout.path)
         if not (times := (self._memory.read(state.get, key := f"excluded:{checkout.stamp}") or "").split()):

@@ -35,6 +35,7 @@ _OFFLINE = {"GIT_NO_LAZY_FETCH": "1", "GIT_ALLOW_PROTOCOL": "/"}
 _LISTED_AT_ONCE = 500
 # This gets one listing past several damaged commits. A clone that lacks every tree would take a thousand tries.
 _MOST_FAILURES = 60
+_FIELDS = "%x02%aN%x02%at%x02%ct%x02%B"
 _UNDER_WAY = {
     **dict.fromkeys(("rebase-merge", "rebase-apply"), "rebase"),
     "MERGE_HEAD": "merge",
@@ -243,16 +244,26 @@ def replaced(top: Path, before: str, now: str, new: Sequence[Commit]) -> list[Co
     ]
 
 
+def latest(top: Path, upto: str, count: int, seconds: float) -> list[Commit]:
+    """Returns the last commits under their short hashes, merges too, the latest first."""
+    options = ("-s", "-z", f"--format=%x01%h{_FIELDS}", f"-{count}")
+    return _parsed(run(top, "log", *options, upto, "--", seconds=seconds))
+
+
 def _logged(top: Path, *which: str) -> tuple[list[Commit], bool]:
-    options = ("--no-merges", "-s", "-z", "--format=%x01%H%x02%aN%x02%at%x02%ct%x02%B", "--ignore-missing")
+    options = ("--no-merges", "-s", "-z", f"--format=%x01%H{_FIELDS}", "--ignore-missing")
     listing, is_whole = read_some(top, "log", *options, f"-{MOST_COMMITS}", *which, "--")
+    return _parsed(listing)[::-1], is_whole
+
+
+def _parsed(listing: str) -> list[Commit]:
     found = []
     for entry in listing.split("\0")[:-1]:  # What follows the last terminator was cut short.
         fields = entry.removeprefix("\x01").split("\x02", 4)
         if len(fields) == 5 and all(one.isdigit() and len(one) < 11 for one in fields[2:4]):
             at, redone_at = (datetime.fromtimestamp(int(one), UTC) for one in fields[2:4])
             found.append(Commit(fields[0], fields[1], at, redone_at, fields[4].strip()))
-    return found[::-1], is_whole
+    return found
 
 
 def _files_of(top: Path, hashes: Sequence[str]) -> dict[str, tuple[str, ...]]:

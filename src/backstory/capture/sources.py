@@ -214,6 +214,12 @@ def note_prefix(folder: Path) -> str:
     return f"{NOTE}{_digest(str(folder))[:8]}:"
 
 
+def not_kept_out(memory: Engine, commits: Sequence[git.Commit], blackouts: Sequence[Blackout]) -> list[git.Commit]:
+    """Drops the commits that were forgotten or edited, or made while recording was off. Git still has them."""
+    buried = memory.read(kept_out.turns_among, set(map(_key_of, commits)))
+    return [one for one in commits if not (_key_of(one) in buried or _falls_in(one, blackouts))]
+
+
 def _older(top: Path) -> str:
     """The bookmark of a commit and how many were read back from it. With no number, all were.
 

@@ -41,7 +41,7 @@ class Agents:
         self._memory, self._projects, self._code = memory, Projects(memory), CodeState(memory)
         self.recorder = Recorder(memory, self._projects, self._code)
         self.sync = Sharing(memory, Servers(memory), self.recorder)
-        self._advisor = Advisor(memory, self._code, self.sync.recall)
+        self._advisor = Advisor(memory, self._code, self.recorder.blackouts, self.sync.recall)
         self._briefs = Briefs()
 
     @contextmanager
