@@ -9,6 +9,7 @@ import pytest
 from backstory.advice.why import why
 from backstory.capture import git as runner
 from backstory.capture import rewrites
+from backstory.capture.commit_screen import CommitScreen
 from backstory.capture.sources import Sources
 from backstory.render import markdown
 from backstory.storage import state
@@ -47,8 +48,8 @@ def cloned(origin, option):
 
 
 def stored(memory, top, sources=None):
-    (sources := sources or Sources(memory)).read_commits(top, "shop", [])
-    sources.read_older_commits(top, "shop", [])
+    (sources := sources or Sources(memory)).read_commits(top, "shop", CommitScreen(top))
+    sources.read_older_commits(top, "shop", CommitScreen(top))
     texts = [one.text for one in memory.list_memories("shop").items] if memory.has_bank("shop") else []
     return {text.partition("\n")[0]: text.partition("Files: ")[2] for text in texts if not text.startswith("Start")}
 

@@ -2,6 +2,7 @@
 
 import pytest
 
+from backstory.capture.commit_screen import CommitScreen
 from backstory.capture.sources import Sources
 from backstory.core.records import Turn
 from backstory.storage import learning, secret_marks
@@ -65,7 +66,7 @@ def test_a_rewrite_does_not_repeat_a_secret(local_engine, tmp_path, monkeypatch)
     git(top, "add", "-A")
     git(top, "commit", "-m", "Add a pool")
 
-    Sources(local_engine).read_commits(top, "shop", [])
+    Sources(local_engine).read_commits(top, "shop", CommitScreen(top))
 
     texts = [one.text for one in local_engine.list_memories("shop").items]
     assert any(text.endswith("-open([redacted])\n+open([redacted], 5)") for text in texts)

@@ -17,10 +17,11 @@ from backstory.advice.tool_calls import Advice, ToolCalls
 from backstory.capture import git
 from backstory.capture.blackouts import Blackouts
 from backstory.capture.code_state import CodeState
+from backstory.capture.folders import Folders
 from backstory.core.guidance import Rule
 from backstory.core.listings import Injection
-from backstory.core.records import Filter, Kind, Memory, Recall, Situation
-from backstory.hosts.base import Event
+from backstory.core.records import ASSISTANT, Filter, Kind, Memory, Recall, Situation, Turn
+from backstory.hosts.base import Event, Said
 from backstory.hosts.instructions import Instructions
 from backstory.memory.engine import Engine
 from backstory.memory.search.gate import SELF_CONTAINED
@@ -306,7 +307,12 @@ class Advisor:
     def _call(self, conversation: LiveConversation, event: Event) -> str | None:
         if not (event.call and conversation.settings.retain.tool_calls):
             return None
-        said = clean(event.call.command[:LONGEST_LOGGED_PROMPT] or ", ".join(event.call.files))
+        command = event.call.command[:LONGEST_LOGGED_PROMPT]
+        as_a_turn = Turn(speaker=ASSISTANT, text=command, kind="command", files=event.call.files)
+        call = Said(as_a_turn, event.call.folder or str(event.folder), command)
+        if Folders(conversation.settings.retain.exclude).are_touched_by(call, str(conversation.top)):
+            return None
+        said = clean(command or ", ".join(event.call.files))
         return shortened(self._memory.screening.secrets(conversation.id).masked(said), LONGEST_LOGGED_CALL)
 
 

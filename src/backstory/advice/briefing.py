@@ -14,6 +14,7 @@ from backstory.advice.conversation import LiveConversation
 from backstory.advice.primer import LOOKED_AT
 from backstory.capture import git
 from backstory.capture.blackouts import Blackouts
+from backstory.capture.folders import Folders
 from backstory.capture.sources import not_kept_out
 from backstory.core.exchanges import Exchange
 from backstory.core.guidance import Rule
@@ -35,7 +36,9 @@ SETTLED = "## Settled lately"
 _STATUS = ("status", "--porcelain=v2", "-z", "--branch", "--no-ahead-behind", "--no-renames", "--ignore-submodules")
 _COMMIT, _FIELDS_BEFORE_A_PATH = "# branch.oid ", {"1": 8, "u": 10, "?": 1}
 _COMMIT_LINE = re.compile(r"(?m)^(- [0-9a-f]{4,} \d{4}-\d\d-\d\d) .*")
-_GitState = tuple[list[str], list[git.Commit], int]  # The modified files, the latest commits, and how many landed.
+_GitState = tuple[
+    list[str], tuple[git.Commit, ...], int
+]  # The modified files, the latest commits, and how many landed.
 
 
 @dataclass(frozen=True, slots=True)
@@ -96,7 +99,11 @@ class Briefing:
     def _git(self, conversation: LiveConversation, asked: Future[_GitState]) -> list[str]:
         secrets = self._memory.screening.secrets_of_bank(*conversation.scope.own)
         top, (files, commits, count) = conversation.top or Path(), asked.result()
-        shown = not_kept_out(self._memory, commits, self._blackouts.of_commits(top)) if commits else []
+        excluded, shown = Folders(conversation.settings.retain.exclude), list[git.Commit]()
+        with suppress(git.TooSlow):
+            screen = self._blackouts.of_commits(top)
+            shown = not_kept_out(self._memory, _with_files(top, commits) if screen.needs_files else commits, screen)
+        files = [one for one in files if not (excluded and excluded.cover(top / one))]
         return _git_lines(top, secrets, files, shown, count)
 
     def _ask_git(self, conversation: LiveConversation) -> Future[_GitState] | None:
@@ -128,16 +135,16 @@ def _git_state(top: Path, last: str | None) -> _GitState:
                 files.append(entry.split(" ", fields)[-1])
     with suppress(git.TooSlow):
         return files, *(_history if head == "HEAD" else _known_history)(top, head, last or head)
-    return files, [], 0
+    return files, (), 0
 
 
-def _history(top: Path, head: str, last: str) -> tuple[list[git.Commit], int]:
+def _history(top: Path, head: str, last: str) -> tuple[tuple[git.Commit, ...], int]:
     since = ("rev-list", "--count", "-1000", head, f"^{last}", "--")
     landed = git.run(top, *since, seconds=GIT_SECONDS) if last != head else 0
-    return git.latest(top, head, COMMITS, GIT_SECONDS), int(landed or 0)
+    return tuple(git.latest(top, head, COMMITS, GIT_SECONDS)), int(landed or 0)
 
 
-_known_history = lru_cache(maxsize=50)(_history)
+_known_history, _with_files = lru_cache(maxsize=50)(_history), lru_cache(maxsize=50)(git.with_files)
 
 
 def _git_lines(

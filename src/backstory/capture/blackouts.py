@@ -17,6 +17,7 @@ from pathlib import Path
 
 from backstory.capture import formats, git, markdown
 from backstory.capture.checkout import inspect
+from backstory.capture.commit_screen import CommitScreen
 from backstory.capture.folders import Folders
 from backstory.capture.forks import Originals
 from backstory.core.home import write_atomically
@@ -89,10 +90,13 @@ class Blackouts:
                 if checkout.stamp and self._memory.read(state.get, key) != began:
                     self._memory.write(state.put, key, began)
 
-    def of_commits(self, top: Path) -> list[Blackout]:
+    def of_commits(self, top: Path) -> CommitScreen:
+        every = self._memory.read(kept_out.blackouts)
+        whole = self._of_a_repository(top) if every else []
+        return CommitScreen(top, whole, [one for one in every if one.folder and one not in whole])
+
+    def _of_a_repository(self, top: Path) -> list[Blackout]:
         """Returns a recorded repository's blackouts. An exclusion under another path ends when it is first seen."""
-        if not self._memory.read(kept_out.blackouts):
-            return []
         checkout = inspect(top)
         found = self.of(top, checkout.path)
         if not (times := (self._memory.read(state.get, key := f"excluded:{checkout.stamp}") or "").split()):

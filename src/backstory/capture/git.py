@@ -250,6 +250,15 @@ def latest(top: Path, upto: str, count: int, seconds: float) -> list[Commit]:
     return _parsed(run(top, "log", *options, upto, "--", seconds=seconds))
 
 
+def with_files(top: Path, some: Sequence[Commit]) -> list[Commit]:
+    """Adds the files to commits that have short hashes, as far as git can list them."""
+    listed = dict(_files_at_hand(top, [one.hash for one in some]))
+    return [
+        replace(one, files=next((files for whole, files in listed.items() if whole.startswith(one.hash)), None))
+        for one in some
+    ]
+
+
 def _logged(top: Path, *which: str) -> tuple[list[Commit], bool]:
     options = ("--no-merges", "-s", "-z", f"--format=%x01%H{_FIELDS}", "--ignore-missing")
     listing, is_whole = read_some(top, "log", *options, f"-{MOST_COMMITS}", *which, "--")

@@ -11,8 +11,8 @@ from typing import TypeVar
 
 from backstory.capture import git, markdown, rewrites
 from backstory.capture.blackouts import line_key
+from backstory.capture.commit_screen import CommitScreen
 from backstory.core.errors import BackstoryError
-from backstory.core.recording import Blackout
 from backstory.core.records import NOTES, Turn
 from backstory.memory.drafts import MOST_FILES, Draft, drafted
 from backstory.memory.engine import Engine
@@ -37,7 +37,7 @@ class Sources:
         self._beyond_the_cursor: set[tuple[str, str]] = set()
         self.skipped: dict[Path, list[str]] = {}  # By folder: the notes that could not be read, and why.
 
-    def read_commits(self, top: Path, bank: str, blackouts: Sequence[Blackout]) -> None:
+    def read_commits(self, top: Path, bank: str, screen: CommitScreen) -> None:
         cursor = f"commits:{plain(str(top))}"
         with self._lock:
             head, last = git.head(top), self._memory.read(state.get, cursor)
@@ -49,9 +49,9 @@ class Sources:
             with self._memory.together():
                 for replaced in gone:
                     self._memory.intake.drop_turn(bank, _key_of(replaced))
-            self._store_commits(bank, log, git.branch(top) if last else None, blackouts)
+            self._store_commits(bank, log, git.branch(top) if last else None, screen)
             for commit in commits[-PER_TRANSACTION:] if self._memory.meter.has_model else ():
-                self._store_rewrites(top, bank, commit, blackouts)
+                self._store_rewrites(top, bank, commit, screen)
             if log.is_whole:
                 with self._memory.together():
                     self._memory.write(state.put, cursor, head)
@@ -62,14 +62,14 @@ class Sources:
         if commits or gone:
             self._memory.intake.refresh(bank)
 
-    def read_older_commits(self, top: Path, bank: str, blackouts: Sequence[Blackout]) -> bool:
+    def read_older_commits(self, top: Path, bank: str, screen: CommitScreen) -> bool:
         """Stores the next portion of a long history, and returns whether there is more."""
         with self._lock:
             head, _, done = (self._memory.read(state.get, _older(top)) or f"{git.head(top) or ''} 0").partition(" ")
             if not (head and done):
                 return False
             log = git.commits(top, head, None, skip=int(done))
-            self._store_commits(bank, log, None, blackouts)
+            self._store_commits(bank, log, None, screen)
             has_more = log.is_whole and len(log.commits) == git.MOST_COMMITS
             if log.is_whole:
                 self._memory.write(
@@ -158,10 +158,11 @@ class Sources:
             ]
         return [drafted(turn, self._memory.clock()) for turn in turns]
 
-    def _store_rewrites(self, top: Path, bank: str, commit: git.Commit, blackouts: Sequence[Blackout]) -> None:
+    def _store_rewrites(self, top: Path, bank: str, commit: git.Commit, screen: CommitScreen) -> None:
         # The drafts are used up in any case, or the next commit would be compared with them.
-        if not (drafts := rewrites.drafts_for(self._memory, top, commit)) or _falls_in(commit, blackouts):
+        if not ((taken := rewrites.drafts_for(self._memory, top, commit)) and (screened := screen.screened(commit))):
             return
+        drafts = {file: text for file, text in taken.items() if file in (screened.files or ())}
 
         def draft(secrets: SecretFinder) -> list[Draft]:
             turns = (rewrites.turn_about(top, commit, file, secrets.masked(drafts[file]), secrets) for file in drafts)
@@ -170,7 +171,7 @@ class Sources:
         with self._storing(bank, draft) as made:
             self._memory.intake.append(bank, f"rewrite:{commit.hash}", made)
 
-    def _store_commits(self, bank: str, log: git.Log, branch: str | None, blackouts: Sequence[Blackout]) -> None:
+    def _store_commits(self, bank: str, log: git.Log, branch: str | None, screen: CommitScreen) -> None:
         def draft(some: Sequence[git.Commit], secrets: SecretFinder) -> list[Draft]:
             return [drafted(_turn_of(commit, branch, secrets), self._memory.clock()) for commit in some]
 
@@ -178,10 +179,11 @@ class Sources:
         worth_keeping = [commit for commit in new if commit.files != () and commit.message]
         for at in range(0, len(worth_keeping), PER_TRANSACTION):
             self._memory.right_of_way.give_way()
-            some = worth_keeping[at : at + PER_TRANSACTION]
+            screened = {one: screen.screened(one) for one in worth_keeping[at : at + PER_TRANSACTION]}
+            some = list(filter(None, screened.values()))
             with self._storing(bank, partial(draft, some)) as drafts:
                 # A commit that is stored already was only rebased while recording was off.
-                withheld = {_key_of(one) for one in some if _falls_in(one, blackouts)}
+                withheld = {_key_of(one) for one, kept in screened.items() if not kept}
                 withheld -= self._memory.read(memories.spent_keys, bank, withheld)
                 self._memory.write(kept_out.bury_turns, withheld)
                 for commit, made in zip(some, drafts, strict=True):
@@ -214,10 +216,10 @@ def note_prefix(folder: Path) -> str:
     return f"{NOTE}{_digest(str(folder))[:8]}:"
 
 
-def not_kept_out(memory: Engine, commits: Sequence[git.Commit], blackouts: Sequence[Blackout]) -> list[git.Commit]:
+def not_kept_out(memory: Engine, commits: Sequence[git.Commit], screen: CommitScreen) -> list[git.Commit]:
     """Drops the commits that were forgotten or edited, or made while recording was off. Git still has them."""
     buried = memory.read(kept_out.turns_among, set(map(_key_of, commits)))
-    return [one for one in commits if not (_key_of(one) in buried or _falls_in(one, blackouts))]
+    return [one for one in commits if _key_of(one) not in buried and screen.screened(one)]
 
 
 def _older(top: Path) -> str:
@@ -227,11 +229,6 @@ def _older(top: Path) -> str:
     history is read once more.
     """
     return f"commits-read-back:{plain(str(top))}"
-
-
-def _falls_in(commit: git.Commit, blackouts: Sequence[Blackout]) -> bool:
-    """An amended commit keeps its first time, though its message may be new."""
-    return any(one.covers(commit.at) or one.covers(commit.redone_at) for one in blackouts)
 
 
 def _key_of(commit: git.Commit) -> str:
