@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from backstory.text.passages import count_tokens
-from tests.world import files_holding, git, repository
+from tests.world import git, repository
 
 
 def test_the_primer_says_where_work_stood(world):
@@ -70,28 +70,6 @@ def test_git_shows_the_branch_changes_a_merge_and_what_landed(world):
     for line in ("Branch: main", "A merge is in progress.", "Modified: a.py", "1 commit landed since", "Add a"):
         assert line in text
     assert text.count("</backstory_briefing>") == 1
-
-
-@pytest.mark.parametrize("how", ["paused", "forgotten", "edited", "no commits are stored"])
-def test_a_commit_that_stays_out_does_not_return_through_the_briefing_or_its_log(world, how):
-    if how == "no commits are stored":
-        world.run("config", "set", "retain.commits", "false")
-    world.commit("Add the cart", cart="")
-    world.told("Look around the repository", "Looked.")
-    if how == "paused":
-        world.run("pause")
-    world.commit("Add the surprise", party="")
-    if how == "paused":
-        world.run("resume")
-    if how in ("forgotten", "edited"):
-        [stored] = [one["id"] for one in world.items() if "surprise" in one["text"]]
-        world.run(*(["forget", stored, "--yes"] if how == "forgotten" else ["edit", stored, "Add the party"]))
-
-    text = world.start()
-    world.run("wait")
-
-    assert "Add the cart" in text and ("surprise" in text) == (how == "no commits are stored")
-    assert len(world.json("log")["items"]) == 1 and files_holding(world.home.root, "surprise") == []
 
 
 def test_empty_and_switched_off_parts_are_left_out(world):

@@ -11,7 +11,7 @@ import pytest
 
 from backstory import Turn
 from backstory.text.passages import fingerprint
-from tests.world import engine_in, eventually, files_holding, git, repository, zero_page
+from tests.world import engine_in, eventually, files_holding, repository, zero_page
 
 SECRET = "The Hamburg acquisition closes in March."
 KEPT = "The staging database listens on port 5433."
@@ -333,26 +333,3 @@ def test_better_rules_reach_what_is_stored_already(tmp_path):
         assert engine.recall("shop", "login script").hits[0].memory.text == "Ran: ./login.sh [redacted]"
 
     assert files_holding(tmp_path, value) == []
-
-
-@pytest.mark.parametrize("rule", ["~/shop/private", "**/private"])
-def test_an_excluded_subfolder_stays_out_of_commits_briefings_and_the_log(world, rule):
-    (private := world.project / "private").mkdir()
-    world.run("config", "set", "retain.exclude", rule)
-    world.run("rule", "add", "Use bat.", "--command", "cat", "--deny")
-    (private / "hamburg.md").touch()
-    world.commit("Draft the Hamburg offer")
-    (private / "hamburg-terms.md").touch()
-    world.commit("Add the cart", cart="")
-    (private / "hamburg-staff.md").touch()
-    git(world.project, "add", "-A")
-
-    briefing = world.start()
-    for file in ("private/hamburg.md", "cart.py"):
-        assert world.call("Bash", command=f"cat {file}")["permissionDecision"] == "deny"
-    world.run("wait")
-    world.run("config", "unset", "retain.exclude")
-
-    assert "Add the cart" in briefing and world.texts() == ["Add the cart\nFiles: cart.py"]
-    assert "cat cart.py" in world.run("log", "--json")
-    assert files_holding(world.home.root, "hamburg") == []

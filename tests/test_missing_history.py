@@ -70,7 +70,10 @@ def test_a_partial_clone_is_read_without_a_fetch(local_engine, origin, monkeypat
 
     found = stored(local_engine, top)
     moves = runner.moves(top)
-    told = [markdown.why(why(local_engine, ["shop"], top, top, target)) for target in ("basket.py", "basket.py:2")]
+    told = [
+        markdown.why(why(local_engine, CommitScreen(top), ["shop"], top, top, target))
+        for target in ("basket.py", "basket.py:2")
+    ]
 
     assert not origin.with_name("fetched").exists()
     assert found.keys() == {*SUBJECTS, "Add the tax"} and found["Add the tax"] == "tax.py"
@@ -85,7 +88,7 @@ def test_the_commit_at_which_a_shallow_clone_ends_is_not_said_to_have_made_every
 
     assert stored(local_engine, top) == {"Add the till": ""}
     for target in ("basket.py", "basket.py:2"):
-        found = why(local_engine, ["shop"], top, top, target)
+        found = why(local_engine, CommitScreen(top), ["shop"], top, top, target)
         assert found.missing and not found.changes
 
 

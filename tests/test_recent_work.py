@@ -5,6 +5,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from backstory.advice import why
+from backstory.capture.commit_screen import CommitScreen
 from backstory.render import markdown
 
 
@@ -64,6 +65,6 @@ def test_setup_has_a_line_to_explain(desk):
     talk = desk.edit(begun(desk, 1).user("Startup is slow"), "config.py", "", "import os\nDEADLINE_SECONDS = 60\n")
     desk.stored(talk.assistant("The deadline is 60 s because a cold import takes 40."))
 
-    found = why.of_a_recent_line(desk.memory, ["shop"], desk.project)
+    found = why.of_a_recent_line(desk.memory, CommitScreen(desk.project), ["shop"], desk.project)
 
     assert (found.file, found.line) == ("config.py", 2) and "cold import" in found.changes[0].reasons[0].reason

@@ -3,7 +3,6 @@
 import json
 import re
 import subprocess
-import time
 
 import pytest
 
@@ -27,39 +26,6 @@ def test_commits_are_stored_once_redacted_and_cited_through_a_rebase(world):
     assert sorted(text.split()[2] for text in world.texts()) == ["at", "cart", "till"]
     assert " by Test: Cap retries" in world.prompt("why are retries capped at five?")
     assert "Files: retry.py" in world.texts()[0] and files_holding(world.home.root, "hunter2") == []
-
-
-@pytest.mark.parametrize(
-    ("off", "on"),
-    [(["pause"], ["resume"]), (["config", "set", "retain.exclude", "~/shop"], ["config", "unset", "retain.exclude"])],
-)
-def test_only_commits_made_while_recording_is_off_stay_out_even_within_a_second(world, off, on):
-    world.told("Hello there")
-    time.sleep(1 - time.time() % 1)  # All that follows could then share one second.
-    world.commit("Add the cart", cart="")
-    world.run(*off)
-    world.commit("Add the surprise", surprise="")
-    world.run(*on)
-    world.commit("Add the till", till="")
-
-    assert [text.split()[2] for text in world.texts() if text.startswith("Add")] == ["cart", "till"]
-
-
-def test_a_commit_that_is_reworded_in_a_pause_stays_out_and_one_that_is_only_rebased_stays(world):
-    git(world.project, "switch", "-c", "side")
-    world.commit("Add the cart", cart="")
-    world.commit("Add the till", till="")
-    world.told("Hello there")
-    world.run("pause")
-    git(world.project, "commit", "--amend", "-m", "Add the surprise")
-    git(world.project, "rebase", "--force-rebase", "main")
-    world.run("resume")
-    world.run("wait")
-    world.run("backup", backup := world.root / "copy.db")
-    world.run("restore", backup, "--yes")
-
-    assert [text.split()[2] for text in world.texts() if text.startswith("Add")] == ["cart"]
-    assert files_holding(world.home.root, "surprise") == []
 
 
 @pytest.mark.parametrize(

@@ -14,8 +14,6 @@ from backstory.advice.conversation import LiveConversation
 from backstory.advice.primer import LOOKED_AT
 from backstory.capture import git
 from backstory.capture.blackouts import Blackouts
-from backstory.capture.folders import Folders
-from backstory.capture.sources import not_kept_out
 from backstory.core.exchanges import Exchange
 from backstory.core.guidance import Rule
 from backstory.core.history import Work
@@ -99,12 +97,13 @@ class Briefing:
     def _git(self, conversation: LiveConversation, asked: Future[_GitState]) -> list[str]:
         secrets = self._memory.screening.secrets_of_bank(*conversation.scope.own)
         top, (files, commits, count) = conversation.top or Path(), asked.result()
-        excluded, shown = Folders(conversation.settings.retain.exclude), list[git.Commit]()
-        with suppress(git.TooSlow):
+        try:
             screen = self._blackouts.of_commits(top)
-            shown = not_kept_out(self._memory, _with_files(top, commits) if screen.needs_files else commits, screen)
-        files = [one for one in files if not (excluded and excluded.cover(top / one))]
-        return _git_lines(top, secrets, files, shown, count)
+            commits = _with_files(top, commits) if screen.needs_files else commits
+        except git.TooSlow:
+            return _git_lines(top, secrets, [], [], count)
+        shown = screen.to_show(self._memory, conversation.scope.own, commits)
+        return _git_lines(top, secrets, [one for one in files if not screen.excludes(one)], shown, count)
 
     def _ask_git(self, conversation: LiveConversation) -> Future[_GitState] | None:
         if not (conversation.settings.briefing.git and conversation.top and (conversation.top / ".git").exists()):
@@ -144,7 +143,13 @@ def _history(top: Path, head: str, last: str) -> tuple[tuple[git.Commit, ...], i
     return tuple(git.latest(top, head, COMMITS, GIT_SECONDS)), int(landed or 0)
 
 
-_known_history, _with_files = lru_cache(maxsize=50)(_history), lru_cache(maxsize=50)(git.with_files)
+_known_history = lru_cache(maxsize=50)(_history)
+
+
+@lru_cache(maxsize=50)
+def _with_files(top: Path, commits: tuple[git.Commit, ...]) -> tuple[git.Commit, ...]:
+    files = git.files_by_short_hash(top, [one.hash for one in commits])
+    return tuple(replace(one, files=files.get(one.hash)) for one in commits)
 
 
 def _git_lines(

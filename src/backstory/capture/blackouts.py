@@ -26,7 +26,7 @@ from backstory.hosts import lines
 from backstory.hosts.base import MALFORMED, Host, Said
 from backstory.hosts.known import HOSTS, host_named
 from backstory.memory.engine import Engine
-from backstory.storage import kept_out, state, transcripts
+from backstory.storage import kept_out, learning, state, transcripts
 from backstory.text.sentences import marks_of
 
 # In a file that no hook has named, a turn this much older than a pause is history that was copied in.
@@ -87,7 +87,8 @@ class Blackouts:
                 for path in (transcript, *host.companions(transcript)):
                     self._withheld_to[path] = self._bury_turns(blackout, host, path, self._withheld_to.get(path, 0))
                 key, began = f"excluded:{checkout.stamp}", blackout.began.isoformat()
-                if checkout.stamp and self._memory.read(state.get, key) != began:
+                is_whole = Folders([blackout.folder]).cover(checkout.top, checkout.path)
+                if is_whole and checkout.stamp and self._memory.read(state.get, key) != began:
                     self._memory.write(state.put, key, began)
 
     def of_commits(self, top: Path) -> CommitScreen:
@@ -168,6 +169,8 @@ class Blackouts:
             self._memory.write(
                 kept_out.bury_sentences, (mark for _, line in added for mark in marks_of(line)), self._memory.clock()
             )
+            # Compared with the next commit, a draft would show what was changed meanwhile.
+            self._memory.write(learning.drop_drafts)
             self._memory.write(kept_out.bury_blackout, blackout)
         self._file_of(blackout).unlink(missing_ok=True)
 

@@ -14,6 +14,8 @@ from pathlib import Path
 from typing import Any
 
 from backstory.capture import git, line_marks, rewrites
+from backstory.capture.folders import Folders
+from backstory.core import settings
 from backstory.core.exchanges import IN_THE_CODE, Fate
 from backstory.core.recording import LineMarks
 from backstory.core.records import Hit, Memory
@@ -140,6 +142,10 @@ class CodeState:
             if (digest := _digest(top, path)) is None:
                 successor = self._successor(top, path)
                 gone = "deleted" if moves.is_whole else "deleted or renamed"
+                if successor and Folders(settings.load(self._memory.home.settings).retain.exclude).cover(
+                    top / successor
+                ):
+                    successor, gone = None, "moved"
                 yield f"{path} has since been {f'renamed to {successor}' if successor else gone}"
             elif memory.kind == "note" and digest != memory.digests.get(path, digest):
                 yield f"{path} has changed since"

@@ -1,13 +1,17 @@
-"""What of a repository's commits stays out, because of a pause or an exclusion."""
+"""What of a repository's commits stays out, because of a pause, an exclusion or forgetting."""
 
+import hashlib
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
+from backstory.capture import git
 from backstory.capture.folders import Folders
 from backstory.capture.git import Commit
 from backstory.core.recording import Blackout
+from backstory.memory.engine import Engine
+from backstory.storage import kept_out, memories
 
 
 class CommitScreen:
@@ -21,6 +25,9 @@ class CommitScreen:
     def needs_files(self) -> bool:
         return bool(self._partial)
 
+    def excludes(self, file: str) -> bool:
+        return any(self._is_in(one.folder, file) for one in self._partial if not one.ended)
+
     def screened(self, commit: Commit) -> Commit | None:
         """Returns the commit without its excluded files, or None if all of it stays out."""
         if any(_falls_in(commit, one) for one in self._whole):
@@ -31,6 +38,27 @@ class CommitScreen:
             return commit
         files = tuple(file for file in commit.files if not any(self._is_in(one, file) for one in excluded))
         return replace(commit, files=files) if files else None
+
+    def to_show(self, memory: Engine, banks: Sequence[str], commits: Sequence[Commit]) -> list[Commit]:
+        """Chooses among commits that come straight from git, which still has what memory keeps out."""
+        buried = memory.read(kept_out.turns_among, set(map(key_of, commits)))
+        withheld = {key_of(one) for one in commits if not self.screened(one)}
+        # One that is stored was only rebased while recording was off.
+        for bank in banks if withheld else ():
+            withheld -= memory.read(memories.spent_keys, bank, withheld)
+        return [one for one in commits if key_of(one) not in buried | withheld]
+
+
+def key_of(commit: Commit) -> str:
+    """Returns a key made of the parts of a commit that a rebase leaves unchanged."""
+    parts = f"{commit.author}\n{commit.at}\n{commit.message}"
+    return hashlib.blake2b(parts.encode(errors="replace"), digest_size=16).hexdigest()
+
+
+def changes_only(folders: Folders, top: Path, commit: str) -> bool:
+    """Tells whether all the files of the commit with this short hash are in these folders."""
+    files = git.files_by_short_hash(top, [commit]).get(commit) if folders and commit else None
+    return files is not None and bool(files) and all(folders.cover(top / file) for file in files)
 
 
 def _falls_in(commit: Commit, blackout: Blackout) -> bool:

@@ -4,9 +4,11 @@ import glob
 import os
 import re
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from fnmatch import fnmatchcase
 from pathlib import Path
 
+from backstory.capture import git
 from backstory.hosts.base import Said
 from backstory.text import shell
 
@@ -55,7 +57,8 @@ class Folders:
         return [*self._targets, *(Path(one) for some in patterns for one in glob.glob(some, include_hidden=True))]
 
     def cover(self, *paths: Path | str) -> bool:
-        return any(self.innermost(path) for path in paths)
+        """A folder of a repository is covered in each of its worktrees too."""
+        return bool(self) and any(self.innermost(one) for path in paths for one in (path, *_in_the_main_checkout(path)))
 
     def are_touched_by(self, said: Said, top: str) -> bool:
         """Tells whether a turn was said in one of the folders, or is a tool call that ran in one or names one."""
@@ -78,6 +81,16 @@ def is_same_folder(one: Path, other: Path) -> bool:
         return True
     alike = str(one).casefold() == str(other).casefold()
     return alike and os.path.exists(one) and os.path.exists(other) and one.samefile(other)
+
+
+def _in_the_main_checkout(path: Path | str) -> list[Path]:
+    """Returns the same place in the main checkout, if the path is in a linked worktree."""
+    with suppress(OSError, ValueError):
+        real = Path(os.path.realpath(path))
+        for top in (one for one in (real, *real.parents) if os.path.isfile(one / ".git")):
+            if (own := git.own_folder(top)).parts[-3:-1] == (".git", "worktrees"):
+                return [own.parents[2] / real.relative_to(top)]
+    return []
 
 
 def _expanded(word: str) -> str:

@@ -250,13 +250,14 @@ def latest(top: Path, upto: str, count: int, seconds: float) -> list[Commit]:
     return _parsed(run(top, "log", *options, upto, "--", seconds=seconds))
 
 
-def with_files(top: Path, some: Sequence[Commit]) -> list[Commit]:
-    """Adds the files to commits that have short hashes, as far as git can list them."""
-    listed = dict(_files_at_hand(top, [one.hash for one in some]))
-    return [
-        replace(one, files=next((files for whole, files in listed.items() if whole.startswith(one.hash)), None))
-        for one in some
-    ]
+def named(top: Path, hashes: Sequence[str]) -> list[Commit]:
+    options = ("--no-walk", "-s", "-z", f"--format=%x01%H{_FIELDS}")
+    return _parsed(read_some(top, "log", *options, *hashes, "--", seconds=SECONDS)[0]) if hashes else []
+
+
+def files_by_short_hash(top: Path, hashes: Sequence[str]) -> dict[str, tuple[str, ...]]:
+    """Maps each of these commits to its files, as far as git can list them."""
+    return {one: files for whole, files in _files_at_hand(top, hashes) for one in hashes if whole.startswith(one)}
 
 
 def _logged(top: Path, *which: str) -> tuple[list[Commit], bool]:
@@ -276,7 +277,8 @@ def _parsed(listing: str) -> list[Commit]:
 
 
 def _files_of(top: Path, hashes: Sequence[str]) -> dict[str, tuple[str, ...]]:
-    options = ("--no-walk", "--root", "--no-renames", "--name-only", "-z", "--format=%x01%H")
+    """A merge has the files that it brought in."""
+    options = ("--no-walk", "--root", "-m", "--first-parent", "--no-renames", "--name-only", "-z", "--format=%x01%H")
     listing = read(top, "log", *options, *hashes, "--", seconds=BACKGROUND_SECONDS)
     entries = (entry.split("\0") for entry in listing.split("\x01")[1:])
     return {commit: tuple(filter(None, map(str.strip, files))) for commit, *files in entries}

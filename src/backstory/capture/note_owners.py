@@ -1,9 +1,9 @@
 """Whose an agent's notes are. Claude Code gives one folder to all projects whose paths differ only in odd letters."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from functools import lru_cache
+from functools import cache, lru_cache
 from pathlib import Path
 
 from backstory.capture import formats
@@ -35,13 +35,16 @@ def belonging_to(checkout: Path, host: Host, folder: Path, known: Sequence[Path]
 
 
 def not_written_in(excluded: Folders, host: Host) -> Callable[[Path], bool]:
-    """Returns a test for notes that no excluded conversation wrote, for the folder that all projects share."""
-    transcripts = []
-    for transcript in host.history() if excluded else ():
+    """Returns a test for notes that no excluded conversation wrote. A subfolder shares its project's notes."""
+    transcripts = cache(lambda: list(_begun_in(excluded, host)))
+    return lambda note: not any(_wrote(host, transcript, note) for transcript in transcripts())
+
+
+def _begun_in(folders: Folders, host: Host) -> Iterator[Path]:
+    for transcript in host.history() if folders else ():
         with suppress(OSError):
-            if (began_in := _origin(host.name, transcript, transcript.stat().st_size > 0)) and excluded.cover(began_in):
-                transcripts.append(transcript)
-    return lambda note: not any(_wrote(host, transcript, note) for transcript in transcripts)
+            if (began_in := _origin(host.name, transcript, transcript.stat().st_size > 0)) and folders.cover(began_in):
+                yield transcript
 
 
 def _name(host: Host, checkout: Path) -> str | None:

@@ -1,8 +1,9 @@
 """Reads commits and notes in the background, where git and large folders delay nothing."""
 
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 from backstory.capture.blackouts import Blackouts
@@ -14,6 +15,7 @@ from backstory.capture.sources import Sources
 from backstory.core import settings as settings_file
 from backstory.core.errors import BackstoryError
 from backstory.core.recording import Transcript
+from backstory.core.records import NOTES
 from backstory.core.settings import Settings
 from backstory.hosts.base import Host
 from backstory.hosts.known import HOSTS, host_named
@@ -107,12 +109,24 @@ class SourceUpdates:
                 self._code.refresh(top, scope.own)
         for host, transcript in hosts.items() if recording and settings.retain.agent_memory else ():
             folder = host.memory_folder(checkout, transcript)
+            is_allowed = not_written_in(Folders(settings.retain.exclude), host)
             if folder and folder == host.common_memory_folder(transcript):
-                self._sources.read_notes(folder, scope.personal, not_written_in(Folders(settings.retain.exclude), host))
+                self._sources.read_notes(folder, scope.personal, is_allowed, by_an_agent=True)
             elif folder:
-                self._sources.read_notes(folder, scope.own[0], belonging_to(checkout, host, folder, known))
+                is_ours = partial(_passes_all, [belonging_to(checkout, host, folder, known), is_allowed])
+                self._sources.read_notes(folder, scope.own[0], is_ours, by_an_agent=True)
 
     def _read_notes(self, settings: Settings) -> None:
         self._notes_at = time.monotonic() + NOTES_SECONDS
         for folder in settings.notes.paths:
-            self._sources.read_notes(folder)
+            self._sources.read_notes(folder, NOTES, _not_excluded_within(folder, settings), by_an_agent=False)
+
+
+def _passes_all(tests: Sequence[Callable[[Path], bool]], note: Path) -> bool:
+    return all(test(note) for test in tests)
+
+
+def _not_excluded_within(folder: Path, settings: Settings) -> Callable[[Path], bool]:
+    """Whoever adds a folder of notes wants it read, even if conversations in it are not recorded."""
+    within = Folders(rule for rule in settings.retain.exclude if not Folders([rule]).cover(folder))
+    return lambda note: not within.cover(note)

@@ -11,7 +11,7 @@ from typing import TypeVar
 
 from backstory.capture import git, markdown, rewrites
 from backstory.capture.blackouts import line_key
-from backstory.capture.commit_screen import CommitScreen
+from backstory.capture.commit_screen import CommitScreen, key_of
 from backstory.core.errors import BackstoryError
 from backstory.core.records import NOTES, Turn
 from backstory.memory.drafts import MOST_FILES, Draft, drafted
@@ -48,7 +48,7 @@ class Sources:
             gone = git.replaced(top, last, head, commits) if last else []
             with self._memory.together():
                 for replaced in gone:
-                    self._memory.intake.drop_turn(bank, _key_of(replaced))
+                    self._memory.intake.drop_turn(bank, key_of(replaced))
             self._store_commits(bank, log, git.branch(top) if last else None, screen)
             for commit in commits[-PER_TRANSACTION:] if self._memory.meter.has_model else ():
                 self._store_rewrites(top, bank, commit, screen)
@@ -79,8 +79,8 @@ class Sources:
             self._memory.intake.refresh(bank)
         return has_more
 
-    def read_notes(self, folder: Path, bank: str = NOTES, is_ours: Callable[[Path], bool] | None = None) -> None:
-        """Mirrors a folder of notes into a bank. For an agent's own notes, `is_ours` picks this project's."""
+    def read_notes(self, folder: Path, bank: str, is_wanted: Callable[[Path], bool], *, by_an_agent: bool) -> None:
+        """Mirrors a folder of notes into a bank."""
         start = note_prefix(folder)
         with self._lock:
             known = self._memory.read(documents.stamps, bank, start)
@@ -88,11 +88,11 @@ class Sources:
             # A disk that is not mounted is no reason to drop its notes.
             gone = known.keys() - found.keys() if folder.is_dir() else set()
             due = [name for name, (_, stamp) in found.items() if known.get(name) != stamp]
-            due = [name for name in due if is_ours is None or is_ours(found[name][0])]
+            due = [name for name in due if is_wanted(found[name][0])]
             skipped, changed = list[str](), bool(gone)
             for at in range(0, len(due), PER_TRANSACTION):
                 paths = {name: found[name][0] for name in due[at : at + PER_TRANSACTION]}
-                with self._storing(bank, partial(self._notes, paths, is_ours is not None)) as (made, unread):
+                with self._storing(bank, partial(self._notes, paths, by_an_agent)) as (made, unread):
                     skipped += unread.values()
                     made |= {name: [] for name in unread if name in known}  # What it said before may be untrue now.
                     for name, drafts in made.items():
@@ -183,7 +183,7 @@ class Sources:
             some = list(filter(None, screened.values()))
             with self._storing(bank, partial(draft, some)) as drafts:
                 # A commit that is stored already was only rebased while recording was off.
-                withheld = {_key_of(one) for one, kept in screened.items() if not kept}
+                withheld = {key_of(one) for one, kept in screened.items() if not kept}
                 withheld -= self._memory.read(memories.spent_keys, bank, withheld)
                 self._memory.write(kept_out.bury_turns, withheld)
                 for commit, made in zip(some, drafts, strict=True):
@@ -216,12 +216,6 @@ def note_prefix(folder: Path) -> str:
     return f"{NOTE}{_digest(str(folder))[:8]}:"
 
 
-def not_kept_out(memory: Engine, commits: Sequence[git.Commit], screen: CommitScreen) -> list[git.Commit]:
-    """Drops the commits that were forgotten or edited, or made while recording was off. Git still has them."""
-    buried = memory.read(kept_out.turns_among, set(map(_key_of, commits)))
-    return [one for one in commits if _key_of(one) not in buried and screen.screened(one)]
-
-
 def _older(top: Path) -> str:
     """The bookmark of a commit and how many were read back from it. With no number, all were.
 
@@ -229,11 +223,6 @@ def _older(top: Path) -> str:
     history is read once more.
     """
     return f"commits-read-back:{plain(str(top))}"
-
-
-def _key_of(commit: git.Commit) -> str:
-    """Returns a key made of the parts of a commit that a rebase leaves unchanged."""
-    return _digest(f"{commit.author}\n{commit.at}\n{commit.message}")
 
 
 def _turn_of(commit: git.Commit, branch: str | None, secrets: SecretFinder) -> Turn:
@@ -245,7 +234,7 @@ def _turn_of(commit: git.Commit, branch: str | None, secrets: SecretFinder) -> T
         text=clip(secrets.cleaned(commit.message), LONGEST_MESSAGE) + listed,
         kind="commit",
         at=commit.at,
-        key=_key_of(commit),
+        key=key_of(commit),
         files=files,
         branch=branch and secrets.masked(branch),
         author=commit.author,

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from backstory.capture import formats, read_ahead, stand_ins
 from backstory.capture.blackouts import Blackouts
+from backstory.capture.commit_screen import changes_only
 from backstory.capture.details import DetailKeeper, updated
 from backstory.capture.folders import Folders
 from backstory.capture.forks import Copies
@@ -145,11 +146,11 @@ class Transcripts:
                 return False  # It is not stored from here, and its key may be the original's.
             if overlooked.stays_out(path, said):
                 return True
-            at = said.turn.at or self._memory.clock()
+            at, commit = said.turn.at or self._memory.clock(), said.turn.step.commit if said.turn.step else ""
             return any(
                 self._blackouts.covers(one, path, end, said, is_followed=transcript.followed) for one in blackouts
             ) or any(
-                folders.are_touched_by(said, transcript.top)
+                folders.are_touched_by(said, transcript.top) or changes_only(folders, Path(transcript.top), commit)
                 for folders in (excluded, *(folders for one, folders in ended if one.covers(at)))
             )
 

@@ -1,6 +1,7 @@
 """Commands on capture and the daemon."""
 
 import os
+from contextlib import suppress
 from dataclasses import asdict
 from datetime import datetime
 
@@ -30,6 +31,9 @@ def pause() -> None:
 def resume() -> None:
     """Record again."""
     client().set_paused(False)
+    # The pause's commits go on record as kept out, before a rebase can change their times.
+    with suppress(BackstoryError):
+        client().catch_up(common.folder())
     common.outlast_this_second()
     print("Recording.")
 

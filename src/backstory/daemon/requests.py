@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from backstory import hook
+from backstory.capture.folders import Folders
 from backstory.capture.follower import EVERY_TRANSCRIPT
 from backstory.core import settings
 from backstory.core.errors import BackstoryError, Damaged, Forbidden, Outage
@@ -179,7 +180,8 @@ class Daemon:
         if send and event.kind in ("prompt", "subagent"):
             memory.embedding.await_the_model()
         if current.debug:
-            log.info("%s in %s, conversation %s", event.name, event.folder, event.conversation)
+            folder = "an excluded folder" if Folders(current.retain.exclude).cover(event.folder) else event.folder
+            log.info("%s in %s, conversation %s", event.name, folder, event.conversation)
         answering = agents.answering(host, event, current, variables.get("TZ"), is_awaited=send is not None)
         with memory.database.on_one_connection(), answering as answer:
             problems = self._problems(mistakes) if send and event.kind == "prompt" else []

@@ -127,7 +127,8 @@ class Agents:
         here = self._new_conversation(folder)
         if here.top is None:
             raise BackstoryError("This folder is in `retain.exclude`, so nothing is known of its files.")
-        return explain(self._memory, here.scope.own, Path(folder), here.top, target, limit)
+        screen = self.recorder.blackouts.of_commits(here.top)
+        return explain(self._memory, screen, here.scope.own, Path(folder), here.top, target, limit)
 
     def standing_in(self, folder: str) -> InTheCode:
         here = self._new_conversation(folder)

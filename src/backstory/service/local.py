@@ -68,12 +68,15 @@ class LocalService(Service):
         return (self._engine if only_here else self._sync).recall(banks, query, **options)
 
     def why_in(self, banks: Sequence[str], target: str, limit: int = why.CHANGES) -> Why:
-        top = self._agents.checkout_of(banks[0])
-        return why.why(self._engine, banks, top, top, target, limit) if top else super().why_in(banks, target)
+        if not (top := self._agents.checkout_of(banks[0])):
+            return super().why_in(banks, target)
+        return why.why(self._engine, self._recorder.blackouts.of_commits(top), banks, top, top, target, limit)
 
     def recent_line(self, bank: str) -> Why | None:
         top = self._agents.checkout_of(bank)
-        return why.of_a_recent_line(self._engine, [bank], top) if top else None
+        return (
+            why.of_a_recent_line(self._engine, self._recorder.blackouts.of_commits(top), [bank], top) if top else None
+        )
 
     def status(self) -> Status:
         engine, backups = self._engine, self._engine.backups

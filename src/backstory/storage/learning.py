@@ -147,6 +147,10 @@ def keep_draft(db: Connection, path: str, number: int, text: str) -> None:
     db.execute(drafts.insert().values(path=path, number=number, text=text))
 
 
+def drop_drafts(db: Connection) -> None:
+    db.execute(drafts.delete())
+
+
 def take_draft(db: Connection, path: str, before: datetime) -> str | None:
     earlier = select(_ROW.number).where(_ROW.number == drafts.c.number, _ROW.said_at <= before).exists()
     text: str | None = db.scalar(drafts.delete().where(drafts.c.path == path, earlier).returning(drafts.c.text))
