@@ -35,6 +35,8 @@ class Replay:
 
     def precede_with(self, conversations):
         """Other work in the same bank, all of it before the history."""
+        # The project must claim its bank first, or it would find the name taken and get an empty bank.
+        assert self.desk.agents.scope(str(self.desk.project)).bank == self.name
         earlier = filler.LAST_DAY - datetime.fromisoformat(self.history["conversations"][0]["turns"][0]["at"])
         with self.desk.memory.together():
             for place, turns in enumerate(conversations):
