@@ -9,6 +9,7 @@ import tomllib
 from contextlib import closing
 from pathlib import Path
 
+import filelock
 import pytest
 
 from backstory import __version__
@@ -241,7 +242,9 @@ def test_the_plugin_alone_installs_from_git_remembers_and_does_nothing_twice(new
         shutil.rmtree(source)
         clients.claude(fact)
         eventually(lambda: world.daemons() or (world.home.root / "install.failed").exists(), 400)
-        assert world.daemons(), (world.home.root / "install.log").read_text(encoding="utf-8")
+        # Until the installer ends, the daemon is loading and catching up, and an answer may come too late.
+        with filelock.FileLock(world.home.root / "install.lock", timeout=120):
+            assert world.daemons(), (world.home.root / "install.log").read_text(encoding="utf-8")
 
         second = clients.claude(question, replies=[("mcp__plugin_backstory_backstory__status", {})])
         assert fact in second.partition("<backstory_")[2] and "Last injected" in clients.request(1)

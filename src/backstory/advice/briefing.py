@@ -34,9 +34,8 @@ SETTLED = "## Settled lately"
 _STATUS = ("status", "--porcelain=v2", "-z", "--branch", "--no-ahead-behind", "--no-renames", "--ignore-submodules")
 _COMMIT, _FIELDS_BEFORE_A_PATH = "# branch.oid ", {"1": 8, "u": 10, "?": 1}
 _COMMIT_LINE = re.compile(r"(?m)^(- [0-9a-f]{4,} \d{4}-\d\d-\d\d) .*")
-_GitState = tuple[
-    list[str], tuple[git.Commit, ...], int
-]  # The modified files, the latest commits, and how many landed.
+# The modified files, the latest commits, and how many have landed.
+_GitState = tuple[list[str], tuple[git.Commit, ...], int]
 
 
 @dataclass(frozen=True, slots=True)
