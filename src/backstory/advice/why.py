@@ -37,6 +37,8 @@ def why(
         with suppress(NotFound):
             return from_memory_alone(history, banks, target)
         raise
+    if screen.excludes(file):
+        raise BackstoryError("That file is in `retain.exclude`, so nothing is known of it. `git log` has its history.")
     known = blame.changes(top, file, line, limit, secrets)
     is_committed = any(one.commit for one in known.found)
     if not (os.path.lexists(top / file) or is_committed or history.explained(banks, known.found)):
@@ -44,8 +46,6 @@ def why(
         if len(near) != 1 or not near[0].endswith(f"/{file}"):
             raise NotFound(f"{_unknown(file, near)} {known.missing}".strip())
         known = blame.changes(top, file := near[0], line, limit, secrets)
-    if screen.excludes(file):
-        raise BackstoryError("That file is in `retain.exclude`, so nothing is known of it. `git log` has its history.")
     shown = [one for one in known.found if not one.commit] + [one for one in known.found if one.commit][:limit]
     has_more, asked = len(known.found) > len(shown), Line()
     if line is not None:

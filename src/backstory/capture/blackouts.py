@@ -93,7 +93,8 @@ class Blackouts:
 
     def of_commits(self, top: Path) -> CommitScreen:
         every = self._memory.read(kept_out.blackouts)
-        whole = self._of_a_repository(top) if every else []
+        # Pauses cover every repository, so without an exclusion a briefing need not ask git which this is.
+        whole = self._of_a_repository(top) if any(one.folder for one in every) else every
         return CommitScreen(top, whole, [one for one in every if one.folder and one not in whole])
 
     def _of_a_repository(self, top: Path) -> list[Blackout]:

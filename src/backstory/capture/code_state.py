@@ -142,13 +142,14 @@ class CodeState:
             if (digest := _digest(top, path)) is None:
                 successor = self._successor(top, path)
                 gone = "deleted" if moves.is_whole else "deleted or renamed"
-                if successor and Folders(settings.load(self._memory.home.settings).retain.exclude).cover(
-                    top / successor
-                ):
+                if successor and self._is_excluded(top / successor):
                     successor, gone = None, "moved"
                 yield f"{path} has since been {f'renamed to {successor}' if successor else gone}"
             elif memory.kind == "note" and digest != memory.digests.get(path, digest):
                 yield f"{path} has changed since"
+
+    def _is_excluded(self, path: Path) -> bool:
+        return Folders(settings.load(self._memory.home.settings).retain.exclude).cover(path)
 
     def _moves(self, top: Path) -> git.Moves:
         return self._snapshots[top].moves if top in self._snapshots else git.Moves(set(), {})

@@ -39,14 +39,17 @@ class CommitScreen:
         files = tuple(file for file in commit.files if not any(self._is_in(one, file) for one in excluded))
         return replace(commit, files=files) if files else None
 
+    def withheld(self, memory: Engine, banks: Sequence[str], commits: Sequence[Commit]) -> set[str]:
+        """Returns the keys of those to keep out. One that is stored was only rebased while recording was off."""
+        keys = {key_of(one) for one in commits if not self.screened(one)}
+        for bank in banks if keys else ():
+            keys -= memory.read(memories.spent_keys, bank, keys)
+        return keys
+
     def to_show(self, memory: Engine, banks: Sequence[str], commits: Sequence[Commit]) -> list[Commit]:
         """Chooses among commits that come straight from git, which still has what memory keeps out."""
-        buried = memory.read(kept_out.turns_among, set(map(key_of, commits)))
-        withheld = {key_of(one) for one in commits if not self.screened(one)}
-        # One that is stored was only rebased while recording was off.
-        for bank in banks if withheld else ():
-            withheld -= memory.read(memories.spent_keys, bank, withheld)
-        return [one for one in commits if key_of(one) not in buried | withheld]
+        hidden = memory.read(kept_out.turns_among, set(map(key_of, commits))) | self.withheld(memory, banks, commits)
+        return [one for one in commits if key_of(one) not in hidden]
 
 
 def key_of(commit: Commit) -> str:
@@ -57,8 +60,8 @@ def key_of(commit: Commit) -> str:
 
 def changes_only(folders: Folders, top: Path, commit: str) -> bool:
     """Tells whether all the files of the commit with this short hash are in these folders."""
-    files = git.files_by_short_hash(top, [commit]).get(commit) if folders and commit else None
-    return files is not None and bool(files) and all(folders.cover(top / file) for file in files)
+    files = git.files_by_short_hash(top, [commit]).get(commit, ()) if folders and commit else ()
+    return bool(files) and all(folders.cover(top / file) for file in files)
 
 
 def _falls_in(commit: Commit, blackout: Blackout) -> bool:

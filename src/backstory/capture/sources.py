@@ -16,7 +16,7 @@ from backstory.core.errors import BackstoryError
 from backstory.core.records import NOTES, Turn
 from backstory.memory.drafts import MOST_FILES, Draft, drafted
 from backstory.memory.engine import Engine
-from backstory.storage import documents, kept_out, memories, state
+from backstory.storage import documents, kept_out, state
 from backstory.text import sentences
 from backstory.text.clean import clean, clip, plain
 from backstory.text.known_secrets import SecretFinder, masked
@@ -179,13 +179,10 @@ class Sources:
         worth_keeping = [commit for commit in new if commit.files != () and commit.message]
         for at in range(0, len(worth_keeping), PER_TRANSACTION):
             self._memory.right_of_way.give_way()
-            screened = {one: screen.screened(one) for one in worth_keeping[at : at + PER_TRANSACTION]}
-            some = list(filter(None, screened.values()))
+            portion = worth_keeping[at : at + PER_TRANSACTION]
+            some = list(filter(None, map(screen.screened, portion)))
             with self._storing(bank, partial(draft, some)) as drafts:
-                # A commit that is stored already was only rebased while recording was off.
-                withheld = {key_of(one) for one, kept in screened.items() if not kept}
-                withheld -= self._memory.read(memories.spent_keys, bank, withheld)
-                self._memory.write(kept_out.bury_turns, withheld)
+                self._memory.write(kept_out.bury_turns, screen.withheld(self._memory, [bank], portion))
                 for commit, made in zip(some, drafts, strict=True):
                     self._memory.intake.append(bank, f"git:{commit.hash}", [made])
         if not log.is_whole:
