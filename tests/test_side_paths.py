@@ -178,3 +178,14 @@ def test_a_folder_of_notes_is_read_though_it_is_excluded_but_not_an_excluded_fol
     world.run("notes", "add", clients.parent)
 
     assert "Restic runs nightly" in world.run("recall", "restic") and has_no_trace(world)
+
+
+def test_a_detached_head_is_told_though_every_commit_stays_out(world):
+    world.told("Look around", "Looked.")
+    world.run("pause")
+    git(world.project, "checkout", "--orphan", "side")
+    world.commit(OFFER, cart="")
+    git(world.project, "checkout", "--detach")
+    world.run("resume")
+
+    assert "HEAD is detached." in world.start() and has_no_trace(world)

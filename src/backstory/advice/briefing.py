@@ -100,9 +100,11 @@ class Briefing:
             screen = self._blackouts.of_commits(top)
             commits = _with_files(top, commits) if screen.needs_files else commits
         except git.TooSlow:
-            return _git_lines(top, secrets, [], [], count)
-        shown = screen.to_show(self._memory, conversation.scope.own, commits)
-        return _git_lines(top, secrets, [one for one in files if not screen.excludes(one)], shown, count)
+            files, shown = [], []
+        else:
+            files = [one for one in files if not screen.excludes(one)]
+            shown = screen.to_show(self._memory, conversation.scope.own, commits)
+        return _git_lines(top, secrets, files, shown, count, has_commits=bool(commits))
 
     def _ask_git(self, conversation: LiveConversation) -> Future[_GitState] | None:
         if not (conversation.settings.briefing.git and conversation.top and (conversation.top / ".git").exists()):
@@ -152,11 +154,11 @@ def _with_files(top: Path, commits: tuple[git.Commit, ...]) -> tuple[git.Commit,
 
 
 def _git_lines(
-    top: Path, secrets: SecretFinder, files: Sequence[str], log: Sequence[git.Commit], count: int
+    top: Path, secrets: SecretFinder, files: Sequence[str], log: Sequence[git.Commit], count: int, *, has_commits: bool
 ) -> list[str]:
     more = f" and {len(files) - FILES} more" if len(files) > FILES else ""
     lines = [
-        f"Branch: {branch}" if (branch := git.branch(top)) else "HEAD is detached." if log else "",
+        f"Branch: {branch}" if (branch := git.branch(top)) else "HEAD is detached." if has_commits else "",
         f"A {what} is in progress." if (what := git.under_way(top)) else "",
         f"Modified: {', '.join(files[:FILES])}{more}" if files else "",
         f"{count} commit{'s' * (count > 1)} landed since the last conversation." if count else "",
