@@ -215,7 +215,10 @@ def test_a_hooks_environment_does_not_reach_the_daemon(world):
 def test_data_is_private_and_nothing_is_written_elsewhere(world):
     world.run("config", "set", "debug", "true")
     world.told(FACT)
+    before = eventually(lambda: (seen := world.home.run / "seen/claude-code").exists() and seen.read_bytes())
     world.prompt(QUESTION)
+    # The daemon notes the conversation after it has answered, by way of a temporary file.
+    eventually(lambda: (world.home.run / "seen/claude-code").read_bytes() != before)
 
     assert [path for path in [world.home.root, *world.home.root.rglob("*")] if path.stat().st_mode & 0o077] == []
     # ONNX Runtime's telemetry would keep a device id under the home folder.
